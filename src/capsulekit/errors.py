@@ -1,0 +1,41 @@
+"""Every failure that we report on purpose. A message names the cause and the next move."""
+
+from collections.abc import Iterable
+
+
+class CapsuleError(Exception):
+    """Something failed, and the message says what to do about it."""
+
+    exit_status = 1
+
+
+class BadInput(CapsuleError):
+    """An argument or a file cannot be used as it is."""
+
+    exit_status = 2
+
+
+class StoreError(CapsuleError):
+    """The store could not be read or written. Nothing was acknowledged."""
+
+
+class SourceError(CapsuleError):
+    """A source could not tell the state it watches."""
+
+
+def unknown(what: str, given: str, valid: Iterable[str]) -> BadInput:
+    """The error for a name that is not among the valid ones, pointing to the nearest."""
+    from difflib import get_close_matches
+
+    choices = list(valid)
+    nearest = get_close_matches(given.lower(), choices, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return BadInput(f"unknown {what} {given[:80]!r}.{hint} Valid: {', '.join(choices)}.")
+
+
+def choose(what: str, given: str, valid: Iterable[str]) -> str:
+    """The valid name that `given` spells, in any letter case."""
+    choices = {choice.lower(): choice for choice in valid}
+    if given.strip().lower() not in choices:
+        raise unknown(what, given, choices.values())
+    return choices[given.strip().lower()]

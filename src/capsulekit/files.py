@@ -1,0 +1,63 @@
+"""Reading the files that people write, replacing the ones we write, and walking a folder."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from capsulekit.errors import BadInput, CapsuleError
+
+MAX_HANDWRITTEN_BYTES = 2**21
+_NOT_STATE = frozenset(
+    (
+        *(".git", ".hg", ".svn", ".capsule", ".idea", ".vscode", ".terraform"),
+        *("node_modules", "bower_components", "vendor", "site-packages", "venv", ".venv", ".tox", ".nox", ".cargo"),
+        *("__pycache__", ".cache", ".hypothesis", ".gradle", ".next", ".npm", ".yarn", "target", "dist", "build"),
+    )
+)
+
+
+def read_handwritten(path: Path) -> str:
+    """The text of a file that a person keeps, whatever its line ends and with or without a BOM."""
+    try:
+        if path.exists() and not path.is_file():
+            raise BadInput(f"{path} is not a regular file. Name a text file.")
+        if path.stat().st_size > MAX_HANDWRITTEN_BYTES:
+            raise BadInput(f"{path} is over the limit of 2 MiB. Keep the part that matters in a smaller file.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+
+
+def replace(path: Path, text: str) -> None:
+    """Writes the file so that a reader sees the old text or the new, never a part."""
+    draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(text.encode())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise CapsuleError(
+            f"cannot write {path}: {error.strerror}. Check the folder's permissions and space."
+        ) from None
+
+
+def walk(root: Path, unreadable: Callable[[OSError], None]) -> Iterator[tuple[Path, list[os.DirEntry[str]]]]:
+    """Each folder with its files and links, nearest first. Leaves out dependencies and caches, and follows no link."""
+    folders = [root]
+    for folder in folders:
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            unreadable(error)
+            continue
+        if folder != root and any(entry.name in ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta") for entry in entries):
+            continue
+        inner = {entry.name for entry in entries if entry.is_dir(follow_symlinks=False)}
+        folders += [folder / name for name in sorted(inner - _NOT_STATE) if not name.endswith("_cache")]
+        yield folder, [entry for entry in entries if entry.name not in inner]
