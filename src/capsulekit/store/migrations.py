@@ -1,0 +1,43 @@
+"""The schema, as numbered steps. A released step never changes: add the next one."""
+
+from capsulekit.errors import StoreError
+from capsulekit.store.database import Database
+
+MIGRATIONS: dict[int, str] = {
+    1: """
+        CREATE TABLE agents (
+            agent TEXT PRIMARY KEY, loop BIGINT NOT NULL, heartbeat_at DOUBLE PRECISION NOT NULL, ending TEXT
+        );
+        CREATE TABLE notes (
+            id {id}, agent TEXT NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, why TEXT,
+            written_at DOUBLE PRECISION NOT NULL, open_until DOUBLE PRECISION NOT NULL, closed_at DOUBLE PRECISION
+        );
+        CREATE INDEX notes_open ON notes (agent, kind, open_until);
+        CREATE TABLE readings (
+            agent TEXT NOT NULL, section TEXT NOT NULL, read_at DOUBLE PRECISION NOT NULL, reading TEXT NOT NULL,
+            PRIMARY KEY (agent, section)
+        )
+    """,
+}
+
+
+def migrate(db: Database) -> None:
+    """Applies the missing steps together with their record, so that a crash leaves all or none."""
+    if _version(db) == max(MIGRATIONS):
+        return
+    with db.writing():
+        db.run("CREATE TABLE IF NOT EXISTS migrations (number BIGINT PRIMARY KEY, applied_at DOUBLE PRECISION)")
+        for number in range(_version(db) + 1, max(MIGRATIONS) + 1):
+            for statement in MIGRATIONS[number].format_map(db.column_types).split(";"):
+                db.run(statement)
+            db.run("INSERT INTO migrations VALUES (?, ?)", number, db.now())
+
+
+def _version(db: Database) -> int:
+    version = db.run("SELECT coalesce(max(number), 0) FROM migrations")[0][0] if db.has_table("migrations") else 0
+    if version > max(MIGRATIONS):
+        raise StoreError(
+            f"the store has format {version}, and this capsulekit reads up to {max(MIGRATIONS)}. "
+            "Upgrade capsulekit; the store was not changed."
+        )
+    return int(version)

@@ -1,0 +1,57 @@
+"""Notes. One is open until its `open_until`; closing sets that to zero, so no change of the clock reopens it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from capsulekit.store.database import Database
+
+
+class NoteRow(NamedTuple):
+    id: int
+    agent: str
+    kind: str
+    text: str
+    why: str | None
+    written_at: float
+    open_until: float
+
+
+_COLUMNS = ", ".join(NoteRow._fields)
+_OPEN = "agent = ? AND kind = ? AND open_until > ?"
+
+
+def add(db: Database, agent: str, kind: str, text: str, why: str | None, now: float, open_until: float) -> NoteRow:
+    insert = "INSERT INTO notes (agent, kind, text, why, written_at, open_until) VALUES (?, ?, ?, ?, ?, ?)"
+    return NoteRow(*db.run(f"{insert} RETURNING {_COLUMNS}", agent, kind, text, why, now, open_until)[0])
+
+
+def close_kind(db: Database, agent: str, kind: str, now: float, *, saying: str | None = None) -> None:
+    """Closes the agent's open notes of a kind, or only those with the text `saying`."""
+    close = f"UPDATE notes SET open_until = 0, closed_at = ? WHERE {_OPEN} AND text = coalesce(?, text)"
+    db.run(close, now, agent, kind, now, saying)
+
+
+def close(db: Database, agent: str, note_id: int, now: float) -> NoteRow | None:
+    update = "UPDATE notes SET open_until = 0, closed_at = coalesce(closed_at, ?) WHERE agent = ? AND id = ?"
+    rows = db.run(f"{update} RETURNING {_COLUMNS}", now, agent, note_id)
+    return NoteRow(*rows[0]) if rows else None
+
+
+def newest_open(db: Database, agent: str, kind: str, now: float, limit: int) -> tuple[list[NoteRow], int]:
+    """The newest open notes of a kind, and how many are open in all."""
+    newest = f"SELECT id FROM notes WHERE {_OPEN} ORDER BY id DESC LIMIT ?"
+    rows = db.run(f"SELECT {_COLUMNS} FROM notes WHERE id IN ({newest}) ORDER BY id DESC", agent, kind, now, limit)
+    total = (
+        len(rows) if len(rows) < limit else db.run(f"SELECT count(*) FROM notes WHERE {_OPEN}", agent, kind, now)[0][0]
+    )
+    return [NoteRow(*row) for row in rows], total
+
+
+def distinct_open(db: Database, agents: Sequence[str], kind: str, now: float) -> list[tuple[NoteRow, int]]:
+    """The newest of each set of open notes that say the same, with the size of the set; newest first."""
+    repeats = (
+        "SELECT max(id) AS newest, count(*) AS times FROM notes "
+        f"WHERE agent IN ({', '.join('?' * len(agents))}) AND kind = ? AND open_until > ? GROUP BY agent, lower(text)"
+    )
+    query = f"SELECT {_COLUMNS}, times FROM ({repeats}) AS repeats JOIN notes ON id = newest ORDER BY id DESC"
+    return [(NoteRow(*row[:-1]), row[-1]) for row in db.run(query, *agents, kind, now)] if agents else []

@@ -1,0 +1,113 @@
+"""The SQLite dialect: one file, many processes."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from capsulekit.errors import StoreError
+from capsulekit.store.database import Row
+from capsulekit.store.migrations import migrate
+
+STATE_FOLDER = ".capsule"
+_POLL_SECONDS = 0.002
+_REMEDIES = {
+    sqlite3.SQLITE_BUSY: "Another process holds it. Try again, or end that process.",
+    sqlite3.SQLITE_FULL: "Free some disk space and try again; nothing stored before is lost.",
+    sqlite3.SQLITE_CORRUPT: "Move it aside to start an empty store, and restore a backup if you have one.",
+    sqlite3.SQLITE_NOTADB: "Move it aside to start an empty store, and restore a backup if you have one.",
+}
+
+
+def make_state_folder(home: Path) -> Path:
+    folder = home / STATE_FOLDER
+    ignore = folder / ".gitignore"
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if not ignore.exists() or not ignore.stat().st_size:
+            ignore.write_text("*\n")
+    except OSError as error:
+        raise StoreError(f"cannot create {folder}: {error.strerror}. Check the permissions and free space.") from None
+    return folder
+
+
+class SQLite:
+    """Connects on first use, once for each thread and process."""
+
+    column_types: Mapping[str, str] = {"id": "INTEGER PRIMARY KEY AUTOINCREMENT", "bytes": "BLOB"}
+
+    def __init__(self, home: Path, patience: float = 30) -> None:
+        self.path = home / STATE_FOLDER / "store.db"
+        self._home = home
+        self._patience = patience
+        self._local = threading.local()
+
+    def run(self, statement: str, *parameters: object) -> list[Row]:
+        # SQLite's own wait backs off to 100 ms and skips some locks; short polls let a hook in between a bulk writer's.
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                return self._connection().execute(statement, parameters).fetchall()
+            except sqlite3.Error as error:
+                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise self._explained(error) from error
+            time.sleep(_POLL_SECONDS)
+
+    def run_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        try:
+            self._connection().executemany(statement, rows)
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        self.run("SELECT 1")
+        connection = self._connection()
+        if connection.in_transaction:
+            yield
+            return
+        try:
+            self.run("BEGIN IMMEDIATE")
+            yield
+            self.run("COMMIT")
+        finally:
+            with suppress(sqlite3.Error):  # the error that brought us here says more than a failed rollback
+                connection.rollback()
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.run("SELECT 1 FROM sqlite_master WHERE name = ?", name))
+
+    def now(self) -> float:
+        return time.time()
+
+    def close(self) -> None:
+        if getattr(self._local, "pid", None) == os.getpid():
+            self._local.pid = None
+            self._local.connection.close()
+
+    def _connection(self) -> sqlite3.Connection:
+        if getattr(self._local, "pid", None) != os.getpid():
+            make_state_folder(self._home)
+            self._local.connection = sqlite3.connect(self.path, timeout=0, isolation_level=None)
+            self._local.pid = os.getpid()
+            try:
+                self.run("PRAGMA journal_mode = WAL")
+                self.run("PRAGMA synchronous = FULL")
+                self.run("PRAGMA fullfsync = ON")  # macOS otherwise leaves the write in the drive's cache
+                migrate(self)
+            except BaseException:
+                self.close()
+                raise
+        connection: sqlite3.Connection = self._local.connection
+        return connection
+
+    def _explained(self, error: sqlite3.Error) -> StoreError:
+        remedy = _REMEDIES.get(_code(error), "Check the permissions and free space of its folder.")
+        return StoreError(f"cannot use the store {self.path}: {error}. {remedy}")
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
