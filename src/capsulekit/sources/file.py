@@ -1,0 +1,42 @@
+"""The last lines of a file, and how long ago it changed."""
+
+import time
+
+from msgspec import Struct
+
+from capsulekit.clock import ago, seconds
+from capsulekit.errors import SourceError
+from capsulekit.redact import redact
+from capsulekit.sources import Reading, Request, Scope
+
+_TAIL_BYTES = 2**18
+
+
+class FileSource(Struct):
+    path: str
+    tail: bool = True
+    stale_after: str | float | None = None
+
+    def __post_init__(self) -> None:
+        if self.stale_after is not None:
+            seconds(self.stale_after)
+
+    @property
+    def scope(self) -> Scope:
+        return Scope([self.path], "its age and its last lines" if self.tail else "its age only", limit=5)
+
+    def __call__(self, request: Request) -> Reading:
+        path, now = request.path(self.path), time.time()
+        if not path.is_file():
+            raise SourceError(f"{self.path} does not exist or is not a regular file")
+        status = path.stat()
+        fresh = None if self.stale_after is None else now - status.st_mtime <= seconds(self.stale_after)
+        summary = f"{'STALE: ' if fresh is False else ''}{self.path} changed {ago(status.st_mtime, now)}."
+        if not self.tail:
+            return Reading(summary=summary, up=fresh)
+        start = max(0, status.st_size - _TAIL_BYTES)
+        with path.open("rb") as file:
+            file.seek(start)
+            text = file.read(_TAIL_BYTES).decode("utf-8-sig", errors="replace")
+        lines = [line for line in redact(text).splitlines()[1 if start else 0 :] if line.strip()]
+        return Reading(lines, summary, exact=not start, newest_last=True, up=fresh)

@@ -1,0 +1,77 @@
+"""The unseen mail in a mailbox. It is opened read-only, so nothing is marked as read."""
+
+import email
+import email.policy
+import imaplib
+import os
+import ssl
+from typing import Any
+
+from msgspec import Struct
+
+from capsulekit.config import Port
+from capsulekit.errors import SourceError, choose
+from capsulekit.sources import Reading, Request, Scope
+
+
+class ImapSource(Struct):
+    host: str
+    user: str
+    password_env: str
+    port: Port | None = None
+    mailbox: str = "INBOX"
+    security: str = "tls"
+
+    def __post_init__(self) -> None:
+        self.security = choose("security", self.security, ("tls", "starttls", "none"))
+
+    @property
+    def scope(self) -> Scope:
+        return Scope([f"imap://{self.host}/{self.mailbox}"], "sender and subject of unseen mail, newest first", limit=5)
+
+    def __call__(self, request: Request) -> Reading:
+        password = os.environ.get(self.password_env)
+        if not password:
+            raise SourceError(f"the environment variable {self.password_env} is not set; put the password there")
+        try:
+            with self._connect(request.timeout) as server:
+                if self.security == "starttls":
+                    server.starttls(ssl.create_default_context())
+                self._sign_in(server, password)
+                _accepted(server.select(_quoted(self.mailbox), readonly=True))
+                unseen = (_accepted(server.search(None, "UNSEEN"))[0] or b"").decode().split()
+                newest = ",".join(unseen[-request.limit :])
+                fetched = _accepted(server.fetch(newest, "(BODY.PEEK[HEADER.FIELDS (FROM SUBJECT)])")) if unseen else []
+        except imaplib.IMAP4.error as error:
+            raise SourceError(f"the mail server refused: {error}") from error
+        items = [_describe(part[1]) for part in reversed(fetched) if isinstance(part, tuple)]
+        return Reading(items, f"{len(unseen)} unseen in {self.mailbox}.", total=len(unseen))
+
+    def _connect(self, timeout: float) -> imaplib.IMAP4:
+        if self.security == "tls":
+            return imaplib.IMAP4_SSL(
+                self.host, self.port or 993, ssl_context=ssl.create_default_context(), timeout=timeout
+            )
+        return imaplib.IMAP4(self.host, self.port or 143, timeout)
+
+    def _sign_in(self, server: imaplib.IMAP4, password: str) -> None:
+        if (self.user + password).isascii():
+            server.login(self.user, password)
+        else:  # LOGIN carries only ASCII
+            server.authenticate("PLAIN", lambda _: f"\0{self.user}\0{password}".encode())
+
+
+def _quoted(mailbox: str) -> str:
+    return '"' + " ".join(mailbox.splitlines()).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _accepted(reply: tuple[str, list[Any]]) -> list[Any]:
+    status, data = reply
+    if status != "OK":
+        raise SourceError(f"the mail server refused: {data[0].decode(errors='replace')}")
+    return data
+
+
+def _describe(headers: bytes) -> str:
+    message = email.message_from_bytes(headers, policy=email.policy.default)
+    return f"{message.get('From', 'unknown sender')}: {message.get('Subject', '(no subject)')}"

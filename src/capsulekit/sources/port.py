@@ -1,0 +1,24 @@
+"""Whether something listens on a TCP port."""
+
+import socket
+
+from msgspec import Struct
+
+from capsulekit.config import Port
+from capsulekit.sources import Reading, Request, Scope
+
+
+class PortSource(Struct):
+    port: Port
+    host: str = "127.0.0.1"
+
+    @property
+    def scope(self) -> Scope:
+        return Scope([f"{self.host}:{self.port}"], "whether it accepts a connection now")
+
+    def __call__(self, request: Request) -> Reading:
+        try:
+            socket.create_connection((self.host, self.port), request.timeout).close()
+        except ConnectionRefusedError:
+            return Reading([f"DOWN: nothing listens on {self.host}:{self.port}"], up=False)
+        return Reading([f"up on {self.host}:{self.port}"], up=True)

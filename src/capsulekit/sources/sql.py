@@ -1,0 +1,127 @@
+"""A read-only query on the user's own SQLite or PostgreSQL database."""
+
+import math
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from capsulekit.errors import SourceError
+from capsulekit.sources import Reading, Request, Scope
+
+if TYPE_CHECKING:
+    import psycopg
+
+MAX_ROWS_COUNTED = 100_000
+_READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
+
+
+def is_postgres(database: str) -> bool:
+    return database.lower().startswith(("postgresql://", "postgres://"))
+
+
+def is_sqlite(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
+@contextmanager
+def open_sqlite(path: Path, timeout: float) -> Iterator[sqlite3.Connection]:
+    """A connection that cannot write, creates nothing, and raises `TimeoutError` when its time is up."""
+    if not path.is_file():
+        raise SourceError(f"the database {path} does not exist; correct 'database' in capsule.toml")
+    deadline = time.monotonic() + timeout
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=timeout / 2)) as db:
+            db.text_factory = lambda raw: raw.decode(errors="replace")
+            db.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+            yield db
+    except sqlite3.Error as error:
+        if time.monotonic() > deadline:
+            raise TimeoutError from error
+        refused = "authoriz" in str(error) or "readonly" in str(error)
+        raise SourceError("the query must only read; use one SELECT" if refused else str(error)) from error
+
+
+@contextmanager
+def open_postgres(url: str, timeout: float) -> "Iterator[psycopg.Connection[Any]]":
+    """A connection whose transactions cannot write."""
+    try:
+        import psycopg
+    except ImportError:
+        raise SourceError("PostgreSQL needs the extra: install capsulekit[postgres]") from None
+    try:
+        with closing(psycopg.connect(url, connect_timeout=math.ceil(timeout))) as db:
+            db.read_only = True
+            db.execute("SELECT set_config('statement_timeout', %s, false)", [str(math.ceil(timeout * 1000))])
+            yield db
+    except psycopg.errors.QueryCanceled as error:
+        raise TimeoutError from error
+    except psycopg.Error as error:
+        raise SourceError(str(error).partition("\n")[0]) from error
+
+
+class SqlSource(Struct):
+    database: str
+    query: str
+
+    @property
+    def scope(self) -> Scope:
+        return Scope([self.database], f"the rows of: {self.query}")
+
+    def __call__(self, request: Request) -> Reading:
+        return self._postgres(request) if is_postgres(self.database) else self._sqlite(request)
+
+    def _sqlite(self, request: Request) -> Reading:
+        touched: list[str] = []
+
+        # A read-only connection could still create files through ATTACH or VACUUM INTO.
+        def authorize(action: int, table: str | None, column: str | None, *_: object) -> int:
+            if action == sqlite3.SQLITE_READ:
+                touched.append(f"{table}.{column}")
+            # json_each and full-text tables declare themselves through these two.
+            declaring = (action, table) in (
+                (sqlite3.SQLITE_UPDATE, "sqlite_master"),
+                (sqlite3.SQLITE_PRAGMA, "data_version"),
+            )
+            return sqlite3.SQLITE_OK if action in _READING or declaring else sqlite3.SQLITE_DENY
+
+        with open_sqlite(request.path(self.database), request.timeout) as db:
+            db.set_authorizer(authorize)
+            cursor = db.execute(self.query)
+            if cursor.description is None:
+                raise SourceError("the query is empty; use one SELECT")
+            return _reading([column[0] for column in cursor.description], cursor, request.limit, touched)
+
+    def _postgres(self, request: Request) -> Reading:
+        # A server-side cursor takes exactly one SELECT, and sends no more rows than we fetch.
+        with open_postgres(self.database, request.timeout) as db, db.cursor("capsule") as cursor:
+            cursor.itersize = 5000
+            cursor.execute(self.query.encode())
+            return _reading([column.name for column in cursor.description or ()], cursor, request.limit, [])
+
+
+def describe_row(columns: Sequence[str], row: Sequence[object]) -> str:
+    """A row with each value behind its column's name, which also lets redaction know a password column."""
+    values = (
+        f"<{len(value)} bytes>" if isinstance(value, bytes) else "NULL" if value is None else value for value in row
+    )
+    return ", ".join(f"{column}={value}" for column, value in zip(columns, values, strict=True))
+
+
+def _reading(columns: list[str], cursor: Iterable[Sequence[object]], limit: int, touched: list[str]) -> Reading:
+    rows = iter(cursor)
+    items = [describe_row(columns, row) for row in islice(rows, limit)]
+    uncounted = sum(1 for _ in islice(rows, MAX_ROWS_COUNTED + 1)) if len(items) == limit else 0
+    return Reading(
+        items,
+        summary="" if items else "None: the query ran and found no rows.",
+        total=len(items) + min(uncounted, MAX_ROWS_COUNTED),
+        exact=uncounted <= MAX_ROWS_COUNTED,
+        touched=sorted(set(touched)),
+    )
