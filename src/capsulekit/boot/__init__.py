@@ -1,0 +1,1 @@
+"""What a new instance is told, in which order, and within which budget."""

@@ -1,0 +1,80 @@
+"""The boot capsule's blocks: hand-written sections, live sources, notes and the index, in the order of their roles."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from capsulekit.boot.blocks import Block, Item, Tier, unknown_block
+from capsulekit.boot.catalog import source_of
+from capsulekit.boot.live import Probe, identity_of
+from capsulekit.boot.noted import DEFAULT_SECTIONS, NotesSource
+from capsulekit.boot.written import section_block
+from capsulekit.config import ROLES, Section
+from capsulekit.context import Context
+from capsulekit.sources import Source
+from capsulekit.store import readings
+from capsulekit.text import bullet, one_line
+
+
+class Capsule:
+    """Starts reading on creation, so that the sources run while the rest of wake is put together."""
+
+    def __init__(self, context: Context, *, full: bool = False, only: str | None = None) -> None:
+        self._context, self._full = context, full
+        sections = context.config.sections_of(context.agent)
+        sources = [source_of(section) if section.source is not None else None for section in sections]
+        self._noted_kinds = {kind for source in sources if isinstance(source, NotesSource) for kind in source.kinds}
+        self._feeds = [
+            (section, self._started(section, source))
+            for section, source in zip(sections, sources, strict=True)
+            if only is None or one_line(section.title, 200).casefold() == only.casefold()
+        ]
+
+    def blocks(self, values: Mapping[str, str], now: float, *, with_store: bool) -> list[Block]:
+        context = self._context
+        last_good = readings.last_good(context.db, context.agent) if with_store else {}
+        blocks = []
+        for section, feed in self._feeds:
+            if isinstance(feed, Probe):
+                blocks.append(feed.block(last_good, now))
+            elif feed is None:
+                blocks.append(section_block(context, section, values))
+            elif with_store:
+                blocks.append(feed.block(context, section, full=self._full))
+            else:
+                blocks.append(unknown_block(section.title, "capsule", Tier.REST, "the store cannot be read"))
+        unplaced = self._unplaced_notes() if with_store else []
+        priority = [block for block in unplaced if block.tier == Tier.PRIORITY]
+        blocks = [*priority, *blocks, *(block for block in unplaced if block not in priority), _index(context)]
+        return sorted(blocks, key=lambda block: ROLES.index(block.role))
+
+    def keep_readings(self) -> None:
+        """Stores each good value, for the day when its source fails."""
+        context = self._context
+        probes = {identity_of(section): feed for section, feed in self._feeds if isinstance(feed, Probe)}
+        fresh = {key: msgspec.json.encode(probe.reading).decode() for key, probe in probes.items() if probe.reading}
+        if fresh:
+            readings.save(
+                context.db, context.agent, fresh, readings.last_good(context.db, context.agent).keys() - probes
+            )
+
+    def _started(self, section: Section, source: Source | NotesSource | None) -> Probe | NotesSource | None:
+        if source is None or isinstance(source, NotesSource):
+            return source
+        return Probe(self._context, section, source, full=self._full)
+
+    def _unplaced_notes(self) -> list[Block]:
+        blocks = (
+            NotesSource((kind,)).block(self._context, section, full=self._full)
+            for kind, section in DEFAULT_SECTIONS.items()
+            if kind not in self._noted_kinds
+        )
+        return [block for block in blocks if block.items]
+
+
+def _index(context: Context) -> Block:
+    lines = [one_line(f"{path}: {about}", 300) for path, about in context.config.index.items()]
+    lines.append(f'As you work: `{context.command("note")} doing|next|blocked|decision|done "TEXT" --why "REASON"`')
+    return Block(
+        title="Where to look", part="capsule", tier=Tier.REST, items=[Item(bullet(x), Tier.REST) for x in lines]
+    )

@@ -1,0 +1,34 @@
+"""From a `[[section]]` to the source that feeds it."""
+
+from importlib import import_module
+
+from capsulekit.boot.noted import NotesSource
+from capsulekit.config import FILE_NAME, SECTION_KEYS, Section, convert, place_of
+from capsulekit.errors import BadInput, choose
+from capsulekit.sources import Source
+
+# Only the modules that a workspace uses are imported.
+SOURCES = {
+    "command": "sources.command:CommandSource",
+    "file": "sources.file:FileSource",
+    "git": "sources.git:GitSource",
+    "http": "sources.http:HttpSource",
+    "imap": "sources.imap:ImapSource",
+    "notes": "boot.noted:NotesSource",
+    "port": "sources.port:PortSource",
+    "process": "sources.process:ProcessSource",
+    "python": "sources.python:PythonSource",
+    "sql": "sources.sql:SqlSource",
+}
+
+
+def source_of(section: Section) -> Source | NotesSource:
+    where = place_of(section.title)
+    try:
+        module, _, name = SOURCES[choose("source", section.source or "", SOURCES)].partition(":")
+    except BadInput as error:
+        raise BadInput(f"{FILE_NAME}, {where}: {error}") from None
+    source: Source | NotesSource = convert(
+        section.options, getattr(import_module(f"capsulekit.{module}"), name), where, SECTION_KEYS
+    )
+    return source

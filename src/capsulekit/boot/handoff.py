@@ -1,0 +1,73 @@
+"""The handoff's blocks: a status line, then the agent's notes by kind. Mood is a part of its own."""
+
+from collections.abc import Mapping
+
+from capsulekit.boot.blocks import Block, Item, Tier
+from capsulekit.boot.live import UNLIMITED
+from capsulekit.clock import ago
+from capsulekit.context import Context
+from capsulekit.handoff.notes import with_reason
+from capsulekit.store import notes
+from capsulekit.store.agents import Pulse
+from capsulekit.text import bullet, clip
+
+_TITLES = {
+    "doing": "Doing",
+    "next": "Next",
+    "blocked": "Blocked",
+    "decision": "Decisions",
+    "done": "Done",
+    "observation": "Observed",
+}
+_STAY_UNTIL_CLOSED = ("next", "blocked")
+_MOST_OF_A_KIND = 100
+_NOTES_FIRST = -1e9
+
+
+def handoff_blocks(context: Context, pulse: Pulse, services: Mapping[str, bool | None], *, full: bool) -> list[Block]:
+    now = context.db.now()
+    blocks = []
+    for kind, title in _TITLES.items():
+        rows, total = notes.newest_open(context.db, context.agent, kind, now, UNLIMITED if full else _MOST_OF_A_KIND)
+        # Ranked by age within a kind, so that every kind shows its newest note before any shows its second.
+        items = [Item(_line(note, now), Tier.HANDOFF, _NOTES_FIRST + age) for age, note in enumerate(rows)]
+        if rows:
+            items = items[::-1] if kind in _STAY_UNTIL_CLOSED else items
+            blocks.append(
+                Block(title=title, part="handoff", tier=Tier.HANDOFF, items=items, unlisted=total - len(rows))
+            )
+    status = _status(pulse, services, last_written(context), now)
+    return [Block(title="Handoff", part="handoff", tier=Tier.HANDOFF, summary=status), *blocks]
+
+
+def mood_blocks(context: Context) -> list[Block]:
+    now = context.db.now()
+    return [
+        Block(title="Mood", part="mood", tier=Tier.REST, items=[Item(_line(note, now), Tier.REST)])
+        for note in notes.newest_open(context.db, context.agent, "mood", now, 1)[0]
+    ]
+
+
+def last_written(context: Context) -> float | None:
+    """When the handoff last gained something that it still says."""
+    now = context.db.now()
+    newest = (note for kind in _TITLES for note in notes.newest_open(context.db, context.agent, kind, now, 1)[0])
+    return max((note.written_at for note in newest), default=None)
+
+
+def _line(note: notes.NoteRow, now: float) -> str:
+    handle = f"note {note.id}, " if note.kind in _STAY_UNTIL_CLOSED else ""
+    return bullet(f"{with_reason(note)} [{handle}{ago(note.written_at, now)}]")
+
+
+def _status(pulse: Pulse, services: Mapping[str, bool | None], written_at: float | None, now: float) -> str:
+    states = {True: "up", False: "DOWN", None: "unknown"}
+    worst_first = sorted(services, key=lambda title: services[title] is True)
+    named = ", ".join(f"{clip(title, 30)} {states[services[title]]}" for title in worst_first[:5])
+    facts = (
+        f"Loop {pulse.loop}",
+        f"heartbeat {ago(pulse.heartbeat_at, now)}" if pulse.heartbeat_at else "no heartbeat yet",
+        named and f"services: {named}" + (f" and {len(services) - 5} more" if len(services) > 5 else ""),
+        f"written {ago(written_at, now)}" if written_at else "nothing handed off yet",
+    )
+    return " | ".join(filter(None, facts))

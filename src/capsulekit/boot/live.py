@@ -1,0 +1,92 @@
+"""Runs sources side by side, and turns what each found, or its failure, into a block."""
+
+import threading
+import time
+import zlib
+from collections.abc import Mapping
+from dataclasses import replace
+
+import msgspec
+
+from capsulekit.boot.blocks import Block, Item, tier_of
+from capsulekit.clock import ago
+from capsulekit.config import Section
+from capsulekit.context import Context
+from capsulekit.errors import CapsuleError
+from capsulekit.sources import Reading, Request, Source
+from capsulekit.text import bullet, one_line
+
+UNLIMITED = 10_000
+_ITEM_LENGTH = 300
+# A source that keeps its own time-out needs a moment more to end its processes.
+_GRACE_SECONDS = 0.5
+
+
+def identity_of(section: Section) -> str:
+    """Changes with the section's definition, so that an old query's value never stands in for a new one's."""
+    return f"{zlib.crc32(repr((section.title, section.source, sorted(section.options.items()))).encode()):08x}"
+
+
+class Probe(threading.Thread):
+    """One source being read. A daemon thread, because a stuck source must not hold up the exit."""
+
+    def __init__(self, context: Context, section: Section, source: Source, *, full: bool) -> None:
+        super().__init__(daemon=True)
+        limit = UNLIMITED if full else section.limit or source.scope.limit
+        self.section = section
+        self.reading: Reading | None = None
+        self._source = source
+        self._request = Request(context.home, context.agent, limit, section.timeout)
+        self._item_length = UNLIMITED if full else _ITEM_LENGTH
+        self._cause = f"timed out after {section.timeout:g}s"
+        self._deadline = time.monotonic() + section.timeout + _GRACE_SECONDS
+        self.start()
+
+    def run(self) -> None:
+        try:
+            self.reading = self._made_safe(self._source(self._request))
+        except TimeoutError:
+            return
+        except (CapsuleError, OSError) as error:
+            self._cause = str(error)
+        except Exception as error:  # noqa: BLE001 - shown as unknown; one source must not cost the agent its wake
+            self._cause = f"{type(error).__name__}: {error}"
+
+    def block(self, last_good: Mapping[str, tuple[float, str]], now: float) -> Block:
+        self.join(max(0, self._deadline - time.monotonic()))
+        if reading := self.reading:
+            return self._block(reading, None)
+        cause = one_line(self._cause, 200).rstrip(".")
+        if identity_of(self.section) not in last_good:
+            return self._block(Reading(summary=f"UNKNOWN: {cause}. There is no earlier value."), cause)
+        read_at, stored = last_good[identity_of(self.section)]
+        old = msgspec.json.decode(stored, type=Reading)
+        summary = f"UNKNOWN: {cause}. Last good value, from {ago(read_at, now)}: {old.summary}".rstrip()
+        return self._block(replace(old, summary=summary), cause)
+
+    def _made_safe(self, reading: Reading) -> Reading:
+        limit, items = self._request.limit, list(reading.items)
+        kept = items[-limit:] if reading.newest_last else items[:limit]
+        return replace(
+            reading,
+            items=[one_line(item, self._item_length) for item in kept],
+            summary=one_line(reading.summary, 600).lstrip("#>`~ "),
+            total=max(reading.total or 0, len(items)),
+        )
+
+    def _block(self, reading: Reading, failure: str | None) -> Block:
+        tier = tier_of(self.section.role)
+        return Block(
+            title=one_line(self.section.title, 200),
+            part="capsule",
+            role=self.section.role,
+            tier=tier,
+            items=[Item(bullet(text), tier, -n if reading.newest_last else n) for n, text in enumerate(reading.items)],
+            summary=reading.summary,
+            unlisted=(reading.total or 0) - len(reading.items),
+            exact=reading.exact,
+            failure=failure,
+            up=reading.up,
+            scope=replace(self._source.scope, limit=self._request.limit),
+            touched=reading.touched,
+        )

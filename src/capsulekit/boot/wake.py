@@ -1,0 +1,183 @@
+"""Wake: gather the blocks, fit them to the budget, write the files, return the text."""
+
+import math
+import socket
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from capsulekit.boot import generated
+from capsulekit.boot.blocks import Block, Item, Tier, unknown_block
+from capsulekit.boot.budget import HANDOFF_FLOOR, Fit, Space, fit
+from capsulekit.boot.capsule import Capsule
+from capsulekit.boot.handoff import handoff_blocks, mood_blocks
+from capsulekit.boot.live import identity_of
+from capsulekit.boot.written import file_block
+from capsulekit.clock import stamp
+from capsulekit.config import PARTS
+from capsulekit.context import CAPSULE_FILE, HANDOFF_FILE, Context
+from capsulekit.errors import CapsuleError, StoreError, unknown
+from capsulekit.handoff.pulse import begin_loop, touch_heartbeat_file
+from capsulekit.sources import Reading
+from capsulekit.store import agents, readings
+from capsulekit.store.agents import Pulse
+from capsulekit.text import bullet, one_line
+
+_HANDOFF_PARTS = ("actions", "handoff", "mood")
+_SERVICE_SOURCES = ("port", "http", "process")
+
+
+@dataclass(frozen=True)
+class SectionReport:
+    title: str
+    status: Literal["ok", "failed"]
+    shown: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Wake:
+    text: str
+    sections: list[SectionReport]
+    loop: int
+    warnings: list[str]  # what wake could not write; the text is whole all the same
+
+
+@dataclass(frozen=True)
+class Handoff:
+    text: str
+
+
+class Gathered(NamedTuple):
+    blocks: list[Block]
+    loop: int
+    store_failure: str | None
+
+
+def wake(context: Context, *, record: bool) -> Wake:
+    capsule = Capsule(context)
+    warnings: list[str] = []
+    pulse = None
+    try:
+        pulse = begin_loop(context) if record else None
+    except StoreError as error:
+        warnings.append(f"this wake was not counted: {error}")
+    gathered = gather(context, capsule, pulse)
+    try:
+        gathered.blocks.extend(_kept_copies(context, CAPSULE_FILE, HANDOFF_FILE))
+        layout = lay_out(context, gathered)
+        generated.write(context.generated(CAPSULE_FILE), render(layout, ["capsule"]))
+        if not gathered.store_failure:
+            generated.write(context.generated(HANDOFF_FILE), render(layout, _HANDOFF_PARTS))
+        if record:
+            touch_heartbeat_file(context)
+        if not warnings and not gathered.store_failure:
+            capsule.keep_readings()
+    except CapsuleError as error:
+        warnings.append(str(error))
+        layout = lay_out(context, gathered)
+    return _result(layout, context.config.boot.order, gathered.loop, warnings)
+
+
+def look(context: Context, section: str | None) -> Wake:
+    """One section or all of them, with no limit and no budget. Writes nothing."""
+    gathered = gather(context, Capsule(context, full=True, only=section), full=True)
+    blocks = [block for block in gathered.blocks if section is None or block.title.casefold() == section.casefold()]
+    if section and not blocks:
+        titles = [each.title for each in context.config.sections_of(context.agent)]
+        raise unknown("section", section, dict.fromkeys([*titles, *(block.title for block in gathered.blocks)]))
+    layout = fit(blocks, _title(context, gathered.loop), Space(math.inf, math.inf), context.command)
+    return _result(layout, list(dict.fromkeys((*context.config.boot.order, *PARTS))), gathered.loop, [])
+
+
+def handoff(context: Context) -> Handoff:
+    """Writes the handoff alone, in the space that the last boot capsule left. Runs no source."""
+    pulse = agents.pulse(context.db, context.agent)
+    blocks = [*_record_blocks(context, pulse, _last_known_services(context)), *_kept_copies(context, HANDOFF_FILE)]
+    capsule_file, budget = context.generated(CAPSULE_FILE), context.config.budget.bytes
+    room = max(budget - (capsule_file.stat().st_size if capsule_file.exists() else 0), min(HANDOFF_FLOOR, budget))
+    text = render(fit(blocks, _title(context, pulse.loop), Space(math.inf, room), context.command), _HANDOFF_PARTS)
+    generated.write(context.generated(HANDOFF_FILE), text)
+    return Handoff(text)
+
+
+def gather(context: Context, capsule: Capsule, pulse: Pulse | None = None, *, full: bool = False) -> Gathered:
+    """Every block of a wake. Without the store, what needs no store still arrives."""
+    try:
+        pulse = pulse or agents.pulse(context.db, context.agent)
+        blocks = _configured_blocks(context, capsule, str(pulse.loop), with_store=True)
+        services = {block.title: None if block.failure else block.up for block in blocks if _is_service(context, block)}
+        return Gathered([*blocks, *_record_blocks(context, pulse, services, full=full)], pulse.loop, None)
+    except StoreError as error:
+        cause = one_line(f"notes and actions cannot be read, so repeat no action on a guess; {error}", 500)
+        blocks = _configured_blocks(context, capsule, "unknown", with_store=False)
+        return Gathered([*blocks, unknown_block("Handoff", "handoff", Tier.DOUBT, cause)], 0, str(error))
+
+
+def lay_out(context: Context, gathered: Gathered) -> Fit:
+    budget = context.config.budget
+    return fit(gathered.blocks, _title(context, gathered.loop), Space(budget.lines, budget.bytes), context.command)
+
+
+def render(layout: Fit, parts: Collection[str]) -> str:
+    shown = [each for part in parts for each in layout.shown if each.block.part == part and each.is_open]
+    roomy = layout.spare_lines >= sum(each.block.part == "capsule" for each in layout.shown)
+    pieces = ("\n" * (roomy or each.block.part != "capsule") + each.render() for each in shown)
+    return layout.title + layout.notice + "".join(pieces)
+
+
+def _result(layout: Fit, order: Sequence[str], loop: int, warnings: list[str]) -> Wake:
+    reports = [
+        SectionReport(each.block.title, "failed" if each.block.failure else "ok", len(each.chosen), each.block.total)
+        for part in order
+        for each in layout.shown
+        if each.block.part == part
+    ]
+    return Wake(render(layout, order), reports, loop, warnings)
+
+
+def _title(context: Context, loop: int) -> str:
+    return f"# capsule wake: {context.agent}, loop {loop}, {stamp(time.time())}\n"
+
+
+def _configured_blocks(context: Context, capsule: Capsule, loop: str, *, with_store: bool) -> list[Block]:
+    now = time.time()
+    values = {"loop": loop, "agent": context.agent, "host": socket.gethostname(), "now": stamp(now)}
+    files = [file_block(context, entry, values) for entry in context.config.boot.order if entry not in PARTS]
+    return [*capsule.blocks(values, now, with_store=with_store), *files]
+
+
+def _record_blocks(
+    context: Context, pulse: Pulse, services: dict[str, bool | None], *, full: bool = False
+) -> list[Block]:
+    return [*handoff_blocks(context, pulse, services, full=full), *mood_blocks(context)]
+
+
+def _is_service(context: Context, block: Block) -> bool:
+    sections = (section for section in context.config.section if section.title == block.title)
+    return block.up is not None or any((section.source or "").lower() in _SERVICE_SOURCES for section in sections)
+
+
+def _last_known_services(context: Context) -> dict[str, bool | None]:
+    last_good = readings.last_good(context.db, context.agent)
+    known = {
+        one_line(section.title, 200): msgspec.json.decode(last_good[identity_of(section)][1], type=Reading).up
+        for section in context.config.sections_of(context.agent)
+        if identity_of(section) in last_good
+    }
+    return {title: up for title, up in known.items() if up is not None}
+
+
+def _kept_copies(context: Context, *names: str) -> list[Block]:
+    copies = {name: generated.keep_if_foreign(context.generated(name)) for name in names}
+    items = [
+        Item(
+            bullet(f"{name} held text that was not generated; it is now in {copy.relative_to(context.home)}"), Tier.REST
+        )
+        for name, copy in copies.items()
+        if copy
+    ]
+    return [Block(title="Kept copies", part="handoff", tier=Tier.REST, items=items)] if items else []

@@ -1,0 +1,66 @@
+"""What all commands share: finding the workspace, and printing."""
+
+import json
+import sys
+from dataclasses import asdict
+from typing import Any, NoReturn
+
+import click
+
+from capsulekit import workspace
+from capsulekit.redact import redact
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
+    if value:
+        ctx.meta[f"capsule.{option.name}"] = value
+
+
+def _option(*names: str, **settings: Any) -> click.Option:
+    return click.Option(names, expose_value=False, callback=_remember, **settings)
+
+
+def workspace_options() -> list[click.Parameter]:
+    return [
+        _option("--home", metavar="FOLDER", help="The workspace. Default: CAPSULE_HOME, else the nearest one upward."),
+        _option("--agent", metavar="NAME", help="The agent. Default: CAPSULE_AGENT, else [agent] name."),
+    ]
+
+
+class Verb(click.Command):
+    """A command that takes `--home` and `--agent` after its name too, and shows an example in its help."""
+
+    def __init__(self, name: str, *, example: str, reports: bool = True, **settings: Any) -> None:
+        super().__init__(name, epilog="\b\nExample:\n  " + example.replace("\n", "\n  "), **settings)
+        if reports:
+            self.params.append(_option("--json", is_flag=True, help="Print one JSON object."))
+        self.params += workspace_options()
+
+
+def given(option: str) -> Any:
+    return click.get_current_context().meta.get(f"capsule.{option}")
+
+
+def opened() -> workspace.Workspace:
+    return click.get_current_context().with_resource(workspace.open(given("home"), agent=given("agent")))
+
+
+def say(text: str) -> None:
+    """Prints UTF-8 whatever the locale: the budget is counted in those bytes."""
+    if text:
+        click.echo(text.removesuffix("\n").encode(errors="replace"))
+
+
+def warn(text: str) -> None:
+    click.echo(f"capsule: {redact(text)}", err=True)
+
+
+def report(result: Any, text: str) -> None:
+    """Prints a result: with `--json` the dataclass or dictionary itself, else its text."""
+    say(json.dumps(result, default=asdict, ensure_ascii=False) if given("json") else text)
+
+
+def fail(message: str, status: int) -> NoReturn:
+    warn(message)
+    report({"error": redact(message)}, "")
+    sys.exit(status)

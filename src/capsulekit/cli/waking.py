@@ -1,0 +1,99 @@
+"""Commands that set up, feed and test the wake text."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from capsulekit.cli.shared import Verb, given, opened, report, warn
+from capsulekit.errors import BadInput
+from capsulekit.handoff.notes import Note, with_reason
+from capsulekit.text import count
+
+
+@click.command(cls=Verb, example="capsule init --from HANDOFF.md")
+@click.option(
+    "--from", "state_file", type=Path, metavar="FILE", help="Start from a hand-kept state file, which is left alone."
+)
+def init(state_file: Path | None) -> None:
+    """Start a workspace in this folder."""
+    from capsulekit.starter import start
+
+    home = Path(given("home") or os.environ.get("CAPSULE_HOME") or ".").expanduser()
+    started = start(home, given("agent") or os.environ.get("CAPSULE_AGENT"), state_file)
+    verb = "Wrote" if started.created else "Added to" if state_file else "Kept the existing"
+    lines = [f"{verb} {started.config}."]
+    if state_file:
+        lines.append(f"Taken from {state_file}, which is unchanged:")
+        lines += [f"  {title}" for title in started.taken]
+        lines.append("Left out (the capsule points to the file):" if started.left_out else "Nothing was left out.")
+        lines += [
+            f"  lines {each.first_line}-{each.last_line}, {each.title}: {each.reason}" for each in started.left_out
+        ]
+    lines.append('Next: `capsule note priority "WHAT" --why "REASON"`, then `capsule wake` and `capsule check`.')
+    report(started, "\n".join(lines))
+
+
+@click.command(cls=Verb, example='capsule wake\ncapsule wake --section "Unanswered tickets"')
+@click.option("--no-record", is_flag=True, help="Refresh the files, but count no loop and leave the heartbeat.")
+@click.option("--section", metavar="TITLE", help="Print one section with nothing cut. Changes nothing.")
+@click.option("--full", is_flag=True, help="Print every section with nothing cut. Changes nothing.")
+def wake(no_record: bool, section: str | None, full: bool) -> None:
+    """Print the boot text and rebuild both generated files."""
+    woken = opened().look(section) if section or full else opened().wake(record=not no_record)
+    for warning in woken.warnings:
+        warn(warning)
+    report(woken, woken.text)
+
+
+@click.command(
+    cls=Verb,
+    example='capsule note decision "Refund in full" --why "Lost by the carrier"\n'
+    "capsule note list next\ncapsule note close 12",
+)
+@click.argument("kind")
+@click.argument("words", metavar="TEXT", nargs=-1)
+@click.option("--why", metavar="REASON", help="The reason, which the next instance cannot work out.")
+@click.option("--ttl", metavar="DURATION", help="Fade after this long, such as 2h.")
+def note(kind: str, words: tuple[str, ...], why: str | None, ttl: str | None) -> None:
+    """Write, list or close notes.
+
+    KIND is doing, next, done, blocked, decision, priority, rule, mood or observation.
+    `note list [KIND]` shows the open notes, and `note close ID...` closes some.
+    """
+    if kind.lower() == "list":
+        notes = opened().notes(" ".join(words) or None)
+        report({"notes": notes}, "\n".join(map(_line, notes)) or "No open notes.")
+    elif kind.lower() == "close":
+        if not words or not all(word.isdecimal() and len(word) < 19 for word in words):
+            raise BadInput("name the notes by number, as in `capsule note close 12`. `capsule note list` shows them.")
+        notes = opened().close_notes(*map(int, words))
+        report({"notes": notes}, "\n".join(f"Closed {_line(each)}" for each in notes))
+    else:
+        written = opened().note(kind, " ".join(words), why=why, ttl=ttl)
+        report(written, f"Noted {_line(written)}")
+
+
+def _line(entry: Note) -> str:
+    return f"{entry.id} {entry.kind}: {with_reason(entry)}"
+
+
+@click.command(cls=Verb, example="capsule handoff")
+def handoff() -> None:
+    """Write and print the handoff."""
+    written = opened().handoff()
+    report(written, written.text)
+
+
+@click.command(cls=Verb, example="capsule check")
+def check() -> None:
+    """Test whether a new instance could start from wake alone.
+
+    Exits 1 if there is a finding.
+    """
+    result = opened().check()
+    lines = [f"- {finding.problem}\n  Fix: {finding.fix}" for finding in result.findings]
+    verdict = f"{count(len(lines), 'finding')}." if lines else "No findings: a new instance can start from wake alone."
+    report(result, "\n".join([*lines, verdict]))
+    sys.exit(bool(result.findings))

@@ -1,0 +1,1 @@
+"""The deliberate encoder: what the agent was just doing."""

@@ -1,0 +1,74 @@
+"""Short-term memory that the agent writes on purpose."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from capsulekit.clock import DAY, NEVER, Duration, iso, seconds
+from capsulekit.context import Context
+from capsulekit.errors import BadInput, choose
+from capsulekit.redact import redact
+from capsulekit.store import notes as table
+from capsulekit.text import flatten, size
+
+KINDS = ("doing", "next", "done", "blocked", "decision", "priority", "rule", "mood", "observation")
+MAX_BYTES = 4000
+_ONE_AT_A_TIME = ("doing", "priority", "mood")
+_FADES_AFTER = {"done": 3 * DAY, "decision": 14 * DAY, "observation": DAY, "mood": DAY}
+
+
+@dataclass(frozen=True)
+class Note:
+    id: int
+    agent: str
+    kind: str
+    text: str
+    why: str | None
+    time: str
+    fades: str | None
+
+    @classmethod
+    def of(cls, row: table.NoteRow) -> "Note":
+        fades = iso(row.open_until) if 0 < row.open_until < NEVER else None
+        return cls(row.id, row.agent, row.kind, row.text, row.why, iso(row.written_at), fades)
+
+
+def write(context: Context, kind: str, text: str, why: str | None, ttl: Duration | None) -> Note:
+    kind = choose("kind of note", kind, KINDS)
+    if len(text) + len(why or "") > MAX_BYTES or size(redact(text + (why or ""))) > MAX_BYTES:
+        raise BadInput(
+            f"a note with its reason may have {MAX_BYTES:,} bytes. Put the detail in a file and note its path."
+        )
+    text, why = redact(text).strip(), redact(why or "").strip() or None
+    if not flatten(text):
+        raise BadInput(f'the note is empty. Say what to keep: {context.command("note", kind)} "TEXT"')
+    lifetime = _FADES_AFTER.get(kind) if ttl is None else seconds(ttl)
+    db = context.db
+    with db.writing():
+        now = db.now()
+        if kind in _ONE_AT_A_TIME:
+            table.close_kind(db, context.agent, kind, now)
+        elif kind not in _FADES_AFTER:  # each new instance is apt to note the same rule or step again
+            table.close_kind(db, context.agent, kind, now, saying=text)
+        return Note.of(table.add(db, context.agent, kind, text, why, now, now + lifetime if lifetime else NEVER))
+
+
+def open_notes(context: Context, kind: str | None) -> list[Note]:
+    kinds, now = [choose("kind of note", kind, KINDS)] if kind else KINDS, context.db.now()
+    rows = (row for kind in kinds for row in table.newest_open(context.db, context.agent, kind, now, 2**31)[0])
+    return [Note.of(row) for row in sorted(rows)]
+
+
+def close(context: Context, ids: Sequence[int]) -> list[Note]:
+    closed = []
+    with context.db.writing():
+        for note_id in ids:
+            row = table.close(context.db, context.agent, note_id, context.db.now()) if 0 < note_id < 2**63 else None
+            if row is None:
+                listing = context.command("note", "list")
+                raise BadInput(f"{context.agent} has no note {note_id}, so none was closed. `{listing}` shows the ids.")
+            closed.append(Note.of(row))
+    return closed
+
+
+def with_reason(note: Note | table.NoteRow) -> str:
+    return flatten(note.text) + (f" (why: {flatten(note.why)})" if note.why else "")

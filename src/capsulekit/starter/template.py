@@ -1,0 +1,92 @@
+"""The text of a first `capsule.toml`, fitted to what is in the folder."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import tomlkit
+
+from capsulekit.errors import SourceError
+from capsulekit.files import walk
+from capsulekit.sources.sql import is_sqlite, open_sqlite
+from capsulekit.starter.adopt import Adoption
+from capsulekit.text import flatten
+
+_FILES_LOOKED_AT = 5000
+_DATABASES_SUGGESTED = 3
+_GUIDES = {
+    "README.md": "what this project is",
+    "AGENTS.md": "instructions for agents",
+    "CONTRIBUTING.md": "how changes are made",
+    "docs": "the manual",
+}
+_HEADER = """\
+# What a new instance reads when it runs `capsule wake`. Test it with `capsule check`.
+# Sections print by role: identity, procedure, people, state (the default), rules.
+# In text, {loop}, {agent}, {host} and {now} are filled in.
+"""
+_PROCEDURE = """\
+1. Read the handoff below, and go on from where it stops.
+2. Treat what is marked UNKNOWN as not known: look before you act on it.
+3. Note each decision with its reason, and each finished step, as it happens."""
+
+
+def new_config(home: Path, agent: str, adoption: Adoption | None) -> str:
+    adopted_roles = {section.role for section in adoption.sections} if adoption else set()
+    identity = (
+        f"You are {{agent}}, the agent working in {flatten(home.resolve().name)}. This is loop {{loop}} on {{host}}."
+    )
+    pieces = [_HEADER, tomlkit.dumps({"agent": {"name": agent}})]
+    if "identity" not in adopted_roles:
+        pieces.append(section_toml(title="Who you are", role="identity", text=identity))
+    if "procedure" not in adopted_roles:
+        pieces.append(section_toml(title="How you work", role="procedure", text=_PROCEDURE))
+    if any((folder / ".git").exists() for folder in (home.resolve(), *home.resolve().parents)):
+        pieces.append(section_toml(title="Repository", source="git"))
+    pieces += islice(_database_suggestions(home), _DATABASES_SUGGESTED)
+    guides = {name: about for name, about in _GUIDES.items() if (home / name).exists()}
+    pieces.append('# Where deeper material lives, as "path" = "what is there".\n' + tomlkit.dumps({"index": guides}))
+    return "\n".join(pieces)
+
+
+def adopted_config(text: str, adoption: Adoption) -> str:
+    """The configuration with the adopted sections that it lacks, and a pointer to their file."""
+    document = tomlkit.parse(text)
+    present = {section.get("title") for section in document.get("section", [])}
+    document.setdefault("index", {})[adoption.pointer] = "the full state file that this capsule was started from"
+    new = [section_toml(**section._asdict()) for section in adoption.sections if section.title not in present]
+    return "\n".join([tomlkit.dumps(document).rstrip("\n") + "\n", *new])
+
+
+def section_toml(**keys: str | int) -> str:
+    values = {
+        key: tomlkit.string(f"\n{value}\n", multiline=True) if isinstance(value, str) and "\n" in value else value
+        for key, value in keys.items()
+    }
+    return "[[section]]\n" + tomlkit.dumps(values)
+
+
+def _database_suggestions(home: Path) -> Iterator[str]:
+    files = (Path(entry) for _, entries in walk(home, lambda _: None) for entry in entries)
+    for path in islice(files, _FILES_LOOKED_AT):
+        name = flatten(str(path.relative_to(home)))
+        try:
+            tables = _tables(path) if path.is_file() and is_sqlite(path) else []
+        except (OSError, SourceError) as error:
+            yield f"# {name} could not be read: {flatten(str(error))}\n"
+            continue
+        if tables:
+            query = f'SELECT * FROM "{tables[0].replace(chr(34), chr(34) * 2)}" ORDER BY 1 DESC'
+            section = section_toml(title=f"Latest {tables[0]}", source="sql", database=name, query=query, limit=5)
+            about = flatten(f"{name} has the tables {', '.join(tables[:8])}. To watch one, remove the # signs below.")
+            yield "".join(f"# {line}\n" for line in (about, *section.splitlines()))
+
+
+def _tables(path: Path) -> list[str]:
+    with open_sqlite(path, timeout=1) as db:
+        return [
+            name
+            for (name,) in db.execute(
+                "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+            )
+        ]

@@ -1,0 +1,121 @@
+"""The front door: one short method for each verb. Each imports its own machinery, so a quick verb stays quick."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from capsulekit import config
+from capsulekit.context import Context
+from capsulekit.errors import BadInput, unknown
+from capsulekit.files import read_handwritten
+from capsulekit.store import SQLite
+
+if TYPE_CHECKING:
+    from capsulekit.boot.check import Check
+    from capsulekit.boot.wake import Handoff, Wake
+    from capsulekit.clock import Duration
+    from capsulekit.handoff.notes import Note
+
+StrPath = str | os.PathLike[str]
+
+
+def init(folder: StrPath = ".", *, agent: str | None = None, from_file: StrPath | None = None) -> Workspace:
+    """Starts a workspace in `folder`, or opens the one that is there. `from_file` is a hand-kept state file."""
+    from capsulekit.starter import start
+
+    start(Path(folder), agent or os.environ.get("CAPSULE_AGENT"), Path(from_file) if from_file else None)
+    return open(folder, agent=agent)
+
+
+def open(folder: StrPath | None = None, *, agent: str | None = None) -> Workspace:  # noqa: A001
+    """Opens the workspace in `folder`, else in `CAPSULE_HOME`, else the nearest one upward."""
+    named = folder or os.environ.get("CAPSULE_HOME")
+    start = Path(named or ".").expanduser().resolve()
+    for home in [start] if named else [start, *start.parents]:
+        if (home / config.FILE_NAME).exists():
+            return Workspace(home, agent or os.environ.get("CAPSULE_AGENT") or None)
+    where = f"in {start}" if named else f"in {start} or above it"
+    raise BadInput(
+        f"there is no {config.FILE_NAME} {where}. Run `capsule init` there, or name a workspace with --home."
+    )
+
+
+class Workspace:
+    """One agent's view of a workspace. It may be shared between threads, and follows edits to `capsule.toml`."""
+
+    def __init__(self, home: Path, agent: str | None = None) -> None:
+        self.home = home
+        self._agent = agent
+        self._db = SQLite(home)
+        self._loaded = self._load(read_handwritten(home / config.FILE_NAME))
+
+    @property
+    def context(self) -> Context:
+        text = read_handwritten(self.home / config.FILE_NAME)
+        if text != self._loaded[0]:
+            self._loaded = self._load(text)
+        return self._loaded[1]
+
+    @property
+    def agent(self) -> str:
+        return self.context.agent
+
+    def wake(self, *, record: bool = True) -> Wake:
+        """Rebuilds both files and returns the boot text. With `record`, this counts a loop and beats the heartbeat."""
+        from capsulekit.boot.wake import wake
+
+        return wake(self.context, record=record)
+
+    def look(self, section: str | None = None) -> Wake:
+        """One section of wake, or all of it, with nothing cut. Changes nothing."""
+        from capsulekit.boot.wake import look
+
+        return look(self.context, section)
+
+    def note(self, kind: str, text: str, *, why: str | None = None, ttl: Duration | None = None) -> Note:
+        """Stores a note; it is on disk when this returns."""
+        from capsulekit.handoff import notes
+
+        return notes.write(self.context, kind, text, why, ttl)
+
+    def notes(self, kind: str | None = None) -> list[Note]:
+        """The agent's open notes, oldest first."""
+        from capsulekit.handoff import notes
+
+        return notes.open_notes(self.context, kind)
+
+    def close_notes(self, *ids: int) -> list[Note]:
+        from capsulekit.handoff import notes
+
+        return notes.close(self.context, ids)
+
+    def handoff(self) -> Handoff:
+        """Writes the handoff and returns it."""
+        from capsulekit.boot.wake import handoff
+
+        return handoff(self.context)
+
+    def check(self) -> Check:
+        """The cold-boot test."""
+        from capsulekit.boot.check import Check, cold_boot
+
+        return Check(cold_boot(self.context))
+
+    def close(self) -> None:
+        """Closes this thread's connection to the store. The next verb opens a new one."""
+        self._db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _load(self, text: str) -> tuple[str, Context]:
+        parsed = config.parse(text)
+        agent = self._agent or parsed.agent.name
+        if agent not in parsed.agent.names:
+            raise BadInput(f"{unknown('agent', agent, parsed.agent.names)} To add one, list it in [agent] others.")
+        return text, Context(self.home, parsed, agent, self._db)
