@@ -23,6 +23,44 @@ class SourceError(CapsuleError):
     """A source could not tell the state it watches."""
 
 
+class ActionRefused(CapsuleError):
+    """The ledger does not allow this step for `key`."""
+
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class ActionRunning(ActionRefused):
+    """Someone else is doing it now."""
+
+    exit_status = 75
+
+
+class ActionInDoubt(ActionRefused):
+    """It was started, and nobody knows whether it happened."""
+
+    exit_status = 75
+
+
+class ActionDone(ActionRefused):
+    """It has happened, so it cannot be claimed or released."""
+
+
+class StaleClaim(ActionRefused):
+    """The key was released and claimed again since this token was given."""
+
+
+class NotStarted(CapsuleError):
+    """An action could not begin, so it has certainly not happened. Raised inside `once`, it releases the key."""
+
+    exit_status = 127
+
+
+class AlreadyRunning(CapsuleError):
+    """The agent has a runner."""
+
+
 def unknown(what: str, given: str, valid: Iterable[str]) -> BadInput:
     """The error for a name that is not among the valid ones, pointing to the nearest."""
     from difflib import get_close_matches

@@ -1,4 +1,4 @@
-"""Each agent's loop count and heartbeat, and how its last loop ended."""
+"""Each agent's loop count and heartbeat, its runner, and how its last loop ended."""
 
 from typing import NamedTuple
 
@@ -8,18 +8,23 @@ from capsulekit.store.database import Database
 class Pulse(NamedTuple):
     loop: int = 0
     heartbeat_at: float | None = None
-    ending: str | None = None
+    open_loop: int | None = None  # the loop that a runner started and has not seen end
+    ended_loop: int = 0
+    failure: str | None = None  # how `ended_loop` ended, unless well
+    token: str | None = None  # this and the next two: the runner
+    host: str | None = None
+    pid: int | None = None
+
+
+_COLUMNS = ", ".join(Pulse._fields)
 
 
 def pulse(db: Database, agent: str) -> Pulse:
-    rows = db.run("SELECT loop, heartbeat_at, ending FROM agents WHERE agent = ?", agent)
+    rows = db.run(f"SELECT {_COLUMNS} FROM agents WHERE agent = ?", agent)
     return Pulse(*rows[0]) if rows else Pulse()
 
 
 def save(db: Database, agent: str, new: Pulse) -> None:
-    db.run(
-        "INSERT INTO agents (agent, loop, heartbeat_at, ending) VALUES (?, ?, ?, ?) ON CONFLICT (agent) "
-        "DO UPDATE SET loop = excluded.loop, heartbeat_at = excluded.heartbeat_at, ending = excluded.ending",
-        agent,
-        *new,
-    )
+    updates = ", ".join(f"{column} = excluded.{column}" for column in Pulse._fields)
+    insert = f"INSERT INTO agents (agent, {_COLUMNS}) VALUES (?{', ?' * len(new)})"
+    db.run(f"{insert} ON CONFLICT (agent) DO UPDATE SET {updates}", agent, *new)

@@ -6,7 +6,8 @@ from capsulekit.store.database import Database
 MIGRATIONS: dict[int, str] = {
     1: """
         CREATE TABLE agents (
-            agent TEXT PRIMARY KEY, loop BIGINT NOT NULL, heartbeat_at DOUBLE PRECISION NOT NULL, ending TEXT
+            agent TEXT PRIMARY KEY, loop BIGINT NOT NULL, heartbeat_at DOUBLE PRECISION NOT NULL, open_loop BIGINT,
+            ended_loop BIGINT NOT NULL, failure TEXT, token TEXT, host TEXT, pid BIGINT
         );
         CREATE TABLE notes (
             id {id}, agent TEXT NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, why TEXT,
@@ -17,6 +18,20 @@ MIGRATIONS: dict[int, str] = {
             agent TEXT NOT NULL, section TEXT NOT NULL, read_at DOUBLE PRECISION NOT NULL, reading TEXT NOT NULL,
             PRIMARY KEY (agent, section)
         )
+    """,
+    2: """
+        CREATE TABLE actions (
+            key TEXT PRIMARY KEY, state TEXT NOT NULL, agent TEXT NOT NULL, changed_at DOUBLE PRECISION NOT NULL,
+            detail TEXT NOT NULL, token TEXT NOT NULL, host TEXT, pid BIGINT, lease_until DOUBLE PRECISION NOT NULL,
+            call TEXT
+        );
+        CREATE INDEX actions_latest ON actions (state, changed_at);
+        CREATE TABLE action_events (
+            id {id}, key TEXT NOT NULL, state TEXT NOT NULL, agent TEXT NOT NULL, changed_at DOUBLE PRECISION NOT NULL,
+            detail TEXT NOT NULL
+        );
+        CREATE INDEX action_events_key ON action_events (key);
+        CREATE TABLE counters (name TEXT PRIMARY KEY, value BIGINT NOT NULL)
     """,
 }
 

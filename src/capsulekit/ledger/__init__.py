@@ -1,0 +1,1 @@
+"""Actions that must not happen twice."""

@@ -1,0 +1,137 @@
+"""Reading the ledger. A claim whose owner is dead or late reads as in doubt, whether or not that is recorded yet."""
+
+from dataclasses import dataclass, field
+
+from capsulekit.clock import ago, iso, stamp
+from capsulekit.context import Context
+from capsulekit.errors import BadInput, choose
+from capsulekit.owners import Owner, Owners
+from capsulekit.redact import redact
+from capsulekit.store import actions
+from capsulekit.store.actions import ActionRow
+from capsulekit.text import flatten, size
+
+STATES = ("in_doubt", "running", "done", "released")
+MAX_KEY_BYTES = 500
+ALL = 2**31
+
+
+@dataclass(frozen=True)
+class Change:
+    state: str
+    agent: str
+    time: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Action:
+    key: str
+    state: str
+    agent: str
+    time: str
+    detail: str  # the result, or why it is in doubt or released
+    token: str | None = None  # only for the one who claimed it
+    history: list[Change] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, row: ActionRow) -> "Action":
+        return cls(row.key, row.state, row.agent, iso(row.changed_at), row.detail)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    actions: list[Action]
+    total: int
+
+
+def stored_key(key: str) -> str:
+    """The key as it is stored: itself, unless it holds a secret, which a digest then stands for."""
+    if not key.strip() or len(key) > MAX_KEY_BYTES or size(redact(key)) > MAX_KEY_BYTES:
+        raise BadInput(f"a key needs 1 to {MAX_KEY_BYTES} bytes. Name the fact that must happen once: reply:4471.")
+    if flatten(key) != " ".join(key.split()) or len(key.splitlines()) > 1 or key[-1] in "\r\n":
+        raise BadInput(f"the key {redact(key)!r} holds a line break or a control character. Remove it.")
+    masked = redact(key)
+    if masked == key:
+        return key
+    from hashlib import sha256
+
+    return f"{masked}#{sha256(key.encode(errors='backslashreplace')).hexdigest()[:16]}"
+
+
+def key_named(context: Context, key: str) -> str:
+    """The stored key for one that a user typed, or copied from a listing with its digest."""
+    stored = stored_key(key)
+    return key if stored != key and "#" in key and actions.find(context.db, key) else stored
+
+
+def owner_of(row: ActionRow) -> Owner:
+    return Owner(row.token, row.host, row.pid)
+
+
+def as_it_stands(row: ActionRow, owners: Owners, now: float) -> ActionRow:
+    if row.state != "running":
+        return row
+    if owners.lives(owner_of(row)) is False:
+        return row._replace(state="in_doubt", detail="its owner died", pid=None)
+    if row.lease_until < now:
+        return row._replace(state="in_doubt", detail="its lease ran out", changed_at=row.lease_until)
+    return row
+
+
+def by_state(context: Context, limit: int, prefix: str = "") -> dict[str, tuple[list[ActionRow], int]]:
+    """For each state, its latest actions and how many it has in all."""
+    db, owners, now = context.db, Owners(context.home), context.db.now()
+    standing = ((row, as_it_stands(row, owners, now)) for row in actions.latest(db, "running", ALL, prefix))
+    # An owner that finished while we looked is gone, but has not died.
+    claimed = [row for stored, row in standing if row == stored or actions.find(db, row.key) == stored]
+    found = {}
+    for state in STATES:
+        rows = [row for row in claimed if row.state == state]
+        total = len(rows)
+        if state != "running":
+            rows += actions.latest(db, state, limit, prefix)
+            total += actions.count(db, state, prefix)
+        found[state] = sorted(rows, key=lambda row: -row.changed_at)[:limit], total
+    return found
+
+
+def listing(context: Context, state: str | None, prefix: str, limit: int | None) -> Ledger:
+    if limit is not None and limit < 1:
+        raise BadInput("the limit must be 1 or more.")
+    states = [choose("state", state.replace("-", "_"), STATES)] if state else STATES
+    found = by_state(context, min(limit or ALL, ALL), redact(prefix))
+    rows = [row for each in states for row in found[each][0]][:limit]
+    return Ledger([Action.of(row) for row in rows], sum(found[each][1] for each in states))
+
+
+def with_history(context: Context, key: str) -> Action | None:
+    stored = actions.find(context.db, key_named(context, key))
+    if stored is None:
+        return None
+    row = as_it_stands(stored, Owners(context.home), context.db.now())
+    events = actions.events(context.db, row.key)
+    if row != stored:
+        events.append(actions.Event(row.state, row.agent, row.changed_at, row.detail))
+    history = [Change(event.state, event.agent, iso(event.changed_at), event.detail) for event in events]
+    return Action(row.key, row.state, row.agent, iso(row.changed_at), row.detail, history=history)
+
+
+def describe(context: Context, row: ActionRow) -> str:
+    """Why the key cannot be claimed, and the way on."""
+    when = f"{stamp(row.changed_at)} ({ago(row.changed_at, context.db.now())})"
+    if row.state == "done":
+        result = f"Result: {flatten(row.detail)}" if row.detail else "It left no result."
+        return f"{row.key} was already done by {row.agent} at {when}, so it was not run again. {result}"
+    if row.state == "running":
+        process = f", in process {row.pid} on {row.host}" if row.pid else ""
+        return f"{row.key} is running: {row.agent} claimed it at {when}{process}. Do not repeat it; look again later."
+    return (
+        f"{row.key} is in doubt: {row.agent} started it, and nobody knows whether it happened "
+        f"({flatten(row.detail)}; {when}). Do not repeat it. Find out, then run "
+        f"`{settling(context, 'done', row.key)}` if it happened, or `{settling(context, 'release', row.key)}` if not."
+    )
+
+
+def settling(context: Context, step: str, key: str) -> str:
+    return context.command("ledger", step, *(["--"] if key.startswith("-") else []), key)

@@ -1,0 +1,132 @@
+"""Claim, act, record: running a callable at most once."""
+
+from collections.abc import Awaitable, Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from inspect import isawaitable, iscoroutinefunction
+from typing import Any, NamedTuple, TypedDict
+
+from capsulekit.clock import Duration, seconds
+from capsulekit.context import Context
+from capsulekit.errors import BadInput, NotStarted
+from capsulekit.ledger import steps
+from capsulekit.owners import Presence
+from capsulekit.store.actions import ActionRow
+
+Check = Callable[[], bool | Awaitable[bool | None] | None]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    key: str
+    state: str
+    ran: bool
+    result: str
+
+    def __await__(self) -> Generator[Any, None, "Outcome"]:
+        """A repeat never calls `lambda: send()`, so cannot know that it is async; `await` must work all the same."""
+        yield from ()
+        return self
+
+
+class OnceOptions(TypedDict, total=False):
+    check: Check | None  # settles doubt: True if the action happened, False if not, None if it cannot tell
+    retry: bool  # run it even if an earlier try is in doubt
+    every: Duration | None  # a done key may run again after this long
+    lease: Duration  # in doubt if it is not over by then
+
+
+class Policy(NamedTuple):
+    check: Check | None
+    retry: bool
+    every: float | None
+    lease: float
+
+    @classmethod
+    def of(
+        cls, check: Check | None = None, retry: bool = False, every: Duration | None = None, lease: Duration = "1h"
+    ) -> "Policy":
+        return cls(check, retry, None if every is None else seconds(every), seconds(lease))
+
+
+class Attempt:
+    """The right to run an action now, or (as `earlier`) the record that it was done."""
+
+    def __init__(self, context: Context, presence: Presence, row: ActionRow) -> None:
+        self._context, self._key = context, row.key
+        self.presence = presence
+        self.earlier = row if row.state == "done" else None
+
+    def repeat(self) -> Outcome:
+        return Outcome(self._key, "done", False, self.earlier.detail if self.earlier else "")
+
+    def succeed(self, value: object) -> Outcome:
+        row = steps.done(self._context, self._key, "" if value is None else str(value), self.presence.owner.token)
+        return Outcome(self._key, row.state, True, row.detail)
+
+
+def once(context: Context, key: str, action: Callable[[], object], policy: Policy) -> Outcome | Awaitable[Outcome]:
+    if not callable(action):
+        raise BadInput("`once` needs a callable, so that it decides whether to run it: once(key, lambda: send(reply)).")
+    if iscoroutinefunction(action) or iscoroutinefunction(policy.check):
+        return _once_async(context, key, action, policy)
+    settle_doubt(context, key, policy)
+    with ExitStack() as stack:
+        attempt = stack.enter_context(attempting(context, key, policy))
+        if attempt.earlier:
+            return attempt.repeat()
+        value = action()
+        return _finish(stack.pop_all(), attempt, value) if isawaitable(value) else attempt.succeed(value)
+
+
+def settle_doubt(context: Context, key: str, policy: Policy) -> None:
+    if (policy.check or policy.retry) and (token := steps.abandoned(context, key)):
+        _settle(context, key, token, policy, policy.check() if policy.check else None)
+
+
+@contextmanager
+def attempting(context: Context, key: str, policy: Policy) -> Iterator[Attempt]:
+    """Claims the key. Whatever is raised inside leaves it in doubt, but for `NotStarted`."""
+    with Presence(context.home) as presence:
+        token = presence.owner.token
+        row = steps.claim(context, key, presence.owner, policy.lease, policy.every)
+        if row.token != token and row.state != "done":
+            raise steps.refusal(context, row)
+        try:
+            yield Attempt(context, presence, row)
+        except NotStarted as error:
+            steps.let_go(context, key, token, "released", str(error))
+            raise
+        except BaseException as error:
+            steps.let_go(context, key, token, "in_doubt", f"it ended with {type(error).__name__}: {error}".rstrip(": "))
+            raise
+
+
+async def _once_async(context: Context, key: str, action: Callable[[], object], policy: Policy) -> Outcome:
+    if (policy.check or policy.retry) and (token := steps.abandoned(context, key)):
+        _settle(context, key, token, policy, await _awaited(policy.check() if policy.check else None))
+    with attempting(context, key, policy) as attempt:
+        return attempt.repeat() if attempt.earlier else attempt.succeed(await _awaited(action()))
+
+
+async def _finish(claim: ExitStack, attempt: Attempt, value: Awaitable[object]) -> Outcome:
+    with claim:
+        return attempt.succeed(await value)
+
+
+async def _awaited(value: object) -> object:
+    return await value if isawaitable(value) else value
+
+
+def _settle(context: Context, key: str, token: str, policy: Policy, happened: object) -> None:
+    if happened not in (True, False, None):
+        raise BadInput(
+            f"the check returned a {type(happened).__name__}, so {key} stays in doubt. Return True if the action "
+            "happened, False if not, or None if unknown; write an async check with `async def`."
+        )
+    if happened:
+        steps.let_go(context, key, token, "done", "the check found that it had happened")
+    elif happened is not None:
+        steps.let_go(context, key, token, "released", "the check found that it had not happened")
+    elif policy.retry and not policy.check:
+        steps.let_go(context, key, token, "released", "it is safe to retry")

@@ -1,0 +1,69 @@
+"""The ledger: each key's present state, every change of it, and a count for each state."""
+
+from typing import NamedTuple
+
+from capsulekit.store import counters
+from capsulekit.store.database import Database
+
+
+class ActionRow(NamedTuple):
+    key: str
+    state: str
+    agent: str
+    changed_at: float
+    detail: str  # the result, or why it is in doubt or released
+    token: str
+    host: str | None
+    pid: int | None
+    lease_until: float
+    call: str | None = None  # the client's tool call that a guard let through
+
+
+class Event(NamedTuple):
+    state: str
+    agent: str
+    changed_at: float
+    detail: str
+
+
+_COLUMNS = ", ".join(ActionRow._fields)
+_UPSERT = (
+    f"INSERT INTO actions ({_COLUMNS}) VALUES ({', '.join('?' * len(ActionRow._fields))}) ON CONFLICT (key) "
+    f"DO UPDATE SET {', '.join(f'{column} = excluded.{column}' for column in ActionRow._fields[1:])}"
+)
+
+
+def find(db: Database, key: str) -> ActionRow | None:
+    rows = db.run(f"SELECT {_COLUMNS} FROM actions WHERE key = ?", key)
+    return ActionRow(*rows[0]) if rows else None
+
+
+def change(db: Database, old: ActionRow | None, new: ActionRow) -> ActionRow:
+    """Call it inside `writing`, with `old` read there."""
+    db.run(_UPSERT, *new)
+    add_event(db, new.key, Event(new.state, new.agent, new.changed_at, new.detail))
+    counters.add(db, f"actions {new.state}", 1)
+    if old:
+        counters.add(db, f"actions {old.state}", -1)
+    return new
+
+
+def add_event(db: Database, key: str, event: Event) -> None:
+    db.run("INSERT INTO action_events (key, state, agent, changed_at, detail) VALUES (?, ?, ?, ?, ?)", key, *event)
+
+
+def events(db: Database, key: str) -> list[Event]:
+    query = "SELECT state, agent, changed_at, detail FROM action_events WHERE key = ? ORDER BY id"
+    return [Event(*row) for row in db.run(query, key)]
+
+
+def latest(db: Database, state: str, limit: int, prefix: str = "") -> list[ActionRow]:
+    query = f"SELECT {_COLUMNS} FROM actions WHERE state = ? AND substr(key, 1, ?) = ? ORDER BY changed_at DESC LIMIT ?"
+    return [ActionRow(*row) for row in db.run(query, state, len(prefix), prefix, limit)]
+
+
+def count(db: Database, state: str, prefix: str = "") -> int:
+    if not prefix:
+        return counters.value(db, f"actions {state}")
+    query = "SELECT count(*) FROM actions WHERE state = ? AND substr(key, 1, ?) = ?"
+    return int(db.run(query, state, len(prefix), prefix)[0][0])
