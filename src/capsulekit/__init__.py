@@ -4,9 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from capsulekit.errors import ActionDone as ActionDone
+    from capsulekit.errors import ActionInDoubt as ActionInDoubt
+    from capsulekit.errors import ActionRunning as ActionRunning
     from capsulekit.errors import BadInput as BadInput
     from capsulekit.errors import CapsuleError as CapsuleError
+    from capsulekit.errors import NotStarted as NotStarted
+    from capsulekit.errors import StaleClaim as StaleClaim
     from capsulekit.errors import StoreError as StoreError
+    from capsulekit.ledger.once import Outcome as Outcome
     from capsulekit.sources import Reading as Reading
     from capsulekit.sources import Request as Request
     from capsulekit.workspace import Workspace as Workspace
@@ -15,10 +21,16 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that a short-lived command pays only for the modules it needs.
 _MODULES = {
+    "ActionDone": "errors",
+    "ActionInDoubt": "errors",
+    "ActionRunning": "errors",
     "BadInput": "errors",
     "CapsuleError": "errors",
+    "NotStarted": "errors",
+    "Outcome": "ledger.once",
     "Reading": "sources",
     "Request": "sources",
+    "StaleClaim": "errors",
     "StoreError": "errors",
     "Workspace": "workspace",
     "init": "workspace",

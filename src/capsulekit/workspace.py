@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, Unpack, overload
 
 from capsulekit import config
 from capsulekit.context import Context
@@ -13,10 +13,14 @@ from capsulekit.files import read_handwritten
 from capsulekit.store import SQLite
 
 if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable, Coroutine
+
     from capsulekit.boot.check import Check
     from capsulekit.boot.wake import Handoff, Wake
     from capsulekit.clock import Duration
     from capsulekit.handoff.notes import Note
+    from capsulekit.ledger.book import Action, Ledger
+    from capsulekit.ledger.once import OnceOptions, Outcome
 
 StrPath = str | os.PathLike[str]
 
@@ -102,6 +106,54 @@ class Workspace:
         from capsulekit.boot.check import Check, cold_boot
 
         return Check(cold_boot(self.context))
+
+    @overload
+    def once(  # type: ignore[overload-overlap]
+        self, key: str, action: Callable[[], Awaitable[object]], **options: Unpack[OnceOptions]
+    ) -> Coroutine[None, None, Outcome]: ...
+    @overload
+    def once(self, key: str, action: Callable[[], object], **options: Unpack[OnceOptions]) -> Outcome: ...
+    def once(self, key: str, action: Callable[[], object], **options: Unpack[OnceOptions]) -> object:
+        """Runs `action` unless the key is done; await the result if it is async. See `OnceOptions`.
+
+        Raises `ActionRunning` or `ActionInDoubt`. Whatever `action` raises is passed on, and leaves the key in doubt.
+        """
+        from capsulekit.ledger import book, once
+
+        context = self.context
+        return once.once(context, book.key_named(context, key), action, once.Policy.of(**options))
+
+    def claim(self, key: str, *, lease: Duration = "10m", every: Duration | None = None) -> Action:
+        """Claims a key for an action done elsewhere. Raises `ActionDone`, `ActionRunning` or `ActionInDoubt`."""
+        from capsulekit.ledger import steps
+
+        return steps.claim_by_lease(self.context, key, lease, every)
+
+    def done(self, key: str, result: str = "", *, token: str | None = None) -> Action:
+        """Records that the action happened."""
+        from capsulekit.ledger import book, steps
+
+        context = self.context
+        return book.Action.of(steps.done(context, book.key_named(context, key), result, token))
+
+    def release(self, key: str, why: str = "", *, token: str | None = None, force: bool = False) -> Action:
+        """Records that the action did not happen, so that it may run. Only `force` releases a key that is done."""
+        from capsulekit.ledger import book, steps
+
+        context = self.context
+        return book.Action.of(steps.release(context, book.key_named(context, key), why, token, force=force))
+
+    def actions(self, state: str | None = None, *, prefix: str = "", limit: int | None = None) -> Ledger:
+        """Actions in doubt, then running, done and released ones; the latest first within each."""
+        from capsulekit.ledger import book
+
+        return book.listing(self.context, state, prefix, limit)
+
+    def action(self, key: str) -> Action | None:
+        """One key with its history."""
+        from capsulekit.ledger import book
+
+        return book.with_history(self.context, key)
 
     def close(self) -> None:
         """Closes this thread's connection to the store. The next verb opens a new one."""

@@ -40,6 +40,7 @@ class Block(Struct, kw_only=True, eq=False):
     up: bool | None = None
     scope: Scope | None = None
     touched: Sequence[str] = ()
+    rest: Sequence[str] = ()  # the command that shows all of it, if not `wake --section`
 
     @property
     def total(self) -> int:

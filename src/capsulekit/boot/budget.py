@@ -25,7 +25,7 @@ class Shown:
         self.block = block
         self.chosen: set[int] = set()
         self.cost = Space(0, 0)
-        self._rest_command = command("wake", "--section", block.title)
+        self._rest_command = command(*(block.rest or ("wake", "--section", block.title)))
         self._item_lines = self._item_bytes = 0
 
     @property

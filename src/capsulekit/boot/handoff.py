@@ -7,6 +7,7 @@ from capsulekit.boot.live import UNLIMITED
 from capsulekit.clock import ago
 from capsulekit.context import Context
 from capsulekit.handoff.notes import with_reason
+from capsulekit.handoff.pulse import last_failure
 from capsulekit.store import notes
 from capsulekit.store.agents import Pulse
 from capsulekit.text import bullet, clip
@@ -36,7 +37,7 @@ def handoff_blocks(context: Context, pulse: Pulse, services: Mapping[str, bool |
             blocks.append(
                 Block(title=title, part="handoff", tier=Tier.HANDOFF, items=items, unlisted=total - len(rows))
             )
-    status = _status(pulse, services, last_written(context), now)
+    status = "\n".join(filter(None, (_status(pulse, services, last_written(context), now), last_failure(pulse))))
     return [Block(title="Handoff", part="handoff", tier=Tier.HANDOFF, summary=status), *blocks]
 
 

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from capsulekit.boot import generated
+from capsulekit.boot.actions import action_blocks
 from capsulekit.boot.blocks import Block, Item, Tier, unknown_block
 from capsulekit.boot.budget import HANDOFF_FLOOR, Fit, Space, fit
 from capsulekit.boot.capsule import Capsule
@@ -21,6 +22,7 @@ from capsulekit.config import PARTS
 from capsulekit.context import CAPSULE_FILE, HANDOFF_FILE, Context
 from capsulekit.errors import CapsuleError, StoreError, unknown
 from capsulekit.handoff.pulse import begin_loop, touch_heartbeat_file
+from capsulekit.ledger.steps import record_doubts
 from capsulekit.sources import Reading
 from capsulekit.store import agents, readings
 from capsulekit.store.agents import Pulse
@@ -62,7 +64,9 @@ def wake(context: Context, *, record: bool) -> Wake:
     warnings: list[str] = []
     pulse = None
     try:
-        pulse = begin_loop(context) if record else None
+        if record:
+            pulse = begin_loop(context)
+            record_doubts(context)
     except StoreError as error:
         warnings.append(f"this wake was not counted: {error}")
     gathered = gather(context, capsule, pulse)
@@ -153,7 +157,11 @@ def _configured_blocks(context: Context, capsule: Capsule, loop: str, *, with_st
 def _record_blocks(
     context: Context, pulse: Pulse, services: dict[str, bool | None], *, full: bool = False
 ) -> list[Block]:
-    return [*handoff_blocks(context, pulse, services, full=full), *mood_blocks(context)]
+    return [
+        *action_blocks(context, full=full),
+        *handoff_blocks(context, pulse, services, full=full),
+        *mood_blocks(context),
+    ]
 
 
 def _is_service(context: Context, block: Block) -> bool:

@@ -18,6 +18,9 @@ COMMANDS = {
     "note": "waking",
     "handoff": "waking",
     "check": "waking",
+    "once": "acting",
+    "ledger": "acting",
+    "run": "acting",
 }
 
 

@@ -1,0 +1,137 @@
+"""Commands that act: at most once, or loop after loop."""
+
+import signal
+import sys
+
+import click
+
+from capsulekit.cli.shared import Verb, given, opened, report, warn, workspace_options
+from capsulekit.clock import seconds
+from capsulekit.ledger.book import Action, key_named, settling
+from capsulekit.text import clip, flatten
+
+_TRY_AGAIN = 75
+_every = click.option("--every", metavar="DURATION", help="Let a done key run again after this long.")
+_token = click.option("--token", help="From `ledger claim`. With it, nothing changes if a newer claim exists.")
+
+
+@click.command(cls=Verb, example="capsule once reply:4471 --check 'grep -q 4471 sent.log' -- ./send.sh 4471")
+@click.argument("key")
+@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.option("--check", metavar="COMMAND", help="Settles doubt: exits 0 if it happened, a silent 1 if it did not.")
+@click.option("--retry", is_flag=True, help="Run it even if an earlier try is in doubt. Only for what is safe twice.")
+@_every
+@click.option("--lease", metavar="DURATION", default="1h", show_default=True, help="In doubt if not over by then.")
+def once(key: str, command: tuple[str, ...], check: str | None, retry: bool, every: str | None, lease: str) -> None:
+    """Run a command at most once.
+
+    A repeat exits 0 and says when it was done. Exits 75 while the key is running or in doubt.
+    """
+    from capsulekit.ledger.command import run_once, shell_check
+    from capsulekit.ledger.once import Policy
+
+    context = opened().context
+    policy = Policy.of(shell_check(check) if check else None, retry, every, lease)
+    ran = run_once(context, key_named(context, key), command, policy, output=2 if given("json") else 1)
+    if ran.status and ran.message:
+        warn(ran.message)
+    report(ran.outcome, "" if ran.status else ran.message)
+    sys.exit(1 if ran.status == _TRY_AGAIN else ran.status)
+
+
+@click.group(params=workspace_options(), epilog="Example: capsule ledger list --state in_doubt")
+def ledger() -> None:
+    """List, claim and settle actions in steps."""
+
+
+@ledger.command("list", cls=Verb, example="capsule ledger list --prefix reply:\ncapsule ledger list --key reply:4471")
+@click.option("--state", help="Only in_doubt, running, done or released.")
+@click.option("--prefix", default="", help="Only keys that start with this.")
+@click.option("--key", help="One key, with its history.")
+@click.option("--limit", type=click.IntRange(1), help="At most this many. Default: 100, or all with --json.")
+def list_actions(state: str | None, prefix: str, key: str | None, limit: int | None) -> None:
+    """List actions, those in doubt first."""
+    if key is not None:
+        action = opened().action(key)
+        changes = action.history if action else []
+        lines = [f"{each.time}  {each.state:8}  {each.agent}  {flatten(each.detail)}" for each in changes]
+        report({"actions": [action] if action else []}, "\n".join(lines) or f"{key} was never claimed.")
+        return
+    found = opened().actions(state, prefix=prefix, limit=limit or (None if given("json") else 100))
+    lines = [_line(action) for action in found.actions]
+    if found.total > len(lines):
+        lines.append(f"({found.total - len(lines):,} more: add --limit {found.total})")
+    report(found, "\n".join(lines) or "No actions.")
+
+
+@ledger.command(cls=Verb, example="capsule ledger claim reply:4471 && ./send.sh && capsule ledger done reply:4471")
+@click.argument("key")
+@click.option("--lease", metavar="DURATION", default="10m", show_default=True, help="In doubt if not settled by then.")
+@_every
+def claim(key: str, lease: str, every: str | None) -> None:
+    """Claim a key before acting elsewhere.
+
+    Act only on exit 0. Exits 1 if it is done, and 75 if it is running or in doubt.
+    """
+    workspace = opened()
+    action = workspace.claim(key, lease=lease, every=every)
+    finish = settling(workspace.context, "done", action.key).replace(" done ", f" done --token {action.token} ", 1)
+    report({"actions": [action]}, f"Claimed {action.key} for {lease}. Act now, then run `{finish}`.")
+
+
+@ledger.command(cls=Verb, example='capsule ledger done reply:4471 --result "Found in the sent folder"')
+@click.argument("key")
+@click.option("--result", default="", metavar="TEXT", help="What a repeat will be told.")
+@_token
+def done(key: str, result: str, token: str | None) -> None:
+    """Record that the action happened."""
+    action = opened().done(key, result, token=token)
+    report({"actions": [action]}, _line(action))
+
+
+@ledger.command(cls=Verb, example='capsule ledger release reply:4471 --why "Not in the sent folder"')
+@click.argument("key")
+@click.option("--why", default="", metavar="TEXT", help="Kept in the history.")
+@_token
+@click.option("--force", is_flag=True, help="Release a key that is done, so that it happens a second time.")
+def release(key: str, why: str, token: str | None, force: bool) -> None:
+    """Record that it did not happen, so that it may run."""
+    action = opened().release(key, why, token=token, force=force)
+    report({"actions": [action]}, _line(action))
+
+
+def _line(action: Action) -> str:
+    return (
+        f"{action.state:8}  {action.key}  [{action.agent}, {action.time}] {clip(flatten(action.detail), 100)}".rstrip()
+    )
+
+
+@click.command(
+    cls=Verb,
+    reports=False,
+    example="capsule run --every 5m -- claude -p",
+    context_settings={"allow_interspersed_args": False},
+)
+@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.option("--every", metavar="DURATION", help="From one start to the next. Default: 5m, or no wait with --loops.")
+@click.option("--loops", type=click.IntRange(1), help="Stop after this many. Default: never.")
+@click.option("--timeout", metavar="DURATION", default="1h", show_default=True, help="The time limit of one loop.")
+def run(command: tuple[str, ...], every: str | None, loops: int | None, timeout: str) -> None:
+    """Run an agent loop after loop, with the wake text on its stdin.
+
+    Exits 1 if every loop failed, or if the agent has a runner already.
+    """
+    from capsulekit.loop import Runner
+
+    def stop(number: int, _: object) -> None:
+        for each in stopping:  # a second signal must not cut the clean-up short
+            signal.signal(each, signal.SIG_IGN)
+        sys.exit(0 if number == signal.SIGTERM else 128 + number)
+
+    stopping = [
+        each for each in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN
+    ]
+    for number in stopping:
+        signal.signal(number, stop)
+    interval = seconds(every or ("0" if loops else "5m"), zero=True)
+    sys.exit(not Runner(opened(), command, interval, seconds(timeout), warn).run(loops))
