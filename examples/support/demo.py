@@ -37,6 +37,7 @@ def work_one_loop(home: Path) -> None:
         support.wake()
         support.note("priority", "Clear the refund queue", why="the bank closes at five")
         support.note("decision", "Refund 4471 in full", why="the carrier lost the parcel")
+        support.once("reply:4471", lambda: "refund confirmed by mail")
         support.note("doing", "Drafting the reply to 4472")
         support.note("next", "Ask billing about the double charge in 4474")
         billing.note("observation", "The card processor is slow today")
