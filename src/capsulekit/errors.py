@@ -15,6 +15,10 @@ class BadInput(CapsuleError):
     exit_status = 2
 
 
+class NoTranscript(BadInput):
+    """A file is something other than a transcript."""
+
+
 class StoreError(CapsuleError):
     """The store could not be read or written. Nothing was acknowledged."""
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from capsulekit.store import counters
-from capsulekit.store.database import Database
+from capsulekit.store.database import Database, marks
 
 
 class ActionRow(NamedTuple):
@@ -28,7 +28,7 @@ class Event(NamedTuple):
 
 _COLUMNS = ", ".join(ActionRow._fields)
 _UPSERT = (
-    f"INSERT INTO actions ({_COLUMNS}) VALUES ({', '.join('?' * len(ActionRow._fields))}) ON CONFLICT (key) "
+    f"INSERT INTO actions ({_COLUMNS}) VALUES ({marks(ActionRow._fields)}) ON CONFLICT (key) "
     f"DO UPDATE SET {', '.join(f'{column} = excluded.{column}' for column in ActionRow._fields[1:])}"
 )
 

@@ -1,10 +1,15 @@
 """What a dialect provides. Statements use `?` for parameters and only SQL that SQLite and PostgreSQL share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 Row = tuple[Any, ...]
+
+
+def marks(values: Sized) -> str:
+    """A parameter mark for each value."""
+    return ", ".join("?" * len(values))
 
 
 class Database(Protocol):

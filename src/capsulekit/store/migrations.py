@@ -33,6 +33,28 @@ MIGRATIONS: dict[int, str] = {
         CREATE INDEX action_events_key ON action_events (key);
         CREATE TABLE counters (name TEXT PRIMARY KEY, value BIGINT NOT NULL)
     """,
+    3: """
+        CREATE TABLE transcripts (
+            id {id}, name TEXT NOT NULL UNIQUE, agent TEXT NOT NULL, stem TEXT NOT NULL, session TEXT NOT NULL,
+            is_helper BIGINT NOT NULL, first_position BIGINT NOT NULL, title TEXT, path TEXT NOT NULL,
+            dated DOUBLE PRECISION NOT NULL, progress TEXT NOT NULL, forgotten BIGINT NOT NULL
+        );
+        CREATE INDEX transcripts_stem ON transcripts (stem);
+        CREATE INDEX transcripts_session ON transcripts (session);
+        CREATE TABLE messages (
+            id {id}, transcript_id BIGINT NOT NULL, line BIGINT NOT NULL, role TEXT NOT NULL, at DOUBLE PRECISION,
+            uid TEXT, speaker TEXT, kind TEXT, call_id TEXT, digest TEXT, same_as BIGINT,
+            rewound BIGINT NOT NULL DEFAULT 0, text TEXT NOT NULL
+        );
+        CREATE INDEX messages_line ON messages (transcript_id, line);
+        CREATE INDEX messages_time ON messages (at);
+        CREATE INDEX messages_digest ON messages (digest) WHERE digest IS NOT NULL;
+        CREATE TABLE digests (
+            agent TEXT NOT NULL, session TEXT NOT NULL, written_at DOUBLE PRECISION NOT NULL, entries TEXT NOT NULL,
+            state TEXT, PRIMARY KEY (agent, session)
+        );
+        CREATE INDEX digests_latest ON digests (agent, written_at)
+    """,
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from capsulekit.store.database import Database
+from capsulekit.store.database import Database, marks
 
 
 class NoteRow(NamedTuple):
@@ -51,7 +51,7 @@ def distinct_open(db: Database, agents: Sequence[str], kind: str, now: float) ->
     """The newest of each set of open notes that say the same, with the size of the set; newest first."""
     repeats = (
         "SELECT max(id) AS newest, count(*) AS times FROM notes "
-        f"WHERE agent IN ({', '.join('?' * len(agents))}) AND kind = ? AND open_until > ? GROUP BY agent, lower(text)"
+        f"WHERE agent IN ({marks(agents)}) AND kind = ? AND open_until > ? GROUP BY agent, lower(text)"
     )
     query = f"SELECT {_COLUMNS}, times FROM ({repeats}) AS repeats JOIN notes ON id = newest ORDER BY id DESC"
     return [(NoteRow(*row[:-1]), row[-1]) for row in db.run(query, *agents, kind, now)] if agents else []

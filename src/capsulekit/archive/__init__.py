@@ -1,0 +1,1 @@
+"""Our own copy of each transcript, which outlives the client's."""

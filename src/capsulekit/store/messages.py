@@ -1,0 +1,124 @@
+"""The redacted copy of every message. A copy of an earlier message has no text, only `same_as`."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from capsulekit.store.database import Database, marks
+
+
+class NewMessage(NamedTuple):
+    transcript_id: int
+    line: int
+    role: str
+    text: str
+    at: float | None
+    uid: str | None
+    speaker: str | None
+    kind: str | None
+    call_id: str | None
+    digest: str | None
+    same_as: int | None = None
+
+
+class MessageRow(NamedTuple):
+    id: int
+    transcript: str
+    line: int
+    role: str
+    text: str
+    at: float | None
+    speaker: str | None
+    kind: str | None
+    call_id: str | None
+    rewound: int
+
+    @property
+    def ref(self) -> str:
+        return f"{self.transcript}#line_{self.line}"
+
+
+_SELECT = (
+    "SELECT m.id, t.name, m.line, m.role, coalesce(o.text, m.text), m.at, m.speaker, m.kind, m.call_id, m.rewound "
+    "FROM messages m JOIN transcripts t ON t.id = m.transcript_id LEFT JOIN messages o ON o.id = m.same_as"
+)
+
+
+def add(db: Database, rows: Iterable[NewMessage]) -> None:
+    db.run_many(f"INSERT INTO messages ({', '.join(NewMessage._fields)}) VALUES ({marks(NewMessage._fields)})", rows)
+
+
+def originals_at(db: Database, agent: str, times: Collection[float]) -> dict[tuple[object, ...], int]:
+    """Ids by time, uid and digest. A copy keeps its time, and an index on time fills in order, unlike one on uid."""
+    query = (
+        "SELECT at, uid, digest, m.id FROM messages m CROSS JOIN transcripts t "
+        f"WHERE at IN ({marks(times)}) AND same_as IS NULL AND t.id = m.transcript_id AND agent = ?"
+    )
+    return {row[:3]: row[3] for row in db.run(query, *times, agent)} if times else {}
+
+
+def originals_in(db: Database, transcript_id: int, digests: Collection[str]) -> dict[tuple[object, ...], int]:
+    """The same for messages without a uid, which can only be copies of an earlier version of their file."""
+    query = (
+        "SELECT at, uid, digest, coalesce(same_as, id) FROM messages "
+        f"WHERE digest IN ({marks(digests)}) AND transcript_id + 0 = ?"
+    )
+    return {row[:3]: row[3] for row in db.run(query, *digests, transcript_id)} if digests else {}
+
+
+def numbers(db: Database, transcript_id: int) -> dict[str, tuple[int, int]]:
+    """The line of each uid, and whether it is rewound."""
+    rows = db.run("SELECT uid, line, rewound FROM messages WHERE transcript_id = ?", transcript_id)
+    return {uid: (line, rewound) for uid, line, rewound in rows}
+
+
+def line_of(db: Database, transcript_id: int, uid: str) -> int | None:
+    line: int | None = db.run("SELECT min(line) FROM messages WHERE transcript_id = ? AND uid = ?", transcript_id, uid)[
+        0
+    ][0]
+    return line
+
+
+def rewind(db: Database, transcript_id: int, first: int, last: int = 2**62, *, undo: bool = False) -> list[int]:
+    """Returns the ids of the messages that this changed, copies aside."""
+    update = "UPDATE messages SET rewound = ? WHERE transcript_id = ? AND line BETWEEN ? AND ? AND rewound = ?"
+    rows = db.run(f"{update} RETURNING id, same_as", int(not undo), transcript_id, first, last, int(undo))
+    return [message_id for message_id, same_as in rows if same_as is None]
+
+
+def latest_id(db: Database) -> int:
+    return int(db.run("SELECT coalesce(max(id), 0) FROM messages")[0][0])
+
+
+def after(db: Database, transcript_id: int, line: int, message_id: int, limit: int) -> list[MessageRow]:
+    """The next messages of a transcript, leaving out copies of what its own session has already."""
+    same_session = "SELECT 1 FROM transcripts s WHERE s.id = o.transcript_id AND s.session = t.session"
+    where = f"m.transcript_id = ? AND m.line >= ? AND (m.line > ? OR m.id > ?) AND NOT EXISTS ({same_session})"
+    return _where(db, f"{where} ORDER BY m.line, m.id LIMIT ?", transcript_id, line, line, message_id, limit)
+
+
+def around(db: Database, transcript_id: int, line: int, neighbours: int) -> list[MessageRow]:
+    near = "m.transcript_id = ? AND m.rewound = 0 AND m.line"
+    before = _where(db, f"{near} < ? ORDER BY m.line DESC, m.id DESC LIMIT ?", transcript_id, line, neighbours)
+    following = _where(db, f"{near} > ? ORDER BY m.line, m.id LIMIT ?", transcript_id, line, neighbours)
+    return [*reversed(before), *at_line(db, transcript_id, line), *following]
+
+
+def at_line(db: Database, transcript_id: int, line: int) -> list[MessageRow]:
+    return _where(db, "m.transcript_id = ? AND m.line = ? ORDER BY m.id", transcript_id, line)
+
+
+def nearest_in_time(db: Database, transcript_id: int, at: float) -> MessageRow | None:
+    order = "ORDER BY abs(m.at - ?), m.line LIMIT 1"
+    return next(iter(_where(db, f"m.transcript_id = ? AND m.at + 0 IS NOT NULL {order}", transcript_id, at)), None)
+
+
+def with_digest(db: Database, start: str) -> list[MessageRow]:
+    return _where(db, "m.digest BETWEEN ? AND ? ORDER BY m.id LIMIT 20", start.ljust(16, "0"), start.ljust(16, "f"))
+
+
+def with_ids(db: Database, ids: Sequence[int]) -> list[MessageRow]:
+    return _where(db, f"m.id IN ({marks(ids)})", *ids) if ids else []
+
+
+def _where(db: Database, condition: str, *values: object) -> list[MessageRow]:
+    return [MessageRow(*row) for row in db.run(f"{_SELECT} WHERE {condition}", *values)]

@@ -1,0 +1,53 @@
+"""Transcripts of every kind as one stream of messages: one small file for each format, behind the `Reader` protocol."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Protocol
+
+SPOKEN = ("user", "assistant", "log")
+
+Record = dict[str, Any]
+
+
+class Message(NamedTuple):
+    """`role` is user, assistant, log (anyone else), helper (a sub-agent), summary (the client's), call or result."""
+
+    line: int
+    role: str
+    text: str
+    at: float | None = None
+    uid: str | None = None  # the format's own id, by which copies are known
+    speaker: str | None = None  # a name; for a call, the tool
+    kind: str | None = None  # of a call: see `tools.call`; of a result: ok, error or refused
+    call_id: str | None = None
+
+
+class Rewind(NamedTuple):
+    """Takes back the message at `line` or with `uid`, and all after it."""
+
+    line: int | None = None
+    uid: str | None = None
+
+
+class Origin(NamedTuple):
+    """What a transcript says of itself."""
+
+    name: str
+    session: str | None = None  # if it has an id; sub-agents and rewind files have their parent's
+    is_helper: bool = False
+    first_position: int = 0  # a file that continues the session from there takes back what earlier files say later
+
+
+Event = Message | Rewind
+
+
+class Reader(Protocol):
+    """A msgspec Struct, so that its state can be stored between two reads of a growing file."""
+
+    def read(self, line: int, record: Any) -> Iterable[Event]: ...
+
+    def flush(self) -> Iterable[Event]:
+        """What it held back, at the end of the file."""
+
+
+class BrokenRecord(Exception):
+    """One line cannot be read; the rest can."""

@@ -1,0 +1,82 @@
+"""Gemini CLI's chats: a log of changes, in which a message is written again as its calls progress."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from capsulekit.transcripts import Event, Message, Origin, Record, Rewind, tools
+from capsulekit.transcripts.content import keep_latest, moment, text_of, without_injections
+
+_OVER = ("success", "error", "cancelled")
+
+
+class Gemini(Struct, tag=True):
+    is_helper: bool = False
+    in_copies: bool = False  # between a summary and the change that ends a compression
+    seen: dict[str, None] = {}
+
+    @staticmethod
+    def origin(record: Record, path: Path) -> Origin | None:
+        if "projectHash" not in record or not isinstance(session := record.get("sessionId"), str):
+            return None
+        if record.get("kind") == "subagent":
+            return Origin(f"{path.parent.name}~agent-{session}", path.parent.name, is_helper=True)
+        return Origin(session, session)
+
+    def read(self, line: int, record: Record) -> Iterable[Event]:
+        if "$rewindTo" in record:
+            return [Rewind(uid=str(record["$rewindTo"]))]
+        if "type" not in record:
+            self.is_helper = self.is_helper or record.get("kind") == "subagent"
+            self.in_copies = False
+            return ()  # `$patch` and `$set` change the model's context, not what was said
+        events = [event for event in self._message(line, record) if event.uid not in self.seen and event.text]
+        self.seen.update(dict.fromkeys(event.uid or "" for event in events))
+        keep_latest(self.seen, 100)
+        return events
+
+    def flush(self) -> Iterable[Event]:
+        return ()
+
+    def _message(self, line: int, record: Record) -> Iterator[Message]:
+        text = without_injections(text_of(record.get("content")))
+        said = Message(line, "", text, moment(record.get("timestamp")), record["id"])
+        if record["type"] == "user" and "<state_snapshot>" in text and "displayContent" not in record:
+            self.in_copies = True
+            yield said._replace(role="summary")
+        elif self.in_copies and not record.keys() & {"displayContent", "model", "tokens"}:
+            return
+        elif record["type"] == "user":
+            yield said._replace(role="helper" if self.is_helper else "user", text=_typed(text, record))
+        elif record["type"] == "gemini":
+            yield said._replace(role="helper" if self.is_helper else "assistant")
+            for call in record.get("toolCalls") or ():
+                yield tools.call(line, said.at, call["id"], call["name"], call.get("args"))
+                if call.get("status") in _OVER:
+                    outcome, output = ending(call["name"], call["status"], _response(call))
+                    yield tools.result(line, said.at, call["id"], outcome, output or outcome)
+
+
+def ending(tool: str, status: str, output: str) -> tuple[str, str]:
+    """The outcome of a call, which the status alone does not tell, and its bare output."""
+    output = re.sub(r"</?untrusted_context>|(?m:^Process Group PGID: \d+$)", "", output).strip()
+    if status != "success":
+        refused = output.startswith(("Tool execution blocked", "Tool execution denied")) or "User denied" in output[:60]
+        return "refused" if refused else "error", output
+    if tool not in tools.SHELL_TOOLS:
+        return "ok", output
+    failed = re.search(r"(?m)^(?:Exit Code: -?[1-9]|Signal: \d|Command was (?:automatically )?cancelled)", output)
+    return "error" if failed else "ok", output.removeprefix("Output: ")
+
+
+def _response(call: Record) -> str:
+    responses = (part.get("functionResponse", {}).get("response", {}) for part in call.get("result") or ())
+    return text_of([response.get("output") or response.get("error") for response in responses])
+
+
+def _typed(text: str, record: Record) -> str:
+    """A stop hook's reason looks like a prompt but shows as the one before. A file named with @ joins the text."""
+    shown = without_injections(text_of(record.get("displayContent")))
+    return text if not shown else shown if text.startswith(shown) or "@" in shown else ""
