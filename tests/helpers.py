@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+import uuid
 from contextlib import closing
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import capsulekit
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
+RECORDED = ROOT / "tests" / "data"
 CAPSULE = [sys.executable, "-m", "capsulekit"]
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public data is not beside this checkout")
 
@@ -70,6 +72,17 @@ class Site:
         report = next(section for section in woken.sections if section.title == "Watched")
         return report, woken.text.partition("## Watched\n")[2].partition("\n\n")[0]
 
+    def said(self, role=None):
+        """The stored messages that count: no copies, and none that a rewind took back."""
+        query = (
+            "SELECT text FROM messages WHERE role = coalesce(?, role) AND rewound = 0 AND same_as IS NULL ORDER BY id"
+        )
+        return [text for (text,) in self.workspace.context.db.run(query, role)]
+
+    def cited(self, ref):
+        passage = self.workspace.show(ref)
+        return next(line for line in passage.lines if line.transcript_ref == passage.transcript_ref)
+
     def stored_bytes(self):
         files = [*(self.home / ".capsule").rglob("*"), self.home / ".capsule.md", self.home / ".loop-handoff.md"]
         return b"".join(file.read_bytes() for file in files if file.is_file())
@@ -98,3 +111,48 @@ def require(found, what):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed; .ci/run installs it")
     return found
+
+
+def jsonl(*records):
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def chat(*texts, day="2026-03-02"):
+    """A plain transcript in which the user and the assistant take turns."""
+    roles = ("user", "assistant")
+    return jsonl(
+        *(
+            {"role": roles[n % 2], "content": text, "timestamp": f"{day}T10:{n % 60:02}:00Z"}
+            for n, text in enumerate(texts)
+        )
+    )
+
+
+class Session:
+    """Writes a Claude Code transcript, record by record."""
+
+    def __init__(self, folder, name=None):
+        self.id = name or str(uuid.uuid4())
+        self.path = folder / f"{self.id}.jsonl"
+        self.last = None
+
+    def add(self, role, content, **more):
+        record = {"type": role, "sessionId": self.id, "uuid": str(uuid.uuid4()), "parentUuid": self.last}
+        record |= {"timestamp": "2026-03-02T10:00:00.000Z", "message": {"role": role, "content": content}, **more}
+        self.last = record["uuid"]
+        with self.path.open("a") as file:
+            file.write(json.dumps(record) + "\n")
+        return self
+
+    def user(self, text, **more):
+        return self.add("user", text, **more)
+
+    def agent(self, text):
+        return self.add("assistant", [{"type": "text", "text": text}])
+
+    def tool(self, name, output="", error=False, call_id=None, **arguments):
+        """With `output=None` the call has no result."""
+        call_id = call_id or str(uuid.uuid4())
+        self.add("assistant", [{"type": "tool_use", "id": call_id, "name": name, "input": arguments}])
+        result = {"type": "tool_result", "tool_use_id": call_id, "content": output, "is_error": error}
+        return self if output is None else self.add("user", [result])

@@ -15,6 +15,8 @@ from capsulekit.store import SQLite
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Coroutine
 
+    from capsulekit.archive.ingest import Ingested, Progress
+    from capsulekit.archive.show import Passage
     from capsulekit.boot.check import Check
     from capsulekit.boot.wake import Handoff, Wake
     from capsulekit.clock import Duration
@@ -66,17 +68,20 @@ class Workspace:
     def agent(self) -> str:
         return self.context.agent
 
-    def wake(self, *, record: bool = True) -> Wake:
-        """Rebuilds both files and returns the boot text. With `record`, this counts a loop and beats the heartbeat."""
+    def wake(self, *, record: bool = True, session: str | None = None) -> Wake:
+        """Rebuilds both files and returns the boot text. With `record`, this counts a loop and beats the heartbeat.
+
+        The handoff is that of `session` if it has one, else the latest.
+        """
         from capsulekit.boot.wake import wake
 
-        return wake(self.context, record=record)
+        return wake(self.context, record=record, session=session)
 
-    def look(self, section: str | None = None) -> Wake:
+    def look(self, section: str | None = None, *, session: str | None = None) -> Wake:
         """One section of wake, or all of it, with nothing cut. Changes nothing."""
         from capsulekit.boot.wake import look
 
-        return look(self.context, section)
+        return look(self.context, section, session)
 
     def note(self, kind: str, text: str, *, why: str | None = None, ttl: Duration | None = None) -> Note:
         """Stores a note; it is on disk when this returns."""
@@ -95,11 +100,30 @@ class Workspace:
 
         return notes.close(self.context, ids)
 
-    def handoff(self) -> Handoff:
-        """Writes the handoff and returns it."""
+    def handoff(self, transcript: StrPath | None = None, *, session: str | None = None) -> Handoff:
+        """Writes the handoff and returns it. What it derives from a transcript is kept for later wakes."""
         from capsulekit.boot.wake import handoff
 
-        return handoff(self.context)
+        if transcript is None:
+            return handoff(self.context, session)
+        from capsulekit.handoff.automatic import hand_off
+
+        session, problems = hand_off(self.context, Path(transcript).expanduser())
+        return handoff(self.context, session, [str(problem) for problem in problems])
+
+    def ingest(self, *paths: StrPath, day_first: bool | None = None, progress: Progress | None = None) -> Ingested:
+        """Stores what is new in these files and folders. `day_first` says how to read a date such as 01/02/2026."""
+        from capsulekit.archive.ingest import Ingest, Ingested
+
+        ingest = Ingest(self.context, day_first, progress)
+        ingest.paths([Path(path).expanduser() for path in paths])
+        return Ingested(ingest.tally.transcripts, ingest.tally.messages, ingest.skipped_lines, ingest.problems)
+
+    def show(self, ref: str, *, around: int = 3) -> Passage:
+        """The transcript around a pointer."""
+        from capsulekit.archive.show import show
+
+        return show(self.context, ref, around)
 
     def check(self) -> Check:
         """The cold-boot test."""

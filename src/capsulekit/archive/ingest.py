@@ -37,6 +37,16 @@ class Problem:
         return f"{self.path}{f', line {self.line}' if self.line else ''}: {self.cause}"
 
 
+@dataclass(frozen=True)
+class Ingested:
+    """Counts of what was new."""
+
+    transcripts: int
+    messages: int
+    skipped_lines: int
+    problems: list[Problem]  # every file that was left out, and the first 100 broken lines
+
+
 class Reading(msgspec.Struct):
     bookmark: Bookmark
     reader: AnyReader
@@ -54,7 +64,12 @@ class Ingest:
         for path in paths:
             if not path.exists():
                 raise BadInput(f"{path} does not exist, so nothing was read. Check the path.")
-        files = [(file, file == path) for path in paths for file in self._files_in(path)]
+        any_read = self.files([(file, file == path) for path in paths for file in self._files_in(path)])
+        if self.problems and not any_read and not self.tally.messages:
+            raise BadInput("nothing could be read.\n" + "\n".join(map(str, self.problems[:_PROBLEMS_NAMED])))
+
+    def files(self, files: Sequence[tuple[Path, bool]]) -> bool:
+        """Each file comes with whether the user named it. Returns whether any could be read."""
         sizes = [file.stat().st_size if file.exists() else 0 for file, _ in files]
         self._bytes_in_all, any_read = sum(sizes), False
         for (file, was_named), size in zip(files, sizes, strict=True):
@@ -66,8 +81,7 @@ class Ingest:
                 self.problems.append(Problem(path_text(file), None, redact(str(error)), refused))
             self._bytes_done += size
             self._report(0)
-        if self.problems and not any_read and not self.tally.messages:
-            raise BadInput("nothing could be read.\n" + "\n".join(map(str, self.problems[:_PROBLEMS_NAMED])))
+        return any_read
 
     def file(self, path: Path) -> TranscriptRow | None:
         """Stores what is new in one file. Returns its transcript; of an export, the last."""

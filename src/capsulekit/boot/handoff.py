@@ -1,14 +1,15 @@
-"""The handoff's blocks: a status line, then the agent's notes by kind. Mood is a part of its own."""
+"""The handoff's blocks: a status line, the agent's notes, then what its transcript adds. Mood is a part of its own."""
 
 from collections.abc import Mapping
 
 from capsulekit.boot.blocks import Block, Item, Tier
+from capsulekit.boot.derived import derived
 from capsulekit.boot.live import UNLIMITED
 from capsulekit.clock import ago
 from capsulekit.context import Context
 from capsulekit.handoff.notes import with_reason
 from capsulekit.handoff.pulse import last_failure
-from capsulekit.store import notes
+from capsulekit.store import digests, notes
 from capsulekit.store.agents import Pulse
 from capsulekit.text import bullet, clip
 
@@ -25,7 +26,9 @@ _MOST_OF_A_KIND = 100
 _NOTES_FIRST = -1e9
 
 
-def handoff_blocks(context: Context, pulse: Pulse, services: Mapping[str, bool | None], *, full: bool) -> list[Block]:
+def handoff_blocks(
+    context: Context, pulse: Pulse, services: Mapping[str, bool | None], session: str | None, *, full: bool
+) -> list[Block]:
     now = context.db.now()
     blocks = []
     for kind, title in _TITLES.items():
@@ -37,8 +40,10 @@ def handoff_blocks(context: Context, pulse: Pulse, services: Mapping[str, bool |
             blocks.append(
                 Block(title=title, part="handoff", tier=Tier.HANDOFF, items=items, unlisted=total - len(rows))
             )
-    status = "\n".join(filter(None, (_status(pulse, services, last_written(context), now), last_failure(pulse))))
-    return [Block(title="Handoff", part="handoff", tier=Tier.HANDOFF, summary=status), *blocks]
+    automatic = derived(context, session, full=full)
+    written_at = max(_last_noted(context) or 0, automatic.written_at or 0)
+    head = "\n".join(filter(None, (_status(pulse, services, written_at, now), last_failure(pulse), automatic.source)))
+    return [Block(title="Handoff", part="handoff", tier=Tier.HANDOFF, summary=head), *blocks, *automatic.blocks]
 
 
 def mood_blocks(context: Context) -> list[Block]:
@@ -51,6 +56,11 @@ def mood_blocks(context: Context) -> list[Block]:
 
 def last_written(context: Context) -> float | None:
     """When the handoff last gained something that it still says."""
+    times = [_last_noted(context), *(row.written_at for row in digests.latest(context.db, context.agent, 1))]
+    return max(filter(None, times), default=None)
+
+
+def _last_noted(context: Context) -> float | None:
     now = context.db.now()
     newest = (note for kind in _TITLES for note in notes.newest_open(context.db, context.agent, kind, now, 1)[0])
     return max((note.written_at for note in newest), default=None)

@@ -51,6 +51,8 @@ class Wake:
 @dataclass(frozen=True)
 class Handoff:
     text: str
+    session: str | None  # give it to `wake`, to get this handoff back and not the latest
+    warnings: list[str]  # lines of the transcript that could not be read
 
 
 class Gathered(NamedTuple):
@@ -59,7 +61,7 @@ class Gathered(NamedTuple):
     store_failure: str | None
 
 
-def wake(context: Context, *, record: bool) -> Wake:
+def wake(context: Context, *, record: bool, session: str | None = None) -> Wake:
     capsule = Capsule(context)
     warnings: list[str] = []
     pulse = None
@@ -69,7 +71,7 @@ def wake(context: Context, *, record: bool) -> Wake:
             record_doubts(context)
     except StoreError as error:
         warnings.append(f"this wake was not counted: {error}")
-    gathered = gather(context, capsule, pulse)
+    gathered = gather(context, capsule, pulse, session)
     try:
         gathered.blocks.extend(_kept_copies(context, CAPSULE_FILE, HANDOFF_FILE))
         layout = lay_out(context, gathered)
@@ -86,9 +88,9 @@ def wake(context: Context, *, record: bool) -> Wake:
     return _result(layout, context.config.boot.order, gathered.loop, warnings)
 
 
-def look(context: Context, section: str | None) -> Wake:
+def look(context: Context, section: str | None, session: str | None = None) -> Wake:
     """One section or all of them, with no limit and no budget. Writes nothing."""
-    gathered = gather(context, Capsule(context, full=True, only=section), full=True)
+    gathered = gather(context, Capsule(context, full=True, only=section), None, session, full=True)
     blocks = [block for block in gathered.blocks if section is None or block.title.casefold() == section.casefold()]
     if section and not blocks:
         titles = [each.title for each in context.config.sections_of(context.agent)]
@@ -97,24 +99,29 @@ def look(context: Context, section: str | None) -> Wake:
     return _result(layout, list(dict.fromkeys((*context.config.boot.order, *PARTS))), gathered.loop, [])
 
 
-def handoff(context: Context) -> Handoff:
+def handoff(context: Context, session: str | None = None, warnings: Sequence[str] = ()) -> Handoff:
     """Writes the handoff alone, in the space that the last boot capsule left. Runs no source."""
     pulse = agents.pulse(context.db, context.agent)
-    blocks = [*_record_blocks(context, pulse, _last_known_services(context)), *_kept_copies(context, HANDOFF_FILE)]
+    blocks = [
+        *_record_blocks(context, pulse, _last_known_services(context), session),
+        *_kept_copies(context, HANDOFF_FILE),
+    ]
     capsule_file, budget = context.generated(CAPSULE_FILE), context.config.budget.bytes
     room = max(budget - (capsule_file.stat().st_size if capsule_file.exists() else 0), min(HANDOFF_FLOOR, budget))
     text = render(fit(blocks, _title(context, pulse.loop), Space(math.inf, room), context.command), _HANDOFF_PARTS)
     generated.write(context.generated(HANDOFF_FILE), text)
-    return Handoff(text)
+    return Handoff(text, session, list(warnings))
 
 
-def gather(context: Context, capsule: Capsule, pulse: Pulse | None = None, *, full: bool = False) -> Gathered:
+def gather(
+    context: Context, capsule: Capsule, pulse: Pulse | None = None, session: str | None = None, *, full: bool = False
+) -> Gathered:
     """Every block of a wake. Without the store, what needs no store still arrives."""
     try:
         pulse = pulse or agents.pulse(context.db, context.agent)
         blocks = _configured_blocks(context, capsule, str(pulse.loop), with_store=True)
         services = {block.title: None if block.failure else block.up for block in blocks if _is_service(context, block)}
-        return Gathered([*blocks, *_record_blocks(context, pulse, services, full=full)], pulse.loop, None)
+        return Gathered([*blocks, *_record_blocks(context, pulse, services, session, full=full)], pulse.loop, None)
     except StoreError as error:
         cause = one_line(f"notes and actions cannot be read, so repeat no action on a guess; {error}", 500)
         blocks = _configured_blocks(context, capsule, "unknown", with_store=False)
@@ -155,11 +162,11 @@ def _configured_blocks(context: Context, capsule: Capsule, loop: str, *, with_st
 
 
 def _record_blocks(
-    context: Context, pulse: Pulse, services: dict[str, bool | None], *, full: bool = False
+    context: Context, pulse: Pulse, services: dict[str, bool | None], session: str | None, *, full: bool = False
 ) -> list[Block]:
     return [
         *action_blocks(context, full=full),
-        *handoff_blocks(context, pulse, services, full=full),
+        *handoff_blocks(context, pulse, services, session, full=full),
         *mood_blocks(context),
     ]
 

@@ -21,6 +21,8 @@ COMMANDS = {
     "once": "acting",
     "ledger": "acting",
     "run": "acting",
+    "ingest": "reading",
+    "show": "reading",
 }
 
 

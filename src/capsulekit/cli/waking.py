@@ -11,6 +11,10 @@ from capsulekit.errors import BadInput
 from capsulekit.handoff.notes import Note, with_reason
 from capsulekit.text import count
 
+_session = click.option(
+    "--session", metavar="ID", help="Use this session's handoff, if it has one, and not the latest."
+)
+
 
 @click.command(cls=Verb, example="capsule init --from HANDOFF.md")
 @click.option(
@@ -39,9 +43,15 @@ def init(state_file: Path | None) -> None:
 @click.option("--no-record", is_flag=True, help="Refresh the files, but count no loop and leave the heartbeat.")
 @click.option("--section", metavar="TITLE", help="Print one section with nothing cut. Changes nothing.")
 @click.option("--full", is_flag=True, help="Print every section with nothing cut. Changes nothing.")
-def wake(no_record: bool, section: str | None, full: bool) -> None:
+@_session
+def wake(no_record: bool, section: str | None, full: bool, session: str | None) -> None:
     """Print the boot text and rebuild both generated files."""
-    woken = opened().look(section) if section or full else opened().wake(record=not no_record)
+    workspace = opened()
+    woken = (
+        workspace.look(section, session=session)
+        if section or full
+        else workspace.wake(record=not no_record, session=session)
+    )
     for warning in woken.warnings:
         warn(warning)
     report(woken, woken.text)
@@ -79,10 +89,14 @@ def _line(entry: Note) -> str:
     return f"{entry.id} {entry.kind}: {with_reason(entry)}"
 
 
-@click.command(cls=Verb, example="capsule handoff")
-def handoff() -> None:
+@click.command(cls=Verb, example="capsule handoff --transcript session.jsonl")
+@click.option("--transcript", metavar="FILE", help="Add what this transcript says, and keep it for later wakes.")
+@_session
+def handoff(transcript: str | None, session: str | None) -> None:
     """Write and print the handoff."""
-    written = opened().handoff()
+    written = opened().handoff(transcript, session=session)
+    for warning in written.warnings:
+        warn(warning)
     report(written, written.text)
 
 

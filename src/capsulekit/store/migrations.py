@@ -50,7 +50,7 @@ MIGRATIONS: dict[int, str] = {
         CREATE INDEX messages_time ON messages (at);
         CREATE INDEX messages_digest ON messages (digest) WHERE digest IS NOT NULL;
         CREATE TABLE digests (
-            agent TEXT NOT NULL, session TEXT NOT NULL, written_at DOUBLE PRECISION NOT NULL, entries TEXT NOT NULL,
+            agent TEXT NOT NULL, session TEXT NOT NULL, written_at DOUBLE PRECISION NOT NULL, summary TEXT NOT NULL,
             state TEXT, PRIMARY KEY (agent, session)
         );
         CREATE INDEX digests_latest ON digests (agent, written_at)

@@ -42,7 +42,7 @@ class Export(NamedTuple):
 
 def recognise(path: Path) -> Log | Export:
     if not path.is_file():
-        raise NoTranscript("it is not a regular file.")
+        raise NoTranscript("it is not a regular file." if path.exists() else "it does not exist. Check the path.")
     with path.open("rb") as file:
         head = file.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
     if head.startswith(b"PK\3\4"):

@@ -1,0 +1,91 @@
+"""A session folded into a state of bounded size, so that one more turn costs the same however long it has run."""
+
+from collections import Counter
+from itertools import islice, takewhile
+from typing import Any, NamedTuple
+
+from msgspec import Struct, field
+
+from capsulekit.handoff.merit import CONCLUSION, LONGEST_TYPED, Remark, by_merit, weighed
+from capsulekit.handoff.remarks import remarks_in, tidy
+from capsulekit.handoff.summary import ACTIONS, ASKED, CHANGED, FOUND, STANDING
+from capsulekit.handoff.work import Work
+from capsulekit.store.messages import MessageRow
+from capsulekit.text import clip, flatten
+
+_MOST_REMARKS = 100
+_MOST_TOPICS = 1000
+_MOST_NAMES = 150
+_MOST_FILES_AND_ACTIONS = 400
+_REQUEST_LENGTH = 2000
+
+
+class Said(NamedTuple):
+    ref: str
+    text: str
+
+
+class Digest(Struct):
+    read_to: dict[str, tuple[int, int]] = {}  # for each transcript, the last line and message id
+    turn: int = 0
+    request: Said | None = None
+    proposal: Said | None = None  # the agent's last words before the request
+    latest: Said | None = None  # the agent's last words since
+    remarks: list[Remark] = []
+    topics: dict[str, int] = {}  # in how many messages each term occurs
+    work: Work = field(default_factory=Work)
+    dropped: dict[str, int] = {}  # by the title under which they would print
+
+    def take(self, row: MessageRow, *, by_helper: bool) -> None:
+        """What a rewind took back was still done, so its tool calls count and only its words do not."""
+        self.read_to[row.transcript] = row.line, row.id
+        if row.role == "call":
+            self.work.called(row, by_helper=by_helper)
+        elif row.role == "result":
+            self.work.answered(row, by_helper=by_helper)
+        elif row.role in ("user", "assistant", "log") and not row.rewound:
+            self._hear(row)
+
+    def trim(self) -> None:
+        """Each part may grow to twice its bound, which makes trimming rare."""
+        work = self.work
+        if len(self.remarks) > 2 * _MOST_REMARKS:
+            kept = {id(remark) for remark in islice(by_merit(self.remarks, self.topics, ()), _MOST_REMARKS)}
+            keep = [id(remark) in kept or remark.turn == self.turn for remark in self.remarks]
+            lost = (ASKED if each.by_user else FOUND for each, ok in zip(self.remarks, keep, strict=True) if not ok)
+            self.dropped = dict(Counter(self.dropped) + Counter(lost))
+            self.remarks = [remark for remark, ok in zip(self.remarks, keep, strict=True) if ok]
+        if len(self.topics) > 2 * _MOST_TOPICS:
+            self.topics = dict(sorted(self.topics.items(), key=lambda topic: topic[1])[-_MOST_TOPICS:])
+        if len(work.names) > 2 * _MOST_NAMES:
+            work.names = dict(sorted(work.names.items(), key=lambda name: work.heat(name[1]))[-_MOST_NAMES:])
+        self._keep_latest(CHANGED, work.changed, _MOST_FILES_AND_ACTIONS)
+        self._keep_latest(ACTIONS, work.actions, _MOST_FILES_AND_ACTIONS)
+        self._keep_latest(STANDING, work.todos, 100)
+        self._keep_latest("", work.pending, 50)
+
+    def _hear(self, row: MessageRow) -> None:
+        by_user = row.role == "user"
+        if by_user:
+            for remark in takewhile(lambda remark: remark.turn == self.turn, reversed(self.remarks)):
+                remark.worth += CONCLUSION * (not remark.by_user)
+            self.request = Said(row.ref, clip(flatten(row.text[: 2 * _REQUEST_LENGTH]), _REQUEST_LENGTH))
+            self.proposal, self.latest = self.latest, None
+        elif text := tidy(row.text):
+            self.latest = Said(row.ref, text if len(text) < _REQUEST_LENGTH else f"{text[:1000]} … {text[-1000:]}")
+        self.turn += 1
+        is_typed, known = by_user and len(row.text) <= LONGEST_TYPED, {each.text for each in self.remarks[-300:]}
+        texts = (f"{row.speaker}: {text}" if row.speaker else text for text in remarks_in(row.text, is_typed=is_typed))
+        found = [
+            weighed(row.ref, text, self.turn, by_user=by_user, is_typed=is_typed, is_first=not number)
+            for number, text in enumerate(dict.fromkeys(texts))
+        ]
+        self.remarks += [remark for remark in found if remark.text not in known]
+        for term in dict.fromkeys(term for remark in found for term in remark.terms.split()):
+            self.topics[term] = self.topics.get(term, 0) + 1
+        self.work.mention(row.ref, row.text[:5000])
+
+    def _keep_latest(self, part: str, entries: dict[str, Any], most: int) -> None:
+        while len(entries) > most:
+            del entries[next(iter(entries))]
+            self.dropped[part] = self.dropped.get(part, 0) + 1
