@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from unicodedata import normalize
 
 from msgspec import Struct, field
 
@@ -33,7 +34,7 @@ class Plain(Struct, tag=True):
         written = fields.get("role")
         if not isinstance(written, str) or not written.strip() or not fields.keys() & {"content", "tool_calls"}:
             raise BrokenRecord("a message needs a 'role' and a 'content'")
-        role = ROLES.get(written.strip(" .\xa0").lower())
+        role = ROLES.get(normalize("NFKC", written).strip(" .").lower())
         name = str(fields.get("name") or ("" if role else written)).strip() or None
         at, bad_time = None, None
         try:

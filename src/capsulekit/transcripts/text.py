@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from unicodedata import normalize
 
 from msgspec import Struct, field
 
+from capsulekit.text import flatten
 from capsulekit.transcripts import BrokenRecord, Event, Message
 from capsulekit.transcripts.dates import DATE, TIME, Dates
 from capsulekit.transcripts.plain import ROLES
@@ -31,7 +33,7 @@ class Text(Struct, tag=True):
     in_wake_text: bool = False
 
     def read(self, line: int, record: str) -> Iterator[Event]:
-        text = record.replace("\xa0", " ").strip()
+        text = normalize("NFC", flatten(record))
         if self.held and line == self.held_until + 1 and text[:1].islower() and not re.match(r"\w+: ", text):
             self.held = self.held._replace(text=f"{self.held.text} {text}")
         else:
