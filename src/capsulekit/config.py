@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from capsulekit.clock import seconds
 from capsulekit.errors import BadInput, choose, unknown
 
 FILE_NAME = "capsule.toml"
@@ -45,6 +46,27 @@ class Boot(Struct):
         self.order = tuple(dict.fromkeys(entry.lower() if entry.lower() in PARTS else entry for entry in self.order))
 
 
+class MemorySettings(Struct):
+    trajectories: dict[str, tuple[str, ...]] = {}  # each with the words that mark it
+    archive_after: str | float = "90d"
+    retention: str | float | None = None
+
+    def __post_init__(self) -> None:
+        for duration in {self.archive_after, self.retention} - {None}:
+            seconds(duration or 0)
+
+
+class RecallSettings(Struct):
+    model: Annotated[str, Meta(min_length=1)] = "Xenova/all-MiniLM-L6-v2"
+
+
+class Llm(Struct):
+    url: str
+    model: str
+    api_key_env: str | None = None
+    timeout: Annotated[float, Meta(gt=0, le=3600)] = 120
+
+
 class Section(Struct):
     """One headed part of the boot capsule. `options` holds the keys that belong to its source."""
 
@@ -74,6 +96,9 @@ class Config(Struct):
     boot: Boot
     index: dict[str, str]
     section: list[Section]
+    memory: MemorySettings
+    recall: RecallSettings
+    llm: Llm | None
 
     def sections_of(self, agent: str) -> list[Section]:
         return [section for section in self.section if not section.agents or agent in section.agents]
@@ -95,6 +120,9 @@ def parse(text: str) -> Config:
         boot=convert(document.get("boot", {}), Boot, "[boot]"),
         index=_index(document.get("index", {})),
         section=[_section(table, agents) for table in _tables(document, "section")],
+        memory=convert(document.get("memory", {}), MemorySettings, "[memory]"),
+        recall=convert(document.get("recall", {}), RecallSettings, "[recall]"),
+        llm=convert(document["llm"], Llm, "[llm]") if "llm" in document else None,
     )
 
 

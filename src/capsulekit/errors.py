@@ -27,6 +27,14 @@ class SourceError(CapsuleError):
     """A source could not tell the state it watches."""
 
 
+class ModelError(CapsuleError):
+    """The embedding model or the chat model cannot be used."""
+
+
+class BadReply(ModelError):
+    """The chat model answered, but not in the form asked for."""
+
+
 class ActionRefused(CapsuleError):
     """The ledger does not allow this step for `key`."""
 
@@ -81,3 +89,9 @@ def choose(what: str, given: str, valid: Iterable[str]) -> str:
     if given.strip().lower() not in choices:
         raise unknown(what, given, choices.values())
     return choices[given.strip().lower()]
+
+
+def check_options(given: Iterable[str], shape: type) -> None:
+    """Python itself lets a misspelt keyword into `**options`."""
+    for name in set(given) - shape.__annotations__.keys():
+        raise unknown("option", name, shape.__annotations__)

@@ -15,7 +15,7 @@ from capsulekit.store import SQLite
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Coroutine
 
-    from capsulekit.archive.ingest import Ingested, Progress
+    from capsulekit.archive.ingest import Progress
     from capsulekit.archive.show import Passage
     from capsulekit.boot.check import Check
     from capsulekit.boot.wake import Handoff, Wake
@@ -23,6 +23,12 @@ if TYPE_CHECKING:
     from capsulekit.handoff.notes import Note
     from capsulekit.ledger.book import Action, Ledger
     from capsulekit.ledger.once import OnceOptions, Outcome
+    from capsulekit.memory.lifecycle import Forgotten
+    from capsulekit.memory.records import Memories, Memory
+    from capsulekit.memory.remember import RememberOptions
+    from capsulekit.recall.hits import Recalled
+    from capsulekit.recall.search import RecallOptions, When
+    from capsulekit.recall.upkeep import Consolidated, Ingested
 
 StrPath = str | os.PathLike[str]
 
@@ -111,19 +117,81 @@ class Workspace:
         session, problems = hand_off(self.context, Path(transcript).expanduser())
         return handoff(self.context, session, [str(problem) for problem in problems])
 
-    def ingest(self, *paths: StrPath, day_first: bool | None = None, progress: Progress | None = None) -> Ingested:
-        """Stores what is new in these files and folders. `day_first` says how to read a date such as 01/02/2026."""
-        from capsulekit.archive.ingest import Ingest, Ingested
+    def ingest(
+        self, *paths: StrPath, day_first: bool | None = None, embed: bool = True, progress: Progress | None = None
+    ) -> Ingested:
+        """Stores, distils and indexes what is new in these files and folders.
 
-        ingest = Ingest(self.context, day_first, progress)
-        ingest.paths([Path(path).expanduser() for path in paths])
-        return Ingested(ingest.tally.transcripts, ingest.tally.messages, ingest.skipped_lines, ingest.problems)
+        `day_first` says how to read 01/02/2026.
+        """
+        from capsulekit.archive.ingest import Ingest
+        from capsulekit.recall.upkeep import after_ingest
+
+        context = self.context
+        read = Ingest(context, day_first, progress)
+        read.paths([Path(path).expanduser() for path in paths])
+        return after_ingest(context, read, progress, embed=embed)
 
     def show(self, ref: str, *, around: int = 3) -> Passage:
-        """The transcript around a pointer."""
-        from capsulekit.archive.show import show
+        """The transcript around a pointer, or around the line that a memory cites."""
+        from capsulekit.memory.records import passage_of
 
-        return show(self.context, ref, around)
+        return passage_of(self.context, ref, around)
+
+    def remember(self, essence: str, **options: Unpack[RememberOptions]) -> Memory:
+        """Stores a memory; it is on disk when this returns. See `RememberOptions`."""
+        from capsulekit.memory.remember import remember
+
+        return remember(self.context, essence, **options)
+
+    def recall(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        now: When | None = None,
+        answer: bool = False,
+        **options: Unpack[RecallOptions],
+    ) -> Recalled:
+        """Searches memories and transcript lines. `now` anchors "last week" and recency. See `RecallOptions`."""
+        from capsulekit.llm import ChatModel
+        from capsulekit.recall.answer import answered
+        from capsulekit.recall.search import recall
+
+        context = self.context
+        model = ChatModel(context.config.llm) if answer else None
+        recalled = recall(context, query, limit, now, **options)
+        return answered(model, query, recalled) if model else recalled
+
+    def memories(
+        self,
+        *,
+        tag: str | None = None,
+        trajectory: str | None = None,
+        key: str | None = None,
+        everything: bool = False,
+        limit: int | None = None,
+    ) -> Memories:
+        """Current memories, the latest first. With `everything` or `key`, superseded and archived ones too."""
+        from capsulekit.memory.records import listing
+
+        return listing(self.context, tag=tag, trajectory=trajectory, key=key, everything=everything, limit=limit)
+
+    def forget(self, target: str) -> Forgotten:
+        """Erases a memory, given its id, or a transcript, given its name."""
+        from capsulekit.memory.lifecycle import forget
+        from capsulekit.recall.upkeep import scrub
+
+        forgotten = forget(self.context, target)
+        scrub(self.context)
+        self.wake(record=False)  # the generated files may quote it
+        return forgotten
+
+    def consolidate(self, *, progress: Progress | None = None) -> Consolidated:
+        """Finishes pending distilling and embedding, promotes notes, archives idle memories, and applies retention."""
+        from capsulekit.recall.upkeep import consolidate
+
+        return consolidate(self.context, progress)
 
     def check(self) -> Check:
         """The cold-boot test."""

@@ -37,16 +37,6 @@ class Problem:
         return f"{self.path}{f', line {self.line}' if self.line else ''}: {self.cause}"
 
 
-@dataclass(frozen=True)
-class Ingested:
-    """Counts of what was new."""
-
-    transcripts: int
-    messages: int
-    skipped_lines: int
-    problems: list[Problem]  # every file that was left out, and the first 100 broken lines
-
-
 class Reading(msgspec.Struct):
     bookmark: Bookmark
     reader: AnyReader

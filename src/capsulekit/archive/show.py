@@ -9,13 +9,15 @@ from capsulekit.errors import BadInput
 from capsulekit.store import messages, transcripts
 from capsulekit.store.messages import MessageRow
 from capsulekit.store.transcripts import TranscriptRow
+from capsulekit.text import one_line
+from capsulekit.transcripts.dates import moment_of
 
 _FORMS = "Give NAME#line_N, NAME@TIME, or at least 8 digits of the SHA-256 of a message's text."
 
 
 @dataclass(frozen=True)
 class Line:
-    transcript_ref: str
+    transcript_ref: str | None
     speaker: str
     text: str
     time: str | None
@@ -30,7 +32,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Passage:
-    transcript_ref: str  # the line that was asked for
+    transcript_ref: str | None  # the line that was asked for
     lines: list[Line]
 
 
@@ -49,13 +51,13 @@ def show(context: Context, pointer: str, neighbours: int) -> Passage:
 
 
 def resolve(context: Context, pointer: str) -> MessageRow:
-    pointer, db = pointer.strip().strip("[]`"), context.db
+    pointer, db = one_line(pointer, 1000).strip("[]`"), context.db
     if named := re.fullmatch(r"(?i)(.+)#(?:line_?|L)?(\d{1,15})", pointer):
         return _at_line(context, transcript_named(context, named[1]), int(named[2]))
     if whole := transcripts.named(db, pointer):
         return _at_line(context, whole, None)
     if timed := re.fullmatch(r"(.+)[@#](.+)", pointer):
-        found = messages.nearest_in_time(db, transcript_named(context, timed[1]).id, _time(timed[2]))
+        found = messages.nearest_in_time(db, transcript_named(context, timed[1]).id, moment_of(timed[2]))
         if found is None:
             raise BadInput(f"the messages of {timed[1]} have no times. Name a line, as in {timed[1]}#line_1.")
         return found
@@ -90,13 +92,3 @@ def _at_line(context: Context, transcript: TranscriptRow, line: int | None) -> M
             return row
     nearest = f" The nearest: {', '.join(row.ref for row in near)}." if near else ""
     raise BadInput(f"no message is stored for line {line} of {transcript.name}.{nearest}")
-
-
-def _time(written: str) -> float:
-    from capsulekit.transcripts import BrokenRecord
-    from capsulekit.transcripts.dates import Dates
-
-    try:
-        return Dates().field(written) or 0
-    except BrokenRecord as error:
-        raise BadInput(f"{error}.") from None

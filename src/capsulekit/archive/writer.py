@@ -7,7 +7,7 @@ from pathlib import Path
 
 from capsulekit.context import Context
 from capsulekit.redact import redact
-from capsulekit.store import digests, messages, transcripts
+from capsulekit.store import backlog, digests, erasure, messages, transcripts
 from capsulekit.store.messages import NewMessage
 from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.text import one_line
@@ -77,6 +77,10 @@ class Writer:
     def rewind(self, row: TranscriptRow, first: int, last: int = 2**62, *, undo: bool = False) -> None:
         if changed := messages.rewind(self._context.db, row.id, first, last, undo=undo):
             self._tally.messages -= sum(message_id > self._tally.last_id_before for message_id in changed)
+            if undo:
+                backlog.add(self._context.db, row.agent, backlog.Step.INDEX, changed)
+            else:
+                erasure.derived_from(self._context.db, changed)
             digests.start_over(self._context.db, row.agent, row.session)
 
     def apply_rewind_files(self) -> None:
@@ -105,7 +109,9 @@ class Writer:
             rows = [
                 row._replace(text="", same_as=same) if same else row for row, same in zip(rows, originals, strict=True)
             ]
+        last_id = messages.latest_id(db)
         messages.add(db, rows)
+        backlog.add_after(db, self.row.agent, last_id)
         self._tally.messages += sum(row.same_as is None for row in rows)
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
 
+from capsulekit.config import Section
+from capsulekit.context import Context
 from capsulekit.sources import Scope
 
 
@@ -49,6 +51,13 @@ class Block(Struct, kw_only=True, eq=False):
     @property
     def head(self) -> str:
         return f"## {self.title}\n" + (f"{self.summary}\n" if self.summary else "")
+
+
+@runtime_checkable
+class OwnSource(Protocol):
+    """Reads our own store, so it needs no thread or time-out, and makes its own block."""
+
+    def block(self, context: Context, section: Section, *, full: bool) -> Block: ...
 
 
 def tier_of(role: str) -> Tier:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from capsulekit.boot.blocks import Block, Item, Tier, unknown_block
+from capsulekit.boot.blocks import Block, Item, OwnSource, Tier, unknown_block
 from capsulekit.boot.catalog import source_of
 from capsulekit.boot.live import Probe, identity_of
 from capsulekit.boot.noted import DEFAULT_SECTIONS, NotesSource
@@ -58,8 +58,8 @@ class Capsule:
                 context.db, context.agent, fresh, readings.last_good(context.db, context.agent).keys() - probes
             )
 
-    def _started(self, section: Section, source: Source | NotesSource | None) -> Probe | NotesSource | None:
-        if source is None or isinstance(source, NotesSource):
+    def _started(self, section: Section, source: Source | OwnSource | None) -> Probe | OwnSource | None:
+        if source is None or isinstance(source, OwnSource):
             return source
         return Probe(self._context, section, source, full=self._full)
 

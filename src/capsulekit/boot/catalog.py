@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from capsulekit.boot.noted import NotesSource
+from capsulekit.boot.blocks import OwnSource
 from capsulekit.config import FILE_NAME, SECTION_KEYS, Section, convert, place_of
 from capsulekit.errors import BadInput, choose
 from capsulekit.sources import Source
@@ -14,6 +14,7 @@ SOURCES = {
     "git": "sources.git:GitSource",
     "http": "sources.http:HttpSource",
     "imap": "sources.imap:ImapSource",
+    "memories": "boot.remembered:MemoriesSource",
     "notes": "boot.noted:NotesSource",
     "port": "sources.port:PortSource",
     "process": "sources.process:ProcessSource",
@@ -22,13 +23,13 @@ SOURCES = {
 }
 
 
-def source_of(section: Section) -> Source | NotesSource:
+def source_of(section: Section) -> Source | OwnSource:
     where = place_of(section.title)
     try:
         module, _, name = SOURCES[choose("source", section.source or "", SOURCES)].partition(":")
     except BadInput as error:
         raise BadInput(f"{FILE_NAME}, {where}: {error}") from None
-    source: Source | NotesSource = convert(
+    source: Source | OwnSource = convert(
         section.options, getattr(import_module(f"capsulekit.{module}"), name), where, SECTION_KEYS
     )
     return source

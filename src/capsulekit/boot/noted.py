@@ -22,7 +22,7 @@ _MOST_RULES = 10_000
 
 
 class NotesSource(Struct):
-    """Reads our own store, so it needs no thread or time-out, and its items keep the tiers of their kinds."""
+    """Its items keep the tiers of their kinds."""
 
     kinds: tuple[str, ...] = ("priority", "rule", "observation")
 

@@ -23,6 +23,11 @@ COMMANDS = {
     "run": "acting",
     "ingest": "reading",
     "show": "reading",
+    "remember": "remembering",
+    "recall": "remembering",
+    "memories": "remembering",
+    "forget": "remembering",
+    "consolidate": "remembering",
 }
 
 

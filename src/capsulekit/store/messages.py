@@ -31,6 +31,10 @@ class MessageRow(NamedTuple):
     kind: str | None
     call_id: str | None
     rewound: int
+    transcript_id: int
+    title: str | None
+    dated: float  # its own time, else its file's
+    original: int  # its own id, or that of the message it copies
 
     @property
     def ref(self) -> str:
@@ -38,7 +42,8 @@ class MessageRow(NamedTuple):
 
 
 _SELECT = (
-    "SELECT m.id, t.name, m.line, m.role, coalesce(o.text, m.text), m.at, m.speaker, m.kind, m.call_id, m.rewound "
+    "SELECT m.id, t.name, m.line, m.role, coalesce(o.text, m.text), m.at, m.speaker, m.kind, m.call_id, m.rewound, "
+    "t.id, t.title, coalesce(m.at, t.dated), coalesce(m.same_as, m.id) "
     "FROM messages m JOIN transcripts t ON t.id = m.transcript_id LEFT JOIN messages o ON o.id = m.same_as"
 )
 

@@ -43,7 +43,7 @@ MIGRATIONS: dict[int, str] = {
         CREATE INDEX transcripts_session ON transcripts (session);
         CREATE TABLE messages (
             id {id}, transcript_id BIGINT NOT NULL, line BIGINT NOT NULL, role TEXT NOT NULL, at DOUBLE PRECISION,
-            uid TEXT, speaker TEXT, kind TEXT, call_id TEXT, digest TEXT, same_as BIGINT,
+            uid TEXT, speaker TEXT, kind TEXT, call_id TEXT, digest {ordered_text}, same_as BIGINT,
             rewound BIGINT NOT NULL DEFAULT 0, text TEXT NOT NULL
         );
         CREATE INDEX messages_line ON messages (transcript_id, line);
@@ -54,6 +54,38 @@ MIGRATIONS: dict[int, str] = {
             state TEXT, PRIMARY KEY (agent, session)
         );
         CREATE INDEX digests_latest ON digests (agent, written_at)
+    """,
+    4: """
+        CREATE TABLE memories (
+            id {id}, capsule_id {ordered_text} NOT NULL UNIQUE, agent TEXT NOT NULL, shared BIGINT NOT NULL,
+            essence TEXT NOT NULL, trajectory TEXT NOT NULL, context TEXT NOT NULL, dated DOUBLE PRECISION NOT NULL,
+            written_at DOUBLE PRECISION NOT NULL, importance DOUBLE PRECISION NOT NULL, key TEXT, origin TEXT NOT NULL,
+            fingerprint TEXT NOT NULL, state TEXT NOT NULL, uses BIGINT NOT NULL, used_at DOUBLE PRECISION
+        );
+        CREATE INDEX memories_fingerprint ON memories (fingerprint);
+        CREATE INDEX memories_key ON memories (key, state) WHERE key IS NOT NULL;
+        CREATE TABLE pointers (
+            id {id}, memory_id BIGINT NOT NULL, ref TEXT NOT NULL, message_id BIGINT, UNIQUE (memory_id, ref)
+        );
+        CREATE INDEX pointers_message ON pointers (message_id);
+        CREATE TABLE tags (memory_id BIGINT NOT NULL, tag TEXT NOT NULL, PRIMARY KEY (memory_id, tag));
+        CREATE TABLE forgotten (agent TEXT NOT NULL, fingerprint TEXT NOT NULL, PRIMARY KEY (agent, fingerprint));
+        CREATE TABLE backlog (message_id {number} PRIMARY KEY, agent TEXT NOT NULL, step BIGINT NOT NULL);
+        CREATE INDEX backlog_step ON backlog (agent, step, message_id);
+        CREATE TABLE passages (
+            id {id}, agent TEXT, message_id BIGINT, memory_id BIGINT, transcript_id BIGINT, turn BIGINT,
+            role TEXT NOT NULL, speaker TEXT, at DOUBLE PRECISION NOT NULL, start INTEGER NOT NULL,
+            length INTEGER NOT NULL, traits BIGINT NOT NULL, embedded BIGINT NOT NULL, terms TEXT NOT NULL
+        );
+        CREATE INDEX passages_message ON passages (message_id) WHERE message_id IS NOT NULL;
+        CREATE INDEX passages_memory ON passages (memory_id) WHERE memory_id IS NOT NULL;
+        CREATE INDEX passages_turn ON passages (transcript_id, turn) WHERE transcript_id IS NOT NULL;
+        CREATE INDEX passages_time ON passages (at, agent);
+        CREATE INDEX passages_waiting ON passages ((memory_id IS NOT NULL), id) WHERE embedded = 0;
+        CREATE TABLE vectors (
+            id {id}, passage_id BIGINT NOT NULL UNIQUE, vector {bytes} NOT NULL, words {bytes} NOT NULL
+        );
+        CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)
     """,
 }
 
@@ -66,6 +98,8 @@ def migrate(db: Database) -> None:
         db.run("CREATE TABLE IF NOT EXISTS migrations (number BIGINT PRIMARY KEY, applied_at DOUBLE PRECISION)")
         for number in range(_version(db) + 1, max(MIGRATIONS) + 1):
             for statement in MIGRATIONS[number].format_map(db.column_types).split(";"):
+                db.run(statement)
+            for statement in db.own_steps.get(number, ()):
                 db.run(statement)
             db.run("INSERT INTO migrations VALUES (?, ?)", number, db.now())
 

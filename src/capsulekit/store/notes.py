@@ -55,3 +55,12 @@ def distinct_open(db: Database, agents: Sequence[str], kind: str, now: float) ->
     )
     query = f"SELECT {_COLUMNS}, times FROM ({repeats}) AS repeats JOIN notes ON id = newest ORDER BY id DESC"
     return [(NoteRow(*row[:-1]), row[-1]) for row in db.run(query, *agents, kind, now)] if agents else []
+
+
+def unclosed_after(db: Database, agent: str, kinds: Sequence[str], note_id: int) -> list[NoteRow]:
+    """The next notes that nobody closed, faded or not."""
+    where = f"id > ? AND agent || '' = ? AND kind IN ({marks(kinds)}) AND closed_at IS NULL"
+    return [
+        NoteRow(*row)
+        for row in db.run(f"SELECT {_COLUMNS} FROM notes WHERE {where} ORDER BY id LIMIT 200", note_id, agent, *kinds)
+    ]

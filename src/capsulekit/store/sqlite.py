@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from capsulekit.errors import StoreError
+from capsulekit.store import sqlite_words
 from capsulekit.store.database import Row
 from capsulekit.store.migrations import migrate
 
@@ -37,7 +38,13 @@ def make_state_folder(home: Path) -> Path:
 class SQLite:
     """Connects on first use, once for each thread and process."""
 
-    column_types: Mapping[str, str] = {"id": "INTEGER PRIMARY KEY AUTOINCREMENT", "bytes": "BLOB"}
+    column_types: Mapping[str, str] = {
+        "id": "INTEGER PRIMARY KEY AUTOINCREMENT",
+        "number": "INTEGER",
+        "bytes": "BLOB",
+        "ordered_text": "TEXT",
+    }
+    own_steps: Mapping[int, Sequence[str]] = {4: sqlite_words.SCHEMA}
 
     def __init__(self, home: Path, patience: float = 30) -> None:
         self.path = home / STATE_FOLDER / "store.db"
@@ -80,6 +87,20 @@ class SQLite:
     def has_table(self, name: str) -> bool:
         return bool(self.run("SELECT 1 FROM sqlite_master WHERE name = ?", name))
 
+    def frequency(self, term: str) -> int:
+        return sqlite_words.frequency(self, term)
+
+    def best_by_words(self, terms: Mapping[str, float], where: str, values: Sequence[object], limit: int) -> list[int]:
+        return sqlite_words.best(self, terms, where, values, limit)
+
+    def scrub(self) -> None:
+        self.run("INSERT INTO words (words) VALUES ('optimize')")
+        deadline = time.monotonic() + self._patience
+        while self.run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            if time.monotonic() > deadline:
+                raise StoreError(f"it is erased, but a reader keeps a trace of it in {self.path}-wal until it closes.")
+            time.sleep(_POLL_SECONDS)
+
     def now(self) -> float:
         return time.time()
 
@@ -97,6 +118,7 @@ class SQLite:
                 self.run("PRAGMA journal_mode = WAL")
                 self.run("PRAGMA synchronous = FULL")
                 self.run("PRAGMA fullfsync = ON")  # macOS otherwise leaves the write in the drive's cache
+                self.run("PRAGMA secure_delete = ON")
                 migrate(self)
             except BaseException:
                 self.close()

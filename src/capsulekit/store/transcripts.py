@@ -57,6 +57,10 @@ def advance(db: Database, row: TranscriptRow, path: str, progress: str) -> Trans
     return row._replace(path=path, progress=progress) if db.run(update, path, progress, row.id, row.progress) else None
 
 
+def mark_forgotten(db: Database, transcript_id: int, progress: str) -> None:
+    db.run("UPDATE transcripts SET forgotten = 1, title = NULL, progress = ? WHERE id = ?", progress, transcript_id)
+
+
 def _where(db: Database, condition: str, *values: object) -> list[TranscriptRow]:
     rows = db.run(f"SELECT {_COLUMNS} FROM transcripts WHERE {condition} ORDER BY id", *values)
     return [TranscriptRow(*row) for row in rows]

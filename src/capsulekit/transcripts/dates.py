@@ -53,3 +53,14 @@ class Dates(Struct):
         if self.day_first is None and first != second and first <= 12 and numeric[2] != ".":
             raise BadInput(f"the date {numeric[0]!r} can be read two ways. Add --day-first or --month-first.")
         return self.day_first is not False
+
+
+def moment_of(written: str | float | datetime) -> float:
+    """A time that a user gives as an argument."""
+    try:
+        found = epoch(written) if isinstance(written, datetime) else Dates().field(written)
+    except (BrokenRecord, BadInput, ValueError):
+        found = None
+    if found is None:
+        raise BadInput(f"{str(written)[:40]!r} is not a clear time. Write one like 2026-03-02 or 2026-03-02T14:05:00Z.")
+    return found

@@ -1,0 +1,1 @@
+"""Finding memories and transcript lines, by words and by meaning."""

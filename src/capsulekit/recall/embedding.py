@@ -1,0 +1,41 @@
+"""Works off the passages that have no vector yet. The model never runs inside a transaction."""
+
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from capsulekit.archive.ingest import Progress
+from capsulekit.context import Context
+from capsulekit.recall import embedder, model_files
+from capsulekit.recall.embedder import Embedder
+from capsulekit.store import passages, vectors
+
+_BATCH = 32
+
+
+def embedder_of(context: Context, *, insist: bool) -> Embedder:
+    """Raises `ModelError` if there is none. Vectors by any other model are dropped, and so wait to be made again."""
+    model = embedder.load(model_files.locate(context, insist=insist))
+    vectors.use_model(context.db, model.identity)
+    return model
+
+
+def embed_backlog(
+    context: Context, model: Embedder, progress: Progress | None = None, seconds: float = math.inf
+) -> int:
+    db, done, deadline = context.db, 0, time.monotonic() + seconds
+    total = passages.count_not_embedded(db) if progress else 0
+    with ThreadPoolExecutor(embedder.threads()) as pool:
+        while time.monotonic() < deadline and (rows := passages.not_embedded(db, _BATCH)):
+            texts = passages.texts(db, (row.id for row in rows))
+            said = {
+                row.id: f"{row.speaker}: " * bool(row.speaker and not row.memory_id) + (texts.get(row.id) or "")
+                for row in rows
+            }
+            made = dict(zip(said, pool.map(lambda text: model.embed(text).packed(), said.values()), strict=True))
+            done += vectors.add(db, model.identity, made)
+            if vectors.model(db) != model.identity:  # another process has changed it
+                break
+            if progress:
+                progress("Embedding", done, total)
+    return done

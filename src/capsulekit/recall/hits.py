@@ -1,0 +1,136 @@
+"""What recall returns, and the same as dated, cited text within a budget."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from capsulekit.archive.show import speaker_of
+from capsulekit.clock import iso
+from capsulekit.context import Context
+from capsulekit.memory.records import Memory, complete
+from capsulekit.prose import sentences
+from capsulekit.recall.order import Ranked
+from capsulekit.recall.question import Question
+from capsulekit.recall.weights import WEIGHTS
+from capsulekit.store import messages, passages
+from capsulekit.store.passages import WORDS_ONLY
+from capsulekit.terms import terms_in
+from capsulekit.text import clip, count, flatten, size
+
+BUDGET_BYTES = 4000
+_EXCERPT = 360
+_SIGNALS_EXPLAINED = 6
+
+
+@dataclass(frozen=True)
+class Hit:
+    text: str
+    transcript_ref: str | None
+    time: str | None
+    score: float
+    memory: Memory | None
+    speaker: str | None
+    other_memories: list[Memory]  # from the same line
+    superseded: bool
+    why: dict[str, float] | None  # what each signal adds to the score
+
+
+@dataclass(frozen=True)
+class Recalled:
+    hits: list[Hit]
+    unmatched: list[str]  # identifiers in the query that appear nowhere
+    by_meaning: bool
+    notices: list[str]
+    answer: str | None = None
+
+
+def hits_of(context: Context, question: Question, best: Sequence[Ranked], *, explain: bool) -> list[Hit]:
+    db = context.db
+    rows = [hit.passage for hit in best if hit.passage]
+    texts = passages.texts(db, (row.id for row in rows))
+    lines = {row.id: row for row in messages.with_ids(db, [row.message_id for row in rows if row.message_id])}
+    known = [memory for hit in best for memory in hit.memories]
+    whole = dict(zip((memory.id for memory in known), complete(db, known), strict=True))
+    hits = []
+    for hit in best:
+        passage, memory = hit.passage, whole[hit.memories[0].id] if hit.memories else None
+        line = lines.get(passage.message_id or 0) if passage else None
+        is_the_memory = memory and (
+            not line or hit.memories[0].origin != "distilled" or (passage and passage.memory_id)
+        )
+        text = memory.essence if memory and is_the_memory else texts.get(passage.id if passage else 0) or ""
+        if passage and passage.embedded == WORDS_ONLY and not is_the_memory:
+            text = _around(text, list(question.identifiers.values()))
+        hits.append(
+            Hit(
+                text=text.strip(),
+                transcript_ref=line.ref if line else (memory and memory.transcript_ref) or None,
+                time=memory.context["date"] if memory and is_the_memory else iso(line.at) if line and line.at else None,
+                score=round(hit.score, 3),
+                memory=memory,
+                speaker=speaker_of(line) if line else None,
+                other_memories=[whole[each.id] for each in hit.memories[1:]],
+                superseded=hit.is_superseded,
+                why=_why(hit, best) if explain else None,
+            )
+        )
+    return hits
+
+
+def as_text(recalled: Recalled, query: str, budget: int = BUDGET_BYTES) -> str:
+    head = [
+        f"{name} appears nowhere in memory. Do not take another's record for it." for name in recalled.unmatched[:5]
+    ]
+    head += [*recalled.notices, *([recalled.answer] if recalled.answer else [])]
+    if not recalled.hits:
+        return "\n".join([*head, "Nothing found."])
+    asked, entries = set(terms_in(query)), []
+    room = budget - size("\n".join(head)) - 60
+    for hit in recalled.hits:
+        entry = _entry(hit, asked)
+        if (room := room - size(entry) - 1) < 0:
+            break
+        entries.append(entry)
+    rest = len(recalled.hits) - len(entries)
+    return "\n".join(
+        [*head, *entries, *([f"({count(rest, 'more hit')}: raise --bytes or add --json)"] if rest else [])]
+    )
+
+
+def _entry(hit: Hit, asked: set[str]) -> str:
+    memory = hit.memory if hit.memory and hit.memory.essence == hit.text else None
+    who = f"{memory.trajectory}, memory {memory.capsule_id[:8]}" if memory else hit.speaker
+    facts = ", ".join(filter(None, ((hit.time or "undated")[:10], who, hit.transcript_ref)))
+    lines = [f"- {'SUPERSEDED: ' * hit.superseded}{_excerpt(flatten(hit.text), asked)} [{facts}]"]
+    others = hit.other_memories[:4] if memory else []
+    lines += [f"  - {clip(other.essence, 200)} [{other.trajectory}, memory {other.capsule_id[:8]}]" for other in others]
+    if hit.why is not None:
+        lines.append(f"  score {hit.score}: " + ", ".join(f"{name} {amount:+.2f}" for name, amount in hit.why.items()))
+    return "\n".join(lines)
+
+
+def _excerpt(text: str, asked: set[str]) -> str:
+    """From the sentence that has most of the query."""
+    if len(text) <= _EXCERPT:
+        return text
+    best = max(sentences(text), key=lambda sentence: len(asked.intersection(terms_in(sentence))))
+    start = text.index(best) if text.index(best) + len(best) > _EXCERPT else 0
+    return "…" * bool(start) + clip(text[start:], _EXCERPT)
+
+
+def _around(output: str, identifiers: list[str]) -> str:
+    start = max(max((output.lower().find(each.lower()[:7]) for each in identifiers), default=0) - 100, 0)
+    return "…" * bool(start) + clip(output[start:], 300)
+
+
+def _why(hit: Ranked, among: Sequence[Ranked]) -> dict[str, float]:
+    """The signals that lift it most above the weakest of the hits."""
+    if not hit.signals:
+        return {"current value of its key": 0}
+    weighed = [other.signals for other in among if other.signals]
+    lifts = {
+        name: weight * hit.signals[name] - (min(weight * other[name] for other in weighed) if len(weighed) > 1 else 0)
+        for name, weight in WEIGHTS.items()
+    }
+    largest = sorted(lifts.items(), key=lambda lift: -lift[1])[:_SIGNALS_EXPLAINED]
+    exact = {"exact identifiers, which outrank any score": float(hit.identifiers)} if hit.identifiers else {}
+    return exact | {name: round(lift, 2) for name, lift in largest if lift > 0.005}

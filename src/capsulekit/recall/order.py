@@ -1,0 +1,111 @@
+"""From scores to the final order: the rules that no weight may override."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from capsulekit.clock import NEVER
+from capsulekit.context import Context
+from capsulekit.recall.pool import Candidate
+from capsulekit.recall.question import Question
+from capsulekit.store import memories
+from capsulekit.store.memories import MemoryRow
+from capsulekit.store.passages import PassageRow
+
+_ALIKE = 0.7  # the share of their words that two near-identical statements have in common
+_COMPARED = 20
+_OF_CHANGE = frozenset(("longer", "anymor", "instead", "chang", "new", "current", "move"))
+
+
+class Ranked(NamedTuple):
+    score: float
+    signals: dict[str, float]
+    passage: PassageRow | None  # the one that matches best
+    memories: list[MemoryRow]  # the best first
+    is_superseded: bool = False
+    identifiers: int = 0
+
+
+def ranked(
+    candidate: Candidate, question: Question, score: float, signals: dict[str, float], closeness: Mapping[int, float]
+) -> Ranked:
+    best_first = sorted(candidate.passages, key=lambda row: -closeness[row.id])
+    places = {row.memory_id: place for place, row in enumerate(best_first)}
+    terms = {term for row in best_first for term in row.terms.split()} if question.identifiers else set()
+    exact = [row for row in best_first if question.identifiers.keys() & set(row.terms.split())] if terms else []
+    return Ranked(
+        score,
+        signals,
+        (exact or best_first)[0],
+        sorted(
+            candidate.memories, key=lambda memory: (memory.origin == "distilled", places.get(memory.id, len(places)))
+        ),
+        identifiers=len(terms & question.identifiers.keys()),
+    )
+
+
+def in_order(context: Context, hits: Sequence[Ranked], question: Question, as_of: float | None) -> Iterator[Ranked]:
+    by_score = sorted(hits, key=lambda hit: (-hit.identifiers, -hit.score))
+    return _current_first(context, by_score if question.period else _newer_first(by_score), as_of)
+
+
+def _newer_first(hits: list[Ranked]) -> list[Ranked]:
+    """Near-identical statements change places, and scores with them."""
+    words = [_words(hit) for hit in hits[:_COMPARED]]
+    for first in range(len(words)):
+        for second in range(first + 1, len(words)):
+            one, other = hits[first], hits[second]
+            if _age(other) > _age(one) and _are_alike(words[first], words[second]) and _match_equally(one, other):
+                hits[first], hits[second] = other._replace(score=one.score), one._replace(score=other.score)
+                words[first], words[second] = words[second], words[first]
+    return hits
+
+
+def _current_first(context: Context, hits: Sequence[Ranked], as_of: float | None) -> Iterator[Ranked]:
+    """A superseded value, or the line that it came from, follows the current value. Without one, it is left out."""
+    by_memory = {memory.id: hit for hit in hits for memory in hit.memories}
+    heads: dict[str, MemoryRow | None] = {}
+    given: set[int] = set()
+    for hit in hits:
+        keyed = [memory for memory in hit.memories if memory.key]
+        for key in {memory.key or "" for memory in keyed} - heads.keys():
+            latest = memories.with_key(context.db, context.agent, key, NEVER if as_of is None else as_of, 1)
+            heads[key] = next((row for row in latest if as_of is not None or row.state != "superseded"), None)
+        current = [heads[memory.key or ""] for memory in keyed]
+        stale = [memory for memory, head in zip(keyed, current, strict=True) if memory != head]
+        if as_of is not None:
+            stale = [memory for memory in stale if memory.dated <= as_of]
+            hit = hit._replace(memories=[memory for memory in hit.memories if memory.dated <= as_of])
+        successors = [head for memory in stale if (head := heads[memory.key or ""])]
+        for head in successors:
+            own = by_memory.get(head.id, hit._replace(passage=None, signals={}))
+            if head.id not in given:
+                given.add(head.id)
+                yield own._replace(score=hit.score, memories=[head])
+        if (successors or not stale) and not given & {memory.id for memory in hit.memories}:
+            given.update(memory.id for memory in hit.memories if memory.key)
+            yield hit._replace(is_superseded=bool(stale), memories=stale or hit.memories)
+
+
+def _words(hit: Ranked) -> set[str]:
+    terms = hit.passage.terms.split() if hit.passage else []
+    return {term for term in terms if term.isalpha()} - _OF_CHANGE
+
+
+def _age(hit: Ranked) -> tuple[float, int]:
+    written = [memory.dated for memory in hit.memories if hit.passage and memory.id == hit.passage.memory_id]
+    return (max(written, default=hit.passage.at), hit.passage.message_id or hit.passage.id) if hit.passage else (0, 0)
+
+
+def _are_alike(one: set[str], other: set[str]) -> bool:
+    shared, either = len(one & other), len(one | other)
+    return shared >= max(1, _ALIKE * either) or (shared >= 2 and either - shared <= 2)
+
+
+def _match_equally(older: Ranked, newer: Ranked) -> bool:
+    """Whether the query is silent on how they differ: "the staging port" must not get a newer note on production."""
+    as_well = (newer.signals[name] >= older.signals[name] - 1e-6 for name in ("terms", "named speaker"))
+    return (
+        all(as_well)
+        and newer.signals["meaning"] > older.signals["meaning"] - 0.15
+        and newer.identifiers == older.identifiers
+    )

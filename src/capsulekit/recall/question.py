@@ -1,0 +1,55 @@
+"""A query, taken apart: its terms with their weights, its identifiers, and the time that it names."""
+
+import math
+import re
+from typing import NamedTuple
+
+from capsulekit.errors import BadInput
+from capsulekit.prose import is_cjk
+from capsulekit.recall.periods import Period, period_in
+from capsulekit.redact import redact
+from capsulekit.store import Database, passages
+from capsulekit.terms import identifiers_in, terms_in
+from capsulekit.text import flatten
+
+LONGEST_QUERY = 4000
+_MOST_TERMS = 32
+# Question words and particles of Chinese, and the runs of hiragana that do their work in Japanese.
+_CJK_GRAMMAR = (
+    "为什么|什么时候|什么|怎么样?|在?哪[里儿个]?|多少|我们?|你们?|[的了是吗呢吧谁]|(?<=[\u30a0-\u9fff])[\u3040-\u309f]+"
+)
+_SMALLEST_CORPUS = 50  # in a smaller one, rarity says little
+
+
+class Question(NamedTuple):
+    text: str
+    weights: dict[str, float]  # for each term, how rare it is
+    found: dict[str, float]  # the same for those that occur at all
+    identifiers: dict[str, str]
+    period: Period | None
+    now: float
+    corpus: int  # how many passages there are
+
+
+def question_of(db: Database, query: str, now: float) -> Question:
+    if len(query) > LONGEST_QUERY or not query.strip():
+        raise BadInput(f"a query needs 1 to {LONGEST_QUERY:,} characters. Ask for one thing, in a sentence.")
+    text = flatten(redact(query))
+    period = period_in(text, now)
+    undated = re.sub(re.escape(period.words), " ", text, flags=re.IGNORECASE) if period else text
+    identifiers = dict(list(identifiers_in(undated, with_parts=False).items())[:_MOST_TERMS])
+    terms = list(
+        dict.fromkeys((*identifiers, *terms_in(undated if undated.isascii() else re.sub(_CJK_GRAMMAR, " ", undated))))
+    )[: 4 * _MOST_TERMS]
+    total = max(passages.count(db), _SMALLEST_CORPUS)
+    counts = {term: db.frequency(term) for term in terms}
+    rarity = {term: _rarity(term, count, total) for term, count in counts.items()}
+    found = sorted((term for term in terms if counts[term]), key=lambda term: -rarity[term])[:_MOST_TERMS]
+    weights = {term: weight for term, weight in rarity.items() if term in found or not counts[term]}
+    return Question(text, weights, {term: rarity[term] for term in found}, identifiers, period, now, total)
+
+
+def _rarity(term: str, count: int, total: int) -> float:
+    """In Chinese and Japanese one character is less than a word, and a pair found nowhere often spans two words."""
+    share = 0.4 if is_cjk(term) and (len(term) == 1 or not count) else 1
+    return share * math.log(1 + (max(total - count, 0) + 0.5) / (max(count, 1) + 0.5))

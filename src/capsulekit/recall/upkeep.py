@@ -1,0 +1,83 @@
+"""The slow work that makes stored text recallable, and keeps memory tidy."""
+
+from dataclasses import dataclass
+
+from capsulekit.archive.ingest import Ingest, Problem, Progress
+from capsulekit.context import Context
+from capsulekit.errors import ModelError
+from capsulekit.memory import lifecycle
+from capsulekit.memory.distil import Distilled, distil
+from capsulekit.memory.indexing import index_backlog
+from capsulekit.memory.records import Memory
+from capsulekit.recall.embedding import embed_backlog, embedder_of
+from capsulekit.recall.nearest import drop_files, index_of
+
+
+@dataclass(frozen=True)
+class Ingested:
+    """Counts of what was new."""
+
+    transcripts: int
+    messages: int
+    memories: int
+    skipped_lines: int
+    problems: list[Problem]  # every file that was left out, and the first 100 broken lines
+    by_meaning: bool
+    tokens: int  # this and the next two: only with a chat model
+    dropped: int
+    queued: int
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Consolidated:
+    memories: list[Memory]  # promoted from notes
+    distilled: int
+    embedded: int
+    archived: int
+    pruned: int
+    by_meaning: bool
+    tokens: int
+    dropped: int
+    queued: int
+    warnings: list[str]
+
+
+def after_ingest(context: Context, read: Ingest, progress: Progress | None, *, embed: bool) -> Ingested:
+    made = _distilled(context, progress)
+    embedded = embed_all(context, progress, made.warnings) if embed else None
+    counts = (read.tally.transcripts, read.tally.messages, made.memories, read.skipped_lines)
+    return Ingested(*counts, read.problems, embedded is not None, made.tokens, made.dropped, made.queued, made.warnings)
+
+
+def consolidate(context: Context, progress: Progress | None) -> Consolidated:
+    promoted, made = lifecycle.promote_notes(context), _distilled(context, progress)
+    archived, pruned = lifecycle.archive_idle(context), lifecycle.prune(context)
+    if pruned:
+        scrub(context)
+    embedded = embed_all(context, progress, made.warnings)
+    counts = (made.memories, embedded or 0, archived, pruned)
+    return Consolidated(promoted, *counts, embedded is not None, made.tokens, made.dropped, made.queued, made.warnings)
+
+
+def scrub(context: Context) -> None:
+    drop_files(context)
+    context.db.scrub()
+
+
+def embed_all(context: Context, progress: Progress | None, warnings: list[str]) -> int | None:
+    """None if there is no model."""
+    try:
+        model = embedder_of(context, insist=True)
+    except ModelError as error:
+        warnings.append(f"recall works by words alone: {error}.")
+        return None
+    embedded, index = embed_backlog(context, model, progress), index_of(context, model)
+    with index.lock:
+        index.catch_up(context.db)
+    return embedded
+
+
+def _distilled(context: Context, progress: Progress | None) -> Distilled:
+    index_backlog(context, progress)
+    return distil(context, progress)

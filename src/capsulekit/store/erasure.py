@@ -1,0 +1,75 @@
+"""Deleting across tables. Call these inside `writing`."""
+
+from collections.abc import Sequence
+
+from capsulekit.store import passages
+from capsulekit.store.database import Database, marks
+
+PRUNED = "[removed after the retention period]"
+_KEPT_AROUND_A_POINTER = 2
+
+
+def memories(db: Database, ids: Sequence[int]) -> None:
+    for some in _batches(ids):
+        passages.remove(db, f"memory_id IN ({marks(some)})", *some)
+        for table, column in (("pointers", "memory_id"), ("tags", "memory_id"), ("memories", "id")):
+            db.run(f"DELETE FROM {table} WHERE {column} IN ({marks(some)})", *some)
+
+
+def note(db: Database, note_id: int) -> None:
+    db.run("DELETE FROM notes WHERE id = ?", note_id)
+
+
+def derived_from(db: Database, message_ids: Sequence[int]) -> int:
+    """Takes the messages out of the index, with the memories that were distilled from them alone. Counts those."""
+    orphans: list[int] = []
+    for some in _batches(message_ids):
+        among = f"message_id IN ({marks(some)})"
+        db.run(f"DELETE FROM backlog WHERE {among}", *some)
+        passages.remove(db, f"{among} AND memory_id IS NULL", *some)
+        distilled = "(SELECT origin FROM memories WHERE id = memory_id) IN ('distilled', 'model')"
+        uncited = {
+            row[0] for row in db.run(f"DELETE FROM pointers WHERE {among} AND {distilled} RETURNING memory_id", *some)
+        }
+        orphans += [each for each in uncited if not db.run("SELECT 1 FROM pointers WHERE memory_id = ?", each)]
+        db.run(f"UPDATE passages SET message_id = NULL, transcript_id = NULL, turn = NULL WHERE {among}", *some)
+    memories(db, orphans)
+    return len(orphans)
+
+
+def transcript(db: Database, transcript_id: int) -> tuple[int, int]:
+    """Erases its messages and their copies. Its row stays, to know the file again. Counts messages and memories."""
+    own = "SELECT id FROM messages WHERE transcript_id = ?"
+    ids = [row[0] for row in db.run(own, transcript_id)]
+    erased = derived_from(db, ids)
+    holders = f"SELECT transcript_id FROM messages WHERE transcript_id = ? OR same_as IN ({own})"
+    sessions = f"SELECT agent, session FROM transcripts WHERE id IN ({holders})"
+    db.run(f"DELETE FROM digests WHERE (agent, session) IN ({sessions})", transcript_id, transcript_id)
+    db.run(f"DELETE FROM pointers WHERE message_id IN ({own})", transcript_id)
+    db.run(f"DELETE FROM messages WHERE transcript_id = ? OR same_as IN ({own})", transcript_id, transcript_id)
+    return len(ids), erased
+
+
+def old_text(db: Database, agent: str, before: float, limit: int) -> int:
+    """Blanks up to `limit` old messages that no memory cites or stands beside. Their rows keep the numbering."""
+    near = (
+        "SELECT 1 FROM messages c JOIN pointers ON pointers.message_id IN (c.id, c.same_as) WHERE c.transcript_id = "
+        "m.transcript_id AND c.line BETWEEN m.line - ? AND m.line + ?"
+    )
+    old = "t.agent = ? AND coalesce(m.at, t.dated) < ? AND m.same_as IS NULL AND m.text <> ?"
+    undistilled = "SELECT 1 FROM backlog WHERE message_id = m.id"
+    query = (
+        f"SELECT m.id FROM messages m JOIN transcripts t ON t.id = m.transcript_id WHERE {old} AND NOT EXISTS "
+        f"({near}) AND NOT EXISTS ({undistilled}) LIMIT ?"
+    )
+    ids = [
+        row[0] for row in db.run(query, agent, before, PRUNED, _KEPT_AROUND_A_POINTER, _KEPT_AROUND_A_POINTER, limit)
+    ]
+    derived_from(db, ids)
+    db.run_many("UPDATE messages SET text = ? WHERE id = ?", [(PRUNED, each) for each in ids])
+    db.run("DELETE FROM digests WHERE agent = ? AND written_at < ?", agent, before)
+    return len(ids)
+
+
+def _batches(ids: Sequence[int]) -> list[Sequence[int]]:
+    return [ids[start : start + 500] for start in range(0, len(ids), 500)]

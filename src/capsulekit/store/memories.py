@@ -1,0 +1,153 @@
+"""Memories, their pointers and tags, and the fingerprints of those that were forgotten."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from capsulekit.store.database import Database, marks
+
+
+class MemoryRow(NamedTuple):
+    id: int
+    capsule_id: str
+    agent: str
+    shared: int
+    essence: str
+    trajectory: str
+    context: str  # JSON, without the date
+    dated: float
+    written_at: float
+    importance: float
+    key: str | None
+    origin: str  # written, distilled, model, imported, or "note 12"
+    fingerprint: str
+    state: str = "current"  # or superseded, or archived
+    uses: int = 0
+    used_at: float | None = None
+
+
+class Pointer(NamedTuple):
+    ref: str
+    message_id: int | None  # None if it could not be resolved
+
+
+_COLUMNS = ", ".join(MemoryRow._fields)
+_VISIBLE = "(agent = ? OR shared = 1)"
+
+
+def add(db: Database, row: MemoryRow) -> MemoryRow:
+    insert = f"INSERT INTO memories ({', '.join(row._fields[1:])}) VALUES ({marks(row[1:])}) RETURNING id"
+    return row._replace(id=db.run(insert, *row[1:])[0][0])
+
+
+def update(db: Database, row: MemoryRow) -> MemoryRow:
+    db.run(f"UPDATE memories SET {', '.join(f'{name} = ?' for name in row._fields[1:])} WHERE id = ?", *row[1:], row.id)
+    return row
+
+
+def attach(db: Database, memory_id: int, pointers: Iterable[Pointer], tags: Iterable[str]) -> None:
+    cite = "INSERT INTO pointers (memory_id, ref, message_id) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+    db.run_many(cite, [(memory_id, *pointer) for pointer in pointers])
+    db.run_many("INSERT INTO tags VALUES (?, ?) ON CONFLICT DO NOTHING", [(memory_id, tag) for tag in tags])
+
+
+def pointers_of(db: Database, ids: Collection[int]) -> list[tuple[int, Pointer]]:
+    query = f"SELECT memory_id, ref, message_id FROM pointers WHERE memory_id IN ({marks(ids)}) ORDER BY id"
+    return [(row[0], Pointer(*row[1:])) for row in db.run(query, *ids)]
+
+
+def tags_of(db: Database, ids: Collection[int]) -> list[tuple[int, str]]:
+    return db.run(f"SELECT memory_id, tag FROM tags WHERE memory_id IN ({marks(ids)}) ORDER BY tag", *ids)
+
+
+def citing(db: Database, agent: str, message_ids: Collection[int]) -> list[tuple[int, MemoryRow]]:
+    cited = f"SELECT memory_id, message_id FROM pointers WHERE message_id IN ({marks(message_ids)})"
+    query = (
+        f"SELECT message_id, {_COLUMNS} FROM ({cited}) AS cited CROSS JOIN memories WHERE id = memory_id AND {_VISIBLE}"
+    )
+    return [(row[0], MemoryRow(*row[1:])) for row in db.run(query, *message_ids, agent)]
+
+
+def with_ids(db: Database, ids: Collection[int]) -> list[MemoryRow]:
+    return _where(db, f"id IN ({marks(ids)})", *ids)
+
+
+def with_capsule_id(db: Database, start: str) -> list[MemoryRow]:
+    return _where(db, "capsule_id >= ? AND capsule_id < ? ORDER BY capsule_id LIMIT 2", start, start + "~")
+
+
+def with_key(db: Database, agent: str, key: str, as_of: float, limit: int) -> list[MemoryRow]:
+    """The values that the key has had by then, the latest first."""
+    return _where(db, f"key = ? AND {_VISIBLE} AND dated <= ? ORDER BY id DESC LIMIT ?", key, agent, as_of, limit)
+
+
+def twin(db: Database, agent: str, shared: int, fingerprint: str) -> MemoryRow | None:
+    same = "fingerprint = ? AND shared = ? AND (agent = ? OR shared = 1) AND state <> 'superseded'"
+    return next(iter(_where(db, f"{same} ORDER BY id LIMIT 1", fingerprint, shared, agent)), None)
+
+
+def supersede(db: Database, agent: str, shared: int, key: str) -> None:
+    mine = "((agent = ? AND shared = 0) OR (shared = 1 AND ? = 1))"
+    db.run(
+        f"UPDATE memories SET state = 'superseded' WHERE key = ? AND state <> 'superseded' AND {mine}",
+        key,
+        agent,
+        shared,
+    )
+
+
+def listed(
+    db: Database,
+    agent: str,
+    states: Sequence[str],
+    limit: int,
+    tag: str | None,
+    trajectory: str | None,
+    key: str | None,
+) -> tuple[list[MemoryRow], int]:
+    """The latest, and how many there are in all."""
+    tests = {
+        "id IN (SELECT memory_id FROM tags WHERE tag = ?)": tag,
+        "lower(trajectory) = ?": trajectory,
+        "key = ?": key,
+    }
+    given = {test: value for test, value in tests.items() if value is not None}
+    where = " AND ".join((_VISIBLE, f"state IN ({marks(states)})", *given))
+    values = (agent, *states, *given.values())
+    total = db.run(f"SELECT count(*) FROM memories WHERE {where}", *values)[0][0]
+    return _where(db, f"{where} ORDER BY dated DESC, id DESC LIMIT ?", *values, limit), total
+
+
+def older_one(db: Database, agent: str, before: float, importance: float, turn: int) -> MemoryRow | None:
+    """An important memory from before then, a different one for each `turn`."""
+    last = db.run("SELECT coalesce(max(id), 0) FROM memories")[0][0]
+    where = f"id >= ? AND {_VISIBLE} AND state = 'current' AND dated < ? AND importance >= ? ORDER BY id LIMIT 1"
+    starts = (turn * 7919 % (last + 1), 0)
+    return next((row for start in starts for row in _where(db, where, start, agent, before, importance)), None)
+
+
+def mark_used(db: Database, ids: Collection[int]) -> None:
+    db.run(f"UPDATE memories SET uses = uses + 1, used_at = ? WHERE id IN ({marks(ids)})", db.now(), *ids)
+
+
+def archive(db: Database, agent: str, idle_since: float, importance: float) -> int:
+    idle = "state = 'current' AND key IS NULL AND importance < ? AND coalesce(used_at, written_at) < ?"
+    return len(
+        db.run(
+            f"UPDATE memories SET state = 'archived' WHERE agent = ? AND {idle} RETURNING id",
+            agent,
+            importance,
+            idle_since,
+        )
+    )
+
+
+def bury(db: Database, agent: str, fingerprint: str) -> None:
+    db.run("INSERT INTO forgotten VALUES (?, ?) ON CONFLICT DO NOTHING", agent, fingerprint)
+
+
+def is_buried(db: Database, agent: str, fingerprint: str) -> bool:
+    return bool(db.run("SELECT 1 FROM forgotten WHERE agent = ? AND fingerprint = ?", agent, fingerprint))
+
+
+def _where(db: Database, condition: str, *values: object) -> list[MemoryRow]:
+    return [MemoryRow(*row) for row in db.run(f"SELECT {_COLUMNS} FROM memories WHERE {condition}", *values)]

@@ -1,0 +1,138 @@
+"""What recall searches: a memory, or a stretch of a message. All of it can be made again from those two."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from capsulekit.store import counters
+from capsulekit.store.database import Database, marks
+
+NOT_EMBEDDED, EMBEDDED, WORDS_ONLY = range(3)
+
+
+class PassageRow(NamedTuple):
+    id: int
+    agent: str | None  # None if all agents may find it
+    message_id: int | None  # for a memory, the message of its first pointer
+    memory_id: int | None
+    transcript_id: int | None
+    turn: int | None  # the number of its message among those spoken in the transcript
+    role: str
+    speaker: str | None  # in lower case
+    at: float
+    start: int
+    length: int
+    traits: int
+    embedded: int
+    terms: str
+
+
+class Filter(NamedTuple):
+    agent: str  # who asks
+    author: str | None = None
+    tag: str | None = None
+    trajectory: str | None = None
+    speaker: str | None = None
+    since: float | None = None
+    until: float | None = None
+    memories_only: bool = False
+
+    def sql(self) -> tuple[str, list[object]]:
+        """A condition on the passages `p`, and its values."""
+        by_author = "coalesce(p.agent, (SELECT agent FROM memories WHERE id = p.memory_id)) = ?"
+        tests = {
+            "(p.agent = ? OR p.agent IS NULL)": self.agent,
+            by_author: self.author,
+            "p.memory_id IN (SELECT memory_id FROM tags WHERE tag = ?)": self.tag,
+            "p.memory_id IN (SELECT id FROM memories WHERE lower(trajectory) = ?)": self.trajectory,
+            "? IN (p.speaker, p.role)": self.speaker,
+            "p.at >= ?": self.since,
+            "p.at <= ?": self.until,
+            "p.memory_id > ?": 0 if self.memories_only else None,
+        }
+        given = {test: value for test, value in tests.items() if value is not None}
+        return " AND ".join(given), list(given.values())
+
+
+_COLUMNS = ", ".join(PassageRow._fields)
+
+
+def add(db: Database, rows: Sequence[PassageRow]) -> None:
+    columns = PassageRow._fields[1:]
+    db.run_many(f"INSERT INTO passages ({', '.join(columns)}) VALUES ({marks(columns)})", (row[1:] for row in rows))
+    counters.add(db, "passages", sum(row.embedded != WORDS_ONLY for row in rows))
+
+
+def count(db: Database) -> int:
+    """Of those that hold prose."""
+    return counters.value(db, "passages")
+
+
+def last_turn(db: Database, transcript_id: int) -> int:
+    return int(db.run("SELECT coalesce(max(turn), 0) FROM passages WHERE transcript_id = ?", transcript_id)[0][0])
+
+
+def first_of(db: Database, message_id: int) -> PassageRow | None:
+    return next(iter(_where(db, "message_id = ? AND memory_id IS NULL ORDER BY id LIMIT 1", [message_id])), None)
+
+
+def with_ids(db: Database, ids: Collection[int], only: Filter) -> list[PassageRow]:
+    condition, values = only.sql()
+    return _where(db, f"id IN ({marks(ids)}) AND {condition}", [*ids, *values])
+
+
+def at_turns(db: Database, turns: Collection[tuple[int, int]], only: Filter, limit: int) -> list[PassageRow]:
+    """Each turn is a transcript's id and a number."""
+    condition, values = only.sql()
+    wanted = f"WITH wanted (t, n) AS (VALUES {', '.join(['(?, ?)'] * len(turns))})"
+    query = (
+        f"{wanted} SELECT {_COLUMNS} FROM wanted CROSS JOIN passages p WHERE transcript_id = t AND turn = n AND "
+        f"{condition} LIMIT ?"
+    )
+    return (
+        [PassageRow(*row) for row in db.run(query, *(n for turn in turns for n in turn), *values, limit)]
+        if turns
+        else []
+    )
+
+
+def latest(db: Database, only: Filter, limit: int) -> list[int]:
+    condition, values = only.sql()
+    query = f"SELECT id FROM passages p WHERE {condition} AND embedded <> {WORDS_ONLY} ORDER BY at DESC LIMIT ?"
+    return [row[0] for row in db.run(query, *values, limit)]
+
+
+def ids_within(db: Database, only: Filter, among: Collection[int] | None = None) -> list[int]:
+    condition, values = only.sql()
+    if among is not None:
+        condition, values = f"id IN ({marks(among)}) AND {condition}", [*among, *values]
+    return [row[0] for row in db.run(f"SELECT id FROM passages p WHERE {condition}", *values)]
+
+
+def texts(db: Database, ids: Iterable[int]) -> dict[int, str]:
+    ids = list(ids)
+    query = (
+        "SELECT p.id, coalesce(memories.essence, substr(m.text, p.start + 1, p.length)) FROM passages p "
+        "LEFT JOIN memories ON memories.id = p.memory_id LEFT JOIN messages m ON m.id = p.message_id "
+        f"WHERE p.id IN ({marks(ids)})"
+    )
+    return dict(db.run(query, *ids))
+
+
+def not_embedded(db: Database, limit: int) -> list[PassageRow]:
+    """Memories before messages, and the newest first."""
+    order = "ORDER BY (memory_id IS NOT NULL) DESC, id DESC"
+    return _where(db, f"embedded = {NOT_EMBEDDED} {order} LIMIT ?", [limit])
+
+
+def count_not_embedded(db: Database) -> int:
+    return int(db.run(f"SELECT count(*) FROM passages WHERE embedded = {NOT_EMBEDDED}")[0][0])
+
+
+def remove(db: Database, condition: str, *values: object) -> None:
+    db.run(f"DELETE FROM vectors WHERE passage_id IN (SELECT id FROM passages WHERE {condition})", *values)
+    removed = db.run(f"DELETE FROM passages WHERE {condition} RETURNING embedded", *values)
+    counters.add(db, "passages", -sum(row[0] != WORDS_ONLY for row in removed))
+
+
+def _where(db: Database, condition: str, values: Sequence[object]) -> list[PassageRow]:
+    return [PassageRow(*row) for row in db.run(f"SELECT {_COLUMNS} FROM passages p WHERE {condition}", *values)]

@@ -1,0 +1,50 @@
+"""The embedding of each passage, all by one model.
+
+A vector is little-endian 16-bit floats; `words` is packed sign bits.
+"""
+
+from collections.abc import Collection, Mapping
+
+from capsulekit.store import settings
+from capsulekit.store.database import Database, marks
+from capsulekit.store.passages import EMBEDDED, NOT_EMBEDDED
+
+
+def model(db: Database) -> str | None:
+    return settings.get(db, "model")
+
+
+def use_model(db: Database, identity: str) -> None:
+    """Drops every vector that another model made."""
+    if model(db) != identity:
+        with db.writing():
+            if model(db) != identity:
+                db.run("DELETE FROM vectors")
+                db.run(f"UPDATE passages SET embedded = {NOT_EMBEDDED} WHERE embedded = {EMBEDDED}")
+                settings.put(db, "model", identity)
+
+
+def add(db: Database, identity: str, embedded: Mapping[int, tuple[bytes, bytes]]) -> int:
+    """Stores those whose passage still waits, and returns how many that were."""
+    with db.writing():
+        if model(db) != identity:
+            return 0
+        waiting = f"embedded + 0 = {NOT_EMBEDDED} AND id IN ({marks(embedded)})"
+        ids = [
+            row[0]
+            for row in db.run(f"UPDATE passages SET embedded = {EMBEDDED} WHERE {waiting} RETURNING id", *embedded)
+        ]
+        db.run_many(
+            "INSERT INTO vectors (passage_id, vector, words) VALUES (?, ?, ?)", [(n, *embedded[n]) for n in ids]
+        )
+    return len(ids)
+
+
+def of(db: Database, passage_ids: Collection[int]) -> dict[int, tuple[bytes, bytes]]:
+    query = f"SELECT passage_id, vector, words FROM vectors WHERE passage_id IN ({marks(passage_ids)})"
+    return {row[0]: (row[1], row[2]) for row in db.run(query, *passage_ids)}
+
+
+def after(db: Database, number: int, limit: int) -> list[tuple[int, int, bytes]]:
+    """In the order of their making: each one's number, its passage and the vector."""
+    return db.run("SELECT id, passage_id, vector FROM vectors WHERE id > ? ORDER BY id LIMIT ?", number, limit)
