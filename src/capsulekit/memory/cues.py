@@ -10,6 +10,7 @@ TIME_SAID = (
     r"|\w+ (?:years|months|weeks))\b"
 )
 FALLBACK = "fact"
+UNTELLING = ("event", FALLBACK)  # too common to search by
 # Trajectory: how important such a statement is, and its wording. The first that matches wins.
 KINDS = {
     "safety concern": (

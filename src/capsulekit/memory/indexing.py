@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from enum import IntFlag
+from enum import IntEnum
 
 from capsulekit.archive.ingest import Progress
 from capsulekit.context import Context
-from capsulekit.memory.cues import FIRST_PERSON, TIME_SAID
+from capsulekit.memory.cues import FIRST_PERSON, TIME_SAID, UNTELLING
 from capsulekit.store import backlog, messages, passages
 from capsulekit.store.backlog import Step
 from capsulekit.store.memories import MemoryRow, Pointer
@@ -21,7 +21,9 @@ _BATCH = 200
 _MOST_IDENTIFIERS = 40  # of a tool's input or output
 
 
-class Trait(IntFlag):
+class Trait(IntEnum):
+    """Bits of a passage's `traits`."""
+
     ASKS = 1
     ENDS_ASKING = 2
     FIRST_PERSON = 4
@@ -46,11 +48,8 @@ def index_backlog(context: Context, progress: Progress | None = None) -> None:
 def memory_passage(context: Context, row: MemoryRow, pointers: Sequence[Pointer]) -> PassageRow:
     message_id = pointers[0].message_id if pointers else None
     line = passages.first_of(context.db, message_id) if message_id else None
-    about = (
-        " ".join((row.essence, *json.loads(row.context).values(), row.key or ""))
-        if row.origin != "distilled"
-        else row.essence
-    )
+    facts = () if row.origin == "distilled" else json.loads(row.context).values()
+    about = " ".join((row.essence, *facts, row.key or "", row.trajectory * (row.trajectory not in UNTELLING)))
     return PassageRow(
         id=0,
         agent=None if row.shared else row.agent,

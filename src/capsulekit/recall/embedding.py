@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from capsulekit.archive.ingest import Progress
 from capsulekit.context import Context
+from capsulekit.memory.cues import UNTELLING
 from capsulekit.recall import embedder, model_files
 from capsulekit.recall.embedder import Embedder
-from capsulekit.store import passages, vectors
+from capsulekit.store import memories, passages, vectors
+from capsulekit.store.passages import PassageRow
 
 _BATCH = 32
 
@@ -27,11 +29,7 @@ def embed_backlog(
     total = passages.count_not_embedded(db) if progress else 0
     with ThreadPoolExecutor(embedder.threads()) as pool:
         while time.monotonic() < deadline and (rows := passages.not_embedded(db, _BATCH)):
-            texts = passages.texts(db, (row.id for row in rows))
-            said = {
-                row.id: f"{row.speaker}: " * bool(row.speaker and not row.memory_id) + (texts.get(row.id) or "")
-                for row in rows
-            }
+            said = _texts(context, rows)
             made = dict(zip(said, pool.map(lambda text: model.embed(text).packed(), said.values()), strict=True))
             done += vectors.add(db, model.identity, made)
             if vectors.model(db) != model.identity:  # another process has changed it
@@ -39,3 +37,14 @@ def embed_backlog(
             if progress:
                 progress("Embedding", done, total)
     return done
+
+
+def _texts(context: Context, rows: list[PassageRow]) -> dict[int, str]:
+    """A line is embedded with its speaker, and a memory with its trajectory, since questions name those."""
+    texts = passages.texts(context.db, (row.id for row in rows))
+    own = memories.with_ids(context.db, [row.memory_id for row in rows if row.memory_id])
+    trajectories = {memory.id: memory.trajectory for memory in own if memory.trajectory not in UNTELLING}
+    labels = (trajectories.get(row.memory_id) if row.memory_id else row.speaker for row in rows)
+    return {
+        row.id: f"{label}: " * bool(label) + (texts.get(row.id) or "") for row, label in zip(rows, labels, strict=True)
+    }

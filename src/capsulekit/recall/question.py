@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import accumulate
 from typing import NamedTuple
 
 from capsulekit.errors import BadInput
@@ -18,6 +19,7 @@ _MOST_TERMS = 32
 _CJK_GRAMMAR = (
     "为什么|什么时候|什么|怎么样?|在?哪[里儿个]?|多少|我们?|你们?|[的了是吗呢吧谁]|(?<=[\u30a0-\u9fff])[\u3040-\u309f]+"
 )
+_MOST_POSTINGS = 8000  # commoner terms still count in the score
 _SMALLEST_CORPUS = 50  # in a smaller one, rarity says little
 
 
@@ -25,6 +27,7 @@ class Question(NamedTuple):
     text: str
     weights: dict[str, float]  # for each term, how rare it is
     found: dict[str, float]  # the same for those that occur at all
+    rarest: dict[str, float]  # those of them by which candidates are fetched
     identifiers: dict[str, str]
     period: Period | None
     now: float
@@ -46,7 +49,18 @@ def question_of(db: Database, query: str, now: float) -> Question:
     rarity = {term: _rarity(term, count, total) for term, count in counts.items()}
     found = sorted((term for term in terms if counts[term]), key=lambda term: -rarity[term])[:_MOST_TERMS]
     weights = {term: weight for term, weight in rarity.items() if term in found or not counts[term]}
-    return Question(text, weights, {term: rarity[term] for term in found}, identifiers, period, now, total)
+    postings = accumulate(counts[term] for term in found)
+    rarest = [term for term, so_far in zip(found, postings, strict=True) if so_far <= _MOST_POSTINGS] or found[:1]
+    return Question(
+        text,
+        weights,
+        {term: rarity[term] for term in found},
+        {term: rarity[term] for term in rarest},
+        identifiers,
+        period,
+        now,
+        total,
+    )
 
 
 def _rarity(term: str, count: int, total: int) -> float:
