@@ -60,6 +60,11 @@ class RecallSettings(Struct):
     model: Annotated[str, Meta(min_length=1)] = "Xenova/all-MiniLM-L6-v2"
 
 
+class ShadowSettings(Struct):
+    places: tuple[str, ...] = ()  # surveyed beside the workspace: paths and postgresql:// URLs
+    accepted: dict[str, str] = {}  # location: reason
+
+
 class Llm(Struct):
     url: str
     model: str
@@ -98,6 +103,7 @@ class Config(Struct):
     section: list[Section]
     memory: MemorySettings
     recall: RecallSettings
+    shadow: ShadowSettings
     llm: Llm | None
 
     def sections_of(self, agent: str) -> list[Section]:
@@ -122,6 +128,7 @@ def parse(text: str) -> Config:
         section=[_section(table, agents) for table in _tables(document, "section")],
         memory=convert(document.get("memory", {}), MemorySettings, "[memory]"),
         recall=convert(document.get("recall", {}), RecallSettings, "[recall]"),
+        shadow=convert(document.get("shadow", {}), ShadowSettings, "[shadow]"),
         llm=convert(document["llm"], Llm, "[llm]") if "llm" in document else None,
     )
 

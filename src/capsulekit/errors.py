@@ -15,6 +15,10 @@ class BadInput(CapsuleError):
     exit_status = 2
 
 
+class NoWorkspace(BadInput):
+    """There is no `capsule.toml`."""
+
+
 class NoTranscript(BadInput):
     """A file is something other than a transcript."""
 

@@ -16,6 +16,7 @@ from capsulekit.processes import Family, ending
 from capsulekit.workspace import Workspace
 
 _GRACE_SECONDS = 5
+_AUDIT_SECONDS = 4 * MINUTE  # at the least, between two audits
 
 
 @dataclass
@@ -33,12 +34,15 @@ class Runner:
 
     def run(self, loops: int | None) -> bool:
         """Runs that many loops, or for ever. Returns whether any of them went well."""
-        failures, any_well = 0, False
+        failures, any_well, next_audit = 0, False, 0.0
         with pulse.sole_runner(self._context) as family:
             for number in count(1):
                 started = time.monotonic()
                 failures = 0 if self._loop(family) else failures + 1
                 any_well |= not failures
+                if time.monotonic() > next_audit:
+                    self._or_log(self.workspace.shadow)
+                    next_audit = time.monotonic() + _AUDIT_SECONDS
                 if number == loops:
                     break
                 self._wait(max(started + self.every - time.monotonic(), self._back_off(failures)), _sleep)

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from capsulekit.errors import StoreError
 from capsulekit.processes import Family, is_alive
-from capsulekit.store import make_state_folder
+from capsulekit.store import STATE_FOLDER, make_state_folder
 
 
 class Owner(NamedTuple):
@@ -30,7 +30,7 @@ class Presence:
         self.owner = Owner(new_token(), socket.gethostname(), os.getpid())
         self._path = _lock_path(home, self.owner)
         try:
-            self._path.parent.mkdir(exist_ok=True)
+            (make_state_folder(home) / "owners").mkdir(exist_ok=True)
             self.descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         except OSError as error:
             raise StoreError(f"cannot create {self._path}: {error.strerror}. Check permissions and space.") from None
@@ -76,7 +76,7 @@ class Owners:
 
 
 def _lock_path(home: Path, owner: Owner) -> Path:
-    return make_state_folder(home) / "owners" / Path(owner.token).name
+    return home / STATE_FOLDER / "owners" / Path(owner.token).name
 
 
 def _is_locked(path: Path) -> bool | None:

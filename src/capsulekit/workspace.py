@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack, overload
 
 from capsulekit import config
 from capsulekit.context import Context
-from capsulekit.errors import BadInput, unknown
+from capsulekit.errors import BadInput, NoWorkspace, unknown
 from capsulekit.files import read_handwritten
 from capsulekit.store import SQLite
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable, Coroutine
+    from collections.abc import Awaitable, Callable, Coroutine, Iterator
 
     from capsulekit.archive.ingest import Progress
     from capsulekit.archive.show import Passage
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from capsulekit.recall.hits import Recalled
     from capsulekit.recall.search import RecallOptions, When
     from capsulekit.recall.upkeep import Consolidated, Ingested
+    from capsulekit.shadow.items import Shadow
+    from capsulekit.shadow.trace import Trace
 
 StrPath = str | os.PathLike[str]
 
@@ -49,23 +52,40 @@ def open(folder: StrPath | None = None, *, agent: str | None = None) -> Workspac
         if (home / config.FILE_NAME).exists():
             return Workspace(home, agent or os.environ.get("CAPSULE_AGENT") or None)
     where = f"in {start}" if named else f"in {start} or above it"
-    raise BadInput(
+    raise NoWorkspace(
         f"there is no {config.FILE_NAME} {where}. Run `capsule init` there, or name a workspace with --home."
     )
+
+
+@contextmanager
+def open_or_borrow(folder: StrPath | None = None, *, agent: str | None = None) -> Iterator[Workspace]:
+    """The workspace; or if there is none, a view of the folder that leaves no file in it."""
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as scratch:
+        try:
+            found = open(folder, agent=agent)
+        except NoWorkspace:
+            home = Path(folder or os.environ.get("CAPSULE_HOME") or ".").expanduser().resolve(strict=True)
+            Path(scratch, config.FILE_NAME).touch()
+            found = Workspace(home, kept_in=Path(scratch))
+        with found:
+            yield found
 
 
 class Workspace:
     """One agent's view of a workspace. It may be shared between threads, and follows edits to `capsule.toml`."""
 
-    def __init__(self, home: Path, agent: str | None = None) -> None:
+    def __init__(self, home: Path, agent: str | None = None, *, kept_in: Path | None = None) -> None:
         self.home = home
+        self._config_path = (kept_in or home) / config.FILE_NAME
         self._agent = agent
-        self._db = SQLite(home)
-        self._loaded = self._load(read_handwritten(home / config.FILE_NAME))
+        self._db = SQLite(kept_in or home)
+        self._loaded = self._load(read_handwritten(self._config_path))
 
     @property
     def context(self) -> Context:
-        text = read_handwritten(self.home / config.FILE_NAME)
+        text = read_handwritten(self._config_path)
         if text != self._loaded[0]:
             self._loaded = self._load(text)
         return self._loaded[1]
@@ -194,10 +214,37 @@ class Workspace:
         return consolidate(self.context, progress)
 
     def check(self) -> Check:
-        """The cold-boot test."""
+        """The cold-boot test, and the check of every incident."""
         from capsulekit.boot.check import Check, cold_boot
+        from capsulekit.shadow.incidents import reopened
 
-        return Check(cold_boot(self.context))
+        return Check([*cold_boot(self.context), *reopened(self.context)])
+
+    def shadow(
+        self, *places: StrPath, script: str | None = None, transcript: StrPath | None = None, drill: bool = False
+    ) -> Shadow:
+        """Where the encoders are blind. `places` are surveyed too. A `script` is run, with its side effects."""
+        from capsulekit.shadow.modes import shadow
+
+        return shadow(
+            self.context,
+            list(map(str, places)),
+            script,
+            Path(transcript).expanduser() if transcript else None,
+            drill,
+        )
+
+    def accept(self, location: str, why: str) -> None:
+        """Records in `capsule.toml` that a shadow is known, which takes its risk to zero."""
+        from capsulekit.shadow.edits import accept
+
+        accept(self.context, location, why)
+
+    def trace(self, fact: str, *, at: str | None = None, fix: bool = False) -> Trace:
+        """Why a fact did not reach the last wake, or the one `at` a time or loop. `fix` edits `capsule.toml`."""
+        from capsulekit.shadow.trace import trace
+
+        return trace(self.context, fact, at, fix=fix)
 
     @overload
     def once(  # type: ignore[overload-overlap]

@@ -41,6 +41,8 @@ class Block(Struct, kw_only=True, eq=False):
     role: str = "state"
     up: bool | None = None
     scope: Scope | None = None
+    source: str | None = None
+    identity: str = ""
     touched: Sequence[str] = ()
     rest: Sequence[str] = ()  # the command that shows all of it, if not `wake --section`
 

@@ -6,6 +6,7 @@ import msgspec
 
 from capsulekit.boot.blocks import Block, Item, OwnSource, Tier, unknown_block
 from capsulekit.boot.catalog import source_of
+from capsulekit.boot.edge import edge_blocks
 from capsulekit.boot.live import Probe, identity_of
 from capsulekit.boot.noted import DEFAULT_SECTIONS, NotesSource
 from capsulekit.boot.written import section_block
@@ -19,8 +20,10 @@ from capsulekit.text import bullet, one_line
 class Capsule:
     """Starts reading on creation, so that the sources run while the rest of wake is put together."""
 
-    def __init__(self, context: Context, *, full: bool = False, only: str | None = None) -> None:
-        self._context, self._full = context, full
+    def __init__(
+        self, context: Context, *, full: bool = False, only: str | None = None, is_audit: bool = False
+    ) -> None:
+        self._context, self._full, self._is_audit = context, full, is_audit
         sections = context.config.sections_of(context.agent)
         sources = [source_of(section) if section.source is not None else None for section in sections]
         self._noted_kinds = {kind for source in sources if isinstance(source, NotesSource) for kind in source.kinds}
@@ -45,7 +48,8 @@ class Capsule:
                 blocks.append(unknown_block(section.title, "capsule", Tier.REST, "the store cannot be read"))
         unplaced = self._unplaced_notes() if with_store else []
         priority = [block for block in unplaced if block.tier == Tier.PRIORITY]
-        blocks = [*priority, *blocks, *(block for block in unplaced if block not in priority), _index(context)]
+        edge = edge_blocks(context, blocks, full=self._full) if with_store else []
+        blocks = [*priority, *blocks, *(block for block in unplaced if block not in priority), *edge, _index(context)]
         return sorted(blocks, key=lambda block: ROLES.index(block.role))
 
     def keep_readings(self) -> None:
@@ -61,7 +65,7 @@ class Capsule:
     def _started(self, section: Section, source: Source | OwnSource | None) -> Probe | OwnSource | None:
         if source is None or isinstance(source, OwnSource):
             return source
-        return Probe(self._context, section, source, full=self._full)
+        return Probe(self._context, section, source, full=self._full, is_audit=self._is_audit)
 
     def _unplaced_notes(self) -> list[Block]:
         blocks = (

@@ -11,6 +11,7 @@ from capsulekit.sources import Source
 SOURCES = {
     "command": "sources.command:CommandSource",
     "file": "sources.file:FileSource",
+    "folder": "sources.folder:FolderSource",
     "git": "sources.git:GitSource",
     "http": "sources.http:HttpSource",
     "imap": "sources.imap:ImapSource",
@@ -19,6 +20,7 @@ SOURCES = {
     "port": "sources.port:PortSource",
     "process": "sources.process:ProcessSource",
     "python": "sources.python:PythonSource",
+    "records": "sources.records:RecordsSource",
     "sql": "sources.sql:SqlSource",
 }
 

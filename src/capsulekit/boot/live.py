@@ -18,6 +18,7 @@ from capsulekit.text import bullet, one_line
 
 UNLIMITED = 10_000
 _ITEM_LENGTH = 300
+_HARMLESS = ("sql", "git", "file", "folder", "records")  # an audit runs these, and takes the last value of the others
 # A source that keeps its own time-out needs a moment more to end its processes.
 _GRACE_SECONDS = 0.5
 
@@ -30,21 +31,25 @@ def identity_of(section: Section) -> str:
 class Probe(threading.Thread):
     """One source being read. A daemon thread, because a stuck source must not hold up the exit."""
 
-    def __init__(self, context: Context, section: Section, source: Source, *, full: bool) -> None:
+    def __init__(
+        self, context: Context, section: Section, source: Source, *, full: bool, is_audit: bool = False
+    ) -> None:
         super().__init__(daemon=True)
         limit = UNLIMITED if full else section.limit or source.scope.limit
         self.section = section
         self.reading: Reading | None = None
         self._source = source
-        self._request = Request(context.home, context.agent, limit, section.timeout)
+        self._request = Request(context.home, context.agent, limit, section.timeout, is_audit)
         self._item_length = UNLIMITED if full else _ITEM_LENGTH
         self._cause = f"timed out after {section.timeout:g}s"
         self._deadline = time.monotonic() + section.timeout + _GRACE_SECONDS
+        self._is_run = not is_audit or (section.source or "").lower() in _HARMLESS
         self.start()
 
     def run(self) -> None:
         try:
-            self.reading = self._made_safe(self._source(self._request))
+            if self._is_run:
+                self.reading = self._made_safe(self._source(self._request))
         except TimeoutError:
             return
         except (CapsuleError, OSError) as error:
@@ -56,6 +61,9 @@ class Probe(threading.Thread):
         self.join(max(0, self._deadline - time.monotonic()))
         if reading := self.reading:
             return self._block(reading, None)
+        if not self._is_run:
+            _, stored = last_good.get(identity_of(self.section), (0, "{}"))
+            return self._block(msgspec.json.decode(stored, type=Reading), None)
         cause = one_line(self._cause, 200).rstrip(".")
         if identity_of(self.section) not in last_good:
             return self._block(Reading(summary=f"UNKNOWN: {cause}. There is no earlier value."), cause)
@@ -88,5 +96,7 @@ class Probe(threading.Thread):
             failure=failure,
             up=reading.up,
             scope=replace(self._source.scope, limit=self._request.limit),
+            source=(self.section.source or "").lower(),
+            identity=identity_of(self.section),
             touched=reading.touched,
         )

@@ -14,6 +14,7 @@ from capsulekit.boot.actions import action_blocks
 from capsulekit.boot.blocks import Block, Item, Tier, unknown_block
 from capsulekit.boot.budget import HANDOFF_FLOOR, Fit, Space, fit
 from capsulekit.boot.capsule import Capsule
+from capsulekit.boot.deliveries import Delivery, deliveries_of
 from capsulekit.boot.handoff import handoff_blocks, mood_blocks
 from capsulekit.boot.live import identity_of
 from capsulekit.boot.written import file_block
@@ -24,7 +25,7 @@ from capsulekit.errors import CapsuleError, StoreError, unknown
 from capsulekit.handoff.pulse import begin_loop, touch_heartbeat_file
 from capsulekit.ledger.steps import record_doubts
 from capsulekit.sources import Reading
-from capsulekit.store import agents, readings
+from capsulekit.store import agents, readings, wakes
 from capsulekit.store.agents import Pulse
 from capsulekit.text import bullet, one_line
 
@@ -81,7 +82,10 @@ def wake(context: Context, *, record: bool, session: str | None = None) -> Wake:
         if record:
             touch_heartbeat_file(context)
         if not warnings and not gathered.store_failure:
-            capsule.keep_readings()
+            with context.db.writing():
+                capsule.keep_readings()
+                if record:
+                    _keep_history(context, layout, gathered.loop)
     except CapsuleError as error:
         warnings.append(str(error))
         layout = lay_out(context, gathered)
@@ -111,6 +115,20 @@ def handoff(context: Context, session: str | None = None, warnings: Sequence[str
     text = render(fit(blocks, _title(context, pulse.loop), Space(math.inf, room), context.command), _HANDOFF_PARTS)
     generated.write(context.generated(HANDOFF_FILE), text)
     return Handoff(text, session, list(warnings))
+
+
+def rehearse(context: Context, only: str | None = None) -> list[Delivery]:
+    """What a wake would deliver now, with no command run and nothing written.
+
+    With `only`, the section of that title and our own records, with no limit and no budget.
+    """
+    capsule = Capsule(context, full=only is not None, only=only, is_audit=True)
+    gathered = gather(context, capsule, full=only is not None)
+    if gathered.store_failure:
+        raise StoreError(gathered.store_failure)
+    whole = Space(math.inf, math.inf)
+    layout = lay_out(context, gathered) if only is None else fit(gathered.blocks, "", whole, context.command)
+    return deliveries_of(layout, context.config.boot.order)
 
 
 def gather(
@@ -148,6 +166,12 @@ def _result(layout: Fit, order: Sequence[str], loop: int, warnings: list[str]) -
         if each.block.part == part
     ]
     return Wake(render(layout, order), reports, loop, warnings)
+
+
+def _keep_history(context: Context, layout: Fit, loop: int) -> None:
+    order = context.config.boot.order
+    deliveries = msgspec.json.encode(deliveries_of(layout, order)).decode()
+    wakes.add(context.db, context.agent, wakes.WakeRow(loop, context.db.now(), render(layout, order), deliveries))
 
 
 def _title(context: Context, loop: int) -> str:

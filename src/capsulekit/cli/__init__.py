@@ -28,6 +28,8 @@ COMMANDS = {
     "memories": "remembering",
     "forget": "remembering",
     "consolidate": "remembering",
+    "shadow": "auditing",
+    "trace": "auditing",
 }
 
 

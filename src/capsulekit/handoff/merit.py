@@ -46,6 +46,14 @@ def weighed(ref: str, text: str, turn: int, *, by_user: bool, is_typed: bool, is
     return Remark(ref, by_user, text, round(worth, 3), turn, " ".join(terms_of(text)))
 
 
+def is_instruction(remark: Remark) -> bool:
+    return (
+        remark.by_user
+        and remark.worth >= _TYPED + _INSTRUCTION[0] / 2
+        and bool(re.search(rf"\b(?:{_INSTRUCTION[1]})\b", remark.text.lower()))
+    )
+
+
 def terms_of(text: str) -> list[str]:
     """Words cut to a stem, but names left whole."""
     words = content_words(text)

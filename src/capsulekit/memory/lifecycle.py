@@ -11,7 +11,7 @@ from capsulekit.errors import BadInput
 from capsulekit.memory.cues import trajectory_of
 from capsulekit.memory.records import Memory, complete, with_id
 from capsulekit.memory.writing import LONGEST_ESSENCE, Draft, store
-from capsulekit.store import erasure, memories, notes, settings, transcripts
+from capsulekit.store import erasure, memories, notes, settings, transcripts, wakes
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.text import clip
@@ -68,6 +68,7 @@ def forget(context: Context, target: str) -> Forgotten:
     db = context.db
     with db.writing():
         transcript = transcripts.named(db, target)
+        wakes.clear(db)  # any of them may quote it
         if transcript and transcript.agent == context.agent:
             forgotten = _forget_transcript(context, transcript)
         elif memory := with_id(context, target):

@@ -14,6 +14,7 @@ class Request:
     agent: str
     limit: int
     timeout: float
+    is_audit: bool = False  # then leave no trace, not even a lock file
 
     def path(self, written: str) -> Path:
         return self.home / Path(written).expanduser()

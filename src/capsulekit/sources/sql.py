@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
     import psycopg
 
 MAX_ROWS_COUNTED = 100_000
+# A query holds a lock on each table that it read, through views too, until its transaction ends.
+_TABLES_LOCKED = (
+    "SELECT DISTINCT CASE nspname WHEN 'public' THEN '' ELSE nspname || '.' END || relname FROM pg_locks "
+    "JOIN pg_class c ON c.oid = relation JOIN pg_namespace n ON n.oid = relnamespace "
+    "WHERE pid = pg_backend_pid() AND relkind IN ('r', 'p') AND nspname <> 'pg_catalog'"
+)
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 
 
@@ -30,14 +37,26 @@ def is_sqlite(path: Path) -> bool:
         return file.read(16) == b"SQLite format 3\0"
 
 
+def _is_wal(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(19)[18:] == b"\2"
+
+
 @contextmanager
-def open_sqlite(path: Path, timeout: float) -> Iterator[sqlite3.Connection]:
+def open_sqlite(path: Path, timeout: float, *, traceless: bool = False) -> Iterator[sqlite3.Connection]:
     """A connection that cannot write, creates nothing, and raises `TimeoutError` when its time is up."""
     if not path.is_file():
         raise SourceError(f"the database {path} does not exist; correct 'database' in capsule.toml")
     deadline = time.monotonic() + timeout
+    # Even a reader creates the side files of a WAL database. With none there, nobody has it open, so it can be spared
+    # them.
+    is_at_rest = traceless and _is_wal(path) and not Path(f"{path.resolve()}-wal").exists()
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=timeout / 2)) as db:
+        with closing(
+            sqlite3.connect(
+                f"{path.absolute().as_uri()}?mode=ro&immutable={int(is_at_rest)}", uri=True, timeout=timeout / 2
+            )
+        ) as db:
             db.text_factory = lambda raw: raw.decode(errors="replace")
             db.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
             yield db
@@ -91,7 +110,7 @@ class SqlSource(Struct):
             )
             return sqlite3.SQLITE_OK if action in _READING or declaring else sqlite3.SQLITE_DENY
 
-        with open_sqlite(request.path(self.database), request.timeout) as db:
+        with open_sqlite(request.path(self.database), request.timeout, traceless=request.is_audit) as db:
             db.set_authorizer(authorize)
             cursor = db.execute(self.query)
             if cursor.description is None:
@@ -103,7 +122,8 @@ class SqlSource(Struct):
         with open_postgres(self.database, request.timeout) as db, db.cursor("capsule") as cursor:
             cursor.itersize = 5000
             cursor.execute(self.query.encode())
-            return _reading([column.name for column in cursor.description or ()], cursor, request.limit, [])
+            reading = _reading([column.name for column in cursor.description or ()], cursor, request.limit, [])
+            return replace(reading, touched=[f"{name}.*" for (name,) in db.execute(_TABLES_LOCKED)])
 
 
 def describe_row(columns: Sequence[str], row: Sequence[object]) -> str:

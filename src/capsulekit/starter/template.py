@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 
@@ -58,12 +59,13 @@ def adopted_config(text: str, adoption: Adoption) -> str:
     return "\n".join([tomlkit.dumps(document).rstrip("\n") + "\n", *new])
 
 
-def section_toml(**keys: str | int) -> str:
-    values = {
-        key: tomlkit.string(f"\n{value}\n", multiline=True) if isinstance(value, str) and "\n" in value else value
-        for key, value in keys.items()
-    }
-    return "[[section]]\n" + tomlkit.dumps(values)
+def section_toml(**keys: object) -> str:
+    def written(value: Any) -> str:
+        if isinstance(value, str) and "\n" in value:  # TOML drops the line break after the opening quotes
+            return '"""\n' + tomlkit.string(value.strip("\n") + "\n", multiline=True).as_string()[3:]
+        return str(tomlkit.item(value).as_string())
+
+    return "[[section]]\n" + "".join(f"{key} = {written(value)}\n" for key, value in keys.items())
 
 
 def _database_suggestions(home: Path) -> Iterator[str]:

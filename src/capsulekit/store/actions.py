@@ -67,3 +67,11 @@ def count(db: Database, state: str, prefix: str = "") -> int:
         return counters.value(db, f"actions {state}")
     query = "SELECT count(*) FROM actions WHERE state = ? AND substr(key, 1, ?) = ?"
     return int(db.run(query, state, len(prefix), prefix)[0][0])
+
+
+def containing(db: Database, needle: str) -> list[ActionRow]:
+    text = "lower(key || ' ' || detail)"
+    return [
+        ActionRow(*row)
+        for row in db.run(f"SELECT {_COLUMNS} FROM actions WHERE replace({text}, ?, '') <> {text} LIMIT 100", needle)
+    ]

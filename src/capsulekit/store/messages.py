@@ -125,5 +125,13 @@ def with_ids(db: Database, ids: Sequence[int]) -> list[MessageRow]:
     return _where(db, f"m.id IN ({marks(ids)})", *ids) if ids else []
 
 
+def latest_calls(db: Database, agent: str, among: int) -> list[tuple[MessageRow, MessageRow]]:
+    """The calls that succeeded among the last so many messages, each with its result; the latest first."""
+    rows = _where(db, "m.id > ? AND t.agent = ? AND m.same_as IS NULL ORDER BY m.id DESC", latest_id(db) - among, agent)
+    results = {(row.transcript_id, row.call_id): row for row in rows if row.role == "result" and row.kind == "ok"}
+    calls = (row for row in rows if row.role == "call" and row.kind in ("shell", "other"))
+    return [(call, results[key]) for call in calls if (key := (call.transcript_id, call.call_id)) in results]
+
+
 def _where(db: Database, condition: str, *values: object) -> list[MessageRow]:
     return [MessageRow(*row) for row in db.run(f"{_SELECT} WHERE {condition}", *values)]

@@ -87,6 +87,18 @@ MIGRATIONS: dict[int, str] = {
         );
         CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)
     """,
+    5: """
+        CREATE TABLE wakes (
+            id {id}, agent TEXT NOT NULL, loop BIGINT NOT NULL, woken_at DOUBLE PRECISION NOT NULL, text TEXT NOT NULL,
+            deliveries TEXT NOT NULL
+        );
+        CREATE INDEX wakes_agent ON wakes (agent, id);
+        CREATE TABLE incidents (
+            agent TEXT NOT NULL, location TEXT NOT NULL, lost TEXT NOT NULL, place TEXT NOT NULL, table_name TEXT,
+            fact TEXT NOT NULL, cause TEXT NOT NULL, saved_at DOUBLE PRECISION NOT NULL,
+            PRIMARY KEY (agent, location, lost)
+        )
+    """,
 }
 
 

@@ -64,3 +64,13 @@ def unclosed_after(db: Database, agent: str, kinds: Sequence[str], note_id: int)
         NoteRow(*row)
         for row in db.run(f"SELECT {_COLUMNS} FROM notes WHERE {where} ORDER BY id LIMIT 200", note_id, agent, *kinds)
     ]
+
+
+def containing(db: Database, agent: str, needle: str) -> list[NoteRow]:
+    """Open or not, the latest first. Other agents' observations count too."""
+    text = "lower(text || ' ' || coalesce(why, ''))"
+    where = f"(agent = ? OR kind = 'observation') AND replace({text}, ?, '') <> {text}"
+    return [
+        NoteRow(*row)
+        for row in db.run(f"SELECT {_COLUMNS} FROM notes WHERE {where} ORDER BY id DESC LIMIT 100", agent, needle)
+    ]

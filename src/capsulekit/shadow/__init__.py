@@ -1,0 +1,1 @@
+"""The audit: what exists, against what wake delivered."""

@@ -1,0 +1,126 @@
+"""The audit: survey the state, lay out a wake without giving it, and hold one against the other."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from capsulekit.boot import edge
+from capsulekit.boot.deliveries import Delivery
+from capsulekit.boot.wake import rehearse
+from capsulekit.context import Context
+from capsulekit.errors import SourceError
+from capsulekit.prose import content_words
+from capsulekit.redact import redact
+from capsulekit.shadow import loose_ends
+from capsulekit.shadow.coverage import DELIBERATE_PARTS, View, automated, deliberate, shown_text
+from capsulekit.shadow.items import Opinion, Shadow, ShadowItem
+from capsulekit.shadow.stores import Store
+from capsulekit.shadow.survey import Places, survey
+from capsulekit.starter.template import section_toml
+from capsulekit.text import one_line
+
+WORTH_SAYING = 0.25
+_MOST_ITEMS = 200
+_LEFT_BY_THE_HANDOFF = {"seen": 0.6, "partial": 0.95, "blind": 1}  # the handoff moves on, so it never closes a gap
+_COPIED = 0.5
+
+
+def audit(context: Context, named: Sequence[str] = ()) -> Shadow:
+    now, deliveries, places = time.time(), rehearse(context), Places(context, named)
+    stores = survey(places, now)
+    items = [item_of(store, automated(context.home, store, deliveries), deliveries, now) for store in stores]
+    shadow = assembled(context, [*items, *other_items(context, deliveries, places)], places, deliveries)
+    unwatched = {item.location for item in shadow.items if item.automated == "blind" and item.risk >= WORTH_SAYING}
+    riskiest = sorted((store for store in stores if store.location in unwatched), key=lambda store: -store.risk(now))
+    edge.save(
+        context,
+        [
+            edge.Unwatched(each.location, redact(each.place), each.table, each.state(now).partition(", changed")[0])
+            for each in riskiest[:20]
+        ],
+    )
+    return shadow
+
+
+def item_of(store: Store, view: View, deliveries: Sequence[Delivery], now: float) -> ShadowItem:
+    sight = deliberate(store, deliveries)
+    state = store.state(now)
+    why = f"{state[0].upper()}{state[1:]}. {view.remark}."
+    if view.sight != "seen":
+        why += {"blind": "", "partial": " The handoff only touches on it.", "seen": " The handoff has it for now."}[
+            sight
+        ]
+        why += f" {store.mistake()}"
+    fix = redact(section_toml(**store.section)) if view.sight != "seen" else ""
+    return ShadowItem(
+        store.location,
+        view.sight,
+        sight,
+        one_line(why, 600),
+        fix,
+        store.risk(now) * view.exposure * _LEFT_BY_THE_HANDOFF[sight],
+    )
+
+
+def other_items(context: Context, deliveries: Sequence[Delivery], places: Places) -> Iterator[ShadowItem]:
+    try:
+        yield from loose_ends.in_transcripts(context, deliveries)
+        yield from loose_ends.in_notes(context, deliveries)
+        yield from loose_ends.in_git(context.home, deliveries)
+    except (SourceError, OSError) as error:
+        places.skip("git", error)
+
+
+def assembled(context: Context, items: Iterable[ShadowItem], places: Places, deliveries: Sequence[Delivery]) -> Shadow:
+    accepted = context.config.shadow.accepted
+    judged = [
+        replace(
+            each, risk=0 if each.location in accepted else round(each.risk, 3), accepted=accepted.get(each.location)
+        )
+        for each in items
+    ]
+    ranked = sorted(judged, key=lambda item: (-item.risk, item.location))
+    overlap, order = _overlap(deliveries), list(context.config.boot.order)
+    warnings = (
+        [
+            f"The handoff merely copies the capsule: {overlap:.0%} of it is said there too. Note what no source can "
+            "see: reasons, doubts, the next step."
+        ]
+        if overlap and overlap >= _COPIED
+        else []
+    )
+    return Shadow(
+        ranked[:_MOST_ITEMS], len(ranked), places.not_surveyed, opinions_of(deliveries), order, overlap, warnings
+    )
+
+
+def opinions_of(deliveries: Sequence[Delivery]) -> list[Opinion]:
+    return [
+        Opinion(
+            encoder="deliberate" if each.part in DELIBERATE_PARTS else "automated",
+            title=each.title,
+            reads=[*each.reads, *each.touched]
+            or (["notes and the transcript"] if each.part in DELIBERATE_PARTS else []),
+            window=one_line(each.window, 300),
+            shown=len(each.shown),
+            over_limit=each.over_limit,
+            over_budget=each.over_budget,
+            failure=each.failure,
+        )
+        for each in deliveries
+        if each.source or each.reads or each.over_budget or (each.part in DELIBERATE_PARTS and each.total)
+    ]
+
+
+def _overlap(deliveries: Sequence[Delivery]) -> float | None:
+    """By words: a line of the handoff is a copy if the capsule has nearly all of its words."""
+    capsule = [each for each in deliveries if each.part not in DELIBERATE_PARTS]
+    known = set(content_words(shown_text(capsule) + " ".join(f" {each.title} {each.summary}" for each in capsule)))
+    lines = [
+        set(content_words(line.rpartition(" [")[0] or line))
+        for each in deliveries
+        if each.part == "handoff"
+        for line in each.shown
+    ]
+    copied = sum(len(words) for words in lines if len(words & known) >= 0.7 * len(words))
+    return round(copied / total, 2) if (total := sum(map(len, lines))) else None

@@ -1,0 +1,61 @@
+"""What the client's own summary lost at each compaction of a transcript."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from capsulekit.context import Context
+from capsulekit.handoff.automatic import hand_off, unread
+from capsulekit.handoff.digest import Digest
+from capsulekit.handoff.merit import is_instruction, terms_of
+from capsulekit.shadow.items import Shadow, ShadowItem
+from capsulekit.store import SQLite, transcripts
+from capsulekit.text import clip, count
+
+_FIX = "Run `capsule connect CLIENT`, so that the handoff follows each compaction."
+
+
+def audit_transcript(context: Context, path: Path) -> Shadow:
+    """The transcript goes to a scratch store, so that looking at one does not ingest it."""
+    items: list[ShadowItem] = []
+    compactions, digest = 0, Digest()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = context._replace(home=Path(folder), db=SQLite(Path(folder)))
+        session, problems = hand_off(scratch, path)
+        files = [
+            file for file in transcripts.of_session(scratch.db, scratch.agent, session or "") if not file.is_helper
+        ]
+        for row, _ in unread(scratch, files, digest):
+            if row.role == "summary" and row.text:
+                compactions += 1
+                for what, ref, risk in _lost(digest, row.text):
+                    why = f"The summary of compaction {compactions} lost {what} ({ref})."
+                    items.append(ShadowItem(row.ref, "blind", "blind", why, _FIX, risk))
+            digest.take(row, by_helper=False)
+            digest.trim()
+        scratch.db.close()
+    told = f"{count(compactions, 'compaction')} with a readable summary; {count(len(items), 'loss', 'losses')}."
+    return Shadow(sorted(items, key=lambda item: -item.risk), len(items), warnings=[told, *map(str, problems)])
+
+
+def _lost(digest: Digest, summary: str) -> Iterator[tuple[str, str, float]]:
+    lowered, known = summary.lower(), set(terms_of(summary))
+
+    def is_told(text: str) -> bool:
+        terms = terms_of(text)
+        return sum(term in known for term in terms) >= 0.6 * len(terms)
+
+    for remark in digest.remarks:
+        if is_instruction(remark) and not is_told(remark.text):
+            yield f'the instruction "{clip(remark.text, 200)}"', remark.ref, 0.7
+    for name, action in digest.work.actions.items():
+        number = re.search(r"^commit (\w+)|#(\d+)$", name)
+        if not (re.search(rf"\b{number[1] or number[2]}", lowered) if number else is_told(name)):
+            yield f"the action {name}", action.ref, 0.8 if not name.startswith(("commit", "push")) else 0.5
+    for todo in digest.work.todos.values():
+        if not is_told(todo.text):
+            yield f'the open to-do "{clip(todo.text, 120)}"', todo.ref, 0.6
+    for path, ref in digest.work.changed.items():
+        if path.rpartition("/")[2].lower() not in lowered:
+            yield f"the changed file {path}", ref, 0.4

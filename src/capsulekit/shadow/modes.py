@@ -1,0 +1,23 @@
+"""The four audits behind one verb."""
+
+from pathlib import Path
+
+from capsulekit.context import Context
+from capsulekit.errors import BadInput
+from capsulekit.shadow.audit import audit
+from capsulekit.shadow.compactions import audit_transcript
+from capsulekit.shadow.drill import drill
+from capsulekit.shadow.items import Shadow
+from capsulekit.shadow.script import audit_script
+from capsulekit.sources.sql import is_postgres
+
+
+def shadow(context: Context, places: list[str], script: str | None, transcript: Path | None, is_drill: bool) -> Shadow:
+    if sum(map(bool, (script, transcript, is_drill))) > 1:
+        raise BadInput("give only one of --script, --transcript and --drill.")
+    named = [place if is_postgres(place) else str(Path(place).expanduser().absolute()) for place in places]
+    if transcript:
+        return audit_transcript(context, transcript)
+    if script:
+        return audit_script(context, script, named)
+    return drill(context, named) if is_drill else audit(context, named)

@@ -1,0 +1,246 @@
+"""Why a fact did not survive: where it lived, which encoder should have carried it, and what became of it there."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from capsulekit.boot.deliveries import Delivery
+from capsulekit.boot.wake import rehearse
+from capsulekit.clock import NEVER, stamp
+from capsulekit.context import Context
+from capsulekit.errors import BadInput
+from capsulekit.redact import redact
+from capsulekit.shadow import incidents
+from capsulekit.shadow.coverage import DELIBERATE_PARTS, readers
+from capsulekit.shadow.finding import Fact, Sighting, sightings
+from capsulekit.shadow.stores import mentions
+from capsulekit.shadow.survey import NotSurveyed, Places
+from capsulekit.starter.template import section_toml
+from capsulekit.store import digests, transcripts, wakes
+from capsulekit.text import one_line
+from capsulekit.transcripts.dates import moment_of
+
+Cause = Literal["never_read", "filtered_out", "cut_by_budget", "source_failed", "stale", "not_recorded", "delivered"]
+
+
+@dataclass(frozen=True)
+class Found:
+    location: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Trace:
+    cause: Cause
+    found: list[Found]
+    encoder: str | None  # automated or deliberate
+    fix: str
+    why: str
+    wake: str  # which wake was judged
+    position: str | None  # for a fact that was delivered, its place in the boot order
+    not_surveyed: list[NotSurveyed]
+    fixed: bool = False
+
+
+class Woken(NamedTuple):
+    name: str
+    at: float
+    deliveries: list[Delivery]
+
+
+def trace(context: Context, text: str, at: str | None, *, fix: bool) -> Trace:
+    fact, woken, places = Fact(text), _woken(context, at), Places(context)
+    seen = sightings(context, places, fact)
+    found = [Found(each.location, one_line(each.text, 200)) for each in seen[:10]]
+    best = seen[0] if seen else None
+    if arrival := _arrival(context, fact, best, woken):
+        number = [each.title for each in woken.deliveries if each.has_space].index(arrival.title) + 1
+        position = (
+            f"section {number} of {sum(each.has_space for each in woken.deliveries)}, {arrival.title!r}, in the "
+            f"{arrival.part} part"
+        )
+        advice = "If it was overlooked, move its part earlier in [boot] order, or put the action behind `capsule once`."
+        return Trace(
+            "delivered",
+            found,
+            _encoder(arrival.part),
+            advice,
+            f"It was in {position}.",
+            woken.name,
+            position,
+            places.not_surveyed,
+        )
+    if best is None:
+        once, note = context.command("once"), context.command("note", "done")
+        advice = f'Record such a fact as it happens: `{once} KEY -- COMMAND` or `{note} "TEXT"`.'
+        return Trace(
+            "not_recorded",
+            [],
+            "deliberate",
+            advice,
+            "It is written down nowhere that was searched.",
+            woken.name,
+            None,
+            places.not_surveyed,
+        )
+    cause, why, advice = (
+        _of_a_store(context, fact, best, woken) if best.store else _of_our_records(context, fact, best, woken)
+    )
+    section = incidents.section_for(context, best) if best.store and not advice else None
+    result = Trace(
+        cause,
+        found,
+        "automated" if best.store or best.kind == "memory" else "deliberate",
+        redact(section_toml(**section)) if section else advice,
+        why,
+        woken.name,
+        None,
+        places.not_surveyed,
+    )
+    return replace(result, fixed=incidents.close(context, best, section, fact.text, cause)) if fix else result
+
+
+def _woken(context: Context, at: str | None) -> Woken:
+    """The wake at that time or loop; else the last one; else, if there never was one, the next."""
+    if at is not None and at.isdecimal() and len(at) < 9:
+        rows = wakes.latest(context.db, context.agent, 1, loop=int(at))
+    else:
+        rows = wakes.latest(context.db, context.agent, 1, until=NEVER if at is None else moment_of(at) + 1)
+    if rows:
+        deliveries = msgspec.json.decode(rows[0].deliveries, type=list[Delivery])
+        return Woken(f"loop {rows[0].loop}, {stamp(rows[0].woken_at)}", rows[0].woken_at, deliveries)
+    if at is not None:
+        raise BadInput(
+            f"no wake is on record at or before {at[:40]}; the last {wakes.KEPT} are kept. Give a later time or loop."
+        )
+    return Woken("the next one, since none is on record", time.time(), rehearse(context))
+
+
+def _encoder(part: str) -> str:
+    return "deliberate" if part in DELIBERATE_PARTS else "automated"
+
+
+def _is_about(line: str, fact: Fact, sighting: Sighting | None) -> bool:
+    if fact.fit(line) and (fact.identifiers or sighting is None or sighting.row is None):
+        return True
+    store, row = (sighting.store, sighting.row) if sighting else (None, None)
+    return store is not None and row is not None and mentions(line.lower(), store.marks_of(row))
+
+
+def _arrival(context: Context, fact: Fact, best: Sighting | None, woken: Woken) -> Delivery | None:
+    """A line that only names the ticket is not the fact.
+
+    From the fact's own store it is, if it still reads the same.
+    """
+    own = readers(context.home, best.store.place, best.store.table, woken.deliveries) if best and best.store else []
+    for delivery in woken.deliveries:
+        for line in delivery.shown if not delivery.failure else ():
+            if delivery in own:
+                if _is_about(line, fact, best) and _is_unchanged(context, delivery, line):
+                    return delivery
+            elif fact.fit(line, delivery.title) and (
+                fact.share(f"{line} {delivery.title}") > 0.5 or (delivery.part == "actions" and fact.identifiers)
+            ):
+                return delivery
+    return None
+
+
+def _now_in_full(context: Context, delivery: Delivery) -> Delivery | None:
+    """The same section today, with no limit. None if it has been changed or removed since."""
+    today = rehearse(context, only=delivery.title)
+    return next(
+        (
+            each
+            for each in today
+            if (each.title, each.identity) == (delivery.title, delivery.identity) and not each.failure
+        ),
+        None,
+    )
+
+
+def _is_unchanged(context: Context, delivery: Delivery, line: str) -> bool:
+    today = _now_in_full(context, delivery) if delivery.source in ("sql", "records") else None
+    return today is None or any(each.startswith(line.removesuffix("…")) for each in today.shown)
+
+
+def _of_a_store(context: Context, fact: Fact, best: Sighting, woken: Woken) -> tuple[Cause, str, str]:
+    """The cause, in words too, and the advice; none if a new section is the cure."""
+    assert best.store
+    own = readers(context.home, best.store.place, best.store.table, woken.deliveries)
+    if not own:
+        return "never_read", f"No section read {best.location}.", ""
+    working = [each for each in own if not each.failure]
+    for delivery in working:
+        title, today = repr(delivery.title), _now_in_full(context, delivery)
+        lines = today.shown[::-1] if today and delivery.source == "file" else today.shown if today else []
+        place = next((number for number, line in enumerate(lines) if _is_about(line, fact, best)), None)
+        later = (
+            "Wake again before acting, or read the section with "
+            f"`{context.command('wake', '--section', delivery.title)}`."
+        )
+        if any(_is_about(line, fact, best) for line in delivery.shown):
+            return "stale", f"{title} showed it as it was then; it changed after that wake.", later
+        was_counted = place is not None and len(delivery.shown) <= place < delivery.total
+        if any(_is_about(line, fact, best) for line in delivery.cut) or (was_counted and delivery.source != "file"):
+            by = (
+                "The budget"
+                if delivery.over_budget and (place is None or place < len(delivery.shown) + delivery.over_budget)
+                else "Its limit"
+            )
+            return (
+                "cut_by_budget",
+                f"{title} read it. {by} left it among the {delivery.total - len(delivery.shown):,} only counted.",
+                "" if by == "Its limit" else "Shorten other sections, or raise [budget].",
+            )
+        if place is not None and not (delivery.source == "file" and place >= (delivery.limit or 0)):
+            return "stale", f"{title} would show it, but it came after that wake.", later
+    if len(working) < len(own):
+        failed = next(each for each in own if each.failure)
+        return (
+            "source_failed",
+            f"{failed.title!r} reads it, but failed: {failed.failure}.",
+            f"Repair that source; `{context.command('check')}` tells whether it works now.",
+        )
+    return "filtered_out", f"{own[0].title!r} reads {best.location}, but only {one_line(own[0].window, 200)}.", ""
+
+
+def _of_our_records(context: Context, fact: Fact, best: Sighting, woken: Woken) -> tuple[Cause, str, str]:
+    lasting = f'Note it as `{context.command("note", "rule")} "TEXT"` if every instance must know it.'
+    if best.kind == "memory":
+        return (
+            "never_read",
+            "It is a memory, and wake does not search those.",
+            section_toml(title="Worth remembering", source="memories"),
+        )
+    if best.kind == "transcript":
+        session = transcripts.named(context.db, best.session or "")
+        if not session or not digests.latest(context.db, context.agent, 1, session.session):
+            return (
+                "never_read",
+                "It is only in a transcript that no handoff was made from.",
+                f"Run `{context.command('connect')} CLIENT`, or `{context.command('handoff', '--transcript')} FILE`.",
+            )
+    if best.at > woken.at:
+        return "stale", "It was recorded after that wake.", "Wake again before acting."
+    ours = [
+        each
+        for each in woken.deliveries
+        if each.part in DELIBERATE_PARTS or any(read.startswith("notes:") for read in each.reads)
+    ]
+    if any(each.failure for each in ours):
+        return "source_failed", "The store could not be read in that wake.", f"Run `{context.command('doctor')}`."
+    in_full: Sequence[Delivery] = [
+        each
+        for each in rehearse(context, only="")
+        if each.title in {other.title for other in ours if other.total > len(other.shown)}
+    ]
+    if any(fact.fit(line) for each in (*ours, *in_full) for line in (*each.cut, *each.shown * (each in in_full))):
+        return "cut_by_budget", "It was among the lines that wake only counted.", lasting
+    return (
+        "filtered_out",
+        "The note had faded or been replaced." if best.kind == "note" else "The handoff does not carry such lines.",
+        lasting,
+    )

@@ -1,0 +1,37 @@
+"""The files that wait in a queue folder, and the latest that have left it."""
+
+import os
+import time
+from pathlib import Path
+
+from msgspec import Struct
+
+from capsulekit.clock import ago
+from capsulekit.errors import SourceError
+from capsulekit.sources import Reading, Request, Scope
+from capsulekit.sources.records import LATEST_CLOSED
+
+
+class FolderSource(Struct):
+    path: str
+    done: str = ""  # the folder that files move to
+    closed: int = LATEST_CLOSED
+
+    @property
+    def scope(self) -> Scope:
+        return Scope([self.path, self.done] if self.done else [self.path], "the names and ages of its files", limit=12)
+
+    def __call__(self, request: Request) -> Reading:
+        now, waiting = time.time(), files_by_age(request.path(self.path))
+        left = files_by_age(request.path(self.done))[::-1][: max(self.closed, 0)] if self.done else []
+        lines = [f"{self.done}/{name}, {ago(changed, now)}" for changed, name in left]
+        lines += [f"{self.path}/{name}, {ago(changed, now)}" for changed, name in waiting[: request.limit]]
+        return Reading(lines, f"{len(waiting)} in {self.path}.", len(left) + len(waiting))
+
+
+def files_by_age(folder: Path) -> list[tuple[float, str]]:
+    """The oldest first."""
+    if not folder.is_dir():
+        raise SourceError(f"{folder} does not exist or is not a folder")
+    with os.scandir(folder) as entries:
+        return sorted((each.stat().st_mtime, each.name) for each in entries if each.is_file() and each.name[0] != ".")

@@ -1,0 +1,105 @@
+"""Finds the column of a table that says which rows are still open, from its name and its values."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+Row = Sequence[object]
+
+OPEN_WORDS = (
+    r"open(?:ed)?|new|pending|to_?do|wait\w*|awaiting\w*|queued?|received|requested|submitted|scheduled|active|draft|due"
+    r"|overdue|outstanding|in_?progress|processing|doing|started|blocked|on_?hold|retry\w*|needs?_\w+|backlog|triage"
+    r"|escalated|assigned|placed|inbox|un(?:paid|read|sent|answered|resolved|processed|handled|assigned|confirmed|\w+ed)"
+)
+CLOSED_WORDS = (
+    r"done|closed|complete[d]?|finished|resolved|answered|responded|replied|sent|paid|settled|processed|handled|shipped"
+    r"|fulfill?ed|delivered|dispatched|refunded|approved|rejected|declined|confirmed|ack(?:ed|nowledged)?|notified"
+    r"|reviewed|signed|fixed|cancell?ed|succe(?:ss|eded)|returned|contacted|collected|published|billed|invoiced|solved"
+)
+_STATUS = r"status|state|stage|phase|progress|disposition|lifecycle|step"
+_ANSWER = r"reply|response|answer|resolution|outcome|result|decision|verdict|receipt|tracking"
+# These look like a step in a row's life, and are none.
+_NO_OBLIGATION = (
+    r"(?:^|_)(?:creat|updat|modifi|delet|remov|archiv|enabl|disabl|lock|hid|verifi|edit|pinn|starr|featur|cach|expir|add"
+    r"|insert|bann|access|encrypt|compress|suspend|deprecat|unsubscrib|subscrib|requir|fail|join|view|load|fetch|record)(?:ed|den|es)"
+    r"|(?:^|_)(?:speed|seed|feed|red|need|shared|used|last)(?:$|_)"
+)
+_YES, _NO = ("1", "true", "t", "yes", "y"), ("0", "false", "f", "no", "n", "")
+
+
+class Obligation(NamedTuple):
+    """A row is open if its `column` is among `values`; with `inverted`, if it is not. An empty value is ""."""
+
+    column: int
+    values: frozenset[str]
+    inverted: bool
+    confidence: float
+
+    def is_open(self, row: Row) -> bool:
+        return (plain(row[self.column]) in self.values) != self.inverted
+
+
+def plain(value: object) -> str:
+    return "" if value is None else str(value).strip().lower()
+
+
+def words_of(name: str) -> str:
+    """ "isDone" and "Is done" both as "is_done"."""
+    return re.sub(r"\W+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).strip("_")
+
+
+def has_word(name: str, words: str) -> bool:
+    return bool(re.search(rf"(?:^|_)(?:{words})(?:e?s)?(?:$|_)", words_of(name)))
+
+
+def obligation_in(columns: Sequence[str], rows: Sequence[Row]) -> Obligation | None:
+    """`rows` are oldest first."""
+    found = (
+        each
+        for number, name in enumerate(columns)
+        for each in _readings(number, name, [plain(row[number]) for row in rows])
+    )
+    return max(found, key=lambda each: each.confidence + 0.15 * any(map(each.is_open, rows)), default=None)
+
+
+def _readings(column: int, name: str, values: list[str]) -> Iterator[Obligation]:
+    if re.search(_NO_OBLIGATION, words_of(name)):
+        return
+    distinct = set(values)
+    says_closed, is_participle = has_word(name, CLOSED_WORDS), has_word(name, r"[a-z]{3,}ed|read|seen")
+    if distinct <= {*_YES, *_NO}:
+        if has_word(
+            name, rf"(?!active|new|draft|opened|received|started|assigned)(?:{OPEN_WORDS})|needs?|requires?|not"
+        ):
+            yield Obligation(column, frozenset(_YES), False, 0.9)
+        elif says_closed or is_participle:
+            yield Obligation(column, frozenset(_NO), False, 1 if says_closed else 0.7)
+    elif len(distinct) <= 12:
+        yield from _statuses(column, name, distinct)
+    is_dated = has_word(name, "at|on|date|time|ts|by|when")
+    if (says_closed or has_word(name, _ANSWER) or (is_participle and is_dated)) and not distinct & {
+        *_YES[:1],
+        *_NO[:-1],
+    }:
+        yield Obligation(column, frozenset({""}), False, 0.9 if says_closed else 0.65)
+    if fresh := _only_in_the_latest(values):
+        yield Obligation(column, frozenset({fresh[0]}), False, 0.75 if has_word(name, _STATUS) or says_closed else 0.5)
+
+
+def _statuses(column: int, name: str, distinct: set[str]) -> Iterator[Obligation]:
+    opened = {value for value in distinct if re.fullmatch(OPEN_WORDS, words_of(value))}
+    closed = {value for value in distinct if re.fullmatch(CLOSED_WORDS, words_of(value))}
+    is_named = has_word(name, _STATUS)
+    if closed and (opened or is_named):
+        yield Obligation(column, frozenset(closed), True, 1 if opened else 0.8)
+    elif opened - {"active", "new", "draft"} or (opened - {"active"} and is_named):
+        yield Obligation(column, frozenset(opened), False, 0.9 if is_named else 0.6)
+
+
+def _only_in_the_latest(values: list[str]) -> list[str]:
+    """In any language, a queue shows as a value that the latest rows have and the older ones have left behind."""
+    older, counts = values[: len(values) // 2], Counter(values)
+    if len(values) < 6 or values[-1] in older or not (len(counts) <= 4 or values[-1] == ""):
+        return []
+    return [values[-1]] if counts[values[-1]] > 1 or len(counts) == 2 else []

@@ -1,0 +1,33 @@
+"""The open entries of a data file, and the latest closed ones."""
+
+from msgspec import Struct
+
+from capsulekit.sources import Reading, Request, Scope
+from capsulekit.sources.sql import describe_row
+from capsulekit.sources.tables import table_in
+
+LATEST_CLOSED = 3
+
+
+class RecordsSource(Struct):
+    path: str
+    closed: int = LATEST_CLOSED
+
+    @property
+    def scope(self) -> Scope:
+        return Scope([self.path], f"its open entries and the last {self.closed} closed ones", limit=12)
+
+    def __call__(self, request: Request) -> Reading:
+        table = table_in(request.path(self.path))
+        obligation = table.obligation()
+        if obligation is None:
+            lines = [describe_row(table.columns, row) for row in table.rows[-request.limit :]]
+            return Reading(
+                lines, "" if lines else "None: the file holds no entries.", len(table.rows), newest_last=True
+            )
+        waiting = [row for row in table.rows if obligation.is_open(row)]
+        closed = [row for row in reversed(table.rows) if not obligation.is_open(row)]
+        latest = closed[: max(self.closed, 0)]
+        lines = [f"closed: {describe_row(table.columns, row)}" for row in latest]
+        lines += [f"open: {describe_row(table.columns, row)}" for row in waiting[: request.limit]]
+        return Reading(lines, f"{len(waiting)} open, {len(closed)} closed.", len(latest) + len(waiting))

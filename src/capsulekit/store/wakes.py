@@ -1,0 +1,29 @@
+"""A bounded history of what each wake delivered."""
+
+from typing import NamedTuple
+
+from capsulekit.store.database import Database
+
+KEPT = 200  # for each agent
+
+
+class WakeRow(NamedTuple):
+    loop: int
+    woken_at: float
+    text: str
+    deliveries: str  # JSON
+
+
+def add(db: Database, agent: str, row: WakeRow) -> None:
+    db.run("INSERT INTO wakes (agent, loop, woken_at, text, deliveries) VALUES (?, ?, ?, ?, ?)", agent, *row)
+    last_dropped = "SELECT id FROM wakes WHERE agent = ? ORDER BY id DESC LIMIT 1 OFFSET ?"
+    db.run(f"DELETE FROM wakes WHERE agent = ? AND id <= ({last_dropped})", agent, agent, KEPT)
+
+
+def latest(db: Database, agent: str, limit: int, until: float = 1e12, loop: int = 2**62) -> list[WakeRow]:
+    query = f"SELECT {', '.join(WakeRow._fields)} FROM wakes WHERE agent = ? AND woken_at <= ? AND loop <= ?"
+    return [WakeRow(*row) for row in db.run(f"{query} ORDER BY id DESC LIMIT ?", agent, until, loop, limit)]
+
+
+def clear(db: Database) -> None:
+    db.run("DELETE FROM wakes")
