@@ -1,10 +1,25 @@
 """The `capsule` command."""
 
+import sys
+
 
 def main() -> None:
-    from capsulekit.cli import capsule
+    arguments = sys.argv[1:]
+    if _command_in(arguments) == "hook" and not {"-h", "--help"} & set(arguments):
+        from capsulekit.clients.hook import run  # it runs at every turn, so it loads no CLI framework
 
-    capsule(prog_name="capsule")
+        run(arguments)
+    else:
+        from capsulekit.cli import capsule
+
+        capsule(prog_name="capsule")
+
+
+def _command_in(arguments: list[str]) -> str | None:
+    words = (
+        word for before, word in zip(["", *arguments], arguments, strict=False) if before not in ("--home", "--agent")
+    )
+    return next((word for word in words if not word.startswith("-")), None)
 
 
 if __name__ == "__main__":

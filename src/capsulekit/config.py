@@ -46,6 +46,26 @@ class Boot(Struct):
         self.order = tuple(dict.fromkeys(entry.lower() if entry.lower() in PARTS else entry for entry in self.order))
 
 
+class Guard(Struct):
+    tool: Annotated[str, Meta(min_length=1)]
+    key: Annotated[str, Meta(min_length=1, max_length=200)]
+    match: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            groups = re.compile(self.match or "").groupindex
+        except (re.error, RecursionError, OverflowError) as error:
+            raise BadInput(f"'match' is not a regular expression: {error}. Write it in single quotes.") from None
+        for name in re.findall(r"\{([\w.-]+)\}", self.key) if self.tool.lower() == "shell" else ():
+            if name not in (*groups, "command"):
+                raise BadInput(f"the key uses {{{name}}}, so 'match' needs a group (?P<{name}>...).")
+
+
+class StoreSettings(Struct):
+    url: str | None = None
+    workspace: str | None = None
+
+
 class MemorySettings(Struct):
     trajectories: dict[str, tuple[str, ...]] = {}  # each with the words that mark it
     archive_after: str | float = "90d"
@@ -101,6 +121,8 @@ class Config(Struct):
     boot: Boot
     index: dict[str, str]
     section: list[Section]
+    guard: list[Guard]
+    store: StoreSettings
     memory: MemorySettings
     recall: RecallSettings
     shadow: ShadowSettings
@@ -126,6 +148,8 @@ def parse(text: str) -> Config:
         boot=convert(document.get("boot", {}), Boot, "[boot]"),
         index=_index(document.get("index", {})),
         section=[_section(table, agents) for table in _tables(document, "section")],
+        guard=[convert(table, Guard, f"[[guard]] number {n}") for n, table in enumerate(_tables(document, "guard"), 1)],
+        store=convert(document.get("store", {}), StoreSettings, "[store]"),
         memory=convert(document.get("memory", {}), MemorySettings, "[memory]"),
         recall=convert(document.get("recall", {}), RecallSettings, "[recall]"),
         shadow=convert(document.get("shadow", {}), ShadowSettings, "[shadow]"),

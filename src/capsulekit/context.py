@@ -2,10 +2,12 @@
 
 import shlex
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from capsulekit.config import Config
 from capsulekit.store import STATE_FOLDER, Database
+
+if TYPE_CHECKING:
+    from capsulekit.config import Config
 
 CAPSULE_FILE = ".capsule.md"
 HANDOFF_FILE = ".loop-handoff.md"
@@ -13,9 +15,10 @@ HANDOFF_FILE = ".loop-handoff.md"
 
 class Context(NamedTuple):
     home: Path
-    config: Config
+    config: "Config"
     agent: str
     db: Database
+    approved_only: bool = False  # run no command or Python source that `connect` has not approved
 
     @property
     def is_first_agent(self) -> bool:

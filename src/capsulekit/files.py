@@ -37,6 +37,8 @@ def replace(path: Path, text: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.write_bytes(text.encode())
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

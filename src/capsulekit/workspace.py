@@ -58,15 +58,22 @@ def open(folder: StrPath | None = None, *, agent: str | None = None) -> Workspac
 
 
 @contextmanager
-def open_or_borrow(folder: StrPath | None = None, *, agent: str | None = None) -> Iterator[Workspace]:
+def open_or_borrow(
+    folder: StrPath | None = None, *, agent: str | None = None, despite_errors: bool = False
+) -> Iterator[Workspace]:
     """The workspace; or if there is none, a view of the folder that leaves no file in it."""
     from tempfile import TemporaryDirectory
 
     with TemporaryDirectory() as scratch:
         try:
             found = open(folder, agent=agent)
-        except NoWorkspace:
+        except BadInput as error:
+            if not (despite_errors or isinstance(error, NoWorkspace)):
+                raise
             home = Path(folder or os.environ.get("CAPSULE_HOME") or ".").expanduser().resolve(strict=True)
+            home = next(
+                (each for each in (home, *home.parents) if (each / config.FILE_NAME).exists() and not folder), home
+            )
             Path(scratch, config.FILE_NAME).touch()
             found = Workspace(home, kept_in=Path(scratch))
         with found:
@@ -76,11 +83,21 @@ def open_or_borrow(folder: StrPath | None = None, *, agent: str | None = None) -
 class Workspace:
     """One agent's view of a workspace. It may be shared between threads, and follows edits to `capsule.toml`."""
 
-    def __init__(self, home: Path, agent: str | None = None, *, kept_in: Path | None = None) -> None:
+    def __init__(
+        self,
+        home: Path,
+        agent: str | None = None,
+        *,
+        patience: float = 30,
+        approved_only: bool = False,
+        kept_in: Path | None = None,
+    ) -> None:
+        """`patience` is how many seconds to wait for a busy store."""
+        self._approved_only = approved_only
         self.home = home
         self._config_path = (kept_in or home) / config.FILE_NAME
         self._agent = agent
-        self._db = SQLite(kept_in or home)
+        self._db = SQLite(kept_in or home, patience)
         self._loaded = self._load(read_handwritten(self._config_path))
 
     @property
@@ -309,4 +326,4 @@ class Workspace:
         agent = self._agent or parsed.agent.name
         if agent not in parsed.agent.names:
             raise BadInput(f"{unknown('agent', agent, parsed.agent.names)} To add one, list it in [agent] others.")
-        return text, Context(self.home, parsed, agent, self._db)
+        return text, Context(self.home, parsed, agent, self._db, self._approved_only)

@@ -9,9 +9,10 @@ from capsulekit.errors import BadInput
 from capsulekit.store import messages, transcripts
 from capsulekit.store.messages import MessageRow
 from capsulekit.store.transcripts import TranscriptRow
-from capsulekit.text import one_line
+from capsulekit.text import flatten, one_line
 from capsulekit.transcripts.dates import moment_of
 
+_NEIGHBOUR_LENGTH, _CITED_LENGTH = 500, 6000
 _FORMS = "Give NAME#line_N, NAME@TIME, or at least 8 digits of the SHA-256 of a message's text."
 
 
@@ -92,3 +93,16 @@ def _at_line(context: Context, transcript: TranscriptRow, line: int | None) -> M
             return row
     nearest = f" The nearest: {', '.join(row.ref for row in near)}." if near else ""
     raise BadInput(f"no message is stored for line {line} of {transcript.name}.{nearest}")
+
+
+def as_text(passage: Passage, *, full: bool = False) -> str:
+    return "\n".join(_shown(line, line.transcript_ref == passage.transcript_ref, full) for line in passage.lines)
+
+
+def _shown(line: Line, is_cited: bool, full: bool) -> str:
+    length = len(line.text) if full else _CITED_LENGTH if is_cited else _NEIGHBOUR_LENGTH
+    body = [flatten(part) for part in line.text[:length].splitlines() if part.strip()]
+    if len(line.text) > length:
+        body.append(f"({len(line.text) - length:,} more characters: add --full)")
+    facts = (line.transcript_ref, line.speaker, line.time, "taken back by a rewind" if line.rewound else None)
+    return "\n    ".join([f"{'>' if is_cited else ' '} {' | '.join(filter(None, facts))}", *body])

@@ -78,7 +78,10 @@ class Capsule:
 
 def _index(context: Context) -> Block:
     lines = [one_line(f"{path}: {about}", 300) for path, about in context.config.index.items()]
-    lines.append(f'As you work: `{context.command("note")} doing|next|blocked|decision|done "TEXT" --why "REASON"`')
+    lines.append(
+        f"As you work: `{context.command('note')} doing|next|blocked|decision|done TEXT --why REASON`, `remember` and "
+        "`recall` what lasts, `ledger claim KEY` before what must not happen twice"
+    )
     return Block(
         title="Where to look", part="capsule", tier=Tier.REST, items=[Item(bullet(x), Tier.REST) for x in lines]
     )

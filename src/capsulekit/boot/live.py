@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,8 +13,8 @@ from capsulekit.boot.blocks import Block, Item, tier_of
 from capsulekit.clock import ago
 from capsulekit.config import Section
 from capsulekit.context import Context
-from capsulekit.errors import CapsuleError
-from capsulekit.sources import Reading, Request, Source
+from capsulekit.errors import CapsuleError, SourceError
+from capsulekit.sources import Reading, Request, Scope, Source
 from capsulekit.text import bullet, one_line
 
 UNLIMITED = 10_000
@@ -26,6 +27,21 @@ _GRACE_SECONDS = 0.5
 def identity_of(section: Section) -> str:
     """Changes with the section's definition, so that an old query's value never stands in for a new one's."""
     return f"{zlib.crc32(repr((section.title, section.source, sorted(section.options.items()))).encode()):08x}"
+
+
+def _is_unapproved(context: Context, section: Section) -> bool:
+    if (section.source or "").strip().lower() not in ("command", "python"):
+        return False
+    from capsulekit.approvals import is_approved
+
+    return not is_approved(context.home, section)
+
+
+class _Unapproved(NamedTuple):
+    scope: Scope
+
+    def __call__(self, request: Request) -> Reading:
+        raise SourceError("it is new or changed, and is not run until the user approves it with `capsule connect`")
 
 
 class Probe(threading.Thread):
@@ -44,6 +60,8 @@ class Probe(threading.Thread):
         self._cause = f"timed out after {section.timeout:g}s"
         self._deadline = time.monotonic() + section.timeout + _GRACE_SECONDS
         self._is_run = not is_audit or (section.source or "").lower() in _HARMLESS
+        if self._is_run and context.approved_only and _is_unapproved(context, section):
+            self._source = _Unapproved(source.scope)
         self.start()
 
     def run(self) -> None:

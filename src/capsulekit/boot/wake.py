@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from capsulekit import faults
 from capsulekit.boot import generated
 from capsulekit.boot.actions import action_blocks
 from capsulekit.boot.blocks import Block, Item, Tier, unknown_block
@@ -22,6 +23,7 @@ from capsulekit.clock import stamp
 from capsulekit.config import PARTS
 from capsulekit.context import CAPSULE_FILE, HANDOFF_FILE, Context
 from capsulekit.errors import CapsuleError, StoreError, unknown
+from capsulekit.handoff.following import catch_up
 from capsulekit.handoff.pulse import begin_loop, touch_heartbeat_file
 from capsulekit.ledger.steps import record_doubts
 from capsulekit.sources import Reading
@@ -67,12 +69,18 @@ def wake(context: Context, *, record: bool, session: str | None = None) -> Wake:
     warnings: list[str] = []
     pulse = None
     try:
+        catch_up(context)
         if record:
             pulse = begin_loop(context)
             record_doubts(context)
     except StoreError as error:
         warnings.append(f"this wake was not counted: {error}")
     gathered = gather(context, capsule, pulse, session)
+    if fault := faults.unsaid(context.home):
+        said = f"{one_line(fault, 300)} (`{context.command('doctor')}`)"
+        gathered.blocks.append(Block(title="Fault in a hook", part="handoff", tier=Tier.DOUBT, summary=said))
+        if record:
+            faults.mark_said(context.home)
     try:
         gathered.blocks.extend(_kept_copies(context, CAPSULE_FILE, HANDOFF_FILE))
         layout = lay_out(context, gathered)

@@ -30,6 +30,10 @@ COMMANDS = {
     "consolidate": "remembering",
     "shadow": "auditing",
     "trace": "auditing",
+    "connect": "connecting",
+    "hook": "connecting",
+    "mcp": "connecting",
+    "doctor": "connecting",
 }
 
 

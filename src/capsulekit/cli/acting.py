@@ -7,8 +7,8 @@ import click
 
 from capsulekit.cli.shared import Verb, given, opened, report, warn, workspace_options
 from capsulekit.clock import seconds
-from capsulekit.ledger.book import Action, key_named, settling
-from capsulekit.text import clip, flatten
+from capsulekit.ledger.book import Ledger, as_text, key_named, settling
+from capsulekit.text import flatten
 
 _TRY_AGAIN = 75
 _every = click.option("--every", metavar="DURATION", help="Let a done key run again after this long.")
@@ -58,10 +58,7 @@ def list_actions(state: str | None, prefix: str, key: str | None, limit: int | N
         report({"actions": [action] if action else []}, "\n".join(lines) or f"{key} was never claimed.")
         return
     found = opened().actions(state, prefix=prefix, limit=limit or (None if given("json") else 100))
-    lines = [_line(action) for action in found.actions]
-    if found.total > len(lines):
-        lines.append(f"({found.total - len(lines):,} more: add --limit {found.total})")
-    report(found, "\n".join(lines) or "No actions.")
+    report(found, as_text(found))
 
 
 @ledger.command(cls=Verb, example="capsule ledger claim reply:4471 && ./send.sh && capsule ledger done reply:4471")
@@ -86,7 +83,7 @@ def claim(key: str, lease: str, every: str | None) -> None:
 def done(key: str, result: str, token: str | None) -> None:
     """Record that the action happened."""
     action = opened().done(key, result, token=token)
-    report({"actions": [action]}, _line(action))
+    report({"actions": [action]}, as_text(Ledger([action], 1)))
 
 
 @ledger.command(cls=Verb, example='capsule ledger release reply:4471 --why "Not in the sent folder"')
@@ -97,13 +94,7 @@ def done(key: str, result: str, token: str | None) -> None:
 def release(key: str, why: str, token: str | None, force: bool) -> None:
     """Record that it did not happen, so that it may run."""
     action = opened().release(key, why, token=token, force=force)
-    report({"actions": [action]}, _line(action))
-
-
-def _line(action: Action) -> str:
-    return (
-        f"{action.state:8}  {action.key}  [{action.agent}, {action.time}] {clip(flatten(action.detail), 100)}".rstrip()
-    )
+    report({"actions": [action]}, as_text(Ledger([action], 1)))
 
 
 @click.command(

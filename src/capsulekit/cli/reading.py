@@ -5,13 +5,11 @@ from pathlib import Path
 
 import click
 
-from capsulekit.archive.show import Line
+from capsulekit.archive.show import as_text
 from capsulekit.cli.progress import progress_bar
 from capsulekit.cli.remembering import model_use
 from capsulekit.cli.shared import Verb, opened, report, warn
-from capsulekit.text import count, flatten
-
-_NEIGHBOUR_LENGTH, _CITED_LENGTH = 500, 6000
+from capsulekit.text import count
 
 
 @click.command(cls=Verb, example="capsule ingest ~/.claude/projects chatgpt-export.zip")
@@ -43,15 +41,4 @@ def show(ref: str, around: int, full: bool) -> None:
     REF is a memory's id, NAME#line_N, NAME@TIME, or the start of the SHA-256 of a message's text.
     """
     passage = opened().show(ref, around=around)
-    report(
-        passage, "\n".join(_shown(line, line.transcript_ref == passage.transcript_ref, full) for line in passage.lines)
-    )
-
-
-def _shown(line: Line, is_cited: bool, full: bool) -> str:
-    length = len(line.text) if full else _CITED_LENGTH if is_cited else _NEIGHBOUR_LENGTH
-    body = [flatten(part) for part in line.text[:length].splitlines() if part.strip()]
-    if len(line.text) > length:
-        body.append(f"({len(line.text) - length:,} more characters: add --full)")
-    facts = (line.transcript_ref, line.speaker, line.time, "taken back by a rewind" if line.rewound else None)
-    return "\n    ".join([f"{'>' if is_cited else ' '} {' | '.join(filter(None, facts))}", *body])
+    report(passage, as_text(passage, full=full))

@@ -19,7 +19,7 @@ from capsulekit.store.transcripts import TranscriptRow
 _PAGE = 2000
 
 
-def hand_off(context: Context, path: Path) -> tuple[str | None, list[Problem]]:
+def hand_off(context: Context, path: Path, last_words: str = "") -> tuple[str | None, list[Problem]]:
     """Stores what is new in the transcript and its sub-agents', and digests it. Returns the session."""
     ingest = Ingest(context)
     try:
@@ -27,16 +27,17 @@ def hand_off(context: Context, path: Path) -> tuple[str | None, list[Problem]]:
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
     except BadInput as error:
-        raise BadInput(f"cannot read {path}: {error}") from None
+        raise type(error)(f"cannot read {path}: {error}") from None
     if row is None or row.forgotten:
         return None, ingest.problems
     if re.fullmatch(r"[0-9a-f-]{36}", row.session):  # Claude Code and Gemini keep sub-agents in a folder of that name
         ingest.files([(helper, False) for helper in sorted((path.parent / row.session).rglob("*.jsonl"))])
-    refresh(context, row.session)
+    refresh(context, row.session, last_words)
     return row.session, ingest.problems
 
 
-def refresh(context: Context, session: str) -> None:
+def refresh(context: Context, session: str, last_words: str) -> None:
+    """`last_words` is a reply that the client may not have written to the transcript yet."""
     db = context.db
     stored = digests.state(db, context.agent, session)
     digest = _decoded(stored)
@@ -45,8 +46,8 @@ def refresh(context: Context, session: str) -> None:
     for row, by_helper in unread(context, files, digest):
         digest.take(row, by_helper=by_helper)
         digest.trim()
-    if digest.read_to != before:
-        summary = summary_of(digest, _main(files), most_remarks=70)
+    if digest.read_to != before or last_words:
+        summary = summary_of(digest.with_last_words(last_words, _main(files)), _main(files), most_remarks=70)
         with db.writing():
             if digests.state(db, context.agent, session) == stored:  # else another process has saved a later one
                 state, said = msgspec.json.encode(digest).decode(), msgspec.json.encode(summary).decode()

@@ -4,12 +4,13 @@ from collections import Counter
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from capsulekit.handoff.merit import CONCLUSION, LONGEST_TYPED, Remark, by_merit, weighed
 from capsulekit.handoff.remarks import remarks_in, tidy
 from capsulekit.handoff.summary import ACTIONS, ASKED, CHANGED, FOUND, STANDING
 from capsulekit.handoff.work import Work
+from capsulekit.redact import redact
 from capsulekit.store.messages import MessageRow
 from capsulekit.text import clip, flatten
 
@@ -45,6 +46,13 @@ class Digest(Struct):
             self.work.answered(row, by_helper=by_helper)
         elif row.role in ("user", "assistant", "log") and not row.rewound:
             self._hear(row)
+
+    def with_last_words(self, text: str, transcript: str) -> "Digest":
+        """A copy for the summary alone. The words are heard for good once they are in the transcript."""
+        words = tidy(redact(text[:5000]))
+        if not words or (self.latest and self.latest.text[:200] == words[:200]):
+            return self
+        return structs.replace(self, latest=Said(f"{transcript}#line_{self.read_to.get(transcript, (1,))[0]}", words))
 
     def trim(self) -> None:
         """Each part may grow to twice its bound, which makes trimming rare."""

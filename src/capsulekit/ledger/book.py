@@ -9,7 +9,7 @@ from capsulekit.owners import Owner, Owners
 from capsulekit.redact import redact
 from capsulekit.store import actions
 from capsulekit.store.actions import ActionRow
-from capsulekit.text import flatten, size
+from capsulekit.text import clip, flatten, size
 
 STATES = ("in_doubt", "running", "done", "released")
 MAX_KEY_BYTES = 500
@@ -135,3 +135,16 @@ def describe(context: Context, row: ActionRow) -> str:
 
 def settling(context: Context, step: str, key: str) -> str:
     return context.command("ledger", step, *(["--"] if key.startswith("-") else []), key)
+
+
+def as_text(ledger: Ledger) -> str:
+    lines = [_line(action) for action in ledger.actions]
+    if ledger.total > len(lines):
+        lines.append(f"({ledger.total - len(lines):,} more: `capsule ledger list --limit {ledger.total}`)")
+    return "\n".join(lines) or "No actions."
+
+
+def _line(action: Action) -> str:
+    return (
+        f"{action.state:8}  {action.key}  [{action.agent}, {action.time}] {clip(flatten(action.detail), 100)}".rstrip()
+    )

@@ -26,7 +26,7 @@ def locate(context: Context, *, insist: bool) -> ModelFiles:
     name = context.config.recall.model
     if name.lower() == "none":
         raise ModelError('[recall] model is "none"')
-    if context.path(name).is_dir() or name.count("/") != 1 or name[0] in "./~":
+    if _is_folder(context, name):
         return _in_folder(context.path(name))
     # Remembered here, since importing huggingface_hub takes longer than a search.
     memo = context.state_folder / "cache" / "model.json"
@@ -37,12 +37,22 @@ def locate(context: Context, *, insist: bool) -> ModelFiles:
         if isinstance(known, list) and all(Path(path).is_file() for path in known):
             return ModelFiles(*map(Path, known))
     try:
-        files = _from_hub(name)
+        files = _in_hub_cache(name) or _downloaded(name)
     except ModelError as error:
         replace(memo, json.dumps({name: str(error)}))
         raise
     replace(memo, json.dumps({name: list(map(str, files))}))
     return files
+
+
+def present(context: Context) -> ModelFiles | None:
+    """The same without a download."""
+    name = context.config.recall.model
+    return _in_folder(context.path(name)) if _is_folder(context, name) else _in_hub_cache(name)
+
+
+def _is_folder(context: Context, name: str) -> bool:
+    return context.path(name).is_dir() or name.count("/") != 1 or name[0] in "./~"
 
 
 def _in_folder(folder: Path) -> ModelFiles:
@@ -52,21 +62,26 @@ def _in_folder(folder: Path) -> ModelFiles:
     return ModelFiles(network, folder / _TOKENIZER)
 
 
-def _from_hub(repository: str) -> ModelFiles:
+def _in_hub_cache(repository: str) -> ModelFiles | None:
+    from huggingface_hub import hf_hub_download
+
+    for name in _NETWORKS:
+        with suppress(FileNotFoundError, ValueError):  # not there, or no valid name: a download will say which
+            return ModelFiles(
+                *(Path(hf_hub_download(repository, each, local_files_only=True)) for each in (name, _TOKENIZER))
+            )
+    return None
+
+
+def _downloaded(repository: str) -> ModelFiles:
     from huggingface_hub import errors, hf_hub_download
 
-    def fetched(name: str, *, cached: bool) -> Path:
-        return Path(hf_hub_download(repository, name, local_files_only=cached))
-
     try:
-        for name in _NETWORKS:
-            with suppress(errors.LocalEntryNotFoundError):
-                return ModelFiles(fetched(name, cached=True), fetched(_TOKENIZER, cached=True))
-        tokenizer = fetched(_TOKENIZER, cached=False)
+        tokenizer = Path(hf_hub_download(repository, _TOKENIZER))
         for name in _NETWORKS[:-1]:
             with suppress(errors.EntryNotFoundError):
-                return ModelFiles(fetched(name, cached=False), tokenizer)
-        return ModelFiles(fetched(_NETWORKS[-1], cached=False), tokenizer)
+                return ModelFiles(Path(hf_hub_download(repository, name)), tokenizer)
+        return ModelFiles(Path(hf_hub_download(repository, _NETWORKS[-1])), tokenizer)
     except Exception as error:  # the hub passes on whatever its HTTP library raises
         cause = one_line(str(error), 150).rstrip(".")
         raise ModelError(

@@ -11,6 +11,7 @@ from capsulekit.memory.indexing import index_backlog
 from capsulekit.memory.records import Memory
 from capsulekit.recall.embedding import embed_backlog, embedder_of
 from capsulekit.recall.nearest import drop_files, index_of
+from capsulekit.store import passages
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,19 @@ def consolidate(context: Context, progress: Progress | None) -> Consolidated:
     embedded = embed_all(context, progress, made.warnings)
     counts = (made.memories, embedded or 0, archived, pruned)
     return Consolidated(promoted, *counts, embedded is not None, made.tokens, made.dropped, made.queued, made.warnings)
+
+
+def work_a_little(context: Context) -> bool:
+    """For an idle moment; it never calls a chat model. Returns whether it embedded anything."""
+    index_backlog(context)
+    if context.config.llm is None:
+        distil(context)
+    if not passages.not_embedded(context.db, 1):
+        return False
+    try:
+        return bool(embed_backlog(context, embedder_of(context, insist=False), seconds=1))
+    except ModelError:  # recall says so, each time that it searches by words alone
+        return False
 
 
 def scrub(context: Context) -> None:

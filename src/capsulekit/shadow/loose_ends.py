@@ -1,5 +1,6 @@
 """State that is in no table or file: git, missing reasons, work with no commit, and actions that no key covers."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -132,7 +133,10 @@ def in_notes(context: Context, deliveries: Sequence[Delivery]) -> Iterator[Shado
 def in_transcripts(context: Context, deliveries: Sequence[Delivery]) -> Iterator[ShadowItem]:
     """An action is covered if it went through `once` or a guard, or if it names what a recent key names."""
     recorded = [row for rows, _ in by_state(context, 1000).values() for row in rows]
-    calls, subjects = {row.call for row in recorded}, {row.key.rpartition(":")[2].lower() for row in recorded}
+    calls, subjects = (
+        {json.loads(row.call)[0] for row in recorded if row.call},
+        {row.key.rpartition(":")[2].lower() for row in recorded},
+    )
     uncovered: dict[str, list[tuple[str, str, str]]] = {}
     for call, result in messages.latest_calls(context.db, context.agent, _CALLS_LOOKED_AT):
         words = set(re.findall(r"[\w@.-]{2,}", call.text.lower()))

@@ -75,3 +75,7 @@ def containing(db: Database, needle: str) -> list[ActionRow]:
         ActionRow(*row)
         for row in db.run(f"SELECT {_COLUMNS} FROM actions WHERE replace({text}, ?, '') <> {text} LIMIT 100", needle)
     ]
+
+
+def attach_call(db: Database, key: str, call: str, lease_until: float) -> None:
+    db.run("UPDATE actions SET call = ?, lease_until = ? WHERE key = ?", call, lease_until, key)

@@ -33,6 +33,9 @@ class Database(Protocol):
     def best_by_words(self, terms: Mapping[str, float], where: str, values: Sequence[object], limit: int) -> list[int]:
         """The ids of the passages `p` that meet the condition and best match the terms, which come with weights."""
 
+    def damage(self) -> str | None:
+        """What the database's own check finds."""
+
     def scrub(self) -> None:
         """Leaves no trace of deleted rows in the store's own files, as far as the database allows."""
 

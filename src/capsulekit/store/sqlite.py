@@ -93,6 +93,10 @@ class SQLite:
     def best_by_words(self, terms: Mapping[str, float], where: str, values: Sequence[object], limit: int) -> list[int]:
         return sqlite_words.best(self, terms, where, values, limit)
 
+    def damage(self) -> str | None:
+        verdict: str = self.run("PRAGMA quick_check(1)")[0][0]
+        return None if verdict == "ok" else verdict
+
     def scrub(self) -> None:
         self.run("INSERT INTO words (words) VALUES ('optimize')")
         deadline = time.monotonic() + self._patience

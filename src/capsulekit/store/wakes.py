@@ -25,5 +25,11 @@ def latest(db: Database, agent: str, limit: int, until: float = 1e12, loop: int 
     return [WakeRow(*row) for row in db.run(f"{query} ORDER BY id DESC LIMIT ?", agent, until, loop, limit)]
 
 
+def last_time(db: Database, agent: str) -> float:
+    return float(
+        next(iter(db.run("SELECT woken_at FROM wakes WHERE agent = ? ORDER BY id DESC LIMIT 1", agent)), (0,))[0]
+    )
+
+
 def clear(db: Database) -> None:
     db.run("DELETE FROM wakes")

@@ -1,15 +1,12 @@
 """Gemini CLI's chats: a log of changes, in which a message is written again as its calls progress."""
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
 
 from capsulekit.transcripts import Event, Message, Origin, Record, Rewind, tools
-from capsulekit.transcripts.content import keep_latest, moment, text_of, without_injections
-
-_OVER = ("success", "error", "cancelled")
+from capsulekit.transcripts.content import gemini_ending, keep_latest, moment, text_of, without_injections
 
 
 class Gemini(Struct, tag=True):
@@ -54,21 +51,14 @@ class Gemini(Struct, tag=True):
             yield said._replace(role="helper" if self.is_helper else "assistant")
             for call in record.get("toolCalls") or ():
                 yield tools.call(line, said.at, call["id"], call["name"], call.get("args"))
-                if call.get("status") in _OVER:
-                    outcome, output = ending(call["name"], call["status"], _response(call))
+                if ending := ending_of(call):
+                    outcome, output = ending
                     yield tools.result(line, said.at, call["id"], outcome, output or outcome)
 
 
-def ending(tool: str, status: str, output: str) -> tuple[str, str]:
-    """The outcome of a call, which the status alone does not tell, and its bare output."""
-    output = re.sub(r"</?untrusted_context>|(?m:^Process Group PGID: \d+$)", "", output).strip()
-    if status != "success":
-        refused = output.startswith(("Tool execution blocked", "Tool execution denied")) or "User denied" in output[:60]
-        return "refused" if refused else "error", output
-    if tool not in tools.SHELL_TOOLS:
-        return "ok", output
-    failed = re.search(r"(?m)^(?:Exit Code: -?[1-9]|Signal: \d|Command was (?:automatically )?cancelled)", output)
-    return "error" if failed else "ok", output.removeprefix("Output: ")
+def ending_of(call: Record) -> tuple[str, str] | None:
+    is_over = call.get("status") in ("success", "error", "cancelled")
+    return gemini_ending(call["name"] in tools.SHELL_TOOLS, call["status"], _response(call)) if is_over else None
 
 
 def _response(call: Record) -> str:

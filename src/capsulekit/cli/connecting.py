@@ -1,0 +1,85 @@
+"""Commands that plug capsulekit into a client."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from capsulekit import workspace
+from capsulekit.cli.shared import Verb, given, opened, report
+from capsulekit.clients import CLIENTS
+from capsulekit.errors import choose
+
+
+@click.command(cls=Verb, example="capsule connect claude-code")
+@click.argument("client")
+@click.option("--remove", is_flag=True, help="Take our entries out again.")
+@click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
+@click.option(
+    "--project",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Where the client runs. Default: the workspace.",
+)
+def connect(client: str, remove: bool, dry_run: bool, project: Path | None) -> None:
+    """Register hooks and the MCP server in a project's settings.
+
+    CLIENT is claude-code, codex or gemini. With `mcp`, it prints the server's entry for any other client.
+    It also approves the workspace's command and Python sources, which it lists.
+    """
+    from capsulekit.clients.connect import ANY_MCP_CLIENT, check_settings, connect
+
+    name = choose("client", client, (*CLIENTS, ANY_MCP_CLIENT))
+    with workspace.open_or_borrow(given("home"), agent=given("agent"), despite_errors=remove) as found:
+        check_settings(name, project or found.home)
+        is_new = not (found.home / "capsule.toml").exists() and not remove
+        context = workspace.init(found.home, agent=given("agent")).context if is_new and not dry_run else found.context
+        result = connect(context, name, project or found.home, remove=remove, dry_run=dry_run)
+    lines = [f"{'Would start' if dry_run else 'Started'} a workspace in {found.home}."] * is_new
+    lines += [f"{'Would change' if dry_run else 'Changed'} {path}." for path in result.changed]
+    if name == ANY_MCP_CLIENT:
+        lines.append(json.dumps({"mcpServers": {"capsule": result.server}}, indent=2))
+    elif not result.changed:
+        lines.append("The settings need no change.")
+    lines += [
+        f"{'Would approve' if dry_run else 'Approved'} to run at each wake: {source}" for source in result.sources
+    ]
+    report(result, "\n".join([*lines, result.to_approve]))
+
+
+@click.command(cls=Verb, reports=False, example="capsule hook claude-code < payload.json")
+@click.argument("client")
+def hook(client: str) -> None:
+    """Answer one hook event from a client. `connect` registers this."""
+    from capsulekit.clients.hook import run
+
+    run([client, *(f"--{name}={given(name)}" for name in ("home", "agent") if given(name))])
+
+
+@click.command(cls=Verb, reports=False, example="capsule mcp --home /srv/shop")
+def mcp() -> None:
+    """Serve the MCP tools on stdin and stdout."""
+    from capsulekit.mcp_server import Server
+
+    found = opened()
+    Server(workspace.Workspace(found.home, found.agent, approved_only=True)).run()
+    os._exit(0)  # the model may be at work in another thread, and would abort in an orderly exit
+
+
+@click.command(cls=Verb, example="capsule doctor")
+def doctor() -> None:
+    """Check the store, index, model, hooks and recent faults.
+
+    Exits 1 if something needs repair.
+    """
+    from capsulekit.clients.doctor import examine
+
+    checks = examine(opened().context)
+    lines = [
+        f"{'ok     ' if each.ok else 'PROBLEM'} {each.part}: {each.state}" + f"\n        {each.fix}" * bool(each.fix)
+        for each in checks
+    ]
+    findings = [each for each in checks if not each.ok]
+    report({"checks": checks, "findings": findings}, "\n".join(lines))
+    sys.exit(bool(findings))

@@ -1,0 +1,274 @@
+"""Drives the real clients against a scripted model, in a network namespace that has only loopback."""
+
+import ctypes
+import fcntl
+import itertools
+import json
+import os
+import shutil
+import socket
+import struct
+import subprocess
+import sys
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import tomlkit
+from helpers import ROOT, require
+
+INSTALLED = ROOT / ".tools/clients/node_modules"
+SUMMARY = "Work went on."
+_NEW_NETWORK, _SET_FLAGS = 0x40000000, 0x8914
+
+
+class Step(NamedTuple):
+    """One reply of the model. `tool` is "shell" or "server.tool"."""
+
+    text: str = ""
+    tool: str = ""
+    arguments: dict | None = None
+    fills_context: bool = False
+
+
+@contextmanager
+def only_loopback():
+    """Moves this thread, and so its sockets and children, to a new network."""
+    if sys.platform != "linux" or os.geteuid():
+        pytest.skip("isolating the clients from the network needs root on Linux")
+    libc = ctypes.CDLL(None)
+    with Path("/proc/thread-self/ns/net").open() as usual:
+        require(libc.unshare(_NEW_NETWORK) == 0, "support for network namespaces")
+        try:
+            with socket.socket() as control:
+                fcntl.ioctl(control, _SET_FLAGS, struct.pack("16sH14x", b"lo", 1))
+            yield
+        finally:
+            libc.setns(usual.fileno(), _NEW_NETWORK)
+
+
+class Client:
+    """A client with a home of its own, and the model that it talks to."""
+
+    name = program = ""
+    numbers = itertools.count(1)
+
+    def __init__(self, folder, project):
+        self.home, self.project = folder / self.name, project
+        self.steps, self.seen, self.compactions = [], [], 0
+        self.path = require(next(INSTALLED.glob(self.program), None), self.name)
+        self.home.mkdir()
+
+    def handler(self):
+        client = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                reply = client.answer(self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+                is_stream = isinstance(reply, list)
+                named = ((f"event: {each['type']}\n" if "type" in each else "", each) for each in reply)
+                body = (
+                    "".join(f"{name}data: {json.dumps(each)}\n\n" for name, each in named)
+                    if is_stream
+                    else json.dumps(reply)
+                )
+                self.send_response(200)
+                self.send_header("Content-Type", "text/event-stream" if is_stream else "application/json")
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body.encode())
+
+            def log_message(self, *_):
+                pass
+
+        return Handler
+
+    def answer(self, path, request):
+        if "count" in path.lower():
+            return {"input_tokens": 1, "totalTokens": 1}
+        purpose = self.purpose(path, request)
+        if purpose == "turn":
+            self.seen.append(json.dumps(request, ensure_ascii=False))
+            step = self.steps.pop(0) if self.steps else Step("Finished.")
+        elif purpose == "summary":
+            self.compactions += 1
+            self.summary_request, step = json.dumps(request), Step(self.summary)
+        else:
+            step = Step("{}")
+        return self.reply(path, request, step, f"id{next(self.numbers)}")
+
+    def ask(self, prompt, *steps, resume=False):
+        """Runs one turn. Returns each request that reached the model, as text."""
+        self.steps, self.seen = list(steps), []
+        environment = {
+            "HOME": str(self.home),
+            "TMPDIR": str(self.home),
+            "PATH": f"{Path(shutil.which('node')).parent}:/usr/bin:/bin",
+            "SHELL": "/bin/bash",
+            "XDG_STATE_HOME": os.environ["XDG_STATE_HOME"],
+            **self.environment,
+        }
+        command = [self.path, *self.arguments(prompt, resume)]
+        done = subprocess.run(
+            command, cwd=self.project, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=120
+        )
+        assert done.returncode == 0 and not self.steps, done.stdout + done.stderr
+        return self.seen
+
+    def write(self, name, text):
+        (self.home / name).parent.mkdir(exist_ok=True)
+        (self.home / name).write_text(text)
+
+
+def _last_user_turn(turns):
+    return json.dumps([turn for turn in turns if turn.get("role") == "user"][-1:])
+
+
+class ClaudeCode(Client):
+    name, program, summary = "claude-code", "@anthropic-ai/claude-code-linux-*/claude", f"<summary>{SUMMARY}</summary>"
+
+    def configure(self, url, servers):
+        quiet = (
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+            "DISABLE_TELEMETRY",
+            "DISABLE_ERROR_REPORTING",
+            "DISABLE_AUTOUPDATER",
+        )
+        self.environment = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy", **dict.fromkeys(quiet, "1")}
+        self.write(".claude.json", json.dumps({"mcpServers": servers}))
+        self.write(
+            ".claude/settings.json",
+            json.dumps({"permissions": {"defaultMode": "default", "allow": ["Bash", "mcp__mail", "mcp__capsule"]}}),
+        )
+
+    def arguments(self, prompt, resume):
+        return ["-p", prompt, *["-c"] * resume]
+
+    def purpose(self, _, request):
+        return (
+            "summary"
+            if "<summary>" in _last_user_turn(request["messages"])
+            else "turn"
+            if request.get("tools")
+            else "other"
+        )
+
+    def reply(self, _, request, step, identity):
+        tool = "Bash" if step.tool == "shell" else "mcp__" + step.tool.replace(".", "__")
+        usage = {"input_tokens": 990_000 if step.fills_context else 1000, "output_tokens": 10}
+        message = {
+            "id": identity,
+            "type": "message",
+            "role": "assistant",
+            "model": request["model"],
+            "content": [],
+            "usage": usage,
+        }
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step.text}
+        if step.tool:
+            block = {"type": "tool_use", "id": f"toolu_{identity}", "name": tool, "input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
+        if not request.get("stream"):
+            return message | {"content": [block | {"text": step.text}], "stop_reason": "end_turn"}
+        return [
+            {"type": "message_start", "message": message},
+            {"type": "content_block_start", "index": 0, "content_block": block},
+            {"type": "content_block_delta", "index": 0, "delta": delta},
+            {"type": "content_block_stop", "index": 0},
+            {
+                "type": "message_delta",
+                "delta": {"stop_reason": "tool_use" if step.tool else "end_turn"},
+                "usage": usage,
+            },
+            {"type": "message_stop"},
+        ]
+
+
+class Codex(Client):
+    name, program, summary = "codex", ".bin/codex", SUMMARY
+
+    def configure(self, url, servers):
+        self.environment = {"DUMMY_KEY": "dummy"}
+        settings = {
+            "model_provider": "script",
+            "approval_policy": "never",
+            "sandbox_mode": "danger-full-access",
+            "check_for_update_on_startup": False,
+            "analytics": {"enabled": False},
+            "features": {"plugins": False, "apps": False},
+            "model_providers": {
+                "script": {"name": "script", "base_url": f"{url}/v1", "env_key": "DUMMY_KEY", "wire_api": "responses"}
+            },
+            "projects": {str(self.project): {"trust_level": "trusted"}},
+            "mcp_servers": {name: server | {"required": True} for name, server in servers.items()},
+        }
+        self.write(".codex/config.toml", tomlkit.dumps(settings))
+
+    def arguments(self, prompt, resume):
+        return ["exec", "--dangerously-bypass-hook-trust", *["resume", "--last"] * resume, prompt]
+
+    def purpose(self, _, request):
+        is_summary = "CONTEXT CHECKPOINT" in _last_user_turn(request["input"])
+        return "summary" if is_summary else "other" if (request.get("text") or {}).get("format") else "turn"
+
+    def reply(self, _, __, step, identity):
+        item = {
+            "type": "message",
+            "id": identity,
+            "role": "assistant",
+            "content": [{"type": "output_text", "text": step.text}],
+        }
+        if step.tool:
+            is_shell = step.tool == "shell"
+            tool = "exec_command" if is_shell else "mcp__" + step.tool.replace(".", "__")
+            arguments = json.dumps({"cmd": step.arguments["command"], "login": False} if is_shell else step.arguments)
+            item = {
+                "type": "custom_tool_call",
+                "call_id": identity,
+                "name": "exec",
+                "input": f"text(await tools.{tool}({arguments}));",
+            }
+        tokens = 990_000 if step.fills_context else 1000
+        usage = {"input_tokens": tokens, "output_tokens": 10, "total_tokens": tokens + 10}
+        return [
+            {"type": "response.created", "response": {"id": identity}},
+            {"type": "response.output_item.done", "item": item},
+            {"type": "response.completed", "response": {"id": identity, "usage": usage}},
+        ]
+
+
+class Gemini(Client):
+    name, program, summary = "gemini", ".bin/gemini", f"<state_snapshot>{SUMMARY}</state_snapshot>"
+
+    def configure(self, url, servers):
+        self.environment = {"GEMINI_API_KEY": "dummy", "GOOGLE_GEMINI_BASE_URL": url, "GEMINI_CLI_NO_RELAUNCH": "true"}
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "general": {"enableAutoUpdate": False},
+            "privacy": {"usageStatisticsEnabled": False},
+            "telemetry": {"enabled": False},
+            "model": {"name": "gemini-2.5-pro"},
+            "mcpServers": servers,
+        }
+        self.write(".gemini/settings.json", json.dumps(settings))
+        self.write(".gemini/trustedFolders.json", json.dumps({str(self.project): "TRUST_FOLDER"}))
+
+    def arguments(self, prompt, resume):
+        return ["--yolo", *["--resume", "latest"] * resume, "-p", prompt]
+
+    def purpose(self, path, request):
+        if "streamGenerate" in path:
+            return "turn"
+        return "summary" if "state_snapshot>" in _last_user_turn(request["contents"]) else "other"
+
+    def reply(self, path, _, step, __):
+        tool = "run_shell_command" if step.tool == "shell" else "mcp_" + step.tool.replace(".", "_")
+        part = {"functionCall": {"name": tool, "args": step.arguments}} if step.tool else {"text": step.text}
+        tokens = 600_000 if step.fills_context else 1000
+        reply = {
+            "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+            "usageMetadata": {"promptTokenCount": tokens, "candidatesTokenCount": 10, "totalTokenCount": tokens + 10},
+        }
+        return [reply] if "streamGenerate" in path else reply
