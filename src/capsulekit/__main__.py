@@ -1,9 +1,13 @@
 """The `capsule` command."""
 
+import atexit
+import gc
 import sys
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # with the next line, this spares a short command a tenth of its time
+    atexit.register(gc.freeze)
     arguments = sys.argv[1:]
     if _command_in(arguments) == "hook" and not {"-h", "--help"} & set(arguments):
         from capsulekit.clients.hook import run  # it runs at every turn, so it loads no CLI framework
