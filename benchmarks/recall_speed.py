@@ -18,6 +18,7 @@ from harness import CAPSULE, elapsed, peak_megabytes
 
 import capsulekit
 from capsulekit.store import passages, vectors
+from capsulekit.store.database import VectorIndex
 
 REAL_VECTORS = 10_000
 
@@ -37,7 +38,7 @@ def grow(workspace: capsulekit.Workspace, supply: Iterator[tuple[int, list[dict[
 def fill_with_synthetic_vectors(workspace: capsulekit.Workspace) -> None:
     db, noise = workspace.context.db, np.random.default_rng(1)
     real = cycle(vectors.of(db, [row[1] for row in vectors.after(db, 0, REAL_VECTORS)]).values())
-    while rows := passages.not_embedded(db, 5000):
+    while rows := passages.not_embedded(db, 2000):
         made = {}
         for row, (vector, words) in zip(rows, real, strict=False):
             shaken = np.frombuffer(vector, "<f2") + noise.normal(0, 0.03, len(vector) // 2)
@@ -65,14 +66,17 @@ def report(workspace: capsulekit.Workspace, questions: list[str]) -> None:
     for number in range(1000):
         workspace.remember(f"Order {time.time_ns()} of {number} copper kettles left the warehouse late")
     print(f"  remember: {1000 / (time.perf_counter() - started):.0f} a second")
-    print(f"  disk: {sum(file.stat().st_size for file in workspace.home.rglob('*')) / 1e6:.0f} MB", flush=True)
+    stored = sum(file.stat().st_size for file in workspace.home.rglob("*"))
+    if isinstance(db := workspace.context.db, VectorIndex):
+        stored += db.run("SELECT pg_database_size(current_database())")[0][0]
+    print(f"  disk: {stored / 1e6:.0f} MB", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--sizes", type=int, nargs="+", default=[100_000, 1_000_000])
-    parser.add_argument("--home", type=Path, help="a workspace to fill and keep, such as one on PostgreSQL")
+    parser.add_argument("--home", type=Path, help="a workspace to fill and keep")
     arguments = parser.parse_args()
     source = histories(arguments.data)[:60]
     questions = [question.text for history in source for question in history.questions]

@@ -5,6 +5,8 @@ import pytest
 from helpers import Site
 from hypothesis import HealthCheck, settings
 
+from capsulekit.store.postgres import Postgres
+
 pytest_plugins = ["servers"]
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -21,19 +23,27 @@ def sealed(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
 
 
+def pytest_generate_tests(metafunc):
+    marked = metafunc.definition.get_closest_marker
+    if "site" in metafunc.fixturenames and marked("on_both_stores") and not marked("sqlite_only"):
+        metafunc.parametrize("site", ["sqlite", "postgres"], indirect=True)
+
+
 @pytest.fixture
-def site(tmp_path):
-    made = Site(tmp_path / "home")
+def site(tmp_path, request):
+    is_remote = getattr(request, "param", "sqlite") == "postgres"
+    made = Site(tmp_path / "home", request.getfixturevalue("postgres") if is_remote else None)
     yield made
     made.workspace.close()
 
 
 @pytest.fixture
 def later(monkeypatch):
-    """Moves this process's clock forward."""
+    """Moves this process's clock forward, and the server's as this process reads it."""
 
     def move(seconds):
-        now = time.time
+        now, server_now = time.time, Postgres.now
+        monkeypatch.setattr(Postgres, "now", lambda db: server_now(db) + seconds)
         monkeypatch.setattr(time, "time", lambda: now() + seconds)
 
     return move

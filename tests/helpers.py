@@ -18,20 +18,23 @@ ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 RECORDED = ROOT / "tests" / "data"
 CAPSULE = [sys.executable, "-m", "capsulekit"]
+on_both_stores = pytest.mark.on_both_stores
+sqlite_only = pytest.mark.sqlite_only
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public data is not beside this checkout")
 
 
 class Site:
     """A workspace in a temporary folder, and the ways a user reaches it."""
 
-    def __init__(self, home):
+    def __init__(self, home, url=None, workspace=None):
         self.home = home
+        self.store = {"store": {"url": url, "workspace": workspace or uuid.uuid4().hex}} if url else {}
         home.mkdir(exist_ok=True)
         self.configure()
         self.workspace = capsulekit.init(home)
 
     def configure(self, *sections, **tables):
-        document = {"agent": {"name": "support", "others": ["billing"]}, **tables}
+        document = {"agent": {"name": "support", "others": ["billing"]}, **self.store, **tables}
         self.write("capsule.toml", tomlkit.dumps(document | ({"section": list(sections)} if sections else {})))
 
     def write(self, name, text):
@@ -85,7 +88,12 @@ class Site:
 
     def stored_bytes(self):
         files = [*(self.home / ".capsule").rglob("*"), self.home / ".capsule.md", self.home / ".loop-handoff.md"]
-        return b"".join(file.read_bytes() for file in files if file.is_file())
+        return b"".join(file.read_bytes() for file in files if file.is_file()) + self._rows_on_the_server().encode()
+
+    def _rows_on_the_server(self):
+        db = self.workspace.context.db
+        tables = db.run("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()") if self.store else []
+        return str([db.run(f"SELECT t::text FROM {table} t") for (table,) in tables])
 
 
 def wait_for(condition, seconds=30):

@@ -1,22 +1,15 @@
 """Real servers on loopback."""
 
 import grp
-import os
-import pwd
 import shutil
 import socket
 import subprocess
-import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from helpers import require, wait_for
-
-# Neither server agrees to work as root.
-ACCOUNT = pwd.getpwnam("nobody") if os.getuid() == 0 else pwd.getpwuid(os.getuid())
-AS_ACCOUNT = {"user": ACCOUNT.pw_uid, "group": ACCOUNT.pw_gid, "extra_groups": []} if os.getuid() == 0 else {}
+from postgres_server import ACCOUNT, AS_ACCOUNT, PostgresServer, find_postgres, free_port, server_folder
 
 DOVECOT = """
 base_dir = {folder}/run
@@ -60,21 +53,9 @@ service imap-login {{
 """
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-@contextmanager
-def server_folder():
-    with tempfile.TemporaryDirectory() as folder:
-        os.chown(folder, ACCOUNT.pw_uid, ACCOUNT.pw_gid)
-        yield Path(folder)
 
 
 @pytest.fixture(scope="session")
@@ -100,19 +81,12 @@ def dovecot():
 
 @pytest.fixture(scope="session")
 def postgres():
-    initdb = require(
-        shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None), "PostgreSQL"
-    )
-    port = free_port()
-    with server_folder() as folder:
+    with PostgresServer(require(find_postgres(), "PostgreSQL with pgvector")) as server:
+        yield server.url
 
-        def run(program, *arguments):
-            command = [Path(initdb).with_name(program), "-D", folder / "data", *arguments]
-            subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL, **AS_ACCOUNT)
 
-        run("initdb", "--username=capsule", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
-        run("pg_ctl", "-o", f"-p {port} -h 127.0.0.1 -k {folder}", "-l", folder / "log", "--wait", "start")
-        try:
-            yield f"postgresql://capsule@127.0.0.1:{port}/postgres"
-        finally:
-            run("pg_ctl", "--mode=immediate", "stop")
+@pytest.fixture
+def own_postgres():
+    """One that the test may stop."""
+    with PostgresServer(require(find_postgres(), "PostgreSQL with pgvector")) as server:
+        yield server

@@ -1,7 +1,9 @@
 import re
 
 import pytest
-from helpers import RECORDED, Session, chat
+from helpers import RECORDED, Session, chat, on_both_stores
+
+pytestmark = on_both_stores
 
 REJECTED = (
     "The user doesn't want to proceed with this tool use. The tool use was rejected. "

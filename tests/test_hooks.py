@@ -6,9 +6,11 @@ from contextlib import closing
 
 import pytest
 import tomlkit
-from helpers import RECORDED, Session, jsonl
+from helpers import RECORDED, Session, jsonl, on_both_stores, sqlite_only
 
 from capsulekit.clients import CLIENTS, hook
+
+pytestmark = on_both_stores
 
 GUARDS = [
     {"tool": "mcp__mail__send", "key": "reply:{in_reply_to}"},
@@ -42,6 +44,7 @@ def guarded(site):
 
 
 @pytest.mark.parametrize("trouble", ["none", "config", "corrupt", "locked"])
+@sqlite_only
 def test_every_recorded_payload_and_garbage_get_valid_output(guarded, monkeypatch, capsysbinary, trouble):
     site = guarded
     started(site)
@@ -69,6 +72,7 @@ def test_every_recorded_payload_and_garbage_get_valid_output(guarded, monkeypatc
 @pytest.mark.parametrize(
     "arguments", [("hook",), ("hook", "vim"), ("hook", "codex", "--oops"), ("--home", "nowhere", "hook", "gemini")]
 )
+@sqlite_only
 def test_bad_usage_exits_0_too(site, arguments):
     assert site.run(*arguments, input="{}").stdout == "{}\n"
 
@@ -95,6 +99,7 @@ def test_a_turn_is_saved_and_a_crashed_one_is_picked_up(site, tmp_path):
     assert "Now mend the sail." in site.wake()
 
 
+@sqlite_only
 def test_a_tool_hook_loads_no_framework(guarded):
     denial(guarded, "0", given={"in_reply_to": 1})
     payload = json.dumps(
@@ -177,6 +182,7 @@ def test_an_instances_own_claim_passes_once_and_an_earlier_instances_does_not(gu
     assert not denial(guarded) and denial(guarded, "2") and denial(guarded, "3", given={"in_reply_to": 1})
 
 
+@sqlite_only
 def test_the_last_valid_guards_apply_and_an_unreachable_ledger_denies(guarded):
     guarded.workspace.done("reply:4471")
     guarded.run("connect", "claude-code")
@@ -199,6 +205,7 @@ def test_hooks_run_only_approved_code(site):
 
 
 @pytest.mark.parametrize("client", CLIENTS.values(), ids=CLIENTS)
+@sqlite_only
 def test_connect_keeps_other_settings_is_idempotent_and_can_be_undone(guarded, client):
     site, other = guarded, {"hooks": [{"type": "command", "command": "other"}]}
     last_event = list(client.events)[-1]
@@ -223,6 +230,7 @@ def test_connect_keeps_other_settings_is_idempotent_and_can_be_undone(guarded, c
     assert settings() == before
 
 
+@sqlite_only
 def test_connect_refuses_what_it_cannot_parse_and_otherwise_starts_a_workspace(site, tmp_path):
     project = tmp_path / "it's new"
     (project / ".claude").mkdir(parents=True)

@@ -5,9 +5,11 @@ import pty
 import subprocess
 
 import pytest
-from helpers import Session, chat, jsonl
+from helpers import Session, chat, jsonl, on_both_stores
 
 from capsulekit import BadInput
+
+pytestmark = on_both_stores
 
 
 def test_a_half_written_line_waits_and_a_grown_file_adds_only_what_is_new(site):

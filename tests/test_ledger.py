@@ -7,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import chaos
 import pytest
-from helpers import ROOT, is_running, pids_in, wait_for
+from helpers import ROOT, is_running, on_both_stores, pids_in, wait_for
 
 import capsulekit
 from capsulekit import ActionDone, ActionInDoubt, ActionRunning, BadInput, NotStarted, StaleClaim
+
+pytestmark = on_both_stores
 
 SEND = ("--", "sh", "-c", "echo mail >> sent; echo queued as 77")
 

@@ -3,7 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 from chat_server import scripted_chat
-from helpers import chat
+from helpers import chat, on_both_stores
+
+pytestmark = on_both_stores
 
 TRUE = {"line": 1, "quote": "loud above 2,000 rpm", "essence": "The pump is loud when fast.", "trajectory": "lesson"}
 INVENTED = {"line": 1, "quote": "the pump exploded", "essence": "The pump exploded."}

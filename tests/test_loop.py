@@ -3,7 +3,9 @@ import subprocess
 import time
 
 import pytest
-from helpers import CAPSULE, is_running, pids_in, wait_for
+from helpers import CAPSULE, is_running, on_both_stores, pids_in, sqlite_only, wait_for
+
+pytestmark = on_both_stores
 
 LINGER = "setsid sleep 60 & echo $$ $! >> pids; sleep 60"
 QUIET = {"stderr": subprocess.DEVNULL}
@@ -63,6 +65,7 @@ def test_a_broken_config_pauses_the_runner(site):
 
 
 @pytest.mark.parametrize("arguments", [("--", "no-such-agent"), ("--every", "soon", "true")])
+@sqlite_only
 def test_bad_usage_counts_no_loop(site, arguments):
     site.run("run", *arguments, status=2)
     assert site.workspace.wake().loop == 1

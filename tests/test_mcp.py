@@ -6,9 +6,11 @@ import sys
 
 import mcp
 from chat_server import scripted_chat
-from helpers import CAPSULE, ROOT, wait_for
+from helpers import CAPSULE, ROOT, on_both_stores, wait_for
 
 from capsulekit.store import passages
+
+pytestmark = on_both_stores
 
 
 def session(site, talk):

@@ -4,9 +4,11 @@ import sys
 import time
 
 import pytest
-from helpers import ROOT, Session, chat, wait_for
+from helpers import ROOT, Session, chat, on_both_stores, wait_for
 
 from capsulekit import BadInput
+
+pytestmark = on_both_stores
 
 DAY = 86400
 LOG = ROOT / "examples/ships_log/stormy_night.md"
@@ -222,4 +224,4 @@ def test_four_writers_and_a_reader_under_kill_9_lose_nothing(site, tmp_path):
     stored = site.workspace.memories()
     assert errors.read_text() == ""
     assert set(acknowledged.read_text().split()) <= {memory.capsule_id for memory in stored.memories}
-    assert site.workspace.context.db.frequency("kettl") == stored.total
+    assert site.workspace.context.db.frequencies(["kettl"])["kettl"] == stored.total

@@ -4,11 +4,13 @@ import sys
 import time
 
 import pytest
-from helpers import wait_for
+from helpers import on_both_stores, sqlite_only, wait_for
 
 import capsulekit
 from capsulekit.clock import DAY
 from capsulekit.handoff.notes import KINDS
+
+pytestmark = on_both_stores
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -130,6 +132,7 @@ def test_eight_writers_under_kill_9_lose_no_acknowledged_note(tmp_path):
     assert set(acknowledged.read_text().split()) <= {note.text for note in capsulekit.open(tmp_path).notes()}
 
 
+@sqlite_only
 def test_a_store_from_a_newer_release_is_refused_untouched(site):
     site.run("note", "doing", "x")
     site.database(".capsule/store.db", "INSERT INTO migrations VALUES (999, 0)")

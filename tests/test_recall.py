@@ -4,13 +4,15 @@ import shutil
 from datetime import UTC, datetime
 
 import pytest
-from helpers import Session, chat, jsonl
+from helpers import Session, chat, jsonl, on_both_stores, sqlite_only
 from servers import free_port
 
 import capsulekit
 from capsulekit.clock import iso
 from capsulekit.recall import model_files, nearest
 from capsulekit.recall.periods import period_in
+
+pytestmark = on_both_stores
 
 NOW = datetime(2026, 3, 18, 12, tzinfo=UTC)  # a Wednesday
 
@@ -167,6 +169,7 @@ def test_another_model_embeds_again_and_a_broken_one_is_named(site):
     "damage",
     [os.unlink, lambda path: os.truncate(path, 1000), lambda path: path.write_bytes(bytes(path.stat().st_size))],
 )
+@sqlite_only
 def test_a_damaged_index_rebuilds_itself(site, monkeypatch, damage):
     monkeypatch.setattr(nearest, "MOST_SCANNED", 20)
     remember(site, "The physician treats toothache", *(f"Invoice {n} was paid" for n in range(400)))

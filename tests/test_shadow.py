@@ -8,10 +8,12 @@ from contextlib import closing
 
 import blind_spots
 import pytest
-from helpers import ROOT, Session, chat
+from helpers import ROOT, Session, chat, on_both_stores
 
 from capsulekit import BadInput
 from capsulekit.store import wakes
+
+pytestmark = on_both_stores
 
 TICKETS = """
 CREATE TABLE tickets (id INTEGER PRIMARY KEY, email TEXT UNIQUE, subject TEXT, answered INTEGER);

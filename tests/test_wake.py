@@ -4,9 +4,11 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, on_both_stores, sqlite_only
 
 import capsulekit
+
+pytestmark = on_both_stores
 
 
 def test_roles_print_in_order_with_the_index_closing_the_state(site):
@@ -93,6 +95,7 @@ def test_each_agent_has_its_own_sections_notes_count_and_files(site):
     assert "I bill." not in (site.home / ".capsule.md").read_text()
 
 
+@sqlite_only
 def test_with_a_corrupt_store_the_written_sections_and_the_last_handoff_file_survive(site):
     site.configure({"title": "Rules", "role": "rules", "text": "Never guess."})
     site.run("note", "doing", "ticket 9")
@@ -122,6 +125,7 @@ def test_json_has_the_contracts_keys(site):
 
 
 @pytest.mark.parametrize("command", [["wake"], ["note", "doing", "x"]])
+@sqlite_only
 def test_quick_commands_load_nothing_heavy(site, command):
     traced = [sys.executable, "-X", "importtime", "-m", "capsulekit", *command]
     loaded = subprocess.run(traced, cwd=site.home, capture_output=True, text=True, check=True).stderr

@@ -63,7 +63,7 @@ class Guard(Struct):
 
 class StoreSettings(Struct):
     url: str | None = None
-    workspace: str | None = None
+    workspace: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
 
 
 class MemorySettings(Struct):

@@ -4,6 +4,7 @@ Secrets are known by their shape or by the name in front of them, never by entro
 """
 
 import re
+from typing import Any
 
 MASK = "[REDACTED]"
 
@@ -66,6 +67,15 @@ def redact(text: str) -> str:
                 text = re.sub(pattern, _mask, text)
                 break
     return text
+
+
+def redact_within(value: Any) -> Any:
+    """The same for every string in what JSON can hold."""
+    if isinstance(value, dict):
+        return {redact(str(key)): redact_within(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_within(inner) for inner in value]
+    return redact(value) if isinstance(value, str) and value else value
 
 
 def _mask(found: re.Match[str]) -> str:

@@ -11,7 +11,7 @@ from capsulekit import config
 from capsulekit.context import Context
 from capsulekit.errors import BadInput, NoWorkspace, unknown
 from capsulekit.files import read_handwritten
-from capsulekit.store import SQLite
+from capsulekit.store import URL_VARIABLE, SQLite, store_at
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Coroutine, Iterator
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from capsulekit.recall.upkeep import Consolidated, Ingested
     from capsulekit.shadow.items import Shadow
     from capsulekit.shadow.trace import Trace
+    from capsulekit.store import Database
+    from capsulekit.transfer.merge import Imported
 
 StrPath = str | os.PathLike[str]
 
@@ -93,11 +95,12 @@ class Workspace:
         kept_in: Path | None = None,
     ) -> None:
         """`patience` is how many seconds to wait for a busy store."""
-        self._approved_only = approved_only
         self.home = home
+        self._agent, self._patience, self._approved_only = agent, patience, approved_only
         self._config_path = (kept_in or home) / config.FILE_NAME
-        self._agent = agent
-        self._db = SQLite(kept_in or home, patience)
+        self._url = None if kept_in else os.environ.get(URL_VARIABLE)
+        self._db: Database = SQLite(kept_in or home, patience)
+        self._store: tuple[str | None, str | None] = (None, None)
         self._loaded = self._load(read_handwritten(self._config_path))
 
     @property
@@ -311,6 +314,18 @@ class Workspace:
 
         return book.with_history(self.context, key)
 
+    def export(self) -> Iterator[str]:
+        """All that every agent has stored, as of one moment: JSON Lines, each with its line end."""
+        from capsulekit.transfer.export import export
+
+        return export(store_at(self._config_path.parent, *self._store, self._patience))
+
+    def import_(self, path: StrPath, *, embed: bool = True, progress: Progress | None = None) -> Imported:
+        """Adds what the store lacks from an export, or from a file of bare memories: all of it or none."""
+        from capsulekit.transfer.reading import import_file
+
+        return import_file(self.context, Path(path).expanduser(), progress, embed=embed)
+
     def close(self) -> None:
         """Closes this thread's connection to the store. The next verb opens a new one."""
         self._db.close()
@@ -326,4 +341,6 @@ class Workspace:
         agent = self._agent or parsed.agent.name
         if agent not in parsed.agent.names:
             raise BadInput(f"{unknown('agent', agent, parsed.agent.names)} To add one, list it in [agent] others.")
+        if (store := (self._url or parsed.store.url, parsed.store.workspace)) != self._store:
+            self._db, self._store = store_at(self._config_path.parent, *store, self._patience), store
         return text, Context(self.home, parsed, agent, self._db, self._approved_only)

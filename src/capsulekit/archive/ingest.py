@@ -11,7 +11,7 @@ from capsulekit.archive.writer import Tally, Writer, path_text, prepared, stem_o
 from capsulekit.context import Context
 from capsulekit.errors import BadInput, NoTranscript
 from capsulekit.files import walk
-from capsulekit.redact import redact
+from capsulekit.redact import redact, redact_within
 from capsulekit.store import messages, transcripts
 from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.transcripts import BrokenRecord, Event, Message
@@ -209,12 +209,4 @@ class Ingest:
 
 def _encoded(reading: Reading) -> str:
     """A reader's state holds raw text, so it is redacted too."""
-
-    def cleaned(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {str(key).encode(errors="replace").decode(): cleaned(inner) for key, inner in value.items()}
-        if isinstance(value, list | tuple):
-            return [cleaned(inner) for inner in value]
-        return redact(value) if isinstance(value, str) and value else value
-
-    return msgspec.json.encode(cleaned(msgspec.to_builtins(reading))).decode()
+    return msgspec.json.encode(redact_within(msgspec.to_builtins(reading))).decode()

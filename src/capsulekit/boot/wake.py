@@ -12,7 +12,7 @@ import msgspec
 from capsulekit import faults
 from capsulekit.boot import generated
 from capsulekit.boot.actions import action_blocks
-from capsulekit.boot.blocks import Block, Item, Tier, unknown_block
+from capsulekit.boot.blocks import Block, Item, Tier
 from capsulekit.boot.budget import HANDOFF_FLOOR, Fit, Space, fit
 from capsulekit.boot.capsule import Capsule
 from capsulekit.boot.deliveries import Delivery, deliveries_of
@@ -149,9 +149,10 @@ def gather(
         services = {block.title: None if block.failure else block.up for block in blocks if _is_service(context, block)}
         return Gathered([*blocks, *_record_blocks(context, pulse, services, session, full=full)], pulse.loop, None)
     except StoreError as error:
-        cause = one_line(f"notes and actions cannot be read, so repeat no action on a guess; {error}", 500)
+        from capsulekit.boot.outage import outage_blocks
+
         blocks = _configured_blocks(context, capsule, "unknown", with_store=False)
-        return Gathered([*blocks, unknown_block("Handoff", "handoff", Tier.DOUBT, cause)], 0, str(error))
+        return Gathered([*blocks, *outage_blocks(context, str(error))], 0, str(error))
 
 
 def lay_out(context: Context, gathered: Gathered) -> Fit:

@@ -34,6 +34,8 @@ COMMANDS = {
     "hook": "connecting",
     "mcp": "connecting",
     "doctor": "connecting",
+    "export": "moving",
+    "import": "moving",
 }
 
 

@@ -8,9 +8,10 @@ from pathlib import Path
 import click
 
 from capsulekit import workspace
-from capsulekit.cli.shared import Verb, given, opened, report
+from capsulekit.cli.shared import Verb, given, opened, report, warn
 from capsulekit.clients import CLIENTS
 from capsulekit.errors import choose
+from capsulekit.store import URL_VARIABLE
 
 
 @click.command(cls=Verb, example="capsule connect claude-code")
@@ -45,6 +46,8 @@ def connect(client: str, remove: bool, dry_run: bool, project: Path | None) -> N
     lines += [
         f"{'Would approve' if dry_run else 'Approved'} to run at each wake: {source}" for source in result.sources
     ]
+    if os.environ.get(URL_VARIABLE) and not context.config.store.url and not remove:
+        warn(f"a client may hide {URL_VARIABLE} from us, and we would use SQLite. Put the URL in [store] url.")
     report(result, "\n".join([*lines, result.to_approve]))
 
 

@@ -12,7 +12,7 @@ from capsulekit.clock import DAY, ago, iso
 from capsulekit.context import Context
 from capsulekit.errors import CapsuleError
 from capsulekit.recall import embedder, model_files
-from capsulekit.recall.nearest import index_of
+from capsulekit.recall.nearest import bring_up_to_date
 from capsulekit.store import backlog, passages, vectors
 from capsulekit.store.backlog import Step
 from capsulekit.text import count, one_line
@@ -47,8 +47,8 @@ def _store(context: Context) -> Iterator[Diagnosis]:
     with context.db.writing():
         pass
     damage = context.db.damage()
-    fix = "Run `capsule export` to save what can be read, move .capsule/store.db aside, and `capsule import` that."
-    yield Diagnosis("store", damage is None, damage or "sound and writable", fix * bool(damage))
+    fix = "Restore a backup, or `capsule import` your last export into a new store."
+    yield Diagnosis("store", damage is None, damage or f"{context.db.place} is sound and writable", fix * bool(damage))
 
 
 def _index(context: Context) -> Iterator[Diagnosis]:
@@ -71,7 +71,7 @@ def _model(context: Context) -> Iterator[Diagnosis]:
     else:
         model = embedder.load(files)
         if vectors.model(context.db) == model.identity:
-            index_of(context, model).catch_up(context.db)
+            bring_up_to_date(context, model)
         yield Diagnosis("model", True, f"{name} works, with {model.dimensions} dimensions")
 
 

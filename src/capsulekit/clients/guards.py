@@ -59,9 +59,9 @@ def _identity(payload: Payload) -> str:
 
 def _context(home: Path, agent: str | None, in_force: rules.Rules) -> "Context":
     from capsulekit.context import Context
-    from capsulekit.store import SQLite
+    from capsulekit.store import URL_VARIABLE, SQLite
 
-    if in_force.has_store or os.environ.get("CAPSULE_STORE_URL"):
+    if in_force.has_store or os.environ.get(URL_VARIABLE):
         from capsulekit.workspace import Workspace
 
         return Workspace(home, agent, patience=PATIENCE_SECONDS).context

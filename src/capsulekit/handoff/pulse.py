@@ -1,5 +1,6 @@
 """The loop count, the heartbeat and the runner: the signs that an agent lives."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -30,7 +31,7 @@ def begin_loop(context: Context) -> Pulse:
 
 def touch_heartbeat_file(context: Context) -> None:
     """For watchdogs, which look at a file's age and not into a store."""
-    replace(context.agent_folder / "heartbeat", iso(context.db.now()) + "\n")
+    replace(context.agent_folder / "heartbeat", iso(time.time()) + "\n")
 
 
 def beat(context: Context) -> None:

@@ -1,17 +1,21 @@
 """Claim, act, record: running a callable at most once."""
 
+import time
 from collections.abc import Awaitable, Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any, NamedTuple, TypedDict
 
 from capsulekit.clock import Duration, seconds
 from capsulekit.context import Context
-from capsulekit.errors import BadInput, NotStarted
+from capsulekit.errors import BadInput, NotStarted, StoreError
 from capsulekit.ledger import steps
+from capsulekit.ledger.book import settling
 from capsulekit.owners import Presence
 from capsulekit.store.actions import ActionRow
+
+RECORDING_SECONDS = 20
 
 Check = Callable[[], bool | Awaitable[bool | None] | None]
 
@@ -61,8 +65,19 @@ class Attempt:
         return Outcome(self._key, "done", False, self.earlier.detail if self.earlier else "")
 
     def succeed(self, value: object) -> Outcome:
-        row = steps.done(self._context, self._key, "" if value is None else str(value), self.presence.owner.token)
-        return Outcome(self._key, row.state, True, row.detail)
+        """Outlasts a short outage of the store, since giving up would put a finished action in doubt."""
+        result, deadline = "" if value is None else str(value), time.monotonic() + RECORDING_SECONDS
+        while True:
+            try:
+                row = steps.done(self._context, self._key, result, self.presence.owner.token)
+                return Outcome(self._key, row.state, True, row.detail)
+            except StoreError as error:
+                if time.monotonic() > deadline:
+                    finish = settling(self._context, "done", self._key)
+                    raise StoreError(
+                        f"{self._key} has run, but that is not recorded: {error} Then run `{finish}`."
+                    ) from None
+                time.sleep(0.2)
 
 
 def once(context: Context, key: str, action: Callable[[], object], policy: Policy) -> Outcome | Awaitable[Outcome]:
@@ -98,7 +113,9 @@ def attempting(context: Context, key: str, policy: Policy) -> Iterator[Attempt]:
             steps.let_go(context, key, token, "released", str(error))
             raise
         except BaseException as error:
-            steps.let_go(context, key, token, "in_doubt", f"it ended with {type(error).__name__}: {error}".rstrip(": "))
+            why = f"it ended with {type(error).__name__}: {error}".rstrip(": ")
+            with suppress(StoreError) if isinstance(error, StoreError) else nullcontext():  # the first says more
+                steps.let_go(context, key, token, "in_doubt", why)
             raise
 
 

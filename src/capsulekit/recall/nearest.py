@@ -1,6 +1,6 @@
 """The passages nearest to a vector.
 
-Older vectors are in a FAISS file, a cache; newer ones are scanned from the store.
+With SQLite, older vectors are in a FAISS file, a cache; newer ones are scanned from the store.
 """
 
 import math
@@ -18,16 +18,23 @@ from numpy.typing import NDArray
 from capsulekit.context import Context
 from capsulekit.recall.embedder import Embedder, Floats
 from capsulekit.store import Database, passages, vectors
+from capsulekit.store.database import VectorIndex
 from capsulekit.store.passages import Filter
 
 MOST_SCANNED = 12_000  # up to here a scan is quicker than importing FAISS
 _OVERFETCH = 4
+_RESCORED = 6  # for each one wanted, where the search was by signs
 
 Ids = NDArray[np.int64]
 
 
 def nearest(context: Context, model: Embedder, vector: Floats, only: Filter, limit: int) -> list[int]:
-    index = index_of(context, model)
+    if isinstance(context.db, VectorIndex):
+        signs = "".join("1" if part > 0 else "0" for part in vector.tolist())
+        rows = context.db.near(signs, *only.sql(), limit * _RESCORED)
+        scores = np.einsum("nd,d->n", _matrix([row[1] for row in rows], len(vector)), vector)
+        return [rows[n][0] for n in np.argsort(-scores)[:limit]]
+    index = _index_of(context, model)
     with index.lock:
         index.catch_up(context.db)
         found = index.search(vector, limit * _OVERFETCH, None)
@@ -37,7 +44,14 @@ def nearest(context: Context, model: Embedder, vector: Floats, only: Filter, lim
     return [each for each in found if each in allowed][:limit]
 
 
-def index_of(context: Context, model: Embedder) -> "Index":
+def bring_up_to_date(context: Context, model: Embedder) -> None:
+    if not isinstance(context.db, VectorIndex):
+        index = _index_of(context, model)
+        with index.lock:
+            index.catch_up(context.db)
+
+
+def _index_of(context: Context, model: Embedder) -> "Index":
     return _opened(context.state_folder / "cache", model.identity, model.dimensions)
 
 
@@ -143,11 +157,14 @@ class Index:
         return faiss.IndexIDMap(codes)
 
     def _unpacked(self, rows: list[tuple[int, int, bytes]]) -> tuple[Ids, Floats]:
-        matrix = np.frombuffer(b"".join(row[2] for row in rows), "<f2").reshape(-1, self._dimensions)
-        return np.array([row[1] for row in rows], np.int64), matrix.astype(np.float32)
+        return np.array([row[1] for row in rows], np.int64), _matrix([row[2] for row in rows], self._dimensions)
 
 
 _opened = lru_cache(maxsize=4)(Index)
+
+
+def _matrix(packed: list[bytes], dimensions: int) -> Floats:
+    return np.frombuffer(b"".join(packed), "<f2").reshape(-1, dimensions).astype(np.float32)
 
 
 def _mark(db: Database, number: int) -> str:

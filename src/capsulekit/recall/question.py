@@ -45,7 +45,7 @@ def question_of(db: Database, query: str, now: float) -> Question:
         dict.fromkeys((*identifiers, *terms_in(undated if undated.isascii() else re.sub(_CJK_GRAMMAR, " ", undated))))
     )[: 4 * _MOST_TERMS]
     total = max(passages.count(db), _SMALLEST_CORPUS)
-    counts = {term: db.frequency(term) for term in terms}
+    counts = db.frequencies(terms)
     rarity = {term: _rarity(term, count, total) for term, count in counts.items()}
     found = sorted((term for term in terms if counts[term]), key=lambda term: -rarity[term])[:_MOST_TERMS]
     weights = {term: weight for term, weight in rarity.items() if term in found or not counts[term]}

@@ -10,7 +10,7 @@ from capsulekit.memory.distil import Distilled, distil
 from capsulekit.memory.indexing import index_backlog
 from capsulekit.memory.records import Memory
 from capsulekit.recall.embedding import embed_backlog, embedder_of
-from capsulekit.recall.nearest import drop_files, index_of
+from capsulekit.recall.nearest import bring_up_to_date, drop_files
 from capsulekit.store import passages
 
 
@@ -86,9 +86,8 @@ def embed_all(context: Context, progress: Progress | None, warnings: list[str]) 
     except ModelError as error:
         warnings.append(f"recall works by words alone: {error}.")
         return None
-    embedded, index = embed_backlog(context, model, progress), index_of(context, model)
-    with index.lock:
-        index.catch_up(context.db)
+    embedded = embed_backlog(context, model, progress)
+    bring_up_to_date(context, model)
     return embedded
 
 

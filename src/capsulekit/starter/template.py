@@ -1,5 +1,6 @@
 """The text of a first `capsule.toml`, fitted to what is in the folder."""
 
+import os
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -11,6 +12,7 @@ from capsulekit.errors import SourceError
 from capsulekit.files import walk
 from capsulekit.sources.sql import is_sqlite, open_sqlite
 from capsulekit.starter.adopt import Adoption
+from capsulekit.store import URL_VARIABLE
 from capsulekit.text import flatten
 
 _FILES_LOOKED_AT = 5000
@@ -38,6 +40,10 @@ def new_config(home: Path, agent: str, adoption: Adoption | None) -> str:
         f"You are {{agent}}, the agent working in {flatten(home.resolve().name)}. This is loop {{loop}} on {{host}}."
     )
     pieces = [_HEADER, tomlkit.dumps({"agent": {"name": agent}})]
+    if os.environ.get(URL_VARIABLE):  # unique, since other folders of this name may share the database
+        pieces.append(
+            tomlkit.dumps({"store": {"workspace": f"{flatten(home.resolve().name)[:100]}-{os.urandom(4).hex()}"}})
+        )
     if "identity" not in adopted_roles:
         pieces.append(section_toml(title="Who you are", role="identity", text=identity))
     if "procedure" not in adopted_roles:

@@ -40,12 +40,17 @@ def find(db: Database, key: str) -> ActionRow | None:
 
 def change(db: Database, old: ActionRow | None, new: ActionRow) -> ActionRow:
     """Call it inside `writing`, with `old` read there."""
-    db.run(_UPSERT, *new)
+    put(db, old, new)
     add_event(db, new.key, Event(new.state, new.agent, new.changed_at, new.detail))
+    return new
+
+
+def put(db: Database, old: ActionRow | None, new: ActionRow) -> None:
+    """The same without an event."""
+    db.run(_UPSERT, *new)
     counters.add(db, f"actions {new.state}", 1)
     if old:
         counters.add(db, f"actions {old.state}", -1)
-    return new
 
 
 def add_event(db: Database, key: str, event: Event) -> None:

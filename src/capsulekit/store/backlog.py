@@ -35,3 +35,7 @@ def take(db: Database, agent: str, step: Step, ids: Sequence[int]) -> set[int]:
     """Removes them, and returns those that no other process had taken."""
     delete = f"DELETE FROM backlog WHERE agent = ? AND step = ? AND message_id IN ({marks(ids)}) RETURNING message_id"
     return {row[0] for row in db.run(delete, agent, int(step), *ids)} if ids else set()
+
+
+def among(db: Database, ids: Sequence[int]) -> set[int]:
+    return {row[0] for row in db.run(f"SELECT message_id FROM backlog WHERE message_id IN ({marks(ids)})", *ids)}

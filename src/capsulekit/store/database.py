@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 Row = tuple[Any, ...]
+NOT_UNICODE = "an argument holds bytes that are not UTF-8. Type it again."
 
 
 def marks(values: Sized) -> str:
@@ -13,6 +14,7 @@ def marks(values: Sized) -> str:
 
 
 class Database(Protocol):
+    place: str  # for messages; it holds no password
     column_types: Mapping[str, str]
     own_steps: Mapping[int, Sequence[str]]  # statements that follow a migration, by its number
 
@@ -25,10 +27,16 @@ class Database(Protocol):
     def writing(self) -> AbstractContextManager[None]:
         """A transaction that no other writer overlaps. A nested one joins the outer."""
 
+    def reading(self) -> AbstractContextManager[None]:
+        """A view of one moment, which holds up no writer."""
+
     def has_table(self, name: str) -> bool: ...
 
-    def frequency(self, term: str) -> int:
-        """How many passages have the term."""
+    def continue_ids(self, table: str) -> None:
+        """After rows were inserted with ids of their own: new ones get higher ids."""
+
+    def frequencies(self, terms: Sequence[str]) -> dict[str, int]:
+        """How many passages have each term."""
 
     def best_by_words(self, terms: Mapping[str, float], where: str, values: Sequence[object], limit: int) -> list[int]:
         """The ids of the passages `p` that meet the condition and best match the terms, which come with weights."""
@@ -43,3 +51,11 @@ class Database(Protocol):
         """The clock that all users of this store share."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class VectorIndex(Protocol):
+    """A dialect that searches vectors itself."""
+
+    def near(self, signs: str, where: str, values: Sequence[object], limit: int) -> list[tuple[int, bytes]]:
+        """Passages that meet the condition, with their vectors. `signs` has a 1 for each positive part of a vector."""

@@ -34,3 +34,7 @@ def save(db: Database, agent: str, session: str, new_state: str, summary: str) -
 
 def start_over(db: Database, agent: str, session: str) -> None:
     db.run("UPDATE digests SET state = NULL WHERE agent = ? AND session = ?", agent, session)
+
+
+def remove(db: Database, agent: str, session: str) -> None:
+    db.run("DELETE FROM digests WHERE agent = ? AND session = ?", agent, session)

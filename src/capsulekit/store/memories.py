@@ -45,7 +45,8 @@ def update(db: Database, row: MemoryRow) -> MemoryRow:
 
 
 def attach(db: Database, memory_id: int, pointers: Iterable[Pointer], tags: Iterable[str]) -> None:
-    cite = "INSERT INTO pointers (memory_id, ref, message_id) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+    cite = "INSERT INTO pointers (memory_id, ref, message_id) VALUES (?, ?, ?) ON CONFLICT (memory_id, ref) "
+    cite += "DO UPDATE SET message_id = coalesce(pointers.message_id, excluded.message_id)"
     db.run_many(cite, [(memory_id, *pointer) for pointer in pointers])
     db.run_many("INSERT INTO tags VALUES (?, ?) ON CONFLICT DO NOTHING", [(memory_id, tag) for tag in tags])
 
@@ -77,7 +78,8 @@ def with_capsule_id(db: Database, start: str) -> list[MemoryRow]:
 
 def with_key(db: Database, agent: str, key: str, as_of: float, limit: int) -> list[MemoryRow]:
     """The values that the key has had by then, the latest first."""
-    return _where(db, f"key = ? AND {_VISIBLE} AND dated <= ? ORDER BY id DESC LIMIT ?", key, agent, as_of, limit)
+    order = "ORDER BY state = 'superseded', id DESC"
+    return _where(db, f"key = ? AND {_VISIBLE} AND dated <= ? {order} LIMIT ?", key, agent, as_of, limit)
 
 
 def twin(db: Database, agent: str, shared: int, fingerprint: str) -> MemoryRow | None:

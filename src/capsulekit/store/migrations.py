@@ -6,24 +6,25 @@ from capsulekit.store.database import Database
 MIGRATIONS: dict[int, str] = {
     1: """
         CREATE TABLE agents (
-            agent TEXT PRIMARY KEY, loop BIGINT NOT NULL, heartbeat_at DOUBLE PRECISION NOT NULL, open_loop BIGINT,
-            ended_loop BIGINT NOT NULL, failure TEXT, token TEXT, host TEXT, pid BIGINT
+            agent {ordered_text} PRIMARY KEY, loop BIGINT NOT NULL, heartbeat_at DOUBLE PRECISION NOT NULL,
+            open_loop BIGINT, ended_loop BIGINT NOT NULL, failure TEXT, token TEXT, host TEXT, pid BIGINT
         );
         CREATE TABLE notes (
             id {id}, agent TEXT NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, why TEXT,
             written_at DOUBLE PRECISION NOT NULL, open_until DOUBLE PRECISION NOT NULL, closed_at DOUBLE PRECISION
         );
         CREATE INDEX notes_open ON notes (agent, kind, open_until);
+        CREATE INDEX notes_time ON notes (written_at);
         CREATE TABLE readings (
-            agent TEXT NOT NULL, section TEXT NOT NULL, read_at DOUBLE PRECISION NOT NULL, reading TEXT NOT NULL,
-            PRIMARY KEY (agent, section)
+            agent {ordered_text} NOT NULL, section {ordered_text} NOT NULL, read_at DOUBLE PRECISION NOT NULL,
+            reading TEXT NOT NULL, PRIMARY KEY (agent, section)
         )
     """,
     2: """
         CREATE TABLE actions (
-            key TEXT PRIMARY KEY, state TEXT NOT NULL, agent TEXT NOT NULL, changed_at DOUBLE PRECISION NOT NULL,
-            detail TEXT NOT NULL, token TEXT NOT NULL, host TEXT, pid BIGINT, lease_until DOUBLE PRECISION NOT NULL,
-            call TEXT
+            key {ordered_text} PRIMARY KEY, state TEXT NOT NULL, agent TEXT NOT NULL,
+            changed_at DOUBLE PRECISION NOT NULL, detail TEXT NOT NULL, token TEXT NOT NULL, host TEXT, pid BIGINT,
+            lease_until DOUBLE PRECISION NOT NULL, call TEXT
         );
         CREATE INDEX actions_latest ON actions (state, changed_at);
         CREATE TABLE action_events (
@@ -31,7 +32,7 @@ MIGRATIONS: dict[int, str] = {
             detail TEXT NOT NULL
         );
         CREATE INDEX action_events_key ON action_events (key);
-        CREATE TABLE counters (name TEXT PRIMARY KEY, value BIGINT NOT NULL)
+        CREATE TABLE counters (name {ordered_text} PRIMARY KEY, value BIGINT NOT NULL)
     """,
     3: """
         CREATE TABLE transcripts (
@@ -50,8 +51,8 @@ MIGRATIONS: dict[int, str] = {
         CREATE INDEX messages_time ON messages (at);
         CREATE INDEX messages_digest ON messages (digest) WHERE digest IS NOT NULL;
         CREATE TABLE digests (
-            agent TEXT NOT NULL, session TEXT NOT NULL, written_at DOUBLE PRECISION NOT NULL, summary TEXT NOT NULL,
-            state TEXT, PRIMARY KEY (agent, session)
+            agent {ordered_text} NOT NULL, session {ordered_text} NOT NULL, written_at DOUBLE PRECISION NOT NULL,
+            summary TEXT NOT NULL, state TEXT, PRIMARY KEY (agent, session)
         );
         CREATE INDEX digests_latest ON digests (agent, written_at)
     """,
@@ -68,8 +69,10 @@ MIGRATIONS: dict[int, str] = {
             id {id}, memory_id BIGINT NOT NULL, ref TEXT NOT NULL, message_id BIGINT, UNIQUE (memory_id, ref)
         );
         CREATE INDEX pointers_message ON pointers (message_id);
-        CREATE TABLE tags (memory_id BIGINT NOT NULL, tag TEXT NOT NULL, PRIMARY KEY (memory_id, tag));
-        CREATE TABLE forgotten (agent TEXT NOT NULL, fingerprint TEXT NOT NULL, PRIMARY KEY (agent, fingerprint));
+        CREATE TABLE tags (memory_id BIGINT NOT NULL, tag {ordered_text} NOT NULL, PRIMARY KEY (memory_id, tag));
+        CREATE TABLE forgotten (
+            agent {ordered_text} NOT NULL, fingerprint {ordered_text} NOT NULL, PRIMARY KEY (agent, fingerprint)
+        );
         CREATE TABLE backlog (message_id {number} PRIMARY KEY, agent TEXT NOT NULL, step BIGINT NOT NULL);
         CREATE INDEX backlog_step ON backlog (agent, step, message_id);
         CREATE TABLE passages (
@@ -85,7 +88,7 @@ MIGRATIONS: dict[int, str] = {
         CREATE TABLE vectors (
             id {id}, passage_id BIGINT NOT NULL UNIQUE, vector {bytes} NOT NULL, words {bytes} NOT NULL
         );
-        CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)
+        CREATE TABLE settings (name {ordered_text} PRIMARY KEY, value TEXT NOT NULL)
     """,
     5: """
         CREATE TABLE wakes (
@@ -94,9 +97,9 @@ MIGRATIONS: dict[int, str] = {
         );
         CREATE INDEX wakes_agent ON wakes (agent, id);
         CREATE TABLE incidents (
-            agent TEXT NOT NULL, location TEXT NOT NULL, lost TEXT NOT NULL, place TEXT NOT NULL, table_name TEXT,
-            fact TEXT NOT NULL, cause TEXT NOT NULL, saved_at DOUBLE PRECISION NOT NULL,
-            PRIMARY KEY (agent, location, lost)
+            agent {ordered_text} NOT NULL, location {ordered_text} NOT NULL, lost {ordered_text} NOT NULL,
+            place TEXT NOT NULL, table_name TEXT, fact TEXT NOT NULL, cause TEXT NOT NULL,
+            saved_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (agent, location, lost)
         )
     """,
 }

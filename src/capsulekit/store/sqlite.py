@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from capsulekit.errors import StoreError
+from capsulekit.errors import BadInput, StoreError
 from capsulekit.store import sqlite_words
-from capsulekit.store.database import Row
+from capsulekit.store.database import NOT_UNICODE, Row
 from capsulekit.store.migrations import migrate
 
 STATE_FOLDER = ".capsule"
@@ -48,6 +48,7 @@ class SQLite:
 
     def __init__(self, home: Path, patience: float = 30) -> None:
         self.path = home / STATE_FOLDER / "store.db"
+        self.place = str(self.path)
         self._home = home
         self._patience = patience
         self._local = threading.local()
@@ -61,6 +62,8 @@ class SQLite:
             except sqlite3.Error as error:
                 if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise self._explained(error) from error
+            except UnicodeEncodeError:
+                raise BadInput(NOT_UNICODE) from None
             time.sleep(_POLL_SECONDS)
 
     def run_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
@@ -84,11 +87,24 @@ class SQLite:
             with suppress(sqlite3.Error):  # the error that brought us here says more than a failed rollback
                 connection.rollback()
 
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        self.run("BEGIN")
+        connection = self._connection()
+        try:
+            yield
+        finally:
+            with suppress(sqlite3.Error):
+                connection.rollback()
+
+    def continue_ids(self, table: str) -> None:
+        """AUTOINCREMENT sees to it."""
+
     def has_table(self, name: str) -> bool:
         return bool(self.run("SELECT 1 FROM sqlite_master WHERE name = ?", name))
 
-    def frequency(self, term: str) -> int:
-        return sqlite_words.frequency(self, term)
+    def frequencies(self, terms: Sequence[str]) -> dict[str, int]:
+        return {term: sqlite_words.frequency(self, term) for term in terms}
 
     def best_by_words(self, terms: Mapping[str, float], where: str, values: Sequence[object], limit: int) -> list[int]:
         return sqlite_words.best(self, terms, where, values, limit)
@@ -117,6 +133,9 @@ class SQLite:
         if getattr(self._local, "pid", None) != os.getpid():
             make_state_folder(self._home)
             self._local.connection = sqlite3.connect(self.path, timeout=0, isolation_level=None)
+            self._local.connection.create_function(
+                "lower", 1, str.lower, deterministic=True
+            )  # its own knows only ASCII
             self._local.pid = os.getpid()
             try:
                 self.run("PRAGMA journal_mode = WAL")

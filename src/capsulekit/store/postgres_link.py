@@ -1,0 +1,118 @@
+"""Reaching a PostgreSQL server: every wait is bounded, and no message holds the password."""
+
+import math
+import time
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from capsulekit.errors import BadInput, StoreError
+from capsulekit.store.database import Row
+from capsulekit.text import one_line
+
+STATEMENT_SECONDS = 120
+_CONNECT_SECONDS = 5
+_DEFAULTS = {
+    "application_name": "capsulekit",
+    "tcp_user_timeout": 15_000,
+    "keepalives_idle": 10,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+}
+_SETTINGS = {
+    "statement_timeout": f"{STATEMENT_SECONDS}s",
+    "idle_in_transaction_session_timeout": "20s",  # a host that freezes must not keep the workspace's lock
+    "jit": "off",
+    "extra_float_digits": "1",
+    "hnsw.ef_search": "600",
+    "hnsw.iterative_scan": "relaxed_order",
+}
+_REMEDIES = {
+    "55P03": "Another process holds the workspace's lock. Try again.",
+    "53100": "Free some disk space on the server; nothing stored before is lost.",
+    "53300": "Raise the server's max_connections, or run fewer agents at once.",
+    "42501": "Have a superuser run CREATE EXTENSION vector, and GRANT CREATE ON DATABASE to this user.",
+    "0A000": "Install pgvector 0.8 or later on the server.",
+}
+_BAD_URL = (
+    "the store's URL cannot be read. Write it as postgresql://USER@HOST/DATABASE, "
+    "with the password in ~/.pgpass or percent-encoded."
+)
+
+
+class Link(psycopg.Connection[Row]):
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        """A server that is frozen keeps its sockets open, and enforces none of its own time-outs."""
+        try:
+            return super().wait(gen, interval, timeout or STATEMENT_SECONDS + 5)
+        finally:
+            if (
+                self.pgconn.transaction_status == psycopg.pq.TransactionStatus.ACTIVE
+                and not self.pgconn.pipeline_status
+            ):
+                self.close()
+
+
+class Server:
+    def __init__(self, url: str, schema: str, patience: float) -> None:
+        try:
+            given = conninfo_to_dict(url)
+        except (psycopg.Error, UnicodeError):  # its message quotes the part that it could not read
+            raise BadInput(_BAD_URL) from None
+        host, port, database = (str(given.get(name, "")) for name in ("host", "port", "dbname"))
+        if "@" in host + port + database:  # part of a password has spilled into them
+            raise BadInput(_BAD_URL)
+        self.address = f"postgresql://{host}{':' * bool(port)}{port}/{database}"
+        self._options: dict[str, Any] = {"connect_timeout": math.ceil(min(patience, _CONNECT_SECONDS))}
+        self._options |= _DEFAULTS | given | {"client_encoding": "UTF8"}
+        self._settings = _SETTINGS | {"lock_timeout": f"{math.ceil(patience * 1000)}ms"}
+        self._schema = schema
+        self._failure: tuple[float, psycopg.Error] | None = None
+
+    def connect(self) -> Link:
+        """After a slow failure, the next tries fail at once for as long, so that one command waits only once."""
+        started = time.monotonic()
+        if self._failure and started < self._failure[0]:
+            raise self._failure[1]
+        try:
+            link = Link.connect(
+                autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **self._options
+            )
+        except psycopg.Error as error:
+            self._failure = 2 * time.monotonic() - started, error
+            raise
+        try:
+            self._prepare(link)
+        except BaseException:
+            link.close()
+            raise
+        return link
+
+    def explained(self, error: psycopg.Error) -> StoreError:
+        cause = one_line(str(error).partition("\n")[0], 250).rstrip(".")
+        remedy = _REMEDIES.get(error.sqlstate or "", "Check that the server runs and the URL is right, then try again.")
+        return StoreError(f"cannot use the store {self.address}: {cause}. {remedy}")
+
+    def _prepare(self, link: Link) -> None:
+        if link.info.parameter_status("server_encoding") != "UTF8":
+            raise StoreError(f"the database {self.address} is not in UTF-8. Use one made with `createdb -E UTF8`.")
+        find = (
+            "SELECT (SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'), "
+            "EXISTS (SELECT FROM pg_namespace WHERE nspname = $1), current_setting('synchronous_commit')"
+        )
+        pgvector, has_schema, syncing = link.execute(find, [self._schema]).fetchall()[0]
+        if not (pgvector and has_schema):
+            link.execute(  # racing creations fail despite IF NOT EXISTS
+                f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({0xCA96}, 0); "
+                f"CREATE EXTENSION IF NOT EXISTS vector; CREATE SCHEMA IF NOT EXISTS {self._schema}; COMMIT".encode()
+            )
+            pgvector = link.execute(find, [self._schema]).fetchall()[0][0]
+        settings = self._settings | {
+            "search_path": f"{self._schema}, {pgvector}",
+            "synchronous_commit": "on" if syncing == "off" else syncing,
+        }
+        link.execute(
+            "SELECT set_config(name, value, false) FROM unnest($1::text[], $2::text[]) AS wanted (name, value)",
+            [list(settings), list(settings.values())],
+        )

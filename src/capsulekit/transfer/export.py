@@ -1,0 +1,67 @@
+"""From the store to JSON Lines. The index is left out, since it is made from the rest."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+import msgspec
+
+from capsulekit.errors import StoreError
+from capsulekit.store import Database, backlog, memories, tables
+from capsulekit.store.tables import Columns
+from capsulekit.transcripts import SPOKEN
+from capsulekit.transfer.records import (
+    FORMAT,
+    NOT_COLUMNS,
+    TABLES,
+    VERSION,
+    End,
+    Memory,
+    Message,
+    Record,
+    Setting,
+    record_of,
+)
+
+
+def export(db: Database) -> Iterator[str]:
+    """It takes over `db`, since the caller may write between two lines."""
+    with closing(db), db.reading():
+        records, count = _records(db), 0
+        yield _line({"format": FORMAT, "version": VERSION})
+        for record in records:
+            count += 1
+            yield _line(record)
+        yield _line(End(count))
+
+
+def _records(db: Database) -> Iterator[Record]:
+    for kind, (table, key) in TABLES.items():
+        columns = [name for name in kind.__struct_fields__ if name not in NOT_COLUMNS]
+        for page in tables.pages(db, table, columns, key):
+            for row in _completed(db, kind, page):
+                try:
+                    yield record_of(kind, row)
+                except ValueError as error:
+                    which = ", ".join(str(row[column]) for column in key)
+                    raise StoreError(f"the row {which} of {table} is damaged ({error}). Repair or delete it.") from None
+
+
+def _completed(db: Database, kind: type[Record], page: list[Columns]) -> list[Columns]:
+    if kind is Message:
+        waiting = backlog.among(db, [row["id"] for row in page if row["role"] in SPOKEN])
+        return [row | {"awaits_distilling": row["id"] in waiting} for row in page]
+    if kind is Memory:
+        by_id: dict[int, Columns] = {row["id"]: row | {"pointers": [], "tags": []} for row in page}
+        for memory_id, pointer in memories.pointers_of(db, by_id):
+            by_id[memory_id]["pointers"].append(pointer._asdict())
+        for memory_id, tag in memories.tags_of(db, by_id):
+            by_id[memory_id]["tags"].append(tag)
+        return list(by_id.values())
+    return [row for row in page if kind is not Setting or row["name"] != "model"]
+
+
+def _line(record: object) -> str:
+    text = msgspec.json.encode(record).decode()
+    for separator in "\x85\u2028\u2029":  # some readers end a line at these
+        text = text.replace(separator, f"\\u{ord(separator):04x}")
+    return text + "\n"

@@ -1,0 +1,237 @@
+"""Adds an export's records to a store that may have some of them, or others. Use it inside `writing`."""
+
+from array import array
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from capsulekit.archive.ingest import Reading as Progress
+from capsulekit.boot.deliveries import Delivery
+from capsulekit.boot.edge import Edge
+from capsulekit.context import Context
+from capsulekit.errors import BadInput
+from capsulekit.handoff.summary import Summary
+from capsulekit.memory.indexing import index_backlog, memory_passage
+from capsulekit.sources import Reading
+from capsulekit.store import Database, actions, agents, backlog, digests, memories, passages, tables, transcripts, wakes
+from capsulekit.store.backlog import Step
+from capsulekit.store.erasure import PRUNED
+from capsulekit.store.memories import MemoryRow, Pointer
+from capsulekit.store.tables import Columns
+from capsulekit.store.transcripts import TranscriptRow
+from capsulekit.transfer import records
+from capsulekit.transfer.records import TABLES, Record, row_of
+
+_CERTAINTY = ("released", "running", "in_doubt", "done")
+_SETTINGS: dict[str, Any] = {"edge for ": Edge, "notes promoted for ": int, "transcripts followed by ": dict[str, int]}
+
+
+@dataclass(frozen=True)
+class Imported:
+    new: dict[str, int]  # by type of record
+    known: int  # records that the store had, or had erased
+    unresolved: list[str]  # pointers of bare memories that lead to nothing stored
+    warnings: list[str]
+
+
+class Ids:
+    """One table's ids in the file and in the store. They stay the same unless the store has used them."""
+
+    def __init__(self, db: Database, table: str) -> None:
+        self._db, self._table = db, table
+        self._in_file, self._in_store = array("q"), array("q")
+        self._last = self._last_before = tables.last_id(db, table)
+        self.has_moved = self.has_skipped = False
+
+    def existing(self, row: Columns, *identity: str) -> int | None:
+        where = {column: row[column] for column in identity}
+        found = tables.find(self._db, self._table, "min(id + 0)", where) if self._last_before else None
+        return self._pair(row["id"], found) if found and found <= self._last_before else None
+
+    def insert(self, row: Columns) -> int:
+        self._last = self._pair(row["id"], max(row["id"], self._last + 1))
+        if not tables.insert(self._db, self._table, row | {"id": self._last}):
+            raise BadInput("it repeats an earlier record")
+        return self._last
+
+    def skip(self, row: Columns) -> None:
+        """For what the store has erased."""
+        self._pair(row["id"], 0)
+        self.has_skipped = True
+
+    def get(self, in_file: int) -> int | None:
+        """0 for a record that was skipped."""
+        place = bisect_left(self._in_file, in_file)
+        return self._in_store[place] if self._in_file[place : place + 1].tolist() == [in_file] else None
+
+    def __getitem__(self, in_file: int) -> int:
+        if (in_store := self.get(in_file)) is None:
+            raise BadInput(f"it refers to number {in_file} of the {self._table}, which is not above it")
+        return in_store
+
+    def _pair(self, in_file: int, in_store: int) -> int:
+        if self._in_file and in_file <= self._in_file[-1]:
+            raise BadInput("its id is not higher than the one before")
+        self._in_file.append(in_file)
+        self._in_store.append(in_store)
+        self.has_moved |= in_file != in_store
+        return in_store
+
+
+class Merge:
+    """Where both have a record, the store's stands, unless the file knows of more loops, lines or actions."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._db = context, context.db
+        self._ids = {table: Ids(context.db, table) for table, key in TABLES.values() if key == ("id",)}
+        self._transcripts: dict[int, tuple[TranscriptRow, Columns]] = {}  # by its id in the file
+        self._unindexed: defaultdict[str, dict[int, bool]] = defaultdict(dict)  # with whether it awaits distilling
+        self._has_wakes: dict[str, bool] = {}
+        self.agents: set[str] = set()
+        self.new: Counter[str] = Counter()
+
+    def add(self, record: Record) -> None:
+        kind, row = str(record.__struct_config__.tag), row_of(record)
+        self.agents.add(row.get("agent", self._context.agent))
+        if self._unindexed and (kind != "message" or sum(map(len, self._unindexed.values())) >= tables.PAGE):
+            self._index()
+        if getattr(self, f"_{kind}", self._if_absent)(record, row):
+            self.new[kind] += 1
+
+    def finish(self) -> None:
+        self._index()
+        for table in self._ids:
+            self._db.continue_ids(table)
+
+    def _if_absent(self, record: Record, row: Columns) -> bool:
+        return tables.insert(self._db, TABLES[type(record)][0], row)
+
+    def _numbered(self, table: str, row: Columns, *identity: str) -> bool:
+        return not self._ids[table].existing(row, *identity) and bool(self._ids[table].insert(row))
+
+    def _agent(self, record: records.Agent, row: Columns) -> bool:
+        own = agents.pulse(self._db, record.agent)
+        if is_new := own.heartbeat_at is None or own.loop < record.loop:
+            agents.save(self._db, row.pop("agent"), own._replace(**row))
+        return is_new
+
+    def _note(self, _: records.Note, row: Columns) -> bool:
+        return self._numbered("notes", row, "written_at", "text")
+
+    def _action(self, record: records.Action, row: Columns) -> bool:
+        own = actions.find(self._db, record.key)
+        if own and (
+            _CERTAINTY.index(own.state) >= _CERTAINTY.index(record.state)
+            or any(event.changed_at == record.changed_at for event in actions.events(self._db, record.key))
+        ):
+            return False
+        actions.put(self._db, own, actions.ActionRow(**row))
+        return True
+
+    def _action_event(self, _: records.ActionEvent, row: Columns) -> bool:
+        return self._numbered("action_events", row, "key", "state", "changed_at")
+
+    def _transcript(self, record: records.Transcript, row: Columns) -> bool:
+        msgspec.convert(record.progress, Progress | None)
+        own = transcripts.named(self._db, record.name)
+        if own and (own.agent, own.dated) != (record.agent, record.dated):
+            raise BadInput(f"the store has another transcript named {record.name}; import into a new workspace")
+        is_new = self._numbered("transcripts", row, "name")
+        self._transcripts[record.id] = own or TranscriptRow(**row)._replace(id=self._ids["transcripts"][record.id]), row
+        return is_new
+
+    def _message(self, record: records.Message, row: Columns) -> bool:
+        ids = self._ids["messages"]
+        row |= {
+            "transcript_id": self._ids["transcripts"][record.transcript_id],
+            "same_as": record.same_as and ids[record.same_as],
+        }
+        own, in_file = self._transcripts[record.transcript_id]
+        if own.forgotten or row["same_as"] == 0:
+            ids.skip(row)
+            return False
+        if not self._numbered("messages", row, "transcript_id", "line", "role", "uid", "call_id"):
+            return False
+        if own.progress != in_file["progress"]:  # the file has read further, and its lines must not be read again
+            transcripts.advance(self._db, own, in_file["path"], in_file["progress"])
+            digests.start_over(self._db, own.agent, own.session)
+            self._transcripts[record.transcript_id] = own._replace(progress=in_file["progress"]), in_file
+        if not (record.same_as or record.rewound or record.role == "summary" or record.text == PRUNED):
+            self._unindexed[own.agent][ids[record.id]] = record.awaits_distilling
+        return True
+
+    def _memory(self, record: records.Memory, row: Columns) -> bool:
+        db, ids = self._db, self._ids["memories"]
+        cited = [
+            Pointer(each.ref, each.message_id and self._ids["messages"][each.message_id]) for each in record.pointers
+        ]
+        pointers = [pointer for pointer in cited if pointer.message_id != 0]
+        if ids.existing(row, "capsule_id"):
+            return False
+        is_orphan = cited and not pointers and record.origin in ("distilled", "model")
+        if is_orphan or memories.is_buried(db, record.agent, record.fingerprint):
+            ids.skip(row)
+            return False
+        if record.origin.startswith("note "):
+            note_id = self._ids["notes"].get(int(record.origin.removeprefix("note ")))
+            row["origin"] = f"note {note_id}" if note_id else "imported"
+        if record.key and record.state == "current":
+            row["state"] = self._state_beside_rivals(record, record.key)
+        stored = MemoryRow(**row)._replace(id=ids.insert(row))
+        memories.attach(db, stored.id, pointers, record.tags)
+        passages.add(db, [memory_passage(self._context, stored, pointers)])
+        return True
+
+    def _state_beside_rivals(self, record: records.Memory, key: str) -> str:
+        """Of two current values of a key, the one written later stays so."""
+        rivals = [
+            rival
+            for rival in memories.with_key(self._db, record.agent, key, float("inf"), 2)
+            if rival.state == "current" and rival.shared == record.shared
+        ]
+        if any(rival.written_at > record.written_at for rival in rivals):
+            return "superseded"
+        for rival in rivals:
+            memories.update(self._db, rival._replace(state="superseded"))
+        return "current"
+
+    def _handoff(self, record: records.Handoff, row: Columns) -> bool:
+        msgspec.convert(record.summary, Summary | None)
+        files = transcripts.of_session(self._db, record.agent, record.session)
+        if self._ids["messages"].has_skipped and any(file.forgotten for file in files):
+            return False
+        own = digests.latest(self._db, record.agent, 1, record.session)
+        if own and own[0].written_at < record.written_at:
+            digests.remove(self._db, record.agent, record.session)
+        # The running state counts by message ids; without it, it is made again from the messages.
+        return self._if_absent(record, row | {"state": None} if self._ids["messages"].has_moved else row)
+
+    def _reading(self, record: records.Reading, row: Columns) -> bool:
+        msgspec.convert(record.reading, Reading)
+        return self._if_absent(record, row)
+
+    def _wake(self, record: records.Wake, row: Columns) -> bool:
+        """Its history is in the order of the ids, so older wakes cannot follow newer ones."""
+        msgspec.convert(record.deliveries, list[Delivery])
+        if record.agent not in self._has_wakes:
+            self._has_wakes[record.agent] = bool(wakes.latest(self._db, record.agent, 1))
+        is_past = self._has_wakes[record.agent] and record.woken_at <= wakes.last_time(self._db, record.agent)
+        may_quote_the_erased = any(ids.has_skipped for ids in self._ids.values())
+        return not (is_past or may_quote_the_erased) and bool(self._ids["wakes"].insert(row))
+
+    def _setting(self, record: records.Setting, row: Columns) -> bool:
+        shape = next((shape for start, shape in _SETTINGS.items() if record.name.startswith(start)), None)
+        if shape is None:
+            raise BadInput(f"there is no setting {record.name[:80]!r}")
+        msgspec.convert(record.value, shape)
+        return not (shape is int and self._ids["notes"].has_moved) and self._if_absent(record, row)
+
+    def _index(self) -> None:
+        for agent, awaits in self._unindexed.items():
+            backlog.add(self._db, agent, Step.INDEX, list(awaits))
+            index_backlog(self._context._replace(agent=agent))
+            backlog.take(self._db, agent, Step.DISTIL, [each for each in awaits if not awaits[each]])
+        self._unindexed.clear()

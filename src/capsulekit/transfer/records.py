@@ -1,0 +1,245 @@
+"""The export format, version 1. A record's fields are its table's columns; a released one never changes."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from capsulekit.ledger.book import stored_key
+from capsulekit.redact import redact, redact_within
+
+FORMAT, VERSION = "capsulekit", 1
+
+Time = Annotated[float, Meta(ge=-6e10, le=2.5e11)]  # seconds since 1970, within the years that can be printed
+Until = Annotated[float, Meta(ge=0, le=1e12)]
+Id = Annotated[int, Meta(ge=1, le=2**53)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Name = Annotated[str, Meta(max_length=1000)]
+Json = dict[str, Any] | list[Any] | None  # stored as text
+
+
+class Strict(Struct, forbid_unknown_fields=True):
+    """An unknown field would be lost in silence."""
+
+
+class Agent(Strict, tag="agent"):
+    agent: Name
+    loop: Count
+    heartbeat_at: Time
+    open_loop: Count | None
+    ended_loop: Count
+    failure: str | None
+
+
+class Note(Strict, tag="note"):
+    id: Id
+    agent: Name
+    kind: Name
+    text: str
+    why: str | None
+    written_at: Time
+    open_until: Until
+    closed_at: Time | None
+
+
+class Action(Strict, tag="action"):
+    key: Name
+    state: Literal["running", "done", "in_doubt", "released"]
+    agent: Name
+    changed_at: Time
+    detail: str
+    token: Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,64}\Z")]
+    host: Name | None
+    pid: Annotated[int, Meta(ge=1, lt=2**31)] | None
+    lease_until: Time
+    call: tuple[str, str, str, str, Count] | None
+
+
+class ActionEvent(Strict, tag="action_event"):
+    id: Id
+    key: Name
+    state: Name
+    agent: Name
+    changed_at: Time
+    detail: str
+
+
+class Transcript(Strict, tag="transcript"):
+    id: Id
+    name: Name
+    agent: Name
+    stem: Name
+    session: Name
+    is_helper: bool
+    first_position: Count
+    title: str | None
+    path: str
+    dated: Time
+    progress: Json
+    forgotten: bool
+
+
+class Message(Strict, tag="message"):
+    id: Id
+    transcript_id: Id
+    line: Count
+    role: Name
+    at: Time | None
+    uid: Name | None
+    speaker: Name | None
+    kind: Name | None
+    call_id: Name | None
+    digest: Name | None
+    same_as: Id | None
+    rewound: bool
+    text: str
+    awaits_distilling: bool
+
+
+class Pointer(Strict):
+    ref: Name
+    message_id: Id | None
+
+
+class Memory(Strict, tag="memory"):
+    id: Id
+    capsule_id: Name
+    agent: Name
+    shared: bool
+    essence: str
+    trajectory: str
+    context: dict[str, str]
+    dated: Time
+    written_at: Time
+    importance: Annotated[float, Meta(ge=0, le=1)]
+    key: Name | None
+    origin: Annotated[str, Meta(pattern=r"\A(?:[a-z]+|note \d{1,15})\Z")]
+    fingerprint: Name
+    state: Literal["current", "superseded", "archived"]
+    uses: Count
+    used_at: Time | None
+    pointers: list[Pointer]
+    tags: list[Name]
+
+
+class Forgotten(Strict, tag="forgotten"):
+    agent: Name
+    fingerprint: Name
+
+
+class Handoff(Strict, tag="handoff"):
+    agent: Name
+    session: Name
+    written_at: Time
+    summary: Json
+    state: Json
+
+
+class Reading(Strict, tag="reading"):
+    agent: Name
+    section: Name
+    read_at: Time
+    reading: dict[str, Any]
+
+
+class Wake(Strict, tag="wake"):
+    id: Id
+    agent: Name
+    loop: Count
+    woken_at: Time
+    text: str
+    deliveries: list[Any]
+
+
+class Incident(Strict, tag="incident"):
+    agent: Name
+    location: Name
+    lost: Name
+    place: str
+    table_name: str | None
+    fact: str
+    cause: Name
+    saved_at: Time
+
+
+class Setting(Strict, tag="setting"):
+    name: Name
+    value: Any
+
+
+class End(Strict, tag="end"):
+    records: Count
+
+
+Record = (
+    Agent
+    | Note
+    | Action
+    | ActionEvent
+    | Transcript
+    | Message
+    | Memory
+    | Forgotten
+    | Handoff
+    | Reading
+    | Wake
+    | Incident
+    | Setting
+)
+
+# In the order of the file: each kind's table, and its primary key.
+TABLES: dict[type[Record], tuple[str, tuple[str, ...]]] = {
+    Agent: ("agents", ("agent",)),
+    Note: ("notes", ("id",)),
+    Action: ("actions", ("key",)),
+    ActionEvent: ("action_events", ("id",)),
+    Transcript: ("transcripts", ("id",)),
+    Message: ("messages", ("id",)),
+    Memory: ("memories", ("id",)),
+    Forgotten: ("forgotten", ("agent", "fingerprint")),
+    Handoff: ("digests", ("agent", "session")),
+    Reading: ("readings", ("agent", "section")),
+    Wake: ("wakes", ("id",)),
+    Incident: ("incidents", ("agent", "location", "lost")),
+    Setting: ("settings", ("name",)),
+}
+NOT_COLUMNS = ("awaits_distilling", "pointers", "tags")
+_JSON_COLUMNS = ("call", "progress", "context", "summary", "reading", "deliveries", "value")
+
+
+def record_of(kind: type[Record], row: Mapping[str, Any]) -> Record:
+    fields = {name: json.loads(value or "null") if _is_json(kind, name) else value for name, value in row.items()}
+    return msgspec.convert(_redacted(kind, fields), kind, strict=False)
+
+
+def redacted(record: Record) -> Record:
+    return msgspec.convert(_redacted(type(record), msgspec.to_builtins(record)), type(record))
+
+
+def row_of(record: Record) -> dict[str, Any]:
+    def stored(name: str, value: object) -> object:
+        if _is_json(type(record), name):
+            is_blank = value is None and name in ("progress", "summary", "call", "state")
+            return {"progress": "", "summary": ""}.get(name) if is_blank else json.dumps(value, ensure_ascii=False)
+        return int(value) if isinstance(value, bool) else value
+
+    fields = msgspec.structs.asdict(record)
+    return {name: stored(name, value) for name, value in fields.items() if name not in NOT_COLUMNS}
+
+
+def _is_json(kind: type[Record], column: str) -> bool:
+    return column in _JSON_COLUMNS or (kind, column) == (Handoff, "state")
+
+
+def _redacted(kind: type[Record], fields: dict[str, Any]) -> dict[str, Any]:
+    """A file may have been edited, and a later release may know more kinds of secret."""
+    cleaned: dict[str, Any] = redact_within(fields)
+    if kind in (Action, ActionEvent) and cleaned["key"] != fields["key"]:
+        cleaned["key"] = stored_key(fields["key"])
+    if kind is Memory:  # behind its name, which may be what marks it as a secret
+        cleaned["context"] = {
+            name: redact(f"{name}={value}")[len(name) + 1 :] for name, value in cleaned["context"].items()
+        }
+    return cleaned

@@ -1,0 +1,1 @@
+"""`capsule ui`: a local, read-only page."""
