@@ -25,7 +25,7 @@ class Shown:
         self.block = block
         self.chosen: set[int] = set()
         self.cost = Space(0, 0)
-        self._rest_command = command(*(block.rest or ("wake", "--section", block.title)))
+        self.rest_command = command(*(block.rest or ("wake", "--section", block.title)))
         self._item_lines = self._item_bytes = 0
 
     @property
@@ -60,7 +60,7 @@ class Shown:
         rest = self.block.total - shown
         if not rest and self.block.exact:
             return ""
-        return f"({'' if self.block.exact else 'at least '}{rest} more: `{self._rest_command}`)\n"
+        return f"({'' if self.block.exact else 'at least '}{rest} more: `{self.rest_command}`)\n"
 
 
 class Fit(NamedTuple):

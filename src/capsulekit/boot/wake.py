@@ -76,11 +76,9 @@ def wake(context: Context, *, record: bool, session: str | None = None) -> Wake:
     except StoreError as error:
         warnings.append(f"this wake was not counted: {error}")
     gathered = gather(context, capsule, pulse, session)
-    if fault := faults.unsaid(context.home):
-        said = f"{one_line(fault, 300)} (`{context.command('doctor')}`)"
-        gathered.blocks.append(Block(title="Fault in a hook", part="handoff", tier=Tier.DOUBT, summary=said))
-        if record:
-            faults.mark_said(context.home)
+    gathered.blocks.extend(_fault_blocks(context))
+    if record:
+        faults.mark_said(context.home)
     try:
         gathered.blocks.extend(_kept_copies(context, CAPSULE_FILE, HANDOFF_FILE))
         layout = lay_out(context, gathered)
@@ -109,6 +107,13 @@ def look(context: Context, section: str | None, session: str | None = None) -> W
         raise unknown("section", section, dict.fromkeys([*titles, *(block.title for block in gathered.blocks)]))
     layout = fit(blocks, _title(context, gathered.loop), Space(math.inf, math.inf), context.command)
     return _result(layout, list(dict.fromkeys((*context.config.boot.order, *PARTS))), gathered.loop, [])
+
+
+def preview(context: Context) -> Fit:
+    """What a wake would deliver now. Writes nothing."""
+    gathered = gather(context, Capsule(context))
+    gathered.blocks.extend(_fault_blocks(context))
+    return lay_out(context, gathered)
 
 
 def handoff(context: Context, session: str | None = None, warnings: Sequence[str] = ()) -> Handoff:
@@ -217,6 +222,13 @@ def _last_known_services(context: Context) -> dict[str, bool | None]:
         if identity_of(section) in last_good
     }
     return {title: up for title, up in known.items() if up is not None}
+
+
+def _fault_blocks(context: Context) -> list[Block]:
+    if not (fault := faults.unsaid(context.home)):
+        return []
+    said = f"{one_line(fault, 300)} (`{context.command('doctor')}`)"
+    return [Block(title="Fault in a hook", part="handoff", tier=Tier.DOUBT, summary=said)]
 
 
 def _kept_copies(context: Context, *names: str) -> list[Block]:

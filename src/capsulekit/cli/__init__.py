@@ -36,6 +36,7 @@ COMMANDS = {
     "doctor": "connecting",
     "export": "moving",
     "import": "moving",
+    "ui": "connecting",
 }
 
 

@@ -1,4 +1,4 @@
-"""Commands that plug capsulekit into a client."""
+"""Commands that plug capsulekit into a client or a browser."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from capsulekit import workspace
-from capsulekit.cli.shared import Verb, given, opened, report, warn
+from capsulekit.cli.shared import Verb, given, opened, report, say, warn
 from capsulekit.clients import CLIENTS
 from capsulekit.errors import choose
 from capsulekit.store import URL_VARIABLE
@@ -86,3 +86,15 @@ def doctor() -> None:
     findings = [each for each in checks if not each.ok]
     report({"checks": checks, "findings": findings}, "\n".join(lines))
     sys.exit(bool(findings))
+
+
+@click.command(cls=Verb, reports=False, example="capsule ui --port 8750")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1. Default: any that is free.")
+def ui(port: int) -> None:
+    """Serve a local, read-only page on wake, shadow, actions, memories and agents.
+
+    Open the address that it prints; Ctrl-C ends it.
+    """
+    from capsulekit.web.server import serve
+
+    serve(opened(), port, say)

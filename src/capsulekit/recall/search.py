@@ -48,6 +48,7 @@ class RecallOptions(TypedDict, total=False):
     as_of: When | None  # what was known then: nothing later, and each key's value at that time
     archived: bool  # archived memories too
     explain: bool
+    record: bool  # unless False, the best hits count as used, and waiting text is distilled
 
 
 class Examined(NamedTuple):
@@ -62,7 +63,7 @@ def recall(context: Context, query: str, limit: int, now: When | None, **options
     if not 1 <= limit <= MOST_HITS:
         raise BadInput(f"ask for 1 to {MOST_HITS} hits.")
     as_of, only = _time(options.get("as_of"), end_of_day=True), _filter(context, options)
-    model, notices = _caught_up(context)
+    model, notices = _caught_up(context, distils=options.get("record", True))
     question, candidates, signals, trusts = examine(
         context, query, _time(now), only, model, limit, options.get("archived", False)
     )
@@ -82,7 +83,8 @@ def recall(context: Context, query: str, limit: int, now: When | None, **options
             for n in np.flatnonzero(_is_relevant(question, candidates, signals, trusts))
         ]
     best = list(islice(in_order(context, kept, question, as_of), limit))
-    if used := {hit.memories[0].id for hit in best[:_USED_HITS] if hit.memories}:
+    used = {hit.memories[0].id for hit in best[:_USED_HITS] if hit.memories}
+    if used and options.get("record", True):
         memories.mark_used(context.db, used)
     unmatched = [written for term, written in question.identifiers.items() if term not in question.found]
     return Recalled(
@@ -111,10 +113,10 @@ def examine(
     return Examined(question, candidates, signals_of(question, candidates, meaning), trusts)
 
 
-def _caught_up(context: Context) -> tuple[Embedder | None, list[str]]:
+def _caught_up(context: Context, *, distils: bool) -> tuple[Embedder | None, list[str]]:
     """Indexes what hooks have stored, and embeds for a moment. It never calls a chat model."""
     index_backlog(context)
-    if context.config.llm is None:
+    if distils and context.config.llm is None:
         distil(context)
     try:
         model = embedder_of(context, insist=False)

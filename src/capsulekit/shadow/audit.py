@@ -25,11 +25,18 @@ _LEFT_BY_THE_HANDOFF = {"seen": 0.6, "partial": 0.95, "blind": 1}  # the handoff
 _COPIED = 0.5
 
 
-def audit(context: Context, named: Sequence[str] = ()) -> Shadow:
+def audit(context: Context, named: Sequence[str] = (), *, record: bool = True) -> Shadow:
+    """With `record`, the next wakes name the riskiest blind spots."""
     now, deliveries, places = time.time(), rehearse(context), Places(context, named)
     stores = survey(places, now)
     items = [item_of(store, automated(context.home, store, deliveries), deliveries, now) for store in stores]
     shadow = assembled(context, [*items, *other_items(context, deliveries, places)], places, deliveries)
+    if record:
+        _save_edge(context, shadow, stores, now)
+    return shadow
+
+
+def _save_edge(context: Context, shadow: Shadow, stores: Sequence[Store], now: float) -> None:
     unwatched = {item.location for item in shadow.items if item.automated == "blind" and item.risk >= WORTH_SAYING}
     riskiest = sorted((store for store in stores if store.location in unwatched), key=lambda store: -store.risk(now))
     edge.save(
@@ -39,7 +46,6 @@ def audit(context: Context, named: Sequence[str] = ()) -> Shadow:
             for each in riskiest[:20]
         ],
     )
-    return shadow
 
 
 def item_of(store: Store, view: View, deliveries: Sequence[Delivery], now: float) -> ShadowItem:

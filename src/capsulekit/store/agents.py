@@ -24,6 +24,10 @@ def pulse(db: Database, agent: str) -> Pulse:
     return Pulse(*rows[0]) if rows else Pulse()
 
 
+def pulses(db: Database) -> dict[str, Pulse]:
+    return {row[0]: Pulse(*row[1:]) for row in db.run(f"SELECT agent, {_COLUMNS} FROM agents ORDER BY agent")}
+
+
 def save(db: Database, agent: str, new: Pulse) -> None:
     updates = ", ".join(f"{column} = excluded.{column}" for column in Pulse._fields)
     insert = f"INSERT INTO agents (agent, {_COLUMNS}) VALUES (?{', ?' * len(new)})"

@@ -119,6 +119,12 @@ def listed(
     return _where(db, f"{where} ORDER BY dated DESC, id DESC LIMIT ?", *values, limit), total
 
 
+def timeline(db: Database, agent: str) -> list[tuple[int, str, float]]:
+    """The id, trajectory and date of each current memory, the latest first."""
+    current = f"{_VISIBLE} AND state = 'current'"
+    return db.run(f"SELECT id, trajectory, dated FROM memories WHERE {current} ORDER BY dated DESC, id DESC", agent)
+
+
 def older_one(db: Database, agent: str, before: float, importance: float, turn: int) -> MemoryRow | None:
     """An important memory from before then, a different one for each `turn`."""
     last = db.run("SELECT coalesce(max(id), 0) FROM memories")[0][0]
