@@ -10,12 +10,12 @@ from capsulekit.shadow.items import ShadowItem
 
 BINS = 60
 _LANES = 12
-# For each pair (the capsule sees it, the handoff sees it): the first dot's centre, and how many fit across and down.
+# For each pair (the capsule sees it, the handoff sees it): the middle of the first row of dots, and how many fit.
 _GRIDS = {
-    (False, False): (48, 72, 16, 1),
-    (True, False): (104, 212, 4, 3),
-    (True, True): (284, 212, 3, 3),
-    (False, True): (428, 212, 4, 3),
+    (False, False): (320, 74, 16, 1),
+    (True, False): (150, 215, 4, 3),
+    (True, True): (320, 215, 3, 3),
+    (False, True): (490, 215, 4, 3),
 }
 _STEP = 36
 
@@ -70,8 +70,9 @@ def regions(items: Sequence[ShadowItem]) -> dict[tuple[bool, bool], Region]:
             for number, item in enumerate(items, 1)
             if (item.automated != "blind", item.deliberate != "blind") == sights
         ]
+        left = x - _STEP * (min(len(within), across) - 1) // 2
         dots = [
-            Dot(x + _STEP * (place % across), y + _STEP * (place // across), *numbered)
+            Dot(left + _STEP * (place % across), y + _STEP * (place // across), *numbered)
             for place, numbered in enumerate(within[: across * down])
         ]
         found[sights] = Region(dots, len(within))

@@ -96,7 +96,7 @@ def _changes(before: list[Delivery], after: list[Delivery]) -> dict[str, list[tu
 
 def _lines(deliveries: list[Delivery]) -> dict[tuple[str, str], str]:
     return {
-        (each.title, re.sub(r"\b\d+[smhd] ago", "", line)): line
+        (each.title, re.sub(r"\b\d+ ?[a-z]+ ago", "", line)): line
         for each in deliveries
         if each.has_space
         for line in (*each.summary.splitlines(), *each.shown)
