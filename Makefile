@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint reference fuzz lock
 
 demo: .venv/installed
 	@$(BIN)/python examples/support/demo.py
@@ -14,6 +14,13 @@ lint: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/installed
+	$(BIN)/python tools/reference.py > docs/reference.md
+
+fuzz: .venv/installed
+	$(BIN)/python -m pip install --quiet atheris
+	for target in transcript import config; do $(BIN)/python tools/fuzz.py $$target -max_total_time=300 || exit; done
 
 # Needs uv.
 lock:

@@ -142,6 +142,7 @@ class Workspace:
         return notes.open_notes(self.context, kind)
 
     def close_notes(self, *ids: int) -> list[Note]:
+        """Closes all of these notes, or none."""
         from capsulekit.handoff import notes
 
         return notes.close(self.context, ids)

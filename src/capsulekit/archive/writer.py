@@ -124,9 +124,9 @@ def _digest(message: Message) -> str | None:
 
 
 def _label(value: object) -> str | None:
-    if value is None or (isinstance(value, str) and len(value) < 200 and value.isascii() and "\0" not in value):
+    if value is None or (isinstance(value, str) and len(value) < 200 and value.isascii() and redact(value) == value):
         return value
-    return ascii(value)[:200]
+    return sha256(ascii(value).encode()).hexdigest()[:32]
 
 
 def _excerpt(text: str, longest: int) -> str:

@@ -19,6 +19,7 @@ DEFAULT_SECTIONS = {
     "rule": Section(title="Noted rules", role="rules", source="notes"),
 }
 _MOST_RULES = 10_000
+_MOST_OBSERVATIONS = 500  # a large fleet has more than a wake should read
 
 
 class NotesSource(Struct):
@@ -34,7 +35,7 @@ class NotesSource(Struct):
         return Scope([f"notes:{kind}" for kind in self.kinds], "open notes", limit=5)
 
     def block(self, context: Context, section: Section, *, full: bool) -> Block:
-        now, items, unlisted = context.db.now(), [], 0
+        now, items, unlisted, exact = context.db.now(), [], 0, True
         labelled = len(self.kinds) > 1
         if "priority" in self.kinds:
             for note in notes.newest_open(context.db, context.agent, "priority", now, 1)[0]:
@@ -46,8 +47,9 @@ class NotesSource(Struct):
             items += [Item(bullet(line), Tier.RULES, -age) for age, line in enumerate(lines)]
             unlisted += total - len(rules)
         if "observation" in self.kinds:
-            others = [name for name in context.config.agent.names if name != context.agent]
-            seen = notes.distinct_open(context.db, others, "observation", now)
+            most = _MOST_RULES if full else _MOST_OBSERVATIONS
+            observed = notes.observed_by_others(context.db, context.agent, now, most)
+            seen, exact = _collapsed(observed), len(observed) < most
             listed = seen if full else seen[: section.limit or self.scope.limit]
             items += [Item(_observed(note, times, now, full=full), Tier.REST) for note, times in listed]
             unlisted += len(seen) - len(listed)
@@ -59,8 +61,17 @@ class NotesSource(Struct):
             items=items,
             summary="" if items else "None noted.",
             unlisted=unlisted,
+            exact=exact,
             scope=self.scope,
         )
+
+
+def _collapsed(newest_first: list[notes.NoteRow]) -> list[tuple[notes.NoteRow, int]]:
+    """The newest of each set of notes that say the same, with the size of the set."""
+    sets: dict[tuple[str, str], list[notes.NoteRow]] = {}
+    for note in newest_first:
+        sets.setdefault((note.agent, note.text.lower()), []).append(note)
+    return [(same[0], len(same)) for same in sets.values()]
 
 
 def _observed(note: notes.NoteRow, times: int, now: float, *, full: bool) -> str:

@@ -1,4 +1,4 @@
-"""Which remarks deserve space first. The weights are set by hand; `benchmarks/resume.py` measures them."""
+"""Which remarks deserve space first. The weights are set by hand; `benchmarks/handoff.py` measures them."""
 
 import heapq
 import math

@@ -14,6 +14,7 @@ MIGRATIONS: dict[int, str] = {
             written_at DOUBLE PRECISION NOT NULL, open_until DOUBLE PRECISION NOT NULL, closed_at DOUBLE PRECISION
         );
         CREATE INDEX notes_open ON notes (agent, kind, open_until);
+        CREATE INDEX notes_observed ON notes (open_until) WHERE kind = 'observation';
         CREATE INDEX notes_time ON notes (written_at);
         CREATE TABLE readings (
             agent {ordered_text} NOT NULL, section {ordered_text} NOT NULL, read_at DOUBLE PRECISION NOT NULL,

@@ -47,14 +47,11 @@ def newest_open(db: Database, agent: str, kind: str, now: float, limit: int) -> 
     return [NoteRow(*row) for row in rows], total
 
 
-def distinct_open(db: Database, agents: Sequence[str], kind: str, now: float) -> list[tuple[NoteRow, int]]:
-    """The newest of each set of open notes that say the same, with the size of the set; newest first."""
-    repeats = (
-        "SELECT max(id) AS newest, count(*) AS times FROM notes "
-        f"WHERE agent IN ({marks(agents)}) AND kind = ? AND open_until > ? GROUP BY agent, lower(text)"
-    )
-    query = f"SELECT {_COLUMNS}, times FROM ({repeats}) AS repeats JOIN notes ON id = newest ORDER BY id DESC"
-    return [(NoteRow(*row[:-1]), row[-1]) for row in db.run(query, *agents, kind, now)] if agents else []
+def observed_by_others(db: Database, agent: str, now: float, limit: int) -> list[NoteRow]:
+    """Of the open ones, those with most time left; newest first."""
+    where = "kind = 'observation' AND open_until > ? AND agent <> ?"
+    rows = db.run(f"SELECT {_COLUMNS} FROM notes WHERE {where} ORDER BY open_until DESC LIMIT ?", now, agent, limit)
+    return [NoteRow(*row) for row in sorted(rows, reverse=True)]
 
 
 def unclosed_after(db: Database, agent: str, kinds: Sequence[str], note_id: int) -> list[NoteRow]:

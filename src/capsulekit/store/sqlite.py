@@ -18,8 +18,10 @@ _POLL_SECONDS = 0.002
 _REMEDIES = {
     sqlite3.SQLITE_BUSY: "Another process holds it. Try again, or end that process.",
     sqlite3.SQLITE_FULL: "Free some disk space and try again; nothing stored before is lost.",
-    sqlite3.SQLITE_CORRUPT: "Move it aside to start an empty store, and restore a backup if you have one.",
-    sqlite3.SQLITE_NOTADB: "Move it aside to start an empty store, and restore a backup if you have one.",
+    **dict.fromkeys(
+        (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB),
+        "Move it aside, with its -wal and -shm files, and `capsule import` your last export.",
+    ),
 }
 
 

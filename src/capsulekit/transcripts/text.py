@@ -20,6 +20,7 @@ _LABELS = (
     r"|fix|risk|warning|error|info|debug|status|summary|update|question|answer|goal|plan|idea|rule|action|blocked"
     r"|example|subject|title|topic|location|event|weather|important|reminder|problem|issue|step)s?\b"
 )
+_KEY_LINE = r"[A-Za-z0-9+/=]{16}|^[>\s]*[A-Za-z0-9+/=]*$|^(?:Proc-Type|DEK-Info|Version|Comment): |-----END"
 _WRAP_COLUMN = 60
 
 
@@ -31,9 +32,12 @@ class Text(Struct, tag=True):
     held: Message | None = None  # a long line that the next may continue
     held_until: int = 0
     in_wake_text: bool = False
+    in_private_key: bool = False
 
     def read(self, line: int, record: str) -> Iterator[Event]:
         text = normalize("NFC", flatten(record))
+        if self._is_key_material(text):
+            return
         if self.held and line == self.held_until + 1 and text[:1].islower() and not re.match(r"\w+: ", text):
             self.held = self.held._replace(text=f"{self.held.text} {text}")
         else:
@@ -60,6 +64,13 @@ class Text(Struct, tag=True):
         if not re.search(r"\w", text) or self.role == "system":
             return None
         return Message(line, self.role, text, self.at, None, self.speaker, "ok" if self.role == "result" else None)
+
+    def _is_key_material(self, text: str) -> bool:
+        """Redaction sees one message at a time, and would miss the lines after a private key's first."""
+        is_material = self.in_private_key and bool(re.search(_KEY_LINE, text))
+        is_opened = "PRIVATE KEY" in text and "-----BEGIN" in text
+        self.in_private_key = (is_material or is_opened) and "-----END" not in text
+        return is_material
 
     def _is_injected(self, line: int, text: str) -> bool:
         goes_on = self.in_wake_text and (line == self.held_until + 1 or text.startswith("## "))

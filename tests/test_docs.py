@@ -1,0 +1,62 @@
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+import reference
+from helpers import ROOT
+
+from capsulekit import config
+from capsulekit.boot.catalog import source_of
+from capsulekit.cli import COMMANDS, capsule
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PROGRAMS = Path(sys.executable).parent
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_of_each_page_work(page, tmp_path):
+    home = tmp_path / "home"
+    shutil.copytree(ROOT / "examples", home / "examples")
+    run = {"cwd": home, "check": True, "env": os.environ | {"PATH": f"{PROGRAMS}:{os.environ['PATH']}"}}
+    if page.name != "README.md":
+        subprocess.run(["capsule", "init"], **run)
+    for script in blocks(page, "sh"):
+        subprocess.run(["sh", "-e", "-c", script], **run)
+    for script in blocks(page, "python"):
+        subprocess.run([sys.executable, "-c", script], **run)
+    for text in blocks(page, "toml"):
+        assert all(source_of(section) for section in config.parse(text).section if section.source)
+    for text in blocks(page, "json"):
+        assert all(map(json.loads, re.split(r"\n(?=\{)", text)))
+    for line in (line for text in blocks(page, "shell") for line in text.splitlines() if line.startswith("capsule ")):
+        words = shlex.split(re.sub(r"--agent \w+", "", line), comments=True)  # these would not end, or need your files
+        capsule.get_command(None, words[1]).make_context(words[1], words[2:])
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+        assert (page.parent / target).exists()
+
+
+def test_the_reference_is_current():
+    assert (ROOT / "docs/reference.md").read_text() == reference.reference(), "run `make reference`"
+
+
+def test_every_help_has_an_example():
+    commands = [capsule, *(capsule.get_command(None, name) for name in COMMANDS)]
+    commands += capsule.get_command(None, "ledger").commands.values()
+    assert all("Example:" in command.get_help(click.Context(command)) for command in commands)
+
+
+def test_version_and_completion(site):
+    assert site.run("--version").stdout.startswith("capsulekit 0.")
+    asked = {"_CAPSULE_COMPLETE": "bash_complete", "COMP_WORDS": "capsule ledger cl", "COMP_CWORD": "2"}
+    assert site.run(env=os.environ | asked).stdout == "plain,claim\n"
