@@ -34,6 +34,7 @@ def test_a_file_rewritten_in_place_changes_no_pointer_and_repeats_no_message(sit
 
 
 def test_an_edit_of_equal_length_in_the_middle_of_a_long_file_is_noticed(site):
+    site.configure(recall={"model": "none"})
     filler = "".join(f"Entry number {n} of the log.\n" for n in range(4000))
     path = site.write("log.txt", f"{filler}Port 1143.\n{filler}")
     site.workspace.ingest(path)

@@ -16,7 +16,7 @@ GOOD = json.dumps({"memories": [TRUE]})
 def model(site):
     script, requests = [], []
     with scripted_chat(script, requests) as url:
-        site.configure(llm={"url": url, "model": "m", "timeout": 0.3})
+        site.configure(llm={"url": url, "model": "m", "timeout": 3})
         site.write("talk.jsonl", chat("The pump is loud above 2,000 rpm. My password=hunter22 is on it.", "Noted."))
         yield SimpleNamespace(script=script, requests=requests)
 
@@ -30,7 +30,7 @@ def test_an_invented_quotation_is_dropped_and_counted(site, model):
     assert memory.context["date"] == "2026-03-02T10:00:00Z" and "hunter22" not in str(model.requests)
 
 
-@pytest.mark.parametrize("fault", ['{"memories": [{"line"', "{}", "", 429, 500, 1.0])
+@pytest.mark.parametrize("fault", ['{"memories": [{"line"', "{}", "", 429, 500, 4.0])
 def test_a_failed_call_leaves_the_work_queued(site, model, fault):
     model.script[:] = [fault]
     added = site.workspace.ingest(site.home / "talk.jsonl")

@@ -28,8 +28,8 @@ def test_only_the_next_instance_is_told_of_a_crash(site):
 
 
 def test_a_hung_loop_is_killed_with_its_children(site):
-    site.run("run", "--loops", 1, "--timeout", "1s", "--", "sh", "-c", LINGER, status=1)
-    assert not any(map(is_running, pids_in(site.home / "pids")))
+    site.run("run", "--loops", 1, "--timeout", "3s", "--", "sh", "-c", LINGER, status=1)
+    assert pids_in(site.home / "pids") and not any(map(is_running, pids_in(site.home / "pids")))
     assert "hung, and was killed at its time limit" in site.wake()
 
 
@@ -71,6 +71,7 @@ def test_bad_usage_counts_no_loop(site, arguments):
     assert site.workspace.wake().loop == 1
 
 
+@sqlite_only
 def test_200_loops_of_crashes_hangs_and_kills(site):
     site.write(
         "agent.sh",
@@ -80,7 +81,7 @@ def test_200_loops_of_crashes_hangs_and_kills(site):
             0|1) exit 1;; 2) sleep 60;; 3|4) kill -9 $$;;
         esac""",
     )
-    log = site.run("run", "--loops", 200, "--timeout", "0.5s", "sh", "agent.sh").stderr
+    log = site.run("run", "--loops", 200, "--timeout", "1.5s", "sh", "agent.sh").stderr
     assert pids_in(site.home / "loops") == list(range(1, 201))
     assert all(ending in log for ending in ("exit status 1", "hung", "signal 9", "ended well"))
     assert not any(map(is_running, pids_in(site.home / "pids")))

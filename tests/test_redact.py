@@ -29,7 +29,9 @@ SECRETS = [
     ('{{\\"password\\": \\"{}\\"}}', "sesame"),
     ("db:\n  password: {}\n  host: x", "sesame"),
     ("the password is {}", "hunter22"),
-    ("login --password {}", "hunter22"),
+    ("login --password {}", "correcthorse"),
+    ("DB_\x1b[01;31mPASSWORD\x1b[m\x1b[K={}", "sesame"),
+    ("password:\t{}", "hunter22"),
 ]
 
 

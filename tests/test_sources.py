@@ -169,8 +169,8 @@ def test_a_command_gives_its_lines_or_its_failure(site):
 def test_a_hanging_command_is_killed_with_its_children(site):
     escape = f"{sys.executable} -c 'import os, time; os.setsid(); time.sleep(300)'"
     command = f"sleep 300 & echo $! >> pids; {escape} & echo $! $$ >> pids; wait"
-    site.configure({"title": "Hangs", "source": "command", "command": command, "timeout": 1})
-    assert "UNKNOWN: timed out after 1s" in site.run("wake").stdout
+    site.configure({"title": "Hangs", "source": "command", "command": command, "timeout": 3})
+    assert "UNKNOWN: timed out after 3s" in site.run("wake").stdout
     assert len(pids_in(site.home / "pids")) == 3
     wait_for(lambda: not any(map(is_running, pids_in(site.home / "pids"))))
 

@@ -110,6 +110,7 @@ def try_transcript(home: Path, data: bytes) -> None:
     with _workspace(home, data) as workspace:
         with suppress(capsulekit.BadInput):
             workspace.handoff(home / "input")
+        with suppress(capsulekit.BadInput):
             workspace.ingest(home / "input", embed=False)
         _use(workspace)
 
@@ -140,7 +141,7 @@ def _workspace(home: Path, data: bytes) -> "capsulekit.Workspace":
 
 
 def _use(workspace: "capsulekit.Workspace") -> None:
-    assert "UNKNOWN" not in workspace.wake().text.partition("## Handoff\n")[2][:10]
+    assert {section.status for section in workspace.wake().sections} == {"ok"}
     workspace.recall("refund the kettle last week")
     workspace.memories(everything=True)
     workspace.actions()

@@ -31,6 +31,7 @@ Every command takes `--home FOLDER` (default: `CAPSULE_HOME`, else the nearest f
 `--agent NAME` (default: `CAPSULE_AGENT`, else `[agent] name`). One that reports takes `--json`.
 
 Exit status: 0 fine; 1 a finding or a failure; 2 bad usage or input; 75 the action is running or in doubt.
+With `--json`, a failure prints its `error` and its `type`, which is the name of the Python error.
 
 For completion, put `eval "$(_CAPSULE_COMPLETE=bash_source capsule)"` in `~/.bashrc`, or the same with `zsh_source` in
 `~/.zshrc`. In fish, run `_CAPSULE_COMPLETE=fish_source capsule | source`.

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from capsulekit.errors import ActionDone as ActionDone
     from capsulekit.errors import ActionInDoubt as ActionInDoubt
+    from capsulekit.errors import ActionRefused as ActionRefused
     from capsulekit.errors import ActionRunning as ActionRunning
     from capsulekit.errors import BadInput as BadInput
     from capsulekit.errors import CapsuleError as CapsuleError
+    from capsulekit.errors import ModelError as ModelError
     from capsulekit.errors import NotStarted as NotStarted
+    from capsulekit.errors import NoWorkspace as NoWorkspace
     from capsulekit.errors import StaleClaim as StaleClaim
     from capsulekit.errors import StoreError as StoreError
     from capsulekit.ledger.once import Outcome as Outcome
@@ -24,7 +27,10 @@ _MODULES = {
     "ActionDone": "errors",
     "ActionInDoubt": "errors",
     "ActionRunning": "errors",
+    "ActionRefused": "errors",
     "BadInput": "errors",
+    "ModelError": "errors",
+    "NoWorkspace": "errors",
     "CapsuleError": "errors",
     "NotStarted": "errors",
     "Outcome": "ledger.once",

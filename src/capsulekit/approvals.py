@@ -3,6 +3,7 @@
 The record is outside the workspace, beyond a `git pull`.
 """
 
+import json
 import os
 import re
 from hashlib import sha256
@@ -11,16 +12,16 @@ from pathlib import Path
 from capsulekit.config import Config, Section
 from capsulekit.files import replace
 
-CODE_SOURCES = ("command", "python")
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl")
 
 
 def running_code(config: Config) -> list[Section]:
-    return [section for section in config.section if (section.source or "").strip().lower() in CODE_SOURCES]
+    return [section for section in config.section if section.needs_approval]
 
 
 def code_of(section: Section) -> str:
-    return str(section.options.get("command") or section.options.get("function"))
+    options = section.options
+    return str(options.get("command") or options.get("function") or json.dumps(options, sort_keys=True, default=str))
 
 
 def approve(home: Path, sections: list[Section]) -> None:
@@ -40,13 +41,9 @@ def _record(home: Path) -> Path:
 def _fingerprint(home: Path, section: Section) -> str:
     """Covers the workspace's own scripts that it names, though not what those go on to import."""
     code = code_of(section)
-    module = code.rpartition(":")[0].replace(".", "/")
-    names = (
-        *re.findall(r"[\w./-]{1,200}", code),
-        f"{module}.py"[:200],
-        f"{module}/__init__.py"[:200],
-        *["Makefile"] * ("make" in code),
-    )
+    words = re.findall(r"[\w./-]{1,200}", code)
+    modules = [word.replace(".", "/") + ending for word in words for ending in (".py", "/__init__.py", "/__main__.py")]
+    names = [*words, *modules, *(["Makefile"] if "make" in words else [])]
     digest = sha256(f"{section.source} {code}".encode(errors="replace"))
     for path in (home / name for name in names if not name.startswith("/")):
         if path.is_file() and (path.suffix in _SCRIPTS or path.name == "Makefile" or path.stat().st_mode & 0o100):

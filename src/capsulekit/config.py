@@ -105,9 +105,15 @@ class Section(Struct):
     timeout: Annotated[float, Meta(gt=0, le=600)] = 3
     options: dict[str, Any] = {}
 
+    @property
+    def needs_approval(self) -> bool:
+        """It runs code, or sends an environment variable to a host."""
+        return self.source in ("command", "python", "imap")
+
     def __post_init__(self) -> None:
         self.role = choose("role", self.role, ROLES)
         self.title = " ".join(self.title.split())
+        self.source = self.source and self.source.strip().lower()
         if [self.text, self.file, self.source].count(None) != 2:
             raise BadInput("give exactly one of 'text', 'file' and 'source'.")
 
@@ -139,7 +145,7 @@ def parse(text: str) -> Config:
         raise BadInput(f"{FILE_NAME} is not valid TOML: {error}. Correct that line; a comment starts with #.") from None
     except RecursionError:
         raise BadInput(f"{FILE_NAME} is nested too deeply. No setting needs more than a list in a table.") from None
-    for key in document.keys() - Config.__struct_fields__:
+    if (key := min(document.keys() - Config.__struct_fields__, default=None)) is not None:
         raise BadInput(f"{FILE_NAME}: {unknown('key', key, Config.__struct_fields__)}")
     agents = convert(document.get("agent", {}), Agents, "[agent]")
     return Config(
@@ -163,7 +169,7 @@ def convert(table: object, shape: type[Shape], where: str, beside: tuple[str, ..
         if not isinstance(table, dict):
             raise BadInput("this must be a table: its name in one pair of brackets, then key = value lines.")
         table = _lowered(table)
-        for key in table.keys() - shape.__struct_fields__:
+        if (key := min(table.keys() - shape.__struct_fields__, default=None)) is not None:
             raise unknown("key", key, (*shape.__struct_fields__, *beside))
         return msgspec.convert(table, shape, strict=False)
     except msgspec.ValidationError as error:
@@ -217,6 +223,6 @@ def _section(table: dict[str, Any], agents: Agents) -> Section:
         if "source" not in table or get_close_matches(typo, ["title"]):
             raise BadInput(f"{FILE_NAME}, {where}: {unknown('key', typo, SECTION_KEYS)}")
     section = convert({key: table[key] for key in table.keys() - options} | {"options": options}, Section, where)
-    for name in set(section.agents) - set(agents.names):
+    if (name := min(set(section.agents) - set(agents.names), default=None)) is not None:
         raise BadInput(f"{FILE_NAME}, {where}: {unknown('agent', name, agents.names)} Declare it in [agent] others.")
     return section

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from capsulekit.files import user_path
 from capsulekit.store import STATE_FOLDER, Database
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ class Context(NamedTuple):
     agent: str
     db: Database
     approved_only: bool = False  # run no command or Python source that `connect` has not approved
+    program: str | None = None  # the path of `capsule`, if the agent needs to be told
 
     @property
     def is_first_agent(self) -> bool:
@@ -37,7 +39,7 @@ class Context(NamedTuple):
 
     def path(self, written: str) -> Path:
         """A path as `capsule.toml` means it."""
-        return self.home / Path(written).expanduser()
+        return self.home / user_path(written)
 
     def command(self, *words: str) -> str:
         """A `capsule` command line that acts for this agent, ready to paste."""

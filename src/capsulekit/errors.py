@@ -71,6 +71,7 @@ class NotStarted(CapsuleError):
     """An action could not begin, so it has certainly not happened. Raised inside `once`, it releases the key."""
 
     exit_status = 127
+    key: str | None = None  # the one that it has released
 
 
 class AlreadyRunning(CapsuleError):
@@ -97,5 +98,5 @@ def choose(what: str, given: str, valid: Iterable[str]) -> str:
 
 def check_options(given: Iterable[str], shape: type) -> None:
     """Python itself lets a misspelt keyword into `**options`."""
-    for name in set(given) - shape.__annotations__.keys():
+    if name := min(set(given) - shape.__annotations__.keys(), default=None):
         raise unknown("option", name, shape.__annotations__)

@@ -16,6 +16,10 @@ _NOT_STATE = frozenset(
 )
 
 
+def user_path(written: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(written))  # noqa: PTH111 - Path's own raises on a name such as ~notes.md
+
+
 def read_handwritten(path: Path) -> str:
     """The text of a file that a person keeps, whatever its line ends and with or without a BOM."""
     try:
@@ -48,7 +52,9 @@ def replace(path: Path, text: str) -> None:
         ) from None
 
 
-def walk(root: Path, unreadable: Callable[[OSError], None]) -> Iterator[tuple[Path, list[os.DirEntry[str]]]]:
+def walk(
+    root: Path, unreadable: Callable[[OSError], None], left_out: Callable[[Path], None] = lambda _: None
+) -> Iterator[tuple[Path, list[os.DirEntry[str]]]]:
     """Each folder with its files and links, nearest first. Leaves out dependencies and caches, and follows no link."""
     folders = [root]
     for folder in folders:
@@ -61,5 +67,9 @@ def walk(root: Path, unreadable: Callable[[OSError], None]) -> Iterator[tuple[Pa
         if folder != root and any(entry.name in ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta") for entry in entries):
             continue
         inner = {entry.name for entry in entries if entry.is_dir(follow_symlinks=False)}
-        folders += [folder / name for name in sorted(inner - _NOT_STATE) if not name.endswith("_cache")]
+        for name in sorted(inner):
+            if name in _NOT_STATE or name.endswith("_cache"):
+                left_out(folder / name)
+            else:
+                folders.append(folder / name)
         yield folder, [entry for entry in entries if entry.name not in inner]

@@ -45,12 +45,14 @@ class Runner:
                     next_audit = time.monotonic() + _AUDIT_SECONDS
                 if number == loops:
                     break
-                self._wait(max(started + self.every - time.monotonic(), self._back_off(failures)), _sleep)
+                self._wait(max(started + self.every - time.monotonic(), self._back_off(failures)))
         return any_well
 
     def _loop(self, family: Family) -> bool:
         try:
             woken = self.workspace.wake()
+            for warning in woken.warnings:
+                self.log(warning)
             pulse.open_loop(self._context, woken.loop)
         except CapsuleError as error:
             self.log(f"no instance was started: {error}")
@@ -75,7 +77,7 @@ class Runner:
                 stdin.seek(0)
                 environment = family.environment() | told
                 process = subprocess.Popen(self.command, stdin=stdin, env=environment, start_new_session=True)
-            if not self._wait(self.timeout, process.wait):
+            if not self._wait(self.timeout, process):
                 return f"hung, and was killed at its time limit of {span(self.timeout)}"
             return f"crashed: it {ending(process.returncode)}" if process.returncode else None
         except OSError as error:
@@ -83,13 +85,16 @@ class Runner:
         finally:
             family.end(_GRACE_SECONDS, process)
 
-    def _wait(self, seconds: float, wait: Callable[[float], object]) -> bool:
-        """Keeps the heartbeat going until `wait` returns, or until the time is up."""
+    def _wait(self, seconds: float, process: subprocess.Popen[bytes] | None = None) -> bool:
+        """Keeps the heartbeat going until the time is up. Returns early, and true, if the process ends."""
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
-            with suppress(subprocess.TimeoutExpired):
-                wait(min(left, pulse.BEAT_SECONDS))
-                return True
+            if process is None:
+                time.sleep(min(left, pulse.BEAT_SECONDS))
+            else:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(min(left, pulse.BEAT_SECONDS))
+                    return True
             self._or_log(lambda: pulse.beat(self._context))
         return False
 
@@ -101,10 +106,5 @@ class Runner:
         """Bookkeeping that fails must not end the agent."""
         try:
             step()
-        except CapsuleError as error:
+        except (CapsuleError, OSError) as error:
             self.log(str(error))
-
-
-def _sleep(seconds: float) -> None:
-    time.sleep(seconds)
-    raise subprocess.TimeoutExpired("sleep", seconds)

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import socket
+import zlib
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -23,11 +24,19 @@ def new_token() -> str:
     return os.urandom(8).hex()
 
 
+def this_host() -> str:
+    """With a mark of its process table, since containers and cloned machines may share a name."""
+    with suppress(OSError):
+        table = Path("/proc/sys/kernel/random/boot_id").read_text() + str(Path("/proc/self/ns/pid").readlink())
+        return f"{socket.gethostname()}/{zlib.crc32(table.encode()):08x}"
+    return socket.gethostname()
+
+
 class Presence:
     """A locked file that stands for this process. The kernel unlocks it when all who inherited it are dead."""
 
     def __init__(self, home: Path) -> None:
-        self.owner = Owner(new_token(), socket.gethostname(), os.getpid())
+        self.owner = Owner(new_token(), this_host(), os.getpid())
         self._path = _lock_path(home, self.owner)
         try:
             (make_state_folder(home) / "owners").mkdir(exist_ok=True)
@@ -56,7 +65,7 @@ class Owners:
         if owner.host is None:
             return None
         locked = _is_locked(_lock_path(self._home, owner))
-        if locked is not None or owner.host != socket.gethostname():
+        if locked is not None or owner.host != this_host():
             return locked
         return owner.pid is not None and _exists(owner.pid)
 

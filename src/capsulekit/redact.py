@@ -41,12 +41,13 @@ _RULES: tuple[tuple[tuple[str, ...], str], ...] = (
     (("bearer ",), rf"((?i:bearer) +){_MIXED}[\w.~+/=-]{{12,}}"),
     (("authorization",), r"((?i:authorization)[\"']?: *[\"']?(?i:basic|token|bearer) +)[\w.~+/=-]{8,}"),
     (("curl ",), rf"(\bcurl [^\n]{{0,300}}?(?:-u|--user) +[\"']?[^\s:\"']+:){_NOT_A_VALUE}[^\s\"']+"),
-    (("--pass", "--token", "--api-key"), rf"(--(?:password|token|api-key) +){_MIXED}[^\s\"']{{6,}}"),
+    (("--password ",), rf"((?<!`)--password +)(?!-|(?:flag|option|argument)s?\b){_NOT_A_VALUE}[^\s\"'`]{{6,}}"),
+    (("--token", "--api-key"), rf"(--(?:token|api-key) +){_MIXED}[^\s\"']{{6,}}"),
     # name = "any quoted value"
     (_NAME_HINTS, rf"""((?i:{_SECRET_NAME})\\?["']? *(?::=|=>|[:=]) *\\?["']){_NOT_A_VALUE}[^"'\\\n]{{4,}}"""),
     # NAME=value, as in .env files and URLs; name: value, where the value does not read like a word or like code
     (_NAME_HINTS, rf"((?i:{_SECRET_NAME})=){_NOT_A_VALUE}(?![=\\]|[\w.]+[(\[])[^\s\"'`]{{4,}}"),
-    (_NAME_HINTS, rf"((?i:{_SECRET_NAME})(?: ?[:=]| is) +){_NOT_A_VALUE}{_MIXED}(?![\w.]+[(\[])[^\s\"'`,;]{{7,}}"),
+    (_NAME_HINTS, rf"((?i:{_SECRET_NAME})(?: ?[:=]| is)[ \t]+){_NOT_A_VALUE}{_MIXED}(?![\w.]+[(\[])[^\s\"'`,;]{{7,}}"),
     (
         ("pass",),
         rf"(?m)^((?: *|[\w.-]{{0,60}})(?i:pass(?:word|wd|phrase)) ?[:=] +){_NOT_A_VALUE}[\w!@#^+/-]{{6,}}(?=\r?$)",
@@ -60,6 +61,8 @@ def redact(text: str) -> str:
     if not text.isascii():
         text = text.encode(errors="replace").decode()
     text = text.replace("\0", "")
+    if "\x1b" in text:  # colours, as from grep, would split a secret from its name
+        text = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", text)
     lowered = text.lower()
     for hints, pattern in _RULES:
         for hint in hints:
@@ -67,6 +70,14 @@ def redact(text: str) -> str:
                 text = re.sub(pattern, _mask, text)
                 break
     return text
+
+
+def redact_value(name: object, value: str) -> str:
+    """The value, judged behind its name, which may be what marks it as a secret."""
+    quoted = f'{name}="{value[:100]}'
+    return (
+        MASK if redact(quoted).startswith(f'{name}="{MASK}') and not redact(value).startswith(MASK) else redact(value)
+    )
 
 
 def redact_within(value: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self, Unpack, overload
 from capsulekit import config
 from capsulekit.context import Context
 from capsulekit.errors import BadInput, NoWorkspace, unknown
-from capsulekit.files import read_handwritten
+from capsulekit.files import read_handwritten, user_path
 from capsulekit.store import URL_VARIABLE, SQLite, store_at
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def init(folder: StrPath = ".", *, agent: str | None = None, from_file: StrPath 
 def open(folder: StrPath | None = None, *, agent: str | None = None) -> Workspace:  # noqa: A001
     """Opens the workspace in `folder`, else in `CAPSULE_HOME`, else the nearest one upward."""
     named = folder or os.environ.get("CAPSULE_HOME")
-    start = Path(named or ".").expanduser().resolve()
+    start = user_path(named or ".").resolve()
     for home in [start] if named else [start, *start.parents]:
         if (home / config.FILE_NAME).exists():
             return Workspace(home, agent or os.environ.get("CAPSULE_AGENT") or None)
@@ -72,7 +72,7 @@ def open_or_borrow(
         except BadInput as error:
             if not (despite_errors or isinstance(error, NoWorkspace)):
                 raise
-            home = Path(folder or os.environ.get("CAPSULE_HOME") or ".").expanduser().resolve(strict=True)
+            home = user_path(folder or os.environ.get("CAPSULE_HOME") or ".").resolve(strict=True)
             home = next(
                 (each for each in (home, *home.parents) if (each / config.FILE_NAME).exists() and not folder), home
             )
@@ -105,6 +105,7 @@ class Workspace:
 
     @property
     def context(self) -> Context:
+        """Internal, like the constructor."""
         text = read_handwritten(self._config_path)
         if text != self._loaded[0]:
             self._loaded = self._load(text)
@@ -153,9 +154,11 @@ class Workspace:
 
         if transcript is None:
             return handoff(self.context, session)
+        if session:
+            raise BadInput("give a transcript or a session, not both: a transcript has its own session.")
         from capsulekit.handoff.automatic import hand_off
 
-        session, problems = hand_off(self.context, Path(transcript).expanduser())
+        session, problems = hand_off(self.context, user_path(transcript))
         return handoff(self.context, session, [str(problem) for problem in problems])
 
     def ingest(
@@ -170,7 +173,7 @@ class Workspace:
 
         context = self.context
         read = Ingest(context, day_first, progress)
-        read.paths([Path(path).expanduser() for path in paths])
+        read.paths([user_path(path) for path in paths])
         return after_ingest(context, read, progress, embed=embed)
 
     def show(self, ref: str, *, around: int = 3) -> Passage:
@@ -251,11 +254,11 @@ class Workspace:
             self.context,
             list(map(str, places)),
             script,
-            Path(transcript).expanduser() if transcript else None,
+            user_path(transcript) if transcript else None,
             drill,
         )
 
-    def accept(self, location: str, why: str) -> None:
+    def accept_shadow(self, location: str, why: str) -> None:
         """Records in `capsule.toml` that a shadow is known, which takes its risk to zero."""
         from capsulekit.shadow.edits import accept
 
@@ -325,7 +328,7 @@ class Workspace:
         """Adds what the store lacks from an export, or from a file of bare memories: all of it or none."""
         from capsulekit.transfer.reading import import_file
 
-        return import_file(self.context, Path(path).expanduser(), progress, embed=embed)
+        return import_file(self.context, user_path(path), progress, embed=embed)
 
     def close(self) -> None:
         """Closes this thread's connection to the store. The next verb opens a new one."""

@@ -14,14 +14,12 @@ from capsulekit.files import walk
 from capsulekit.redact import redact, redact_within
 from capsulekit.store import messages, transcripts
 from capsulekit.store.transcripts import TranscriptRow
-from capsulekit.transcripts import BrokenRecord, Event, Message
+from capsulekit.transcripts import MISSHAPEN, BrokenRecord, Event, Message, PartlyRead
 from capsulekit.transcripts.formats import AnyReader, Export, Log, recognise
 from capsulekit.transcripts.streams import Bookmark
 
 _BATCH_MESSAGES, _BATCH_CHARACTERS = 400, 2**19
 _PROBLEMS_NAMED = 100
-# What a record of an unexpected shape raises in a reader.
-_MISSHAPEN = (KeyError, TypeError, AttributeError, ValueError, IndexError, RecursionError)
 
 Progress = Callable[[str, int, int], None]  # the step, how much of it is done, how much there is
 
@@ -37,7 +35,7 @@ class Problem:
         return f"{self.path}{f', line {self.line}' if self.line else ''}: {self.cause}"
 
 
-class Reading(msgspec.Struct):
+class ReadSoFar(msgspec.Struct):
     bookmark: Bookmark
     reader: AnyReader
 
@@ -90,7 +88,16 @@ class Ingest:
         if not path.is_dir():
             yield path
             return
-        for folder, entries in walk(path, unreadable):
+
+        def passed_over(folder: Path) -> None:
+            if folder.name[0] not in "._":
+                self._note(
+                    Problem(path_text(folder), None, "it is a link or looks generated; name it to have it read.")
+                )
+
+        for folder, entries in walk(path, unreadable, passed_over):
+            for link in (Path(entry) for entry in entries if entry.is_dir()):
+                passed_over(link)
             if folder.name != "tool-results":  # Claude Code keeps long tool output there
                 yield from (Path(entry) for entry in entries if entry.is_file() and entry.name[0] != ".")
 
@@ -122,7 +129,7 @@ class Ingest:
             self._note(Problem(path_text(path), reading.bookmark.lines + 1, "it is unfinished, and waits for its end."))
         return writer
 
-    def _resumed(self, path: Path, log: Log, known: list[TranscriptRow]) -> tuple[Writer, Reading]:
+    def _resumed(self, path: Path, log: Log, known: list[TranscriptRow]) -> tuple[Writer, ReadSoFar]:
         """Goes on with the transcript that the file continues, wherever the file has moved; else starts a new one."""
         writer = Writer(self._context, self.tally, log.origin, path, None)
         here = [row for row in known if row.path == path_text(path)]
@@ -130,14 +137,16 @@ class Ingest:
             if row.forgotten and (log.origin.session or not row.progress):
                 writer.row = row
             elif row.progress:
-                reading = msgspec.json.decode(row.progress, type=Reading)
+                reading = msgspec.json.decode(row.progress, type=ReadSoFar)
                 if type(reading.reader) is type(log.reader) and log.stream.continues(reading.bookmark):
                     writer.row = row
                     return writer, reading
+        if not writer.row and any(row.forgotten for row in here):
+            raise BadInput("it was erased with `capsule forget`. To store it all the same, give it another name.")
         writer.earlier_version = here[-1] if here else None
-        return writer, Reading(Bookmark(), log.reader)
+        return writer, ReadSoFar(Bookmark(), log.reader)
 
-    def _batches(self, path: Path, records: Iterable[tuple[int, Any]], reading: Reading) -> Iterator[list[Event]]:
+    def _batches(self, path: Path, records: Iterable[tuple[int, Any]], reading: ReadSoFar) -> Iterator[list[Event]]:
         batch: list[Event] = []
         characters = 0
         for line, record in records:
@@ -149,7 +158,7 @@ class Ingest:
                     characters += len(event.text) if isinstance(event, Message) else 0
             except BadInput as error:
                 raise BadInput(f"on line {line}, {error}") from None
-            except (BrokenRecord, *_MISSHAPEN) as error:
+            except (BrokenRecord, *MISSHAPEN) as error:
                 self._skip(path, line, error)
             if len(batch) >= _BATCH_MESSAGES or characters > _BATCH_CHARACTERS:
                 yield batch
@@ -164,7 +173,7 @@ class Ingest:
             try:
                 origin, title, thread = conversation(record)
                 ready = [each for each in map(prepared, thread) if isinstance(each, Message) and each.text]
-            except (BrokenRecord, *_MISSHAPEN) as error:
+            except (BrokenRecord, *MISSHAPEN) as error:
                 self._skip(path, None, error, f"conversation {number}")
                 continue
             with db.writing():
@@ -192,7 +201,7 @@ class Ingest:
 
     def _skip(self, path: Path, line: int | None, error: BaseException, what: str = "") -> None:
         cause = str(error) if isinstance(error, BrokenRecord) else f"its shape is unexpected ({error!r:.80})"
-        is_kept = cause.startswith("kept")
+        is_kept = isinstance(error, PartlyRead)
         self.skipped_lines += not is_kept
         self._note(
             Problem(path_text(path), line, redact(f"{cause}." if is_kept else f"{what} skipped: {cause}.".strip()))
@@ -207,6 +216,6 @@ class Ingest:
             self._progress("Reading", self._bytes_done + offset, self._bytes_in_all)
 
 
-def _encoded(reading: Reading) -> str:
+def _encoded(reading: ReadSoFar) -> str:
     """A reader's state holds raw text, so it is redacted too."""
     return msgspec.json.encode(redact_within(msgspec.to_builtins(reading))).decode()

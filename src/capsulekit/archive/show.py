@@ -72,10 +72,10 @@ def resolve(context: Context, pointer: str) -> MessageRow:
 
 
 def transcript_named(context: Context, name: str) -> TranscriptRow:
-    """By its name, or by the start of it where that is clear."""
+    """By its name, or by the start of an id where that is clear."""
     found = transcripts.named(context.db, name)
     if found is None:
-        similar = transcripts.starting_with(context.db, name) if len(name) >= 8 else []
+        similar = transcripts.starting_with(context.db, name) if re.match("[0-9a-f]{8}", name) else []
         shortest = min(similar, key=lambda row: len(row.name), default=None)
         if shortest is None or not all(row.name.startswith(shortest.name) for row in similar):
             hint = f"Several start so: {', '.join(row.name for row in similar[:5])}." if similar else ""

@@ -52,9 +52,17 @@ class Writer:
     def open(self, progress: str, title: str | None = None) -> TranscriptRow:
         origin, stem, db = self._origin, stem_of(self._origin), self._context.db
         row = TranscriptRow(
-            *(0, stem, self._context.agent, stem, one_line(origin.session or "", 200), int(origin.is_helper)),
-            *(origin.first_position, title and one_line(title, 200), path_text(self._path)),
-            *(self._path.stat().st_mtime, progress),
+            id=0,
+            name=stem,
+            agent=self._context.agent,
+            stem=stem,
+            session=one_line(origin.session or "", 200),
+            is_helper=int(origin.is_helper),
+            first_position=origin.first_position,
+            title=title and one_line(title, 200),
+            path=path_text(self._path),
+            dated=self._path.stat().st_mtime,
+            progress=progress,
         )
         self.row = transcripts.add(db, row)
         self._tally.transcripts += 1
@@ -99,7 +107,12 @@ class Writer:
     def _insert(self, batch: Sequence[Message]) -> None:
         assert self.row
         db = self._context.db
-        rows = [NewMessage(self.row.id, *each, _digest(each)) for each in batch if each.text or each.role in LONGEST]
+        file_time = self._path.stat().st_mtime
+        rows = [
+            NewMessage(self.row.id, *each, _digest(each), each.at or file_time)
+            for each in batch
+            if each.text or each.role in LONGEST
+        ]
         known = messages.originals_at(db, self.row.agent, {row.at for row in rows if row.uid and row.at})
         known = {key: message_id for key, message_id in known.items() if key[1]}
         if self.earlier_version:

@@ -41,7 +41,11 @@ class Capsule:
             if isinstance(feed, Probe):
                 blocks.append(feed.block(last_good, now))
             elif feed is None:
-                blocks.append(section_block(context, section, values))
+                blocks.append(
+                    section_block(
+                        context, msgspec.structs.replace(section, limit=None) if self._full else section, values
+                    )
+                )
             elif with_store:
                 blocks.append(feed.block(context, section, full=self._full))
             else:
@@ -82,6 +86,8 @@ def _index(context: Context) -> Block:
         f"As you work: `{context.command('note')} doing|next|blocked|decision|done TEXT --why REASON`, `remember` and "
         "`recall` what lasts, `ledger claim KEY` before what must not happen twice"
     )
+    if context.program:
+        lines.append(f"Run `capsule` as `{context.program}`, or use its MCP tools of the same names")
     return Block(
         title="Where to look", part="capsule", tier=Tier.REST, items=[Item(bullet(x), Tier.REST) for x in lines]
     )

@@ -14,18 +14,18 @@ class Delivery(Struct, frozen=True):
     title: str
     part: str
     source: str | None  # the section's `source`
-    identity: str  # changes with the section's definition
-    reads: list[str]
-    touched: list[str]  # "table.column"
-    window: str
-    limit: int | None
-    failure: str | None
-    has_space: bool
-    summary: str
-    shown: list[str]
-    cut: list[str]  # the first of the lines that the budget dropped
-    over_budget: int
-    over_limit: int
+    identity: str = ""  # changes with the section's definition
+    reads: list[str] = []
+    touched: list[str] = []  # "table.column"
+    window: str = ""
+    limit: int | None = None
+    failure: str | None = None
+    has_space: bool = True
+    summary: str = ""
+    shown: list[str] = []
+    cut: list[str] = []  # the first of the lines that the budget dropped
+    over_budget: int = 0
+    over_limit: int = 0
 
     @property
     def total(self) -> int:

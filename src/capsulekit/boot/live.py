@@ -30,7 +30,7 @@ def identity_of(section: Section) -> str:
 
 
 def _is_unapproved(context: Context, section: Section) -> bool:
-    if (section.source or "").strip().lower() not in ("command", "python"):
+    if not section.needs_approval:
         return False
     from capsulekit.approvals import is_approved
 
@@ -59,7 +59,7 @@ class Probe(threading.Thread):
         self._item_length = UNLIMITED if full else _ITEM_LENGTH
         self._cause = f"timed out after {section.timeout:g}s"
         self._deadline = time.monotonic() + section.timeout + _GRACE_SECONDS
-        self._is_run = not is_audit or (section.source or "").lower() in _HARMLESS
+        self._is_run = not is_audit or section.source in _HARMLESS
         if self._is_run and context.approved_only and _is_unapproved(context, section):
             self._source = _Unapproved(source.scope)
         self.start()
@@ -114,7 +114,7 @@ class Probe(threading.Thread):
             failure=failure,
             up=reading.up,
             scope=replace(self._source.scope, limit=self._request.limit),
-            source=(self.section.source or "").lower(),
+            source=self.section.source,
             identity=identity_of(self.section),
             touched=reading.touched,
         )

@@ -39,11 +39,11 @@ class NotesSource(Struct):
         labelled = len(self.kinds) > 1
         if "priority" in self.kinds:
             for note in notes.newest_open(context.db, context.agent, "priority", now, 1)[0]:
-                line = f"{'Priority: ' * labelled}{with_reason(note)} [set {ago(note.written_at, now)}]"
+                line = f"{'Priority: ' if labelled else ''}{with_reason(note)} [set {ago(note.written_at, now)}]"
                 items.append(Item(bullet(line), Tier.PRIORITY))
         if "rule" in self.kinds:
             rules, total = notes.newest_open(context.db, context.agent, "rule", now, _MOST_RULES)
-            lines = (f"{'Rule: ' * labelled}{with_reason(note)} [note {note.id}]" for note in reversed(rules))
+            lines = (f"{'Rule: ' if labelled else ''}{with_reason(note)} [note {note.id}]" for note in reversed(rules))
             items += [Item(bullet(line), Tier.RULES, -age) for age, line in enumerate(lines)]
             unlisted += total - len(rules)
         if "observation" in self.kinds:

@@ -1,27 +1,41 @@
-"""While the store cannot be read: what the generated files still say of it, marked as old."""
+"""While the store cannot be read: what the last wake knew of it, marked as old."""
 
+import json
 import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
 
 from capsulekit.boot.blocks import Block, Item, Tier, unknown_block
-from capsulekit.context import CAPSULE_FILE, HANDOFF_FILE, Context
+from capsulekit.context import HANDOFF_FILE, Context
+from capsulekit.files import replace
 from capsulekit.text import one_line
 
-_NOTED = {
-    "Last known rules": (r"(?m)^- .* \[note \d+\]$", "rules", Tier.RULES),
-    "Last known priority": (r"(?m)^- .* \[set \w+ ago\]$", "state", Tier.PRIORITY),
-}
+_NOTED = {Tier.RULES: ("Last known rules", "rules"), Tier.PRIORITY: ("Last known priority", "state")}
+_KEPT = "noted.json"
+
+
+def keep_noted(context: Context, blocks: Sequence[Block]) -> None:
+    """Kept apart, since in the capsule's text a source's line could pass for a rule."""
+    noted = (block for block in blocks if block.scope and any(each.startswith("notes:") for each in block.scope.reads))
+    items = [item for block in noted if not block.source for item in block.items if item.tier in _NOTED]
+    replace(context.agent_folder / _KEPT, json.dumps(items))
 
 
 def outage_blocks(context: Context, failure: str) -> list[Block]:
-    capsule, handoff = (_text(context, name) for name in (CAPSULE_FILE, HANDOFF_FILE))
     cause = one_line(f"notes and actions cannot be read, so repeat no action on a guess; {failure}", 500)
-    head = unknown_block("Handoff", "handoff", Tier.DOUBT, cause)
+    head, handoff = unknown_block("Handoff", "handoff", Tier.DOUBT, cause), _text(context.generated(HANDOFF_FILE))
     if written := re.match(r".*, (.*? UTC)", handoff):
         head.summary += f"\nWhat follows is the last handoff, from {written[1]}. It may be stale."
+    kept: list[Item] = []
+    with suppress(msgspec.DecodeError):  # there is none; the head says that notes are unknown
+        kept = msgspec.json.decode(_text(context.agent_folder / _KEPT), type=list[Item])
     noted = [
-        Block(title=title, part="capsule", role=role, tier=tier, items=[Item(line, tier) for line in lines])
-        for title, (pattern, role, tier) in _NOTED.items()
-        if (lines := re.findall(pattern, capsule))
+        Block(title=title, part="capsule", role=role, tier=tier, items=items)
+        for tier, (title, role) in _NOTED.items()
+        if (items := [item for item in kept if item.tier == tier])
     ]
     return [*noted, head, *map(_stale, handoff.split("\n## ")[1:])]
 
@@ -33,6 +47,5 @@ def _stale(section: str) -> Block:
     return Block(title=f"Last handoff: {one_line(title, 200)}", part="handoff", tier=tier, items=items)
 
 
-def _text(context: Context, name: str) -> str:
-    path = context.generated(name)
+def _text(path: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""

@@ -18,6 +18,7 @@ from capsulekit.boot.capsule import Capsule
 from capsulekit.boot.deliveries import Delivery, deliveries_of
 from capsulekit.boot.handoff import handoff_blocks, mood_blocks
 from capsulekit.boot.live import identity_of
+from capsulekit.boot.outage import keep_noted, outage_blocks
 from capsulekit.boot.written import file_block
 from capsulekit.clock import stamp
 from capsulekit.config import PARTS
@@ -85,6 +86,7 @@ def wake(context: Context, *, record: bool, session: str | None = None) -> Wake:
         generated.write(context.generated(CAPSULE_FILE), render(layout, ["capsule"]))
         if not gathered.store_failure:
             generated.write(context.generated(HANDOFF_FILE), render(layout, _HANDOFF_PARTS))
+            keep_noted(context, gathered.blocks)
         if record:
             touch_heartbeat_file(context)
         if not warnings and not gathered.store_failure:
@@ -154,8 +156,6 @@ def gather(
         services = {block.title: None if block.failure else block.up for block in blocks if _is_service(context, block)}
         return Gathered([*blocks, *_record_blocks(context, pulse, services, session, full=full)], pulse.loop, None)
     except StoreError as error:
-        from capsulekit.boot.outage import outage_blocks
-
         blocks = _configured_blocks(context, capsule, "unknown", with_store=False)
         return Gathered([*blocks, *outage_blocks(context, str(error))], 0, str(error))
 
@@ -168,7 +168,7 @@ def lay_out(context: Context, gathered: Gathered) -> Fit:
 def render(layout: Fit, parts: Collection[str]) -> str:
     shown = [each for part in parts for each in layout.shown if each.block.part == part and each.is_open]
     roomy = layout.spare_lines >= sum(each.block.part == "capsule" for each in layout.shown)
-    pieces = ("\n" * (roomy or each.block.part != "capsule") + each.render() for each in shown)
+    pieces = (("\n" if roomy or each.block.part != "capsule" else "") + each.render() for each in shown)
     return layout.title + layout.notice + "".join(pieces)
 
 
@@ -211,7 +211,7 @@ def _record_blocks(
 
 def _is_service(context: Context, block: Block) -> bool:
     sections = (section for section in context.config.section if section.title == block.title)
-    return block.up is not None or any((section.source or "").lower() in _SERVICE_SOURCES for section in sections)
+    return block.up is not None or any(section.source in _SERVICE_SOURCES for section in sections)
 
 
 def _last_known_services(context: Context) -> dict[str, bool | None]:

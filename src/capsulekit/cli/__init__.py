@@ -58,14 +58,14 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except CapsuleError as error:
-            fail(str(error), error.exit_status)
+            fail(error)
         except KeyboardInterrupt:
             ctx.exit(128 + signal.SIGINT)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(128 + signal.SIGPIPE)
         except OSError as error:
-            fail(f"{error}. Check the path, its permissions and the free disk space.", 1)
+            fail(CapsuleError(f"{error}. Check the path, its permissions and the free disk space."))
 
 
 @click.group(

@@ -5,9 +5,10 @@ import sys
 
 import click
 
-from capsulekit.cli.shared import Verb, given, opened, report, warn, workspace_options
+from capsulekit.cli.shared import Verb, completing, given, opened, report, warn, workspace_options
 from capsulekit.clock import seconds
-from capsulekit.ledger.book import Ledger, as_text, key_named, settling
+from capsulekit.errors import BadInput
+from capsulekit.ledger.book import STATES, Ledger, as_text, key_named, settling
 from capsulekit.text import flatten
 
 _TRY_AGAIN = 75
@@ -15,7 +16,17 @@ _every = click.option("--every", metavar="DURATION", help="Let a done key run ag
 _token = click.option("--token", help="From `ledger claim`. With it, nothing changes if a newer claim exists.")
 
 
-@click.command(cls=Verb, example="capsule once reply:4471 --check 'grep -q 4471 sent.log' -- ./send.sh 4471")
+class _KeyThenCommand(Verb):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Without the `--`, a command's word could be taken for the key, or its flags for ours."""
+        command = args[args.index("--") + 1 :] if "--" in args else []
+        rest = super().parse_args(ctx, args)
+        if not ctx.resilient_parsing and list(ctx.params["command"]) != command:
+            raise BadInput("nothing was run. Give one key, then --, then the command: capsule once KEY -- COMMAND")
+        return rest
+
+
+@click.command(cls=_KeyThenCommand, example="capsule once reply:4471 --check 'grep -q 4471 sent.log' -- ./send.sh 4471")
 @click.argument("key")
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
 @click.option("--check", metavar="COMMAND", help="Settles doubt: exits 0 if it happened, a silent 1 if it did not.")
@@ -45,7 +56,7 @@ def ledger() -> None:
 
 
 @ledger.command("list", cls=Verb, example="capsule ledger list --prefix reply:\ncapsule ledger list --key reply:4471")
-@click.option("--state", help="Only in_doubt, running, done or released.")
+@click.option("--state", shell_complete=completing(STATES), help="Only in_doubt, running, done or released.")
 @click.option("--prefix", default="", help="Only keys that start with this.")
 @click.option("--key", help="One key, with its history.")
 @click.option("--limit", type=click.IntRange(1), help="At most this many. Default: 100, or all with --json.")
@@ -55,7 +66,7 @@ def list_actions(state: str | None, prefix: str, key: str | None, limit: int | N
         action = opened().action(key)
         changes = action.history if action else []
         lines = [f"{each.time}  {each.state:8}  {each.agent}  {flatten(each.detail)}" for each in changes]
-        report({"actions": [action] if action else []}, "\n".join(lines) or f"{key} was never claimed.")
+        report(Ledger([action], 1) if action else Ledger([], 0), "\n".join(lines) or f"{key} was never claimed.")
         return
     found = opened().actions(state, prefix=prefix, limit=limit or (None if given("json") else 100))
     report(found, as_text(found))
@@ -72,8 +83,8 @@ def claim(key: str, lease: str, every: str | None) -> None:
     """
     workspace = opened()
     action = workspace.claim(key, lease=lease, every=every)
-    finish = settling(workspace.context, "done", action.key).replace(" done ", f" done --token {action.token} ", 1)
-    report({"actions": [action]}, f"Claimed {action.key} for {lease}. Act now, then run `{finish}`.")
+    finish = settling(workspace.context, "done", action.key, "--token", str(action.token))
+    report(Ledger([action], 1), f"Claimed {action.key} for {lease}. Act now, then run `{finish}`.")
 
 
 @ledger.command(cls=Verb, example='capsule ledger done reply:4471 --result "Found in the sent folder"')
@@ -82,19 +93,23 @@ def claim(key: str, lease: str, every: str | None) -> None:
 @_token
 def done(key: str, result: str, token: str | None) -> None:
     """Record that the action happened."""
-    action = opened().done(key, result, token=token)
-    report({"actions": [action]}, as_text(Ledger([action], 1)))
+    workspace = opened()
+    is_unclaimed, action = workspace.action(key) is None, workspace.done(key, result, token=token)
+    if is_unclaimed:
+        undo = settling(workspace.context, "release", action.key, "--force")
+        warn(f"{action.key} was never claimed, and now counts as done. If that was a typo, run `{undo}`.")
+    report(Ledger([action], 1), as_text(Ledger([action], 1)))
 
 
 @ledger.command(cls=Verb, example='capsule ledger release reply:4471 --why "Not in the sent folder"')
 @click.argument("key")
 @click.option("--why", default="", metavar="TEXT", help="Kept in the history.")
 @_token
-@click.option("--force", is_flag=True, help="Release a key that is done, so that it happens a second time.")
+@click.option("--force", is_flag=True, help="Also a key that is done, or running on another host.")
 def release(key: str, why: str, token: str | None, force: bool) -> None:
     """Record that it did not happen, so that it may run."""
     action = opened().release(key, why, token=token, force=force)
-    report({"actions": [action]}, as_text(Ledger([action], 1)))
+    report(Ledger([action], 1), as_text(Ledger([action], 1)))
 
 
 @click.command(
@@ -108,9 +123,9 @@ def release(key: str, why: str, token: str | None, force: bool) -> None:
 @click.option("--loops", type=click.IntRange(1), help="Stop after this many. Default: never.")
 @click.option("--timeout", metavar="DURATION", default="1h", show_default=True, help="The time limit of one loop.")
 def run(command: tuple[str, ...], every: str | None, loops: int | None, timeout: str) -> None:
-    """Run an agent loop after loop, with the wake text on its stdin.
+    """Run an agent loop after loop.
 
-    Exits 1 if every loop failed, or if the agent has a runner already.
+    Each instance gets the wake text on its stdin. Exits 1 if every loop failed, or if the agent has a runner already.
     """
     from capsulekit.loop import Runner
 

@@ -5,7 +5,7 @@ import sys
 import click
 
 from capsulekit import workspace
-from capsulekit.cli.shared import Verb, given, opened, report
+from capsulekit.cli.shared import Verb, given, opened, report, warn
 from capsulekit.shadow.report import shadow_text, trace_text
 
 
@@ -40,7 +40,10 @@ def shadow(
     Surveys the workspace, or with no capsule.toml this folder, and each further PLACE: a path or a postgresql:// URL.
     """
     if accept:
-        opened().accept(accept, why)
+        accepting = opened()
+        accepting.accept_shadow(accept, why)
+        if accept not in {item.location for item in accepting.shadow().items}:
+            warn(f"the audit lists no {accept}. If that was a typo, correct it under [shadow.accepted].")
         report({"accepted": accept, "why": why}, f"Accepted {accept}.")
         return
     with workspace.open_or_borrow(given("home"), agent=given("agent")) as audited:

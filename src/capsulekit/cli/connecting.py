@@ -8,14 +8,14 @@ from pathlib import Path
 import click
 
 from capsulekit import workspace
-from capsulekit.cli.shared import Verb, given, opened, report, say, warn
+from capsulekit.cli.shared import Verb, completing, given, opened, report, say, warn
 from capsulekit.clients import CLIENTS
 from capsulekit.errors import choose
 from capsulekit.store import URL_VARIABLE
 
 
 @click.command(cls=Verb, example="capsule connect claude-code")
-@click.argument("client")
+@click.argument("client", shell_complete=completing(CLIENTS))
 @click.option("--remove", is_flag=True, help="Take our entries out again.")
 @click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
 @click.option(
@@ -37,7 +37,7 @@ def connect(client: str, remove: bool, dry_run: bool, project: Path | None) -> N
         is_new = not (found.home / "capsule.toml").exists() and not remove
         context = workspace.init(found.home, agent=given("agent")).context if is_new and not dry_run else found.context
         result = connect(context, name, project or found.home, remove=remove, dry_run=dry_run)
-    lines = [f"{'Would start' if dry_run else 'Started'} a workspace in {found.home}."] * is_new
+    lines = [f"{'Would start' if dry_run else 'Started'} a workspace in {found.home}."] if is_new else []
     lines += [f"{'Would change' if dry_run else 'Changed'} {path}." for path in result.changed]
     if name == ANY_MCP_CLIENT:
         lines.append(json.dumps({"mcpServers": {"capsule": result.server}}, indent=2))
@@ -47,12 +47,12 @@ def connect(client: str, remove: bool, dry_run: bool, project: Path | None) -> N
         f"{'Would approve' if dry_run else 'Approved'} to run at each wake: {source}" for source in result.sources
     ]
     if os.environ.get(URL_VARIABLE) and not context.config.store.url and not remove:
-        warn(f"a client may hide {URL_VARIABLE} from us, and we would use SQLite. Put the URL in [store] url.")
+        warn(f"a client may hide {URL_VARIABLE} from its hooks and MCP servers. Put the URL in [store] url.")
     report(result, "\n".join([*lines, result.to_approve]))
 
 
 @click.command(cls=Verb, reports=False, example="capsule hook claude-code < payload.json")
-@click.argument("client")
+@click.argument("client", shell_complete=completing(CLIENTS))
 def hook(client: str) -> None:
     """Answer one hook event from a client. `connect` registers this."""
     from capsulekit.clients.hook import run
@@ -80,7 +80,8 @@ def doctor() -> None:
 
     checks = examine(opened().context)
     lines = [
-        f"{'ok     ' if each.ok else 'PROBLEM'} {each.part}: {each.state}" + f"\n        {each.fix}" * bool(each.fix)
+        f"{'ok     ' if each.ok else 'PROBLEM'} {each.part}: {each.state}"
+        + (f"\n        {each.fix}" if each.fix else "")
         for each in checks
     ]
     findings = [each for each in checks if not each.ok]
@@ -91,7 +92,7 @@ def doctor() -> None:
 @click.command(cls=Verb, reports=False, example="capsule ui --port 8750")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1. Default: any that is free.")
 def ui(port: int) -> None:
-    """Serve a local, read-only page on wake, shadow, actions, memories and agents.
+    """Serve a local, read-only page.
 
     Open the address that it prints; Ctrl-C ends it.
     """

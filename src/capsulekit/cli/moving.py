@@ -1,7 +1,6 @@
 """Commands that take data out of a store, and put it into one."""
 
 import sys
-from pathlib import Path
 
 import click
 
@@ -26,14 +25,15 @@ def import_(file: str, no_embed: bool) -> None:
     FILE may be - for standard input. A damaged file changes nothing, and a second import adds nothing.
     """
     with progress_bar() as progress:
-        imported = opened().import_(Path("/dev/stdin" if file == "-" else file), embed=not no_embed, progress=progress)
+        imported = opened().import_(file, embed=not no_embed, progress=progress)
     for warning in imported.warnings:
         warn(warning)
     new = ", ".join(
-        count(number, kind.replace("_", " "), "memories" * (kind == "memory")) for kind, number in imported.new.items()
+        count(number, kind.replace("_", " "), ("memories" if kind == "memory" else ""))
+        for kind, number in imported.new.items()
     )
     report(
         imported,
         f"Imported {new or 'nothing new'}."
-        + f" The store knew {count(imported.known, 'record')}." * bool(imported.known),
+        + (f" The store knew {count(imported.known, 'record')}." if imported.known else ""),
     )

@@ -27,7 +27,7 @@ def ingest(paths: tuple[Path, ...], day_first: bool | None, no_embed: bool) -> N
         warn(str(problem))
     news = f"New: {count(added.transcripts, 'transcript')}, {count(added.messages, 'message')}, "
     news += f"{count(added.memories, 'memory', 'memories')}.{model_use(added.tokens, added.dropped)}"
-    report(added, news + f" Skipped: {count(added.skipped_lines, 'broken line')}." * bool(added.skipped_lines))
+    report(added, news + (f" Skipped: {count(added.skipped_lines, 'broken line')}." if added.skipped_lines else ""))
     sys.exit(bool(added.queued) or any(problem.refused for problem in added.problems))
 
 

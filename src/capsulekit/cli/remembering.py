@@ -111,8 +111,10 @@ def consolidate() -> None:
 
 
 def model_use(tokens: int, dropped: int) -> str:
-    return f" The model used {tokens:,} tokens; {dropped:,} of its memories quoted no line and were dropped." * bool(
-        tokens or dropped
+    return (
+        f" The model used {tokens:,} tokens; {dropped:,} of its memories quoted no line and were dropped."
+        if tokens or dropped
+        else ""
     )
 
 

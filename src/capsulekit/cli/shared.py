@@ -2,12 +2,14 @@
 
 import json
 import sys
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import Any, NoReturn
 
 import click
 
 from capsulekit import workspace
+from capsulekit.errors import CapsuleError
 from capsulekit.redact import redact
 
 
@@ -60,7 +62,11 @@ def report(result: Any, text: str) -> None:
     say(json.dumps(result, default=asdict, ensure_ascii=False) if given("json") else text)
 
 
-def fail(message: str, status: int) -> NoReturn:
-    warn(message)
-    report({"error": redact(message)}, "")
-    sys.exit(status)
+def fail(error: CapsuleError) -> NoReturn:
+    warn(str(error))
+    report({"error": redact(str(error)), "type": type(error).__name__}, "")
+    sys.exit(error.exit_status)
+
+
+def completing(choices: Iterable[str]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    return lambda _, __, typed: [choice for choice in choices if choice.startswith(typed)]

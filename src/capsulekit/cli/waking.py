@@ -6,9 +6,10 @@ from pathlib import Path
 
 import click
 
-from capsulekit.cli.shared import Verb, given, opened, report, warn
+from capsulekit.cli.shared import Verb, completing, given, opened, report, warn
 from capsulekit.errors import BadInput
-from capsulekit.handoff.notes import Note, with_reason
+from capsulekit.files import user_path
+from capsulekit.handoff.notes import KINDS, Note, with_reason
 from capsulekit.text import count
 
 _session = click.option(
@@ -24,7 +25,7 @@ def init(state_file: Path | None) -> None:
     """Start a workspace in this folder."""
     from capsulekit.starter import start
 
-    home = Path(given("home") or os.environ.get("CAPSULE_HOME") or ".").expanduser()
+    home = user_path(given("home") or os.environ.get("CAPSULE_HOME") or ".")
     started = start(home, given("agent") or os.environ.get("CAPSULE_AGENT"), state_file)
     verb = "Wrote" if started.created else "Added to" if state_file else "Kept the existing"
     lines = [f"{verb} {started.config}."]
@@ -62,7 +63,7 @@ def wake(no_record: bool, section: str | None, full: bool, session: str | None) 
     example='capsule note decision "Refund in full" --why "Lost by the carrier"\n'
     "capsule note list next\ncapsule note close 12",
 )
-@click.argument("kind")
+@click.argument("kind", shell_complete=completing((*KINDS, "list", "close")))
 @click.argument("words", metavar="TEXT", nargs=-1)
 @click.option("--why", metavar="REASON", help="The reason, which the next instance cannot work out.")
 @click.option("--ttl", metavar="DURATION", help="Fade after this long, such as 2h.")

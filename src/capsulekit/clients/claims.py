@@ -8,12 +8,13 @@ from capsulekit.clients import Client, Payload
 from capsulekit.clock import DAY, MINUTE
 from capsulekit.context import Context
 from capsulekit.ledger import steps
-from capsulekit.ledger.book import describe, stored_key
+from capsulekit.ledger.book import describe, key_named
 from capsulekit.owners import Owner, new_token
-from capsulekit.store import actions, wakes
+from capsulekit.store import actions, agents, wakes
 from capsulekit.store.actions import ActionRow
 
 LEASE_SECONDS = 15 * MINUTE
+_FAILED = "the call failed"
 _STATES = {"ok": "done", "refused": "released"}
 
 
@@ -38,7 +39,7 @@ def call_of(row: ActionRow) -> Call | None:
 
 def claim(context: Context, keys: list[str], call: Call) -> str | None:
     """Claims all of the keys or none. Returns why not."""
-    db, stored = context.db, [stored_key(key) for key in keys]
+    db, stored = context.db, [key_named(context, key) for key in keys]
     if len(set(stored)) < len(stored):
         return f"it would do {max(stored, key=stored.count)} twice. Do it once."
     for row in filter(None, (actions.find(db, key) for key in stored)):
@@ -58,7 +59,7 @@ def claim(context: Context, keys: list[str], call: Call) -> str | None:
 
 
 def after(context: Context, keys: list[str], call: Call, payload: Payload) -> None:
-    for row in filter(None, (actions.find(context.db, stored_key(key)) for key in keys)):
+    for row in filter(None, (actions.find(context.db, key_named(context, key)) for key in keys)):
         if (claimed := call_of(row)) and claimed.id == call.id:
             if ending := _ending_in(payload, call):
                 _settle(context, row, *ending)
@@ -82,22 +83,20 @@ def _may_pass(context: Context, row: ActionRow, call: Call) -> bool:
     if earlier := call_of(row):
         return earlier.id == call.id and not call.id.startswith("input-")  # a hook that is registered twice
     # The instance's own claim in steps. One from before its wake is an earlier instance's, which may have acted.
-    return (
-        row.host is None and row.agent == context.agent and row.changed_at >= wakes.last_time(context.db, context.agent)
-    )
+    woken_at = wakes.last_time(context.db, context.agent) or agents.pulse(context.db, context.agent).heartbeat_at or 0
+    return row.host is None and row.agent == context.agent and row.changed_at >= woken_at
 
 
 def _reason(context: Context, row: ActionRow) -> str:
     if row.state == "in_doubt":  # unlike on the command line, without the way to release it
         return (
             f"{row.key} was tried before, and nobody knows whether it happened ({row.detail}). Do not repeat it in "
-            "any form. "
-            "Check whether it happened. If so, record it as done in the ledger; if not, ask the user to release the "
-            "key."
+            "any form. Check whether it happened. If so, record it as done in the ledger; if not, ask the user to "
+            "release the key."
         )
-    return describe(context, row) + " Do not repeat it in other words; go on with the next step." * (
-        row.state == "done"
-    )
+    if row.state == "done":
+        return f"{describe(context, row)}\nDo not repeat it in other words; go on with the next step."
+    return describe(context, row)
 
 
 def _ending_in(payload: Payload, call: Call) -> tuple[str, str] | None:
@@ -120,7 +119,7 @@ def _ending_in(payload: Payload, call: Call) -> tuple[str, str] | None:
 def _settle_from_transcript(context: Context, row: ActionRow) -> bool:
     """Not once a failure is on record, which a transcript cannot improve on."""
     call = call_of(row)
-    if not call or row.state not in ("running", "in_doubt") or row.detail.startswith("the call failed"):
+    if not call or row.state not in ("running", "in_doubt") or row.detail.startswith(_FAILED):
         return False
     from capsulekit.clients.outcomes import recorded_ending
 
@@ -130,7 +129,7 @@ def _settle_from_transcript(context: Context, row: ActionRow) -> bool:
 
 
 def _settle(context: Context, row: ActionRow, outcome: str, output: str) -> None:
-    details = {"ok": output, "refused": "the client refused the call", "error": f"the call failed: {output}"}
+    details = {"ok": output, "refused": "the client refused the call", "error": f"{_FAILED}: {output}"}
     steps.let_go(
         context, row.key, row.token, _STATES.get(outcome, "in_doubt"), details.get(outcome, "the call left no result")
     )

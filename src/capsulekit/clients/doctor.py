@@ -56,7 +56,7 @@ def _index(context: Context) -> Iterator[Diagnosis]:
     waiting = sum(backlog.count(db, context.agent, step) for step in Step) + passages.count_not_embedded(db) * (
         context.config.recall.model != "none"
     )
-    fix = f"`{context.command('consolidate')}` finishes that now." * bool(waiting)
+    fix = f"`{context.command('consolidate')}` finishes that now." if waiting else ""
     yield Diagnosis("index", True, f"{count(passages.count(db), 'passage')}; {waiting:,} waiting for a step", fix)
 
 
@@ -117,5 +117,5 @@ def _faults(context: Context) -> Iterator[Diagnosis]:
         "faults",
         not recent,
         state,
-        "All are in .capsule/faults.log; delete it once they are dealt with." * bool(recent),
+        ("All are in .capsule/faults.log; delete it once they are dealt with." if recent else ""),
     )

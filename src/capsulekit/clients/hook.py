@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from capsulekit.clients import CLIENTS, Client, Payload
+from capsulekit.clients import CLIENTS, Client, Payload, gemini
 
 MAX_PAYLOAD_BYTES = 2**26
 
@@ -19,7 +19,10 @@ def run(arguments: list[str]) -> None:
     try:
         options = _options(arguments)
         home = _home(options.get("--home"))
-        payload = json.loads(b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MAX_PAYLOAD_BYTES))
+        given = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1)
+        if len(given) > MAX_PAYLOAD_BYTES:
+            raise ValueError("its input is over the limit of 64 MiB")
+        payload = json.loads(given)
         home = home or _home(None, Path(payload.get("cwd") or "."))
         if options.get("client") not in CLIENTS:
             raise ValueError(f"name one of the clients {', '.join(CLIENTS)}")
@@ -52,41 +55,13 @@ def _handle(client: Client, home: Path, agent: str | None, payload: Payload) -> 
         from capsulekit.clients.turns import save
 
         return save(client, home, agent, payload, is_compacting=job == "compact") or {}
-    if job == "start" or (client.name == "gemini" and job != "before" and _gemini_has_lost_it(home, payload)):
+    if job == "start" or (client.name == "gemini" and job != "before" and gemini.has_lost_it(home, payload)):
         from capsulekit.clients.turns import wake_text
 
         return {
             "hookSpecificOutput": {"hookEventName": event, "additionalContext": wake_text(client, home, agent, payload)}
         }
     return {}
-
-
-def _gemini_has_lost_it(home: Path, payload: Payload) -> bool:
-    """No event follows its compression, so look for a new session, or a new summary in the transcript."""
-    session = "".join(filter(str.isalnum, str(payload.get("session_id"))))[:64]
-    mark, transcript = (
-        home / ".capsule" / "cache" / "gemini" / f"s{session}",
-        Path(payload.get("transcript_path") or ""),
-    )
-    is_new, has_summary, read = not mark.exists(), False, 0
-    if transcript.is_file():
-        with transcript.open("rb") as file:
-            read = file.seek(0, os.SEEK_END) if is_new else file.seek(int(mark.read_text() or 0))
-            for line in filter(lambda line: line.endswith(b"\n"), file):
-                read += len(line)
-                has_summary |= b"<state_snapshot>" in line and _is_summary(json.loads(line))
-    with suppress(OSError):  # then the text is given again
-        mark.parent.mkdir(parents=True, exist_ok=True)
-        for old in sorted(mark.parent.iterdir(), key=os.path.getmtime)[:-50] if is_new else ():
-            old.unlink()
-        mark.write_text(str(read))
-    return is_new or has_summary
-
-
-def _is_summary(record: Payload) -> bool:
-    return (
-        record.get("type") == "user" and "displayContent" not in record and "functionResponse" not in str(record)[:300]
-    )
 
 
 def _mark_fired(home: Path, name: str) -> None:

@@ -80,9 +80,14 @@ def unregistered(client: Client, project: Path, tools: Sequence[str]) -> list[st
     """Guarded tools that the client would not call us for. None if our hooks are not in this project's settings."""
     ours = list(registered(client, project))
     matchers = [matcher for event, matcher, _ in ours if client.events.get(event) == "before"]
-    return [
-        tool for tool in tools if ours and not any(re.search(matcher, client.spelled(tool)) for matcher in matchers)
-    ]
+    return [tool for tool in tools if ours and not any(_matches(each, client.spelled(tool)) for each in matchers)]
+
+
+def _matches(matcher: str, tool: str) -> bool:
+    try:
+        return matcher == "*" or bool(re.search(matcher, tool))
+    except re.error:  # then the client matches nothing either
+        return False
 
 
 def _groups(client: Client, command: str, guarded: Sequence[str]) -> dict[str, dict[str, object]]:

@@ -55,15 +55,18 @@ def keys_for(rules: Rules, client: Client, tool: str, given: Any) -> list[str]:
             continue
         command = fields.get("command") if tool == client.shell_tool else json.dumps(given, ensure_ascii=False)
         text = " ".join(command) if isinstance(command, list) else str(command)
-        for groups in [found.groupdict() for found in re.finditer(pattern, text)] if pattern else [{}]:
-            key = _filled(template, fields | groups)
-            # `capsule once` claims that key itself, and would find it taken.
-            if not (
-                tool == client.shell_tool
-                and re.search(rf"capsule(?:kit)?\b[^;&|\n]* once (?:[^;&|\n]* )?['\"]?{re.escape(key)}['\"]? ", text)
-            ):
+        for found in re.finditer(pattern or "^", text):
+            key = _filled(template, fields | found.groupdict())
+            if not (tool == client.shell_tool and _claims_it_itself(text, key, found.start())):
                 keys.append(key)
     return keys
+
+
+def _claims_it_itself(command: str, key: str, place: int) -> bool:
+    """Whether that place in the command runs only under its own claim of the key, which would find ours in its way."""
+    program, named = r"capsule(?:kit)?\b[^;&|\n]*", rf"(?:[^;&|\n]* )?['\"]?{re.escape(key)}['\"]? "
+    once, in_steps = rf"{program} once {named}[^;&|\n]*", rf"{program} ledger claim {named}[^;&|\n]*&&[^;&|\n]*"
+    return any(each.start() <= place < each.end() for each in re.finditer(f"{once}|{in_steps}", command))
 
 
 def _filled(template: str, fields: dict[str, Any]) -> str:

@@ -1,5 +1,7 @@
 """What the hooks do at the start of an instance and at the end of a turn."""
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,7 +33,7 @@ def wake_text(client: Client, home: Path, agent: str | None, payload: Payload) -
     try:
         context = _context(home, agent)
         with _logging_faults(home):
-            _check_guards(client, home)
+            _check_guards(client, home, Path(payload.get("cwd") or home))
             if path := _transcript(payload):
                 following.follow(context, path)
             _settle_claims(context, None)
@@ -40,7 +42,12 @@ def wake_text(client: Client, home: Path, agent: str | None, payload: Payload) -
             context = context._replace(
                 config=msgspec.structs.replace(context.config, budget=Budget(budget.lines, client.most_bytes))
             )
-        return wake.wake(context, record=True, session=str(payload.get("session_id"))).text
+        woken = wake.wake(
+            context._replace(program=_program_if_hidden()), record=True, session=str(payload.get("session_id"))
+        )
+        for warning in woken.warnings:
+            faults.log(home, warning)
+        return woken.text
     except Exception as error:  # noqa: BLE001 - the agent still gets what it had last time
         faults.log(home, f"wake failed: {error}")
         return _last_text(home, agent, str(error))
@@ -67,6 +74,13 @@ def _context(home: Path, agent: str | None) -> Context:
     return Workspace(home, agent, patience=PATIENCE_SECONDS, approved_only=True).context
 
 
+def _program_if_hidden() -> str | None:
+    """The hook is run by its full path, and the agent's shell may not find the command by name."""
+    script = Path(sys.executable).with_name("capsule")
+    is_found = any(Path(folder, script.name).is_file() for folder in os.get_exec_path())
+    return str(script) if script.is_file() and not is_found else None
+
+
 def _transcript(payload: Payload) -> Path | None:
     return Path(named) if isinstance(named := payload.get("transcript_path"), str) and named else None
 
@@ -86,11 +100,12 @@ def _settle_claims(context: Context, ended_transcript: str | None) -> None:
         settle_open(context, ended_transcript)
 
 
-def _check_guards(client: Client, home: Path) -> None:
+def _check_guards(client: Client, home: Path, project: Path) -> None:
     if guards := rules.in_force(home).guards:
         from capsulekit.clients.registration import unregistered
 
-        if missing := unregistered(client, home, [tool for tool, _, _ in guards]):
+        tools = [tool for tool, _, _ in guards]
+        if missing := unregistered(client, project, tools) or unregistered(client, home, tools):
             faults.log(
                 home,
                 f"the guard on {missing[0]} is not in force until the user runs `capsule connect {client.name}` again",

@@ -77,7 +77,11 @@ def _actions(work: Work) -> Iterator[Entry]:
         yield Entry(ACTIONS, text, tuple(dict.fromkeys((group[0].ref, group[-1].ref))), _FIRST + 0.5 - start / 1000)
     for age, (name, action) in zip(range(len(actions), 0, -1), actions, strict=True):
         if (name, action) not in numbered:
-            text = name + f": {action.detail}" * bool(action.detail) + f" ({action.times} times)" * (action.times > 1)
+            text = (
+                name
+                + (f": {action.detail}" if action.detail else "")
+                + (f" ({action.times} times)" if action.times > 1 else "")
+            )
             yield Entry(ACTIONS, flatten(text), (action.ref,), _FIRST if (name, action) in latest else _SOON + age)
 
 
@@ -92,7 +96,7 @@ def _changed(work: Work) -> Iterator[Entry]:
         names = list(files)
         shown = _short_folder(folder)
         for start in range(0, len(names), 2 * _NAMES_IN_A_LINE):
-            text = f"{shown}/: " * bool(folder) + ", ".join(names[start : start + 2 * _NAMES_IN_A_LINE])
+            text = (f"{shown}/: " if folder else "") + ", ".join(names[start : start + 2 * _NAMES_IN_A_LINE])
             lines += 1
             yield Entry(CHANGED, text, (files[names[start]],), _FIRST + 0.6 if lines <= 12 else _SOON + lines)
 

@@ -39,7 +39,7 @@ def _statements(text: str, is_typed: bool) -> list[tuple[str, bool]]:
         for sentence in sentences(_shortened(paragraph.text[:3000])):
             kept = sentence if is_typed else without_filler(sentence)
             if kept and (is_typed or not (is_narration(kept) or looks_like_code(kept))):
-                found.append((kept + ":" * (is_heading and kept[-1] not in ":.?!"), is_heading))
+                found.append((kept + (":" if is_heading and kept[-1] not in ":.?!" else ""), is_heading))
     return found
 
 

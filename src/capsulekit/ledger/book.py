@@ -1,12 +1,13 @@
 """Reading the ledger. A claim whose owner is dead or late reads as in doubt, whether or not that is recorded yet."""
 
+import re
 from dataclasses import dataclass, field
 
 from capsulekit.clock import ago, iso, stamp
 from capsulekit.context import Context
 from capsulekit.errors import BadInput, choose
 from capsulekit.owners import Owner, Owners
-from capsulekit.redact import redact
+from capsulekit.redact import MASK, redact
 from capsulekit.store import actions
 from capsulekit.store.actions import ActionRow
 from capsulekit.text import clip, flatten, size
@@ -51,18 +52,19 @@ def stored_key(key: str) -> str:
         raise BadInput(f"a key needs 1 to {MAX_KEY_BYTES} bytes. Name the fact that must happen once: reply:4471.")
     if flatten(key) != " ".join(key.split()) or len(key.splitlines()) > 1 or key[-1] in "\r\n":
         raise BadInput(f"the key {redact(key)!r} holds a line break or a control character. Remove it.")
-    masked = redact(key)
-    if masked == key:
+    if redact(key) == key:
         return key
     from hashlib import sha256
 
-    return f"{masked}#{sha256(key.encode(errors='backslashreplace')).hexdigest()[:16]}"
+    # Not the redacted key, which would change whenever redaction learns a new pattern.
+    kind = re.match("(?:[a-z]{1,20}:)?", key)
+    return f"{kind and kind[0]}{MASK}#{sha256(key.encode(errors='backslashreplace')).hexdigest()[:16]}"
 
 
 def key_named(context: Context, key: str) -> str:
-    """The stored key for one that a user typed, or copied from a listing with its digest."""
+    """The stored key. One that is stored as it is stays so, even if it has come to look like a secret."""
     stored = stored_key(key)
-    return key if stored != key and "#" in key and actions.find(context.db, key) else stored
+    return key if stored != key and key.isprintable() and actions.find(context.db, key) else stored
 
 
 def owner_of(row: ActionRow) -> Owner:
@@ -133,14 +135,14 @@ def describe(context: Context, row: ActionRow) -> str:
     )
 
 
-def settling(context: Context, step: str, key: str) -> str:
-    return context.command("ledger", step, *(["--"] if key.startswith("-") else []), key)
+def settling(context: Context, step: str, key: str, *options: str) -> str:
+    return context.command("ledger", step, *options, *(["--"] if key.startswith("-") else []), key)
 
 
 def as_text(ledger: Ledger) -> str:
     lines = [_line(action) for action in ledger.actions]
     if ledger.total > len(lines):
-        lines.append(f"({ledger.total - len(lines):,} more: `capsule ledger list --limit {ledger.total}`)")
+        lines.append(f"({ledger.total - len(lines):,} more: narrow the list, or add --limit {ledger.total})")
     return "\n".join(lines) or "No actions."
 
 

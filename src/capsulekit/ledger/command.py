@@ -79,7 +79,7 @@ def _run(command: Sequence[str], presence: Presence, output: int) -> tuple[int, 
     return status, text if len(text) <= steps.RESULT_LENGTH else "…" + text[1 - steps.RESULT_LENGTH :]
 
 
-def _copy(process: subprocess.Popen[bytes], pipe: IO[bytes], output: int) -> bytearray:
+def _copy(process: subprocess.Popen[bytes], pipe: IO[bytes], output: int | None) -> bytearray:
     """Passes the output on until the command exits, and returns its end."""
     tail, after_exit = bytearray(), 0
     while after_exit <= 2**20:  # more than a pipe holds
@@ -89,13 +89,27 @@ def _copy(process: subprocess.Popen[bytes], pipe: IO[bytes], output: int) -> byt
                 return tail
             tail = tail[-_KEPT_BYTES:] + chunk
             after_exit += len(chunk) * ended
-            with suppress(OSError):  # a reader that has gone must not stop the action halfway
-                while chunk:
-                    chunk = chunk[os.write(output, chunk) :]
+            output = _passed_on(chunk, output)
         elif ended:
             break
-    subprocess.Popen(["/bin/cat"], stdin=pipe, stdout=output)  # a background child still writes to the pipe
+    with suppress(OSError):  # a background child still writes to the pipe; without a reader it would die of that
+        subprocess.Popen(["cat"], stdin=pipe, stdout=output or subprocess.DEVNULL)
     return tail
+
+
+def _passed_on(chunk: bytes, output: int | None) -> int | None:
+    """None once the output takes no more, which must not stop the action halfway."""
+    while chunk and output is not None:
+        try:
+            chunk = chunk[os.write(output, chunk) :]
+        except BlockingIOError:
+            select.select([], [output], [])
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError):
+                with suppress(OSError):
+                    os.write(2, f"capsule: the command goes on, but its output is lost: {error.strerror}.\n".encode())
+            return None
+    return output
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from inspect import isawaitable, iscoroutinefunction
+from inspect import isasyncgenfunction, isawaitable, iscoroutinefunction, isgeneratorfunction
 from typing import Any, NamedTuple, TypedDict
 
 from capsulekit.clock import Duration, seconds
@@ -81,8 +81,8 @@ class Attempt:
 
 
 def once(context: Context, key: str, action: Callable[[], object], policy: Policy) -> Outcome | Awaitable[Outcome]:
-    if not callable(action):
-        raise BadInput("`once` needs a callable, so that it decides whether to run it: once(key, lambda: send(reply)).")
+    if not callable(action) or isgeneratorfunction(action) or isasyncgenfunction(action):
+        raise BadInput("`once` needs a function that acts when it is called: once(key, lambda: send(reply)).")
     if iscoroutinefunction(action) or iscoroutinefunction(policy.check):
         return _once_async(context, key, action, policy)
     settle_doubt(context, key, policy)
@@ -109,10 +109,11 @@ def attempting(context: Context, key: str, policy: Policy) -> Iterator[Attempt]:
             raise steps.refusal(context, row)
         try:
             yield Attempt(context, presence, row)
-        except NotStarted as error:
-            steps.let_go(context, key, token, "released", str(error))
-            raise
         except BaseException as error:
+            if isinstance(error, NotStarted) and error.key is None:  # else it is that of a step inside this action
+                error.key = key
+                steps.let_go(context, key, token, "released", str(error))
+                raise
             why = f"it ended with {type(error).__name__}: {error}".rstrip(": ")
             with suppress(StoreError) if isinstance(error, StoreError) else nullcontext():  # the first says more
                 steps.let_go(context, key, token, "in_doubt", why)
@@ -136,7 +137,7 @@ async def _awaited(value: object) -> object:
 
 
 def _settle(context: Context, key: str, token: str, policy: Policy, happened: object) -> None:
-    if happened not in (True, False, None):
+    if not isinstance(happened, bool | None):  # an exit status of 0 must not pass for False
         raise BadInput(
             f"the check returned a {type(happened).__name__}, so {key} stays in doubt. Return True if the action "
             "happened, False if not, or None if unknown; write an async check with `async def`."

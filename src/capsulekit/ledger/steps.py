@@ -67,6 +67,9 @@ def release(context: Context, key: str, why: str, token: str | None, *, force: b
             raise ActionDone(f"{describe(context, row)}\nTo let it happen a second time, use `{again}`.", key)
         if row.state != "done":
             _refuse_while_alive(context, row)
+        if row.state == "running" and row.host and not (force or token):
+            again = settling(context, "release", key, "--force")
+            raise ActionRunning(f"{describe(context, row)} If that process is gone, use `{again}`.", key)
         return row if row.state == "released" else _move(context, row, "released", why)
 
 

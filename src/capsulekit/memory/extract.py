@@ -73,9 +73,8 @@ def extract(rows: Sequence[MessageRow], trajectories: Mapping[str, Sequence[str]
     ranked = sorted((row for row in rows if found[row]), key=lambda row: -_merit(row, found[row]))
     talk = [row for row in rows if row.role != "log" or row.speaker]
     if len(talk) >= _CHATTY_FROM:
-        ranked = [row for row in ranked if row not in talk] + [row for row in ranked if row in talk][
-            : int(len(talk) * _CHATTY_SHARE)
-        ]
+        best_talk = [row for row in ranked if row in talk][: int(len(talk) * _CHATTY_SHARE)]
+        ranked = [row for row in ranked if row not in talk] + best_talk
     return _with_repeats_alike(
         [each for row in sorted(ranked) for each in _distinct(found[row])[: _MOST_FROM_A_MESSAGE[row.role]]]
     )

@@ -1,6 +1,7 @@
 """Makes messages and memories findable by words. Hooks only store messages; whoever searches next does this."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
@@ -97,7 +98,7 @@ def _stretches(text: str) -> Iterator[tuple[int, int]]:
     """About equal in length, and ending with a line or a sentence where they can."""
     start = 0
     while (left := len(text) - start) > PASSAGE_LENGTH:
-        even = left // -(-left // PASSAGE_LENGTH)
+        even = left // math.ceil(left / PASSAGE_LENGTH)
         low, high = start + even * 2 // 3, start + min(even * 5 // 4, PASSAGE_LENGTH)
         ends = (text.rfind(mark, low, high) + 1 for mark in ("\n", ". ", "。", " "))
         end = next(filter(None, ends), high)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from capsulekit.archive.ingest import Reading
+from capsulekit.archive.ingest import ReadSoFar
 from capsulekit.clock import seconds
 from capsulekit.context import CAPSULE_FILE, Context
 from capsulekit.errors import BadInput
@@ -36,7 +36,7 @@ def promote_notes(context: Context) -> list[Memory]:
                 db, context.agent, ("decision", "done", "observation"), int(settings.get(db, mark) or 0)
             )
             for note in rows:
-                essence = clip(note.text + f" (why: {note.why})" * bool(note.why), LONGEST_ESSENCE)
+                essence = clip(note.text + (f" (why: {note.why})" if note.why else ""), LONGEST_ESSENCE)
                 trajectory, importance = trajectory_of(f"{note.kind}: {essence}", context.config.memory.trajectories)
                 if note.why or importance >= IMPORTANT:
                     draft = Draft(
@@ -78,10 +78,9 @@ def forget(context: Context, target: str) -> Forgotten:
                 f"{target[:100]!r} names no memory or transcript of {context.agent}, so nothing was erased. "
                 "Give a memory's id, or the part of a pointer before the #."
             )
-    for agent in (
-        set(context.config.agent.names) - {context.agent} if any(each.shared for each in forgotten.memories) else ()
-    ):
-        context._replace(agent=agent).generated(CAPSULE_FILE).unlink(missing_ok=True)  # their next wake writes it anew
+    if any(memory.shared for memory in forgotten.memories):
+        for agent in set(context.config.agent.names) - {context.agent}:
+            context._replace(agent=agent).generated(CAPSULE_FILE).unlink(missing_ok=True)  # made anew at its next wake
     return forgotten
 
 
@@ -95,11 +94,13 @@ def _forget_memory(context: Context, row: MemoryRow) -> Forgotten:
 
 
 def _forget_transcript(context: Context, row: TranscriptRow) -> Forgotten:
-    """A session goes with its sub-agents and rewind files."""
-    family = transcripts.of_session(context.db, row.agent, row.session) if row.name == row.session else [row]
+    """A session goes with its sub-agents and rewind files, and a file with its other versions."""
+    session = transcripts.of_session(context.db, row.agent, row.session) if row.name == row.session else []
+    versions = [each for each in transcripts.with_stem(context.db, row.agent, row.stem) if each.path == row.path]
+    family = sorted({*session, *versions})
     counts = [erasure.transcript(context.db, each.id) for each in family]
     for each in family:
-        reading = msgspec.json.decode(each.progress, type=Reading) if each.progress else None
-        bare = msgspec.json.encode(Reading(reading.bookmark, type(reading.reader)())).decode() if reading else ""
+        reading = msgspec.json.decode(each.progress, type=ReadSoFar) if each.progress else None
+        bare = msgspec.json.encode(ReadSoFar(reading.bookmark, type(reading.reader)())).decode() if reading else ""
         transcripts.mark_forgotten(context.db, each.id, bare)
     return Forgotten([], [each.name for each in family], *map(sum, zip(*counts, strict=True)))

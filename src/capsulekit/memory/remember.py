@@ -32,12 +32,8 @@ class RememberOptions(TypedDict, total=False):
 
 def remember(context: Context, essence: str, /, **options: Unpack[RememberOptions]) -> Memory:
     check_options(options, RememberOptions)
-    ref, quote, facts, tags = (
-        options.get("ref"),
-        options.get("quote"),
-        options.get("context") or {},
-        options.get("tags") or (),
-    )
+    ref, quote = options.get("ref"), options.get("quote")
+    facts, tags = options.get("context") or {}, options.get("tags") or ()
     db = context.db
     if ref and not quote and " " in ref.strip() and not re.search("[#@]", ref):
         ref, quote = None, ref

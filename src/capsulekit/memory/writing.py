@@ -12,7 +12,7 @@ from capsulekit.errors import BadInput
 from capsulekit.memory.indexing import memory_passage
 from capsulekit.memory.records import label
 from capsulekit.prose import CJK
-from capsulekit.redact import redact
+from capsulekit.redact import redact, redact_value
 from capsulekit.store import memories, passages
 from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.terms import stems
@@ -21,26 +21,8 @@ from capsulekit.text import flatten, one_line
 LONGEST_ESSENCE = 2000
 _MOST_LABELS = 50
 # Words that two statements may differ in and still say the same.
-_PADDING = frozenset(
-    (
-        "a",
-        "an",
-        "the",
-        "is",
-        "are",
-        "am",
-        "s",
-        "do",
-        "does",
-        "that",
-        "really",
-        "very",
-        "quite",
-        "just",
-        "also",
-        "please",
-    )
-)
+_PADDING = r"an?|the|is|are|am|s|do|does|that|really|very|quite|just|also|please"
+_FRONTED = r"(?i)((?:above|below|after|before|at|in|on|for|from|when|if|during|since|until|with|without) [^,]+), (.+)"
 
 
 class Draft(NamedTuple):
@@ -60,24 +42,24 @@ class Draft(NamedTuple):
 def fingerprint(essence: str) -> str:
     """Equal for statements with the same words in the same order, but for padding, endings and a fronted clause."""
     text = re.sub(r"(?<=\d),(?=\d{3})", "", essence.lower().replace("’", "'").replace("n't", " not"))
-    tokens = re.findall(rf"[{CJK}]|-?\d+(?:[.:/-]\d+)*|[^\W{CJK}]+|[<>=+%$€£?]", text)
+    if fronted := re.fullmatch(_FRONTED, text):
+        text = f"{fronted[2]} {fronted[1]}"
+    tokens = re.findall(rf"[{CJK}]|-?\d+(?:[.:/-]\d+)*|[^\W{CJK}]+|!(?=[=\w])|[^\w\s.,;:!'\"`()“”‘–—。，、！-]", text)
     # A lone letter in the middle is a name, as in "plan A"; a name keeps its ending, as in "Williams".
     names = {name.lower() for name in re.findall(r"(?<=\w )[A-Z]\w*", essence)}
-    kept = [token for token in tokens if token not in _PADDING or (token == "a" and token in names)]
+    kept = [token for token in tokens if not re.fullmatch(_PADDING, token) or (token == "a" and token in names)]
     words = [
         token if token in names and token.endswith("s") else stem for token, stem in zip(kept, stems(kept), strict=True)
     ]
-    starts = (
-        [n for n, word in enumerate(words) if word == min(words)] if 3 < len(words) < 60 and text.isascii() else [0]
-    )
-    return sha256(" ".join(min(words[n:] + words[:n] for n in starts) or [text]).encode()).hexdigest()[:24]
+    return sha256(" ".join(words or [text]).encode()).hexdigest()[:24]
 
 
 def store(context: Context, draft: Draft) -> tuple[MemoryRow, bool]:
     """Returns the memory, and whether it is new. Call it inside `writing`."""
     db, row = context.db, _row(context, draft)
     twin = memories.twin(db, row.agent, row.shared, row.fingerprint)
-    is_new = twin is None or (row.key is not None and twin.key != row.key) or draft.capsule_id is not None
+    # A key's value is exact, down to its letter case.
+    is_new = not twin or bool(draft.capsule_id or (row.key and (twin.key, twin.essence) != (row.key, row.essence)))
     if twin is None or is_new:
         if row.key:
             memories.supersede(db, row.agent, row.shared, row.key)
@@ -98,8 +80,11 @@ def _row(context: Context, draft: Draft) -> MemoryRow:
         raise BadInput("importance runs from 0 to 1.")
     if max(len(draft.tags), len(draft.context)) > _MOST_LABELS or len(draft.key or "") > 200:
         raise BadInput(f"a memory may have {_MOST_LABELS} tags, as many context entries, and a key of 200 characters.")
-    # Redacted behind its name, which may be what marks it as a secret.
-    facts = (one_line(f"{name}={value}", 600).partition("=") for name, value in draft.context.items() if name != "date")
+    facts = {
+        one_line(str(name), 100): one_line(redact_value(name, str(value)), 500)
+        for name, value in draft.context.items()
+        if name != "date"
+    }
     return MemoryRow(
         id=0,
         capsule_id=draft.capsule_id or str(uuid.uuid4()),
@@ -107,7 +92,7 @@ def _row(context: Context, draft: Draft) -> MemoryRow:
         shared=int(draft.shared),
         essence=essence,
         trajectory=one_line(draft.trajectory, 300),
-        context=json.dumps({name: value for name, _, value in facts}, ensure_ascii=False),
+        context=json.dumps(facts, ensure_ascii=False),
         dated=draft.dated,
         written_at=context.db.now(),
         importance=round(draft.importance, 2),

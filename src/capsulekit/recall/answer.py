@@ -34,5 +34,7 @@ def answered(model: ChatModel, question: str, recalled: Recalled) -> Recalled:
     }
     cited = re.sub(r"\[(\d+)\]", lambda mark: f"[{sources.get(mark[1], 'no such record')}]", reply)
     is_cited = any(f"[{source}]" in cited for source in sources.values())
-    notices = [f"The model used {model.tokens:,} tokens."] + ["Its answer cites no record; check it."] * (not is_cited)
+    notices = [f"The model used {model.tokens:,} tokens."] + (
+        ["Its answer cites no record; check it."] if not is_cited else []
+    )
     return replace(recalled, answer=cited, notices=[*recalled.notices, *notices])

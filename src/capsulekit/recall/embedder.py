@@ -32,7 +32,10 @@ class Embedding(NamedTuple):
 
 class Embedder:
     def __init__(self, files: ModelFiles, identity: str) -> None:
-        import onnxruntime
+        try:
+            import onnxruntime
+        except ImportError:
+            raise ModelError("onnxruntime is not installed; install it, or use a Python that it supports") from None
         from tokenizers import Tokenizer, Truncation
 
         self.identity = identity
@@ -64,6 +67,10 @@ class Embedder:
         for number, indexes in enumerate(places.values()):
             shares[number, indexes] = 1
         return Embedding(_unit(tokens.mean(axis=0)), list(places), _unit(np.einsum("wt,td->wd", shares, tokens)))
+
+
+def unpacked(vectors: list[bytes], dimensions: int) -> Floats:
+    return np.frombuffer(b"".join(vectors), "<f2").reshape(-1, dimensions).astype(np.float32)
 
 
 def load(files: ModelFiles) -> Embedder:

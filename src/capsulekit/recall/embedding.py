@@ -46,5 +46,6 @@ def _texts(context: Context, rows: list[PassageRow]) -> dict[int, str]:
     trajectories = {memory.id: memory.trajectory for memory in own if memory.trajectory not in UNTELLING}
     labels = (trajectories.get(row.memory_id) if row.memory_id else row.speaker for row in rows)
     return {
-        row.id: f"{label}: " * bool(label) + (texts.get(row.id) or "") for row, label in zip(rows, labels, strict=True)
+        row.id: (f"{label}: " if label else "") + (texts.get(row.id) or "")
+        for row, label in zip(rows, labels, strict=True)
     }

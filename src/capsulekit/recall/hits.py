@@ -100,7 +100,7 @@ def _entry(hit: Hit, asked: set[str]) -> str:
     memory = hit.memory if hit.memory and hit.memory.essence == hit.text else None
     who = f"{memory.trajectory}, memory {memory.capsule_id[:8]}" if memory else hit.speaker
     facts = ", ".join(filter(None, ((hit.time or "undated")[:10], who, hit.transcript_ref)))
-    lines = [f"- {'SUPERSEDED: ' * hit.superseded}{_excerpt(flatten(hit.text), asked)} [{facts}]"]
+    lines = [f"- {'SUPERSEDED: ' if hit.superseded else ''}{_excerpt(flatten(hit.text), asked)} [{facts}]"]
     others = hit.other_memories[:4] if memory else []
     lines += [f"  - {clip(other.essence, 200)} [{other.trajectory}, memory {other.capsule_id[:8]}]" for other in others]
     if hit.why is not None:
@@ -114,12 +114,12 @@ def _excerpt(text: str, asked: set[str]) -> str:
         return text
     best = max(sentences(text), key=lambda sentence: len(asked.intersection(terms_in(sentence))))
     start = text.index(best) if text.index(best) + len(best) > _EXCERPT else 0
-    return "…" * bool(start) + clip(text[start:], _EXCERPT)
+    return ("…" if start else "") + clip(text[start:], _EXCERPT)
 
 
 def _around(output: str, identifiers: list[str]) -> str:
     start = max(max((output.lower().find(each.lower()[:7]) for each in identifiers), default=0) - 100, 0)
-    return "…" * bool(start) + clip(output[start:], 300)
+    return ("…" if start else "") + clip(output[start:], 300)
 
 
 def _why(hit: Ranked, among: Sequence[Ranked]) -> dict[str, float]:
@@ -133,4 +133,6 @@ def _why(hit: Ranked, among: Sequence[Ranked]) -> dict[str, float]:
     }
     largest = sorted(lifts.items(), key=lambda lift: -lift[1])[:_SIGNALS_EXPLAINED]
     exact = {"exact identifiers, which outrank any score": float(hit.identifiers)} if hit.identifiers else {}
-    return exact | {name: round(lift, 2) for name, lift in largest if lift > 0.005}
+    return exact | {
+        name if WEIGHTS[name] > 0 else f"less of: {name}": round(lift, 2) for name, lift in largest if lift > 0.005
+    }

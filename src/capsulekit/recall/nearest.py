@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capsulekit.context import Context
-from capsulekit.recall.embedder import Embedder, Floats
+from capsulekit.recall.embedder import Embedder, Floats, unpacked
 from capsulekit.store import Database, passages, vectors
 from capsulekit.store.database import VectorIndex
 from capsulekit.store.passages import Filter
@@ -32,7 +32,7 @@ def nearest(context: Context, model: Embedder, vector: Floats, only: Filter, lim
     if isinstance(context.db, VectorIndex):
         signs = "".join("1" if part > 0 else "0" for part in vector.tolist())
         rows = context.db.near(signs, *only.sql(), limit * _RESCORED)
-        scores = np.einsum("nd,d->n", _matrix([row[1] for row in rows], len(vector)), vector)
+        scores = np.einsum("nd,d->n", unpacked([row[1] for row in rows], len(vector)), vector)
         return [rows[n][0] for n in np.argsort(-scores)[:limit]]
     index = _index_of(context, model)
     with index.lock:
@@ -157,14 +157,10 @@ class Index:
         return faiss.IndexIDMap(codes)
 
     def _unpacked(self, rows: list[tuple[int, int, bytes]]) -> tuple[Ids, Floats]:
-        return np.array([row[1] for row in rows], np.int64), _matrix([row[2] for row in rows], self._dimensions)
+        return np.array([row[1] for row in rows], np.int64), unpacked([row[2] for row in rows], self._dimensions)
 
 
 _opened = lru_cache(maxsize=4)(Index)
-
-
-def _matrix(packed: list[bytes], dimensions: int) -> Floats:
-    return np.frombuffer(b"".join(packed), "<f2").reshape(-1, dimensions).astype(np.float32)
 
 
 def _mark(db: Database, number: int) -> str:

@@ -5,20 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-_MONTHS = (
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-)
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _NUMBERS = {"a": 1, "an": 1, "a couple of": 2, "a few": 3, "few": 3, "couple of": 2} | {
     word: number
@@ -83,9 +70,7 @@ def _ago(parts: dict[str, str], today: datetime) -> Span:
 
 
 def _past(parts: dict[str, str], today: datetime) -> Span:
-    return today - _length({"amount": "1", **{name: part for name, part in parts.items() if part}}), today + timedelta(
-        1
-    )
+    return today - _length({"amount": "1"} | parts), today + timedelta(1)
 
 
 def _calendar(parts: dict[str, str], today: datetime) -> Span:
@@ -113,7 +98,7 @@ def _next_month(first: datetime) -> datetime:
 
 
 _READINGS: tuple[tuple[str, Callable[[dict[str, str], datetime], Span]], ...] = (
-    (r"(?P<year>(?:19|20)\d\d)[-/年](?P<month>\d\d?)(?:[-/月](?:(?P<day>\d\d?)日?)?)?(?!\d)", _named),
+    (r"(?<![a-z\d/_-])(?P<year>(?:19|20)\d\d)[-/年](?P<month>\d\d?)(?:[-/月](?:(?P<day>\d\d?)日?)?)?(?!\d)", _named),
     (rf"\b{_DAY} (?:of )?{_MONTH}(?:,? {_YEAR})?", _named),
     (rf"\b{_MONTH} {_DAY}(?:,? ?{_YEAR})?", _named),
     (rf"\b{_MONTH},? (?:of )?{_YEAR}", _named),

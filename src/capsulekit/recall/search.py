@@ -1,6 +1,8 @@
 """Recall: catch up, gather candidates, weigh them, put them in order."""
 
 import math
+import re
+import time
 from datetime import datetime
 from functools import partial
 from itertools import islice
@@ -20,6 +22,7 @@ from capsulekit.recall.embedding import embed_backlog, embedder_of
 from capsulekit.recall.hits import Recalled, hits_of
 from capsulekit.recall.nearest import nearest
 from capsulekit.recall.order import in_order, ranked
+from capsulekit.recall.periods import period_in
 from capsulekit.recall.pool import Candidate, gather
 from capsulekit.recall.question import Question, question_of
 from capsulekit.recall.signals import Meaning, Signals, signals_of
@@ -162,9 +165,13 @@ def _filter(context: Context, options: RecallOptions) -> Filter:
 
 
 def _time(when: When | None, *, end_of_day: bool = False) -> float | None:
-    """As an end, a day or a second counts whole."""
+    """As an end, a year, month, day or second counts whole."""
     if when is None:
         return None
+    if isinstance(when, str) and re.fullmatch(r"(?i)\d{4}(?:-\d\d)?|[a-z][a-z ]+(?: \d{4})?|\d+ \w+ ago", when):
+        period = period_in(f"in {when}", time.time())
+        if period:
+            return period.end - 1e-3 if end_of_day else period.start
     moment = moment_of(when)
     if end_of_day and isinstance(when, str) and moment % 1 == 0:
         return moment + (1 if ":" in when or when.isdecimal() else DAY) - 1e-3

@@ -9,7 +9,7 @@ import numpy as np
 
 from capsulekit.clock import DAY
 from capsulekit.memory.indexing import Trait
-from capsulekit.recall.embedder import Embedding, Floats
+from capsulekit.recall.embedder import Embedding, Floats, unpacked
 from capsulekit.recall.pool import TOLD_WITHIN, Candidate
 from capsulekit.recall.question import Question
 from capsulekit.store.passages import PassageRow
@@ -98,8 +98,8 @@ def _by_meaning(
     meaning: Meaning, stored: Sequence[tuple[bytes, bytes]], weights: Mapping[str, float]
 ) -> tuple[Floats, Floats]:
     query = meaning.query
-    dimensions, width = len(query.vector), -(-len(query.vector) // 8)
-    matrix = np.frombuffer(b"".join(vector for vector, _ in stored), "<f2").reshape(-1, dimensions).astype(np.float32)
+    dimensions, width = len(query.vector), math.ceil(len(query.vector) / 8)
+    matrix = unpacked([vector for vector, _ in stored], dimensions)
     cosines = np.einsum("nd,d->n", matrix, query.vector)
     rarities = np.array(
         [max((weights.get(term, 0) for term in terms_in(word)), default=0) for word in query.words], np.float32

@@ -11,12 +11,12 @@ from capsulekit.context import Context
 from capsulekit.errors import SourceError
 from capsulekit.prose import content_words
 from capsulekit.redact import redact
-from capsulekit.shadow import loose_ends
+from capsulekit.shadow import in_git, in_notes, in_transcripts
 from capsulekit.shadow.coverage import DELIBERATE_PARTS, View, automated, deliberate, shown_text
 from capsulekit.shadow.items import Opinion, Shadow, ShadowItem
 from capsulekit.shadow.stores import Store
 from capsulekit.shadow.survey import Places, survey
-from capsulekit.starter.template import section_toml
+from capsulekit.snippets import section_toml
 from capsulekit.text import one_line
 
 WORTH_SAYING = 0.25
@@ -42,7 +42,7 @@ def _save_edge(context: Context, shadow: Shadow, stores: Sequence[Store], now: f
     edge.save(
         context,
         [
-            edge.Unwatched(each.location, redact(each.place), each.table, each.state(now).partition(", changed")[0])
+            edge.Unwatched(each.location, redact(each.place), each.table, each.backlog() or each.state(now))
             for each in riskiest[:20]
         ],
     )
@@ -69,12 +69,11 @@ def item_of(store: Store, view: View, deliveries: Sequence[Delivery], now: float
 
 
 def other_items(context: Context, deliveries: Sequence[Delivery], places: Places) -> Iterator[ShadowItem]:
-    try:
-        yield from loose_ends.in_transcripts(context, deliveries)
-        yield from loose_ends.in_notes(context, deliveries)
-        yield from loose_ends.in_git(context.home, deliveries)
-    except (SourceError, OSError) as error:
-        places.skip("git", error)
+    for name, items in {"transcripts": in_transcripts.items, "notes": in_notes.items, "git": in_git.items}.items():
+        try:
+            yield from items(context, deliveries)
+        except (SourceError, OSError) as error:
+            places.skip(name, error)
 
 
 def assembled(context: Context, items: Iterable[ShadowItem], places: Places, deliveries: Sequence[Delivery]) -> Shadow:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from capsulekit.boot.deliveries import Delivery
+from capsulekit.files import user_path
 from capsulekit.redact import redact
 from capsulekit.shadow.stores import Store, mentions
 from capsulekit.text import count
@@ -24,11 +25,11 @@ class View(NamedTuple):
 
 def readers(home: Path, place: str, table: str | None, deliveries: Iterable[Delivery]) -> list[Delivery]:
     """The sections that read this file, folder or table."""
-    path = (home / Path(place).expanduser()).resolve()
+    path = (home / user_path(place)).resolve()
 
     def reads(delivery: Delivery) -> bool:
         named = [each for each in delivery.reads if not each.startswith(("git:", "notes:", "ledger:"))]
-        paths = [(home / Path(each).expanduser()).resolve() for each in named if "://" not in each]
+        paths = [(home / user_path(each)).resolve() for each in named if "://" not in each]
         is_command = delivery.source in UNRUN_SOURCES
         if redact(place) in named or path in paths or (is_command and any(each in path.parents for each in paths)):
             return (

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from capsulekit.errors import SourceError
 from capsulekit.redact import redact
 from capsulekit.shadow.stores import Store, last_change
-from capsulekit.sources.obligations import Obligation, Row, has_word, obligation_in, plain
+from capsulekit.sources.obligations import TIME_WORDS, Obligation, Row, has_word, obligation_in, plain
 from capsulekit.sources.records import LATEST_CLOSED
-from capsulekit.sources.sql import is_postgres, open_postgres, open_sqlite
+from capsulekit.sources.sql import is_postgres, open_postgres, open_sqlite, quoted
 
 SECONDS_FOR_A_QUERY = 0.4
 _OLDEST, _NEWEST = 100, 300
@@ -84,10 +84,6 @@ class UserDatabase(NamedTuple):
         return self.run(f"{query.replace('%', '%%') if values and self.path is None else query} {rest}", *values)
 
 
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 @contextmanager
 def opened(place: str, path: Path | None, seconds: float = SECONDS_FOR_A_QUERY) -> Iterator[UserDatabase]:
     """Each query has `seconds`, and one that fails leaves the connection usable."""
@@ -130,15 +126,15 @@ def surveyed(database: UserDatabase, table: TableInfo, now: float) -> Store:
     changed_at = last_change(table.columns, rows, max((file.stat().st_mtime for file in files), default=now))
     obligation = obligation_in(table.columns, rows)
     store = Store(
-        database.location(table.name),
-        "table",
-        database.place,
-        database.path,
-        changed_at,
-        table.name,
-        table.columns,
-        rows,
-        obligation,
+        location=database.location(table.name),
+        kind="table",
+        place=database.place,
+        path=database.path,
+        changed_at=changed_at,
+        table=table.name,
+        columns=table.columns,
+        rows=rows,
+        obligation=obligation,
     )
     store.open_count = sum(map(store.is_open, rows))
     if obligation and is_sample:
@@ -199,7 +195,7 @@ def _closing_order(store: Store, table: TableInfo) -> str:
         is_about_closing = has_word(
             name, r"updated|modified|(?!creat|receiv|open|request|submitt|plac|start)[a-z]+ed|sent|paid|done"
         )
-        if is_about_closing and has_word(name, "at|on|date|time|ts") and all(plain(row[number]) for row in closed):
+        if is_about_closing and has_word(name, TIME_WORDS) and all(plain(row[number]) for row in closed):
             return f"{quoted(name)} DESC, {table.order}"
     return table.order
 
@@ -212,7 +208,7 @@ def _telling_columns(store: Store) -> Sequence[str]:
         if number == 0 or (store.obligation and number == store.obligation.column):
             return 9
         is_bulky = any(isinstance(value, bytes) or len(plain(value)) >= 200 for value in values)
-        is_time = has_word(store.columns[number], "at|on|date|time|ts")
+        is_time = has_word(store.columns[number], TIME_WORDS)
         return len(set(map(plain, values))) / (len(values) or 1) - 0.8 * is_bulky - 0.7 * is_time
 
     allowed = [number for number, name in enumerate(store.columns) if not has_word(name, _SECRET)] or [0]

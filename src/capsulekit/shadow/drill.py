@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import yaml
 
 from capsulekit.boot.deliveries import Delivery
 from capsulekit.boot.wake import rehearse
@@ -19,13 +20,12 @@ from capsulekit.context import Context
 from capsulekit.errors import SourceError
 from capsulekit.shadow.audit import assembled, item_of
 from capsulekit.shadow.coverage import UNRUN_SOURCES, View, readers, shown_text
-from capsulekit.shadow.databases import quoted
 from capsulekit.shadow.items import Shadow
 from capsulekit.shadow.stores import Store
 from capsulekit.shadow.survey import Places, survey
 from capsulekit.sources import tables
-from capsulekit.sources.obligations import has_word
-from capsulekit.sources.sql import open_sqlite
+from capsulekit.sources.obligations import TIME_WORDS, has_word
+from capsulekit.sources.sql import open_sqlite, quoted
 
 MARK = "918273645"
 LARGEST_COPY = 2**28
@@ -102,11 +102,12 @@ def _plant(store: Store, real: Path, copy: Path) -> None:
         for waiting in real.iterdir():
             (copy / waiting.name).touch()
         (copy / f"drill-{MARK}{Path(str(store.rows[-1][0])).suffix}").touch()
-    elif copy.suffix.lower() in (".json", ".yaml", ".yml"):  # JSON is YAML too
+    elif copy.suffix.lower() in (".json", ".yaml", ".yml"):
         document = tables.document_in(real)
         if not _plant_entry(document, _new_row(store), 0):
             raise SourceError("it has no list or map to add to")
-        copy.write_text(json.dumps(document, indent=2, default=str), encoding="utf-8")
+        dump = json.dumps if copy.suffix.lower() == ".json" else yaml.safe_dump
+        copy.write_text(dump(document), encoding="utf-8")
     else:
         shutil.copyfile(real, copy)
         with copy.open("a", encoding="utf-8") as file:
@@ -132,7 +133,7 @@ def _new_row(store: Store) -> dict[str, Any]:
                 row[name] = int(first) if first.isdigit() else first or None
         elif (
             len(set(values)) >= 0.8 * len(values)
-            and not has_word(name, "at|on|date|time|ts")
+            and not has_word(name, TIME_WORDS)
             and (len(values) > 3 or not number or not isinstance(row[name], int))
         ):
             row[name] = f"drill-{MARK}" if isinstance(row[name], str) else int(MARK)
@@ -174,6 +175,6 @@ def _new_line(store: Store, copy: Path) -> str:
     if suffix in (".jsonl", ".ndjson"):
         return json.dumps(row or {"drill": MARK})
     if suffix in (".csv", ".tsv"):
-        delimiter = max(",;\t", key=copy.read_text(encoding="utf-8-sig")[:2000].count)
+        delimiter = tables.delimiter_of(copy.read_text(encoding="utf-8-sig"))
         return delimiter.join(str(value or "").replace(delimiter, " ") for value in row.values())
     return f"- [ ] drill-{MARK}"

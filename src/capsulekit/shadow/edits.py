@@ -1,27 +1,35 @@
 """Changes to `capsule.toml` that keep its comments."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import tomlkit
 
 from capsulekit import config
 from capsulekit.context import Context
 from capsulekit.errors import BadInput
 from capsulekit.files import read_handwritten, replace
-from capsulekit.starter.template import section_toml
+from capsulekit.snippets import section_toml
 from capsulekit.text import one_line
 
 
-def add_section(context: Context, section: dict[str, str | int]) -> None:
-    """Does nothing if the agent has that section already."""
-    added = config.parse(section_toml(**section)).section[0]
-    if any(each.options == added.options for each in context.config.sections_of(context.agent)):
-        return
+def add_section(context: Context, section: dict[str, str | int]) -> bool:
+    """If the agent has that section already, at most its limit rises. Returns whether the file changed."""
+    added, document = config.parse(section_toml(**section)).section[0], _read(context)
+    for number, each in enumerate(context.config.section):
+        if each.options == added.options and each in context.config.sections_of(context.agent):
+            if is_raised := (added.limit or 0) > (each.limit or 0):
+                table = document[_spelled(document, "section")][number]
+                table[_spelled(table, "limit")] = added.limit
+                _write(context, document)
+            return is_raised
     keys: dict[str, object] = {**section, **({"agents": [context.agent]} if context.config.agent.others else {})}
     if any(each.title == added.title for each in context.config.section):
         keys["title"] = f"{added.title[:180]} ({len(context.config.section)})"
-    document = _read(context)
     table = tomlkit.parse(section_toml(**keys)).item("section")[0]  # type: ignore[index]
     document.setdefault(_spelled(document, "section"), tomlkit.aot()).append(table)
     _write(context, document)
+    return True
 
 
 def accept(context: Context, location: str, why: str) -> None:
@@ -33,11 +41,11 @@ def accept(context: Context, location: str, why: str) -> None:
     _write(context, document)
 
 
-def _spelled(document: tomlkit.TOMLDocument, key: str) -> str:
-    return next((each for each in document if each.lower() == key), key)
+def _spelled(table: Iterable[str], key: str) -> str:
+    return next((each for each in table if each.lower() == key), key)
 
 
-def _read(context: Context) -> tomlkit.TOMLDocument:
+def _read(context: Context) -> Any:
     return tomlkit.parse(read_handwritten(context.home / config.FILE_NAME))
 
 

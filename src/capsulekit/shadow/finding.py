@@ -13,10 +13,10 @@ from capsulekit.prose import content_words
 from capsulekit.redact import redact
 from capsulekit.shadow import databases, state_files
 from capsulekit.shadow.stores import Store
-from capsulekit.shadow.survey import Places
+from capsulekit.shadow.survey import Places, queues_in
 from capsulekit.sources import tables
 from capsulekit.sources.obligations import Row
-from capsulekit.sources.sql import describe_row
+from capsulekit.sources.sql import describe_row, quoted
 from capsulekit.store import actions, messages, notes, passages
 from capsulekit.terms import identifiers_in, terms_in
 from capsulekit.text import flatten
@@ -104,7 +104,7 @@ def _in_databases(places: Places, fact: Fact, deadline: float) -> Iterator[Sight
 
 
 def _in_table(database: databases.UserDatabase, table: databases.TableInfo, fact: Fact) -> Iterator[Sighting]:
-    whole = " || ' ' || ".join(f"coalesce(CAST({databases.quoted(column)} AS TEXT), '')" for column in table.columns)
+    whole = " || ' ' || ".join(f"coalesce(CAST({quoted(column)} AS TEXT), '')" for column in table.columns)
     find = "instr" if database.path else "strpos"
     needles = [f" {fact.identifiers[0]} "] if fact.identifiers and len(fact.identifiers[0]) < 3 else fact.needles()
     hits = " + ".join(
@@ -124,14 +124,7 @@ def _in_rows(store: Store, rows: list[Row], fact: Fact) -> Iterator[Sighting]:
 
 
 def _in_files(places: Places, fact: Fact, deadline: float) -> Iterator[Sighting]:
-    queues = {
-        folder
-        for folder, files in places.folders.items()
-        if files
-        and folder != places.home
-        and state_files.is_queue(folder, [file.path for file in files[:200]], places.folders)
-    }
-    stores = [state_files.queue(places.name(folder), folder) for folder in sorted(queues)]
+    stores = queues_in(places)
     queue_of = {str(folder): store for store in stores for folder in state_files.folders_of(store, places.home)}
     files = {*places.files, *(file for folder in queue_of for file in places.folders.get(Path(folder), ()))}
     for number, file in enumerate(sorted(files, key=lambda file: -file.changed_at)):

@@ -14,8 +14,8 @@ from capsulekit.shadow.coverage import UNRUN_SOURCES, automated, readers, shown_
 from capsulekit.shadow.finding import Sighting
 from capsulekit.shadow.stores import Store, mentions
 from capsulekit.shadow.survey import store_at
-from capsulekit.sources.sql import is_postgres
-from capsulekit.starter.template import section_toml
+from capsulekit.snippets import section_toml
+from capsulekit.sources.sql import is_postgres, quoted
 from capsulekit.store import incidents
 from capsulekit.store.incidents import Incident
 
@@ -31,30 +31,31 @@ def section_for(context: Context, sighting: Sighting) -> dict[str, str | int]:
     if store.kind != "table":
         closed = [list(each) for each in reversed(store.rows) if not store.is_open(each)]
         depth = closed.index(list(row)) + 1 if list(row) in closed else 0
-        return store.section | ({"closed": depth, "limit": depth + 10} if 3 < depth <= _MOST_CLOSED else {})
+        if 3 < depth <= _MOST_CLOSED:
+            return store.section | {"closed": depth, "limit": 2 * depth + 4}
+        return store.section | ({"limit": min(max(store.open_count + 3, 12), 40)} if store.open_count else {})
     with databases.opened(store.place, store.path, seconds=3) as database:
         table = database.describe(store.table or "", dict(database.table_names())[store.table or ""])
         shown = database.run(f"SELECT * FROM ({store.section['query']}) AS shown LIMIT {store.section['limit']}")
         if any(str(each[1]) == str(row[0]) for each in shown):
             return store.section
         return databases.watching(
-            store, table, f"CAST({databases.quoted(table.columns[0])} AS TEXT) = {databases.literal(row[0])}"
+            store, table, f"CAST({quoted(table.columns[0])} AS TEXT) = {databases.literal(row[0])}"
         )
 
 
 def close(context: Context, sighting: Sighting, section: dict[str, str | int] | None, fact: str, cause: str) -> bool:
-    """Adds the section and saves the incident. Returns whether there was a section to add."""
+    """Adds the section and saves the incident. Returns whether `capsule.toml` changed."""
     store = sighting.store
     if store is None:
         return False
-    if section:
-        edits.add_section(context, section)
+    is_changed = section is not None and edits.add_section(context, section)
     lost = (
         "any" if sighting.row is None or not store.obligation else "open" if store.is_open(sighting.row) else "closed"
     )
     incident = Incident(store.location, lost, redact(store.place), store.table, fact, cause, context.db.now())
     incidents.save(context.db, context.agent, incident)
-    return section is not None
+    return is_changed
 
 
 def reopened(context: Context) -> Iterator[Finding]:
@@ -68,10 +69,8 @@ def reopened(context: Context) -> Iterator[Finding]:
             store = store_at(context, _place(context, incident), incident.table)
             if store is None:
                 raise SourceError("it no longer exists")
-            gap, fix = (
-                _gap(context, store, incident.lost, deliveries),
-                f"Add this to capsule.toml. {accept}\n{redact(section_toml(**store.section))}",
-            )
+            gap = _gap(context, store, incident.lost, deliveries)
+            fix = f"Add this to capsule.toml. {accept}\n{redact(section_toml(**store.section))}"
         except (SourceError, OSError) as error:
             gap, fix = f"It cannot be checked: {error}", accept
         if gap:

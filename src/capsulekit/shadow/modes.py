@@ -4,6 +4,7 @@ from pathlib import Path
 
 from capsulekit.context import Context
 from capsulekit.errors import BadInput
+from capsulekit.files import user_path
 from capsulekit.shadow.audit import audit
 from capsulekit.shadow.compactions import audit_transcript
 from capsulekit.shadow.drill import drill
@@ -15,7 +16,9 @@ from capsulekit.sources.sql import is_postgres
 def shadow(context: Context, places: list[str], script: str | None, transcript: Path | None, is_drill: bool) -> Shadow:
     if sum(map(bool, (script, transcript, is_drill))) > 1:
         raise BadInput("give only one of --script, --transcript and --drill.")
-    named = [place if is_postgres(place) else str(Path(place).expanduser().absolute()) for place in places]
+    named = [place if is_postgres(place) else str(user_path(place).absolute()) for place in places]
+    if missing := [place for place in named if not is_postgres(place) and not Path(place).exists()]:
+        raise BadInput(f"{missing[0]} does not exist, so nothing was surveyed. Check the path.")
     if transcript:
         return audit_transcript(context, transcript)
     if script:

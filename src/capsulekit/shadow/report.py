@@ -38,9 +38,9 @@ def shadow_text(shadow: Shadow, *, everything: bool = False) -> str:
 def trace_text(trace: Trace) -> str:
     lines = [f"Cause: {trace.cause}. {trace.why}", f"Encoder: {trace.encoder}. Wake: {trace.wake}."]
     lines += [f"Found in {flatten(each.location)}: {each.text}" for each in trace.found[:5]]
-    lines += [f"({len(trace.found) - 5} more places: add --json)"] * (len(trace.found) > 5)
+    lines += [f"({len(trace.found) - 5} more places: add --json)"] if len(trace.found) > 5 else []
     if trace.fixed:
-        lines.append("Added to capsule.toml, and saved as an incident that `capsule check` tests:")
+        lines.append("Written to capsule.toml, and saved as an incident that `capsule check` tests:")
     else:
         lines.append(
             "Fix (--fix adds it to capsule.toml):"
@@ -57,7 +57,7 @@ def _item(number: int, item: ShadowItem, *, with_fix: bool) -> str:
     )
     body = [
         f"Accepted: {flatten(item.accepted)}" if item.accepted else item.why,
-        *[item.fix.rstrip()] * bool(with_fix and item.fix),
+        *([item.fix.rstrip()] if with_fix and item.fix else []),
     ]
     return "\n".join([head, *(indent(part, "   ") for part in body)])
 
@@ -74,5 +74,5 @@ def _opinion(opinion: Opinion) -> str:
 
 def _not_surveyed(places: list[NotSurveyed], everything: bool) -> list[str]:
     listed = places if everything else places[:_SHOWN]
-    rest = [f"({count(len(places) - len(listed), 'more place')}: add --json)"] * (len(places) > len(listed))
+    rest = [f"({count(len(places) - len(listed), 'more place')}: add --json)"] if len(places) > len(listed) else []
     return ["", "Not surveyed:", *(f"- {each.location}: {each.reason}" for each in listed), *rest] if places else []

@@ -35,10 +35,8 @@ def audit_script(context: Context, command: str, named: Sequence[str] = ()) -> S
         for entry in observed.get(kind, ())
         if entry[0] and Path(entry[0]).exists()
     ]
-    now, places = (
-        time.time(),
-        Places(context, [*named, *(entry[0] for entry in observed.get("table", ()) if entry[0] in read)]),
-    )
+    databases = [entry[0] for entry in observed.get("table", ()) if entry[0] in read]
+    now, places = time.time(), Places(context, [*named, *databases])
     deliveries = _as_deliveries(observed, places)
     outputs = {entry[0] for entry in observed.get("wrote", ())}.difference(read)
     stores = [store for store in survey(places, now) if str(store.path) not in outputs]
@@ -87,7 +85,7 @@ def _run(command: str) -> tuple[Observed, list[str]]:
 
 def _as_deliveries(observed: Observed, places: Places) -> list[Delivery]:
     def delivery(title: str, source: str, reads: list[str], touched: list[str], window: str = "") -> Delivery:
-        return Delivery(title, "capsule", source, "", reads, touched, window, None, None, True, "", [], [], 0, 0)
+        return Delivery(title, "capsule", source, reads=reads, touched=touched, window=window)
 
     tables: dict[str, list[str]] = {}
     for database, column in observed.get("table", ()):

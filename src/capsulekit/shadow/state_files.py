@@ -46,15 +46,14 @@ def file_store(place: str, path: Path) -> Store:
         return Store(redact(place), "text", place, path, changed_at, section=section)
     rows = table.rows if len(table.rows) <= 400 else table.rows[:100] + table.rows[-300:]
     store = Store(
-        redact(place),
-        "records",
-        place,
-        path,
-        last_change(table.columns, rows, changed_at),
-        None,
-        table.columns,
-        rows,
-        obligation,
+        location=redact(place),
+        kind="records",
+        place=place,
+        path=path,
+        changed_at=last_change(table.columns, rows, changed_at),
+        columns=table.columns,
+        rows=rows,
+        obligation=obligation,
     )
     store.open_count = sum(map(store.is_open, table.rows))
     title = f"{path.name}: open and latest closed" if obligation else f"Latest in {path.name}"
@@ -89,16 +88,15 @@ def queue(place: str, folder: Path) -> Store:
         section["done"] = str((Path(place) if done.parent == folder else Path(place).parent) / done.name)
     changed_at, obligation = max(waiting + left)[0], Obligation(1, frozenset({"open"}), False, confidence)
     return Store(
-        redact(place),
-        "queue",
-        place,
-        folder,
-        changed_at,
-        None,
-        ("file", "status"),
-        rows,
-        obligation,
-        len(waiting),
+        location=redact(place),
+        kind="queue",
+        place=place,
+        path=folder,
+        changed_at=changed_at,
+        columns=("file", "status"),
+        rows=rows,
+        obligation=obligation,
+        open_count=len(waiting),
         section=section,
     )
 

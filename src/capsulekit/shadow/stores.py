@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from capsulekit.clock import DAY, ago
-from capsulekit.sources.obligations import Obligation, Row, has_word, plain
+from capsulekit.sources.obligations import TIME_WORDS, Obligation, Row, has_word, plain
 from capsulekit.text import count
 from capsulekit.transcripts import BrokenRecord
 from capsulekit.transcripts.content import moment
@@ -68,11 +68,12 @@ class Store:
         return self.obligation is not None and self.obligation.is_open(row)
 
     def state(self, now: float) -> str:
-        noun = {"table": "row", "queue": "file"}.get(self.kind, "entry")
-        amount = "at least " * self.is_estimate + count(
-            self.open_count, f"open {noun}", f"open {noun}s".replace("ys", "ies")
-        )
-        return f"{amount + ', ' if self.open_count else ''}changed {ago(self.changed_at, now)}"
+        return ", ".join(filter(None, (self.backlog(), f"changed {ago(self.changed_at, now)}")))
+
+    def backlog(self) -> str:
+        nouns = {"table": ("open row",), "queue": ("open file",)}.get(self.kind, ("open entry", "open entries"))
+        amount = count(self.open_count, *nouns) if self.open_count else ""
+        return f"at least {amount}" if amount and self.is_estimate else amount
 
     def mistake(self) -> str:
         if not self.open_count:
@@ -114,7 +115,7 @@ def last_change(columns: Sequence[str], rows: Sequence[Row], file_changed_at: fl
         if (
             rows
             and plain(rows[-1][number])
-            and has_word(name, r"at|on|date|time|timestamp|ts|created|updated|modified|received")
+            and has_word(name, f"{TIME_WORDS}|timestamp|created|updated|modified|received")
             and not has_word(name, "birth|born")
         ):
             for row in rows[-50:]:
@@ -130,7 +131,9 @@ def last_change(columns: Sequence[str], rows: Sequence[Row], file_changed_at: fl
 def mentions(text: str, marks: Marks) -> bool:
     """`text` is in lower case."""
     whole = (
-        rf"(?<!\w){re.escape(mark)}" + r"(?!\w)" * (len(mark) < _MARK_LENGTH - 1) for mark in marks if mark in text
+        rf"(?<!\w){re.escape(mark)}" + (r"(?!\w)" if len(mark) < _MARK_LENGTH - 1 else "")
+        for mark in marks
+        if mark in text
     )
     return any(re.search(pattern, text) for pattern in whole)
 

@@ -80,6 +80,9 @@ class Places:
             self._file(os.path.normpath(path))
 
     def _file(self, path: str) -> File | None:
+        if not path.isprintable():
+            self.skip(self.name(path), "its name is not printable UTF-8; rename it")
+            return None
         try:
             status = os.stat(path)  # noqa: PTH116 - a Path for each of 50,000 files costs more than the rest of the survey
             if (status.st_dev, status.st_ino) in self._seen or not S_ISREG(status.st_mode):
@@ -104,10 +107,14 @@ class Places:
 
 
 def survey(places: Places, now: float) -> list[Store]:
-    queues = [store for folder in places.folders if (store := _queue(places, folder))]
+    queues = queues_in(places)
     inside = {str(folder) for store in queues for folder in state_files.folders_of(store, places.home)}
     files = [file for file in places.files if file.path.rpartition(os.sep)[0] not in inside]
     return [*_tables(places, now), *queues, *_files(places, files, now)]
+
+
+def queues_in(places: Places) -> list[Store]:
+    return [store for folder in places.folders if (store := _queue(places, folder))]
 
 
 def store_at(context: Context, place: str, table: str | None) -> Store | None:
@@ -167,10 +174,8 @@ def _queue(places: Places, folder: Path) -> Store | None:
 
 def _files(places: Places, files: list[File], now: float) -> Iterable[Store]:
     """The likeliest first. A file among hundreds like it is data, not state."""
-    deadline, crowds = (
-        time.monotonic() + _SECONDS_FOR_FILES,
-        {str(folder): len(each) for folder, each in places.folders.items()},
-    )
+    deadline = time.monotonic() + _SECONDS_FOR_FILES
+    crowds = {str(folder): len(each) for folder, each in places.folders.items()}
     start = len(str(places.home))
     promise = {
         file: state_files.promise(
@@ -181,7 +186,8 @@ def _files(places: Places, files: list[File], now: float) -> Iterable[Store]:
     ranked = sorted((file for file in files if promise[file] > 0), key=lambda file: -promise[file])
     for number, file in enumerate(ranked):
         if number == MOST_FILES_READ or time.monotonic() > deadline:
-            places.skip(count(len(ranked) - number, "more file"), "they look less like state than those that were read")
+            bound = "the time for files ran out" if number < MOST_FILES_READ else f"only {MOST_FILES_READ} are read"
+            places.skip(count(len(ranked) - number, "more file"), f"{bound}, and these look least like state")
             return
         try:
             yield state_files.file_store(places.name(file.path), Path(file.path))

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -18,7 +19,7 @@ from capsulekit.shadow.coverage import DELIBERATE_PARTS, readers
 from capsulekit.shadow.finding import Fact, Sighting, sightings
 from capsulekit.shadow.stores import mentions
 from capsulekit.shadow.survey import NotSurveyed, Places
-from capsulekit.starter.template import section_toml
+from capsulekit.snippets import section_toml
 from capsulekit.store import digests, transcripts, wakes
 from capsulekit.text import one_line
 from capsulekit.transcripts.dates import moment_of
@@ -56,51 +57,34 @@ def trace(context: Context, text: str, at: str | None, *, fix: bool) -> Trace:
     seen = sightings(context, places, fact)
     found = [Found(each.location, one_line(each.text, 200)) for each in seen[:10]]
     best = seen[0] if seen else None
+    verdict = partial(Trace, found=found, wake=woken.name, position=None, not_surveyed=places.not_surveyed)
     if arrival := _arrival(context, fact, best, woken):
-        number = [each.title for each in woken.deliveries if each.has_space].index(arrival.title) + 1
+        titles = [each.title for each in woken.deliveries if each.has_space]
         position = (
-            f"section {number} of {sum(each.has_space for each in woken.deliveries)}, {arrival.title!r}, in the "
-            f"{arrival.part} part"
+            f"section {titles.index(arrival.title) + 1} of {len(titles)}, {arrival.title!r}, in the {arrival.part} part"
         )
         advice = "If it was overlooked, move its part earlier in [boot] order, or put the action behind `capsule once`."
-        return Trace(
-            "delivered",
-            found,
-            _encoder(arrival.part),
-            advice,
-            f"It was in {position}.",
-            woken.name,
-            position,
-            places.not_surveyed,
+        return verdict(
+            "delivered", encoder=_encoder(arrival.part), fix=advice, why=f"It was in {position}.", position=position
         )
     if best is None:
         once, note = context.command("once"), context.command("note", "done")
         advice = f'Record such a fact as it happens: `{once} KEY -- COMMAND` or `{note} "TEXT"`.'
-        return Trace(
+        return verdict(
             "not_recorded",
-            [],
-            "deliberate",
-            advice,
-            "It is written down nowhere that was searched.",
-            woken.name,
-            None,
-            places.not_surveyed,
+            encoder="deliberate",
+            fix=advice,
+            why="No place that was searched has those words; if it is stored, try its id.",
         )
-    cause, why, advice = (
-        _of_a_store(context, fact, best, woken) if best.store else _of_our_records(context, fact, best, woken)
-    )
+    cause, why, advice = (_of_a_store if best.store else _of_our_records)(context, fact, best, woken)
     section = incidents.section_for(context, best) if best.store and not advice else None
-    result = Trace(
+    return verdict(
         cause,
-        found,
-        "automated" if best.store or best.kind == "memory" else "deliberate",
-        redact(section_toml(**section)) if section else advice,
-        why,
-        woken.name,
-        None,
-        places.not_surveyed,
+        encoder="automated" if best.store or best.kind == "memory" else "deliberate",
+        fix=redact(section_toml(**section)) if section else advice,
+        why=why,
+        fixed=fix and incidents.close(context, best, section, fact.text, cause),
     )
-    return replace(result, fixed=incidents.close(context, best, section, fact.text, cause)) if fix else result
 
 
 def _woken(context: Context, at: str | None) -> Woken:
@@ -185,18 +169,17 @@ def _of_a_store(context: Context, fact: Fact, best: Sighting, woken: Woken) -> t
             return "stale", f"{title} showed it as it was then; it changed after that wake.", later
         was_counted = place is not None and len(delivery.shown) <= place < delivery.total
         if any(_is_about(line, fact, best) for line in delivery.cut) or (was_counted and delivery.source != "file"):
-            by = (
-                "The budget"
-                if delivery.over_budget and (place is None or place < len(delivery.shown) + delivery.over_budget)
-                else "Its limit"
-            )
-            return (
-                "cut_by_budget",
-                f"{title} read it. {by} left it among the {delivery.total - len(delivery.shown):,} only counted.",
-                "" if by == "Its limit" else "Shorten other sections, or raise [budget].",
-            )
+            counted = f"left it among the {delivery.total - len(delivery.shown):,} only counted"
+            if delivery.over_budget and (place is None or place < len(delivery.shown) + delivery.over_budget):
+                return (
+                    "cut_by_budget",
+                    f"{title} read it. The budget {counted}.",
+                    "Shorten other sections, or raise [budget].",
+                )
+            return "cut_by_budget", f"{title} read it. Its limit {counted}.", ""
         if place is not None and not (delivery.source == "file" and place >= (delivery.limit or 0)):
-            return "stale", f"{title} would show it, but it came after that wake.", later
+            doubt = ", unless it was among those only counted" if delivery.total > len(delivery.shown) else ""
+            return "stale", f"{title} would show it now, so it came after that wake{doubt}.", later
     if len(working) < len(own):
         failed = next(each for each in own if each.failure)
         return (
@@ -237,7 +220,8 @@ def _of_our_records(context: Context, fact: Fact, best: Sighting, woken: Woken) 
         for each in rehearse(context, only="")
         if each.title in {other.title for other in ours if other.total > len(other.shown)}
     ]
-    if any(fact.fit(line) for each in (*ours, *in_full) for line in (*each.cut, *each.shown * (each in in_full))):
+    uncut = [*(line for each in ours for line in each.cut), *(line for each in in_full for line in each.shown)]
+    if any(map(fact.fit, uncut)):
         return "cut_by_budget", "It was among the lines that wake only counted.", lasting
     return (
         "filtered_out",

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from capsulekit.files import user_path
+
 
 @dataclass(frozen=True)
 class Request:
@@ -17,7 +19,7 @@ class Request:
     is_audit: bool = False  # then leave no trace, not even a lock file
 
     def path(self, written: str) -> Path:
-        return self.home / Path(written).expanduser()
+        return self.home / user_path(written)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from capsulekit.clock import ago
 from capsulekit.errors import SourceError
 from capsulekit.sources import Reading, Request, Scope
-from capsulekit.sources.records import LATEST_CLOSED
+from capsulekit.sources.records import LATEST_CLOSED, within
 
 
 class FolderSource(Struct):
@@ -24,8 +24,11 @@ class FolderSource(Struct):
     def __call__(self, request: Request) -> Reading:
         now, waiting = time.time(), files_by_age(request.path(self.path))
         left = files_by_age(request.path(self.done))[::-1][: max(self.closed, 0)] if self.done else []
-        lines = [f"{self.done}/{name}, {ago(changed, now)}" for changed, name in left]
-        lines += [f"{self.path}/{name}, {ago(changed, now)}" for changed, name in waiting[: request.limit]]
+        lines = within(
+            request.limit,
+            [f"{self.done}/{name}, {ago(changed, now)}" for changed, name in left],
+            [f"{self.path}/{name}, {ago(changed, now)}" for changed, name in waiting[: request.limit]],
+        )
         return Reading(lines, f"{len(waiting)} in {self.path}.", len(left) + len(waiting))
 
 

@@ -16,6 +16,8 @@ class HttpSource(Struct):
     def __post_init__(self) -> None:
         if not self.url.lower().startswith(("http://", "https://")):
             raise BadInput("'url' must start with http:// or https://.")
+        if "@" in self.url.split("/")[2]:
+            raise BadInput("'url' cannot hold a user or a password. Use a command source with `curl --netrc`.")
 
     @property
     def scope(self) -> Scope:
@@ -26,7 +28,7 @@ class HttpSource(Struct):
         connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
         target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe="/?&=%:@+,;")
         try:
-            with closing(connect(url.netloc.rpartition("@")[2], timeout=request.timeout)) as connection:
+            with closing(connect(url.netloc, timeout=request.timeout)) as connection:
                 connection.request("GET", target)
                 status = connection.getresponse().status
         except ConnectionRefusedError:

@@ -17,6 +17,8 @@ CLOSED_WORDS = (
     r"|fulfill?ed|delivered|dispatched|refunded|approved|rejected|declined|confirmed|ack(?:ed|nowledged)?|notified"
     r"|reviewed|signed|fixed|cancell?ed|succe(?:ss|eded)|returned|contacted|collected|published|billed|invoiced|solved"
 )
+_UNFINISHED = r"running|sending|fail\w*|error\w*|stuck|timed_?out"
+TIME_WORDS = "at|on|date|time|ts"
 _STATUS = r"status|state|stage|phase|progress|disposition|lifecycle|step"
 _ANSWER = r"reply|response|answer|resolution|outcome|result|decision|verdict|receipt|tracking"
 # These look like a step in a row's life, and are none.
@@ -77,11 +79,9 @@ def _readings(column: int, name: str, values: list[str]) -> Iterator[Obligation]
             yield Obligation(column, frozenset(_NO), False, 1 if says_closed else 0.7)
     elif len(distinct) <= 12:
         yield from _statuses(column, name, distinct)
-    is_dated = has_word(name, "at|on|date|time|ts|by|when")
-    if (says_closed or has_word(name, _ANSWER) or (is_participle and is_dated)) and not distinct & {
-        *_YES[:1],
-        *_NO[:-1],
-    }:
+    is_dated = has_word(name, f"{TIME_WORDS}|by|when")
+    is_filled_on_closing = says_closed or has_word(name, _ANSWER) or (is_participle and is_dated)
+    if is_filled_on_closing and not distinct & {"1", *filter(None, _NO)}:
         yield Obligation(column, frozenset({""}), False, 0.9 if says_closed else 0.65)
     if fresh := _only_in_the_latest(values):
         yield Obligation(column, frozenset({fresh[0]}), False, 0.75 if has_word(name, _STATUS) or says_closed else 0.5)
@@ -94,7 +94,8 @@ def _statuses(column: int, name: str, distinct: set[str]) -> Iterator[Obligation
     if closed and (opened or is_named):
         yield Obligation(column, frozenset(closed), True, 1 if opened else 0.8)
     elif opened - {"active", "new", "draft"} or (opened - {"active"} and is_named):
-        yield Obligation(column, frozenset(opened), False, 0.9 if is_named else 0.6)
+        unfinished = {value for value in distinct if re.fullmatch(_UNFINISHED, words_of(value))}
+        yield Obligation(column, frozenset(opened | unfinished), False, 0.9 if is_named else 0.6)
 
 
 def _only_in_the_latest(values: list[str]) -> list[str]:

@@ -13,6 +13,7 @@ import msgspec
 
 from capsulekit.errors import BadInput, SourceError
 from capsulekit.processes import capture
+from capsulekit.redact import redact
 from capsulekit.sources import Reading, Request, Scope
 
 
@@ -49,6 +50,8 @@ def _call(function: str, request: Request) -> Reading:
     if not isinstance(answer, Iterable):
         raise TypeError(f"it returned {answer!r}; return a Reading, a string or a list of strings")
     items = answer.splitlines() if isinstance(answer, str) else [str(item) for item in answer]
+    if "PRIVATE KEY" in (whole := "\n".join(items)):  # it spans lines
+        items = redact(whole).splitlines()
     return Reading(items[: request.limit], "" if items else "None: it ran and found nothing.", total=len(items))
 
 

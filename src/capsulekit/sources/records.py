@@ -20,14 +20,22 @@ class RecordsSource(Struct):
     def __call__(self, request: Request) -> Reading:
         table = table_in(request.path(self.path))
         obligation = table.obligation()
+        left_out = f" Not shown: its other lists ({', '.join(table.left_out[:5])})." if table.left_out else ""
         if obligation is None:
             lines = [describe_row(table.columns, row) for row in table.rows[-request.limit :]]
-            return Reading(
-                lines, "" if lines else "None: the file holds no entries.", len(table.rows), newest_last=True
-            )
+            summary = left_out if lines else "None: the file holds no entries."
+            return Reading(lines, summary, len(table.rows), newest_last=True)
         waiting = [row for row in table.rows if obligation.is_open(row)]
         closed = [row for row in reversed(table.rows) if not obligation.is_open(row)]
         latest = closed[: max(self.closed, 0)]
-        lines = [f"closed: {describe_row(table.columns, row)}" for row in latest]
-        lines += [f"open: {describe_row(table.columns, row)}" for row in waiting[: request.limit]]
-        return Reading(lines, f"{len(waiting)} open, {len(closed)} closed.", len(latest) + len(waiting))
+        lines = within(
+            request.limit,
+            [f"closed: {describe_row(table.columns, row)}" for row in latest],
+            [f"open: {describe_row(table.columns, row)}" for row in waiting[: request.limit]],
+        )
+        return Reading(lines, f"{len(waiting)} open, {len(closed)} closed.{left_out}", len(latest) + len(waiting))
+
+
+def within(limit: int, closed: list[str], waiting: list[str]) -> list[str]:
+    """The closed ones come first, but take at most half of a limit that the open ones need."""
+    return [*closed[: max(limit // 2, limit - len(waiting))], *waiting][:limit]

@@ -32,6 +32,10 @@ def is_postgres(database: str) -> bool:
     return database.lower().startswith(("postgresql://", "postgres://"))
 
 
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def is_sqlite(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(16) == b"SQLite format 3\0"

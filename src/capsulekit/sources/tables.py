@@ -8,18 +8,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from capsulekit.errors import SourceError
+from capsulekit.redact import MASK, redact_value
 from capsulekit.sources.obligations import CLOSED_WORDS, OPEN_WORDS, Obligation, Row, has_word, obligation_in
+from capsulekit.text import count
 
 MAX_BYTES = 2**23
 MAX_YAML_BYTES = 2**20
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv", ".md", ".markdown", ".txt")
 _WAITING = rf"{OPEN_WORDS}|outbox|follow_?up|owed"
+_OPEN_HEADINGS = r"to_?do|pending|open|waiting|outstanding|backlog|in_progress|follow_?up"
+_CLOSED_HEADINGS = "done|completed|closed|answered|resolved"
 _DEEPEST, _MOST_COLUMNS = 3, 60
 
 
 class Table(NamedTuple):
     columns: list[str]
     rows: list[Row]
+    left_out: tuple[str, ...] = ()  # the names of the file's other lists
 
     def obligation(self) -> Obligation | None:
         return obligation_in(self.columns, self.rows if len(self.rows) < 1000 else self.rows[:300] + self.rows[-700:])
@@ -27,19 +32,35 @@ class Table(NamedTuple):
 
 def table_in(path: Path) -> Table:
     """Of several lists in one file, the one that most looks like work to be done."""
-    tables = [table_of(records) for records in _lists(document_in(path), "", 0) if records]
+    document = document_in(path)
+    lists = [(name, records) for name, records in _lists(document, "", 0) if records]
+    tables = [(name, _table_of(records)) for name, records in lists]
+    chosen, best = max(tables, key=lambda named: _promise(named[1]), default=("", Table([], [])))
+    merged = {
+        record.get("list")
+        for name, records in lists
+        if name == chosen
+        for record in records[:1000]
+        if isinstance(record.get("list"), str)
+    }
+    others = [name for name, table in tables if name and name != chosen and name not in merged and table.obligation()]
+    return best._replace(left_out=tuple(dict.fromkeys(others)))
 
-    def promise(table: Table) -> tuple[float, int]:
-        obligation = table.obligation()
-        return obligation.confidence + any(map(obligation.is_open, table.rows)) if obligation else 0, len(table.rows)
 
-    return max(tables, key=promise, default=Table([], []))
+def delimiter_of(text: str) -> str:
+    """The mark that is in most lines of a CSV file."""
+    lines = text[:5000].splitlines()
+    return max(",;\t", key=lambda mark: (sum(mark in line for line in lines), text[:500].count(mark)))
 
 
-def table_of(records: list[dict[str, Any]]) -> Table:
-    columns = list(dict.fromkeys(name for record in (*records[:200], *records[-200:]) for name in record))[
-        :_MOST_COLUMNS
-    ]
+def _promise(table: Table) -> tuple[float, int]:
+    obligation = table.obligation()
+    return obligation.confidence + any(map(obligation.is_open, table.rows)) if obligation else 0, len(table.rows)
+
+
+def _table_of(records: list[dict[str, Any]]) -> Table:
+    names = dict.fromkeys(name for record in (*records[:200], *records[-200:]) for name in record)
+    columns = list(names)[:_MOST_COLUMNS]
     return Table(list(map(str, columns)), [[_flat(record.get(name)) for name in columns] for record in records])
 
 
@@ -73,59 +94,61 @@ def _yaml(text: str) -> Any:
 
 
 def _csv(text: str) -> list[dict[str, str]]:
-    """The header is the first line that is as wide as any, which passes over a title."""
-    delimiter = max(
-        ",;\t", key=lambda mark: sum(mark in line for line in text[:5000].splitlines()) + text[:500].count(mark) / 1000
-    )
-    rows = [row for row in csv.reader(text.splitlines(keepends=True), delimiter=delimiter) if any(map(str.strip, row))]
+    """The header is the first line that is about as full as any, which passes over a title."""
+    reader = csv.reader(text.splitlines(keepends=True), delimiter=delimiter_of(text))
+    rows = [row for row in reader if any(map(str.strip, row))]
     widths = [sum(bool(cell.strip()) for cell in row) for row in rows[:20]]
-    start = widths.index(max(widths)) if rows else 0
-    return [dict(zip(map(str.strip, rows[start]), row, strict=False)) for row in rows[start + 1 :]]
+    start = next((n for n, width in enumerate(widths) if width >= min(max(widths), max(max(widths) - 1, 2))), 0)
+    return [
+        {name.strip() or f"column {n}": cell for n, (name, cell) in enumerate(zip(rows[start], row, strict=False), 1)}
+        for row in rows[start + 1 :]
+    ]
 
 
 def _checklist(text: str) -> list[dict[str, str]]:
     """Tick boxes, list items under a heading such as "Pending" or "Done", and the rows of a table."""
-    records, section, header = [], "", None
+    records, status, header = [], None, None
     for line in map(str.strip, text.splitlines()):
         cells = [cell.strip() for cell in line.strip("|").split("|")] if line.startswith("|") else None
         if cells and header and re.search(r"\w", line):
             records.append(dict(zip(header, cells, strict=False)))
-        elif line.startswith("#") or line.endswith(":"):
-            section = (
-                "open"
-                if has_word(line, r"to_?do|pending|open|waiting|outstanding|backlog|in_progress|follow_?up")
-                else ""
-            )
-            section = section or "done" * has_word(line, "done|completed|closed|answered|resolved")
         elif box := re.match(r"(?:[-*+]|\d+[.)])?\s*(?:\[([ xX]?)\]|(TODO|DONE)\b:?)\s+(.+)", line):
-            records.append(
-                {"status": "done" if (box[1] or box[2] or "").lower() in ("x", "done") else "open", "item": box[3]}
-            )
-        elif section and (item := re.match(r"(?:[-*+]|\d+[.)])\s+(.+)", line)):
-            records.append({"status": section, "item": item[1]})
+            is_ticked = (box[1] or box[2] or "").lower() in ("x", "done")
+            records.append({"status": "done" if is_ticked else "open", "item": box[3]})
+        elif status and (item := re.match(r"(?:[-*+]|\d+[.)])\s+(.+)", line)) and not line.endswith(":"):
+            records.append({"status": status, "item": item[1]})
+        elif line.startswith("#") or line.endswith(":"):
+            status = _status(line, _OPEN_HEADINGS, _CLOSED_HEADINGS)
         header = (header or cells) if cells else None
     return records
 
 
-def _lists(value: Any, name: str, depth: int) -> Iterator[list[dict[str, Any]]]:
+def _status(name: str, open_words: str, closed_words: str) -> str | None:
+    if has_word(name, rf"{open_words}|(?:not_(?:yet_)?|un|to_be_)(?:{closed_words})"):
+        return "open"
+    return "done" if has_word(name, closed_words) else None
+
+
+def _lists(value: Any, name: str, depth: int) -> Iterator[tuple[str, list[dict[str, Any]]]]:
     if isinstance(value, list):
-        yield [_record(each) for each in value]
+        yield name, [_record(each) for each in value]
     elif isinstance(value, dict) and depth <= _DEEPEST:
-        yield _named_lists(value)
+        yield name, _named_lists(value)
         if all(isinstance(each, dict) for each in value.values()):
-            yield [{"key": key, **each} for key, each in value.items()]
+            yield name, [{"key": key, **each} for key, each in value.items()]
         elif not any(isinstance(each, list | dict) for each in value.values()):
-            yield [{"key": key, name or "value": each} for key, each in value.items()]
+            yield name, [{"key": key, name or "value": _masked(key, each)} for key, each in value.items()]
         for key, each in list(value.items())[:_MOST_COLUMNS]:
             yield from _lists(each, str(key), depth + 1)
 
 
 def _named_lists(value: dict[Any, Any]) -> list[dict[str, Any]]:
     """Lists whose names are the status, as in {"pending": [...], "sent": [...]}."""
-    lists = {str(key): each for key, each in value.items() if isinstance(each, list)}
-    states = {key: "open" if has_word(key, _WAITING) else "done" * has_word(key, CLOSED_WORDS) for key in lists}
     return [
-        {**_record(each), "list": key, "state": state} for key, state in states.items() if state for each in lists[key]
+        {**_record(each), "list": str(key), "state": state}
+        for key, entries in value.items()
+        if isinstance(entries, list) and (state := _status(str(key), _WAITING, CLOSED_WORDS))
+        for each in entries
     ]
 
 
@@ -136,5 +159,13 @@ def _record(value: Any) -> dict[str, Any]:
 def _flat(value: Any) -> object:
     """A nested value is summed up, not spelled out: YAML's aliases can make it endless."""
     if isinstance(value, dict):
-        return " ".join(str(each) for each in list(value.values())[:5] if not isinstance(each, list | dict))
-    return f"{len(value)} items" * bool(value) if isinstance(value, list) else value
+        first = list(value.items())[:5]
+        return " ".join(str(_masked(name, each)) for name, each in first if not isinstance(each, list | dict))
+    if isinstance(value, list):
+        return count(len(value), "item") if value else ""
+    return value
+
+
+def _masked(name: object, value: object) -> object:
+    """For a value that is shown apart from its name."""
+    return MASK if value is not None and redact_value(name, str(value)) == MASK else value

@@ -33,8 +33,9 @@ def start(home: Path, agent: str | None, state_file: Path | None) -> Started:
     config.parse(text)
     if adoption:
         text = adopted_config(text, adoption)
+        config.parse(text)
     if created or adoption:
-        replace(path, text)
+        replace(path.resolve(), text)
     make_state_folder(home)
     _ignore_generated_files(home)
     if adoption is None:

@@ -39,7 +39,7 @@ _DATED = (
 _NOISE = r"[-*_=|: ]+|[-*+] \[[xX]\](?s:.*)"  # rules, table dividers, ticked boxes
 
 
-class Passage(NamedTuple):
+class Stretch(NamedTuple):
     headings: tuple[str, ...]  # its own last, with those above it
     first_line: int
     last_line: int
@@ -67,38 +67,38 @@ class Adoption(NamedTuple):
 
 
 def adopt(state_file: Path, home: Path) -> Adoption:
-    passages = [passage for passage in _passages(read_handwritten(state_file)) if passage.items]
-    if not passages:
+    stretches = [stretch for stretch in _stretches(read_handwritten(state_file)) if stretch.items]
+    if not stretches:
         raise BadInput(f"{state_file} has no text to start from. Run `capsule init` without --from.")
     pointer = os.path.relpath(state_file.resolve(), home.resolve())
     taken: dict[int, Adopted] = {}
     left_out = []
     lines_left, bytes_left = _LINES, _BYTES
-    for passage in sorted(passages, key=lambda passage: _kind(passage)[0]):
-        title = passage.headings[-1] if passage.headings else "Summary"
-        if _is_history(passage):
-            left_out.append(LeftOut(_history_title(passage), passage.first_line, passage.last_line, "history"))
+    for stretch in sorted(stretches, key=lambda stretch: _kind(stretch)[0]):
+        title = stretch.headings[-1] if stretch.headings else "Summary"
+        if _is_history(stretch):
+            left_out.append(LeftOut(_history_title(stretch), stretch.first_line, stretch.last_line, "history"))
             continue
-        kept = _first_items(passage.items, min(_SECTION_LINES, lines_left - 2), bytes_left - 150)
-        if rest := len(passage.items) - len(kept):
-            reason = f"no room for the last {rest} of {len(passage.items)} items" if kept else "no room"
-            left_out.append(LeftOut(title, passage.first_line, passage.last_line, reason))
+        kept = _first_items(stretch.items, min(_SECTION_LINES, lines_left - 2), bytes_left - 150)
+        if rest := len(stretch.items) - len(kept):
+            reason = f"no room for the last {rest} of {len(stretch.items)} items" if kept else "no room"
+            left_out.append(LeftOut(title, stretch.first_line, stretch.last_line, reason))
         if kept:
-            text = "\n".join(kept) + (f"\n({rest} more: {pointer}, from line {passage.first_line})" if rest else "")
-            taken[passage.first_line] = Adopted(_full_title(passage, title), _kind(passage)[1], text)
+            text = "\n".join(kept) + (f"\n({rest} more: {pointer}, from line {stretch.first_line})" if rest else "")
+            taken[stretch.first_line] = Adopted(_full_title(stretch, title), _kind(stretch)[1], text)
             lines_left -= text.count("\n") + 2
             bytes_left -= size(title + text)
     return Adoption(pointer, [taken[line] for line in sorted(taken)], _merged(left_out))
 
 
-def _passages(text: str) -> Iterator[Passage]:
+def _stretches(text: str) -> Iterator[Stretch]:
     lines, tokens = text.split("\n"), MarkdownIt().parse(text)
     headings = [
         (int(token.tag[1]), one_line(tokens[index + 1].content, 70) or "Untitled", token.map[0], token.map[1])
         for index, token in enumerate(tokens)
         if token.type == "heading_open" and token.level == 0 and token.map
     ]
-    # A lone top heading names the file and says nothing about the passages under it.
+    # A lone top heading names the file and says nothing about the stretches under it.
     has_title = bool(headings) and all(level > headings[0][0] for level, *_ in headings[1:])
     trail: dict[int, str] = {}
     ends = [start for _, _, start, _ in headings] + [len(lines) - (not lines[-1])]
@@ -107,32 +107,39 @@ def _passages(text: str) -> Iterator[Passage]:
         if level and not (has_title and level == headings[0][0] and len(headings) > 1):
             trail[level] = title
         items = [item for item in split_items(redact("\n".join(lines[body:end]))) if not re.fullmatch(_NOISE, item)]
-        yield Passage(tuple(trail.values()), start + 1, end, items)
+        yield Stretch(tuple(trail.values()), start + 1, end, items)
 
 
-def _kind(passage: Passage) -> tuple[int, str]:
-    """How much the passage is needed (lowest first) and its role: by its own heading, else by the one above."""
-    if not passage.headings:
+def _kind(stretch: Stretch) -> tuple[int, str]:
+    """How much the stretch is needed (lowest first) and its role: by its own heading, else by the one above."""
+    if not stretch.headings:
         return 2 * 4, "state"
-    for distance, heading in enumerate(reversed(passage.headings)):
+    for distance, heading in enumerate(reversed(stretch.headings)):
         for need, (role, words) in enumerate(_KINDS):
             if re.search(rf"(?i)\b(?:{words})\b", heading):
                 return 2 * need + (5 if distance and role == "state" else bool(distance)), role
     return 100, "state"
 
 
-def _is_history(passage: Passage) -> bool:
-    return _history_title(passage) != ""
+def _is_history(stretch: Stretch) -> bool:
+    return _history_title(stretch) != ""
 
 
-def _history_title(passage: Passage) -> str:
-    past = (heading for heading in passage.headings if re.search(_HISTORY, heading) or re.search(_DATED, heading))
-    return next((heading for heading in past if not re.search(r"(?i)\b(?:current|next|rules?)\b", heading)), "")
+def _history_title(stretch: Stretch) -> str:
+    past = (heading for heading in stretch.headings if re.search(_HISTORY, heading) or re.search(_DATED, heading))
+    return next(
+        (
+            heading
+            for heading in past
+            if not re.search(rf"(?i)\b(?:current|next|{_KINDS[0][1]}|{_KINDS[2][1]})\b", heading)
+        ),
+        "",
+    )
 
 
-def _full_title(passage: Passage, title: str) -> str:
+def _full_title(stretch: Stretch, title: str) -> str:
     """A heading of a word or two, such as "Objective", needs the one above it."""
-    return f"{passage.headings[-2]}: {title}" if len(passage.headings) > 1 and len(title.split()) < 3 else title
+    return f"{stretch.headings[-2]}: {title}" if len(stretch.headings) > 1 and len(title.split()) < 3 else title
 
 
 def _first_items(items: list[str], lines: int, room: int) -> list[str]:

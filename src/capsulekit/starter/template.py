@@ -4,13 +4,14 @@ import os
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import tomlkit
 
 from capsulekit.errors import SourceError
 from capsulekit.files import walk
-from capsulekit.sources.sql import is_sqlite, open_sqlite
+from capsulekit.snippets import section_toml
+from capsulekit.sources.git import has_repository
+from capsulekit.sources.sql import is_sqlite, open_sqlite, quoted
 from capsulekit.starter.adopt import Adoption
 from capsulekit.store import URL_VARIABLE
 from capsulekit.text import flatten
@@ -48,7 +49,7 @@ def new_config(home: Path, agent: str, adoption: Adoption | None) -> str:
         pieces.append(section_toml(title="Who you are", role="identity", text=identity))
     if "procedure" not in adopted_roles:
         pieces.append(section_toml(title="How you work", role="procedure", text=_PROCEDURE))
-    if any((folder / ".git").exists() for folder in (home.resolve(), *home.resolve().parents)):
+    if has_repository(home.resolve()):
         pieces.append(section_toml(title="Repository", source="git"))
     pieces += islice(_database_suggestions(home), _DATABASES_SUGGESTED)
     guides = {name: about for name, about in _GUIDES.items() if (home / name).exists()}
@@ -59,19 +60,10 @@ def new_config(home: Path, agent: str, adoption: Adoption | None) -> str:
 def adopted_config(text: str, adoption: Adoption) -> str:
     """The configuration with the adopted sections that it lacks, and a pointer to their file."""
     document = tomlkit.parse(text)
-    present = {section.get("title") for section in document.get("section", [])}
+    texts = {str(section.get("text")).strip() for section in document.get("section", [])}
     document.setdefault("index", {})[adoption.pointer] = "the full state file that this capsule was started from"
-    new = [section_toml(**section._asdict()) for section in adoption.sections if section.title not in present]
+    new = [section_toml(**section._asdict()) for section in adoption.sections if section.text.strip() not in texts]
     return "\n".join([tomlkit.dumps(document).rstrip("\n") + "\n", *new])
-
-
-def section_toml(**keys: object) -> str:
-    def written(value: Any) -> str:
-        if isinstance(value, str) and "\n" in value:  # TOML drops the line break after the opening quotes
-            return '"""\n' + tomlkit.string(value.strip("\n") + "\n", multiline=True).as_string()[3:]
-        return str(tomlkit.item(value).as_string())
-
-    return "[[section]]\n" + "".join(f"{key} = {written(value)}\n" for key, value in keys.items())
 
 
 def _database_suggestions(home: Path) -> Iterator[str]:
@@ -84,7 +76,7 @@ def _database_suggestions(home: Path) -> Iterator[str]:
             yield f"# {name} could not be read: {flatten(str(error))}\n"
             continue
         if tables:
-            query = f'SELECT * FROM "{tables[0].replace(chr(34), chr(34) * 2)}" ORDER BY 1 DESC'
+            query = f"SELECT * FROM {quoted(tables[0])} ORDER BY 1 DESC"
             section = section_toml(title=f"Latest {tables[0]}", source="sql", database=name, query=query, limit=5)
             about = flatten(f"{name} has the tables {', '.join(tables[:8])}. To watch one, remove the # signs below.")
             yield "".join(f"# {line}\n" for line in (about, *section.splitlines()))

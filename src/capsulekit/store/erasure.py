@@ -56,7 +56,7 @@ def old_text(db: Database, agent: str, before: float, limit: int) -> int:
         "SELECT 1 FROM messages c JOIN pointers ON pointers.message_id IN (c.id, c.same_as) WHERE c.transcript_id = "
         "m.transcript_id AND c.line BETWEEN m.line - ? AND m.line + ?"
     )
-    old = "t.agent = ? AND coalesce(m.at, t.dated) < ? AND m.same_as IS NULL AND m.text <> ?"
+    old = "t.agent = ? AND m.dated < ? AND m.same_as IS NULL AND m.text <> ?"
     undistilled = "SELECT 1 FROM backlog WHERE message_id = m.id"
     query = (
         f"SELECT m.id FROM messages m JOIN transcripts t ON t.id = m.transcript_id WHERE {old} AND NOT EXISTS "

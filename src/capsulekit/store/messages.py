@@ -17,6 +17,7 @@ class NewMessage(NamedTuple):
     kind: str | None
     call_id: str | None
     digest: str | None
+    dated: float
     same_as: int | None = None
 
 
@@ -33,7 +34,7 @@ class MessageRow(NamedTuple):
     rewound: int
     transcript_id: int
     title: str | None
-    dated: float  # its own time, else its file's
+    dated: float  # its own time, else its file's when it was read
     original: int  # its own id, or that of the message it copies
 
     @property
@@ -43,7 +44,7 @@ class MessageRow(NamedTuple):
 
 _SELECT = (
     "SELECT m.id, t.name, m.line, m.role, coalesce(o.text, m.text), m.at, m.speaker, m.kind, m.call_id, m.rewound, "
-    "t.id, t.title, coalesce(m.at, t.dated), coalesce(m.same_as, m.id) "
+    "t.id, t.title, m.dated, coalesce(m.same_as, m.id) "
     "FROM messages m JOIN transcripts t ON t.id = m.transcript_id LEFT JOIN messages o ON o.id = m.same_as"
 )
 
@@ -77,10 +78,10 @@ def numbers(db: Database, transcript_id: int) -> dict[str, tuple[int, int]]:
 
 
 def line_of(db: Database, transcript_id: int, uid: str) -> int | None:
-    line: int | None = db.run("SELECT min(line) FROM messages WHERE transcript_id = ? AND uid = ?", transcript_id, uid)[
-        0
-    ][0]
-    return line
+    rows = db.run(
+        "SELECT line FROM messages WHERE transcript_id = ? AND uid = ? ORDER BY line LIMIT 1", transcript_id, uid
+    )
+    return int(rows[0][0]) if rows else None
 
 
 def rewind(db: Database, transcript_id: int, first: int, last: int = 2**62, *, undo: bool = False) -> list[int]:

@@ -46,7 +46,7 @@ MIGRATIONS: dict[int, str] = {
         CREATE TABLE messages (
             id {id}, transcript_id BIGINT NOT NULL, line BIGINT NOT NULL, role TEXT NOT NULL, at DOUBLE PRECISION,
             uid TEXT, speaker TEXT, kind TEXT, call_id TEXT, digest {ordered_text}, same_as BIGINT,
-            rewound BIGINT NOT NULL DEFAULT 0, text TEXT NOT NULL
+            dated DOUBLE PRECISION NOT NULL, rewound BIGINT NOT NULL DEFAULT 0, text TEXT NOT NULL
         );
         CREATE INDEX messages_line ON messages (transcript_id, line);
         CREATE INDEX messages_time ON messages (at);

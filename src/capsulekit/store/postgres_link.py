@@ -63,7 +63,7 @@ class Server:
         host, port, database = (str(given.get(name, "")) for name in ("host", "port", "dbname"))
         if "@" in host + port + database:  # part of a password has spilled into them
             raise BadInput(_BAD_URL)
-        self.address = f"postgresql://{host}{':' * bool(port)}{port}/{database}"
+        self.address = f"postgresql://{host}{':' if port else ''}{port}/{database}"
         self._options: dict[str, Any] = {"connect_timeout": math.ceil(min(patience, _CONNECT_SECONDS))}
         self._options |= _DEFAULTS | given | {"client_encoding": "UTF8"}
         self._settings = _SETTINGS | {"lock_timeout": f"{math.ceil(patience * 1000)}ms"}

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from weakref import WeakSet
 
 from capsulekit.errors import BadInput, StoreError
 from capsulekit.store import sqlite_words
@@ -54,6 +55,7 @@ class SQLite:
         self._home = home
         self._patience = patience
         self._local = threading.local()
+        _STORES.add(self)
 
     def run(self, statement: str, *parameters: object) -> list[Row]:
         # SQLite's own wait backs off to 100 ms and skips some locks; short polls let a hook in between a bulk writer's.
@@ -76,28 +78,25 @@ class SQLite:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        self.run("SELECT 1")
-        connection = self._connection()
-        if connection.in_transaction:
+        if self._is_connected() and self._local.connection.in_transaction:
             yield
             return
+        if self._is_connected() and self._local.inode != self._inode():  # it was moved aside, or restored
+            self.close()
         try:
             self.run("BEGIN IMMEDIATE")
             yield
             self.run("COMMIT")
         finally:
-            with suppress(sqlite3.Error):  # the error that brought us here says more than a failed rollback
-                connection.rollback()
+            self._roll_back()
 
     @contextmanager
     def reading(self) -> Iterator[None]:
         self.run("BEGIN")
-        connection = self._connection()
         try:
             yield
         finally:
-            with suppress(sqlite3.Error):
-                connection.rollback()
+            self._roll_back()
 
     def continue_ids(self, table: str) -> None:
         """AUTOINCREMENT sees to it."""
@@ -127,19 +126,32 @@ class SQLite:
         return time.time()
 
     def close(self) -> None:
-        if getattr(self._local, "pid", None) == os.getpid():
+        if self._is_connected():
             self._local.pid = None
             self._local.connection.close()
 
+    def close_if_idle(self) -> None:
+        if self._is_connected() and not self._local.connection.in_transaction:
+            self.close()
+
+    def _roll_back(self) -> None:
+        if self._is_connected():
+            with suppress(sqlite3.Error):  # the error that brought us here says more than a failed rollback
+                self._local.connection.rollback()
+
+    def _is_connected(self) -> bool:
+        return getattr(self._local, "pid", None) == os.getpid()
+
+    def _inode(self) -> int | None:
+        return self.path.stat().st_ino if self.path.exists() else None
+
     def _connection(self) -> sqlite3.Connection:
-        if getattr(self._local, "pid", None) != os.getpid():
+        if not self._is_connected():
             make_state_folder(self._home)
             self._local.connection = sqlite3.connect(self.path, timeout=0, isolation_level=None)
-            self._local.connection.create_function(
-                "lower", 1, str.lower, deterministic=True
-            )  # its own knows only ASCII
-            self._local.pid = os.getpid()
+            self._local.pid, self._local.inode = os.getpid(), self._inode()
             try:
+                self._local.connection.create_function("lower", 1, str.lower)  # its own knows only ASCII
                 self.run("PRAGMA journal_mode = WAL")
                 self.run("PRAGMA synchronous = FULL")
                 self.run("PRAGMA fullfsync = ON")  # macOS otherwise leaves the write in the drive's cache
@@ -158,3 +170,13 @@ class SQLite:
 
 def _code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _before_fork() -> None:
+    """A child that inherits a connection believes that it holds the parent's locks, and its writes can be lost."""
+    for store in list(_STORES):
+        store.close_if_idle()
+
+
+_STORES: WeakSet[SQLite] = WeakSet()
+os.register_at_fork(before=_before_fork)

@@ -15,7 +15,7 @@ class TranscriptRow(NamedTuple):
     first_position: int
     title: str | None
     path: str
-    dated: float  # the file's own time, for messages that have none
+    dated: float  # the file's own time, when it was first read
     progress: str  # JSON: the bookmark and the reader's state
     forgotten: int = 0
 

@@ -26,9 +26,8 @@ def latest(db: Database, agent: str, limit: int, until: float = 1e12, loop: int 
 
 
 def last_time(db: Database, agent: str) -> float:
-    return float(
-        next(iter(db.run("SELECT woken_at FROM wakes WHERE agent = ? ORDER BY id DESC LIMIT 1", agent)), (0,))[0]
-    )
+    rows = db.run("SELECT woken_at FROM wakes WHERE agent = ? ORDER BY id DESC LIMIT 1", agent)
+    return float(rows[0][0]) if rows else 0
 
 
 def clear(db: Database) -> None:

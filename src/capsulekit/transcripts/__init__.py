@@ -51,3 +51,11 @@ class Reader(Protocol):
 
 class BrokenRecord(Exception):
     """One line cannot be read; the rest can."""
+
+
+class PartlyRead(BrokenRecord):
+    """Its message was given out, with something missing."""
+
+
+# What a record of an unexpected shape raises in a reader.
+MISSHAPEN = (KeyError, TypeError, AttributeError, ValueError, IndexError, RecursionError, OverflowError)

@@ -18,7 +18,7 @@ _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 class ClaudeCode(Struct, tag=True):
-    prompts: dict[str, int] = {}  # the parent of each recent prompt, and the prompt's line
+    prompts: dict[str, tuple[int, str]] = {}  # the parent of each recent prompt, with the prompt's line and id
     calls: dict[str, str] = {}  # the tool of each call that awaits its result
     queue: list[str] = []  # typed while the agent was working
     taken_from_queue: list[str] = []
@@ -69,9 +69,9 @@ class ClaudeCode(Struct, tag=True):
                 yield said._replace(role="assistant", text="\n".join(texts).strip())
         elif (record.get("origin") or {}).get("kind", "human") == "human" and (text := _typed(texts)):
             if parent := record.get("parentUuid"):
-                if parent in self.prompts:
-                    yield Rewind(line=self.prompts[parent])
-                self.prompts[parent] = said.line
+                if parent in self.prompts and self.prompts[parent][1] != str(said.uid):
+                    yield Rewind(line=self.prompts.pop(parent)[0])
+                self.prompts.setdefault(parent, (said.line, str(said.uid)))
                 keep_latest(self.prompts, 200)
             yield said._replace(role="user", text=text)
 

@@ -30,7 +30,7 @@ class Codex(Struct, tag=True):
             session = str(meta.get("session_id") or meta.get("parent_thread_id") or thread)
             return Origin(f"{session}~agent-{thread}", session, is_helper=True)
         if base := meta.get("history_base"):
-            position = int(base["end_ordinal_exclusive"])
+            position = min(max(int(base["end_ordinal_exclusive"]), 0), 2**48)
             return Origin(f"{thread}~rewind-{position}", thread, first_position=position)
         return Origin(thread, thread)
 

@@ -8,7 +8,7 @@ from capsulekit.transcripts import BrokenRecord
 
 # Wake text has no blank line but before a heading, so it ends at the first paragraph that is not ours.
 _WAKE = r"(?m)^# capsule wake: .*(?:\r?\n(?:\r?\n(?=## ))?[^\r\n]+)*"
-_INJECTED = r"(?s)<(system-reminder|hook_context|session_context)>.*?(?:</\1>|\Z)"
+_INJECTED = r"(?sm)<(system-reminder|hook_context|session_context)>.*?</\1>|^<(?:system-reminder|hook_context)>.*"
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 
 

@@ -68,7 +68,8 @@ def _chatgpt(record: Record) -> Iterator[Message]:
 def _claude(record: Record) -> Iterator[Message]:
     nodes = {str(node.get("uuid", number)): node for number, node in enumerate(record["chat_messages"])}
     is_tree = any(node.get("parent_message_uuid") in nodes for node in nodes.values())
-    last = record.get("current_leaf_message_uuid") or next(reversed(nodes), None)
+    named = record.get("current_leaf_message_uuid")
+    last = named if named in nodes else next(reversed(nodes), None)
     for uid, node in _thread(nodes, last, "parent_message_uuid") if is_tree else nodes.items():
         at, blocks = moment(node.get("created_at") or record.get("created_at")), node.get("content") or []
         text = text_of([block for block in blocks if block.get("type") == "text"]) if blocks else text_of(node["text"])

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from capsulekit.errors import BadInput, NoTranscript
-from capsulekit.transcripts import Origin, Record
+from capsulekit.transcripts import MISSHAPEN, Origin, Record
 from capsulekit.transcripts.claude_code import ClaudeCode
 from capsulekit.transcripts.codex import Codex
 from capsulekit.transcripts.exports import is_conversation
@@ -91,7 +91,10 @@ def _json_document(path: Path) -> Log | Export:
 
 
 def _reader_of(record: Record, path: Path) -> tuple[Origin, AnyReader] | None:
-    return next(((origin, reader()) for reader in _JSON_READERS if (origin := reader.origin(record, path))), None)
+    try:
+        return next(((origin, reader()) for reader in _JSON_READERS if (origin := reader.origin(record, path))), None)
+    except MISSHAPEN as error:
+        raise BadInput(f"its first record has an unexpected shape ({error!r:.80}). Repair that line.") from None
 
 
 def _entries(path: Path) -> Iterator[Any]:

@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 from msgspec import Struct, field
 
-from capsulekit.transcripts import BrokenRecord, Event, Message, Origin, Record, tools
+from capsulekit.transcripts import BrokenRecord, Event, Message, Origin, PartlyRead, Record, tools
 from capsulekit.transcripts.content import text_of, without_injections
 from capsulekit.transcripts.dates import Dates
 
@@ -43,7 +43,7 @@ class Plain(Struct, tag=True):
             bad_time = error
         yield from _messages(Message(line, role or "log", "", at, None, name), fields)
         if bad_time:
-            raise BrokenRecord(f"kept without its time, since {bad_time}")
+            raise PartlyRead(f"kept without its time, since {bad_time}")
 
     def flush(self) -> Iterable[Event]:
         return ()
@@ -55,6 +55,8 @@ def _lowered(record: Record) -> Record:
 
 def _messages(said: Message, fields: Record) -> Iterator[Message]:
     line, at, content = said.line, said.at, fields.get("content")
+    if isinstance(content, dict) and content and "text" not in content:
+        content = content.get("parts") or json.dumps(content, ensure_ascii=False)
     text = str(content) if isinstance(content, int | float) else without_injections(text_of(content))
     if said.role == "result":
         yield tools.result(line, at, str(fields.get("tool_call_id", line)), "ok", text)._replace(uid=None)

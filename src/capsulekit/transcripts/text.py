@@ -6,6 +6,8 @@ from unicodedata import normalize
 
 from msgspec import Struct, field
 
+from capsulekit.clock import DAY
+from capsulekit.redact import redact
 from capsulekit.text import flatten
 from capsulekit.transcripts import BrokenRecord, Event, Message
 from capsulekit.transcripts.dates import DATE, TIME, Dates
@@ -21,6 +23,7 @@ _LABELS = (
     r"|example|subject|title|topic|location|event|weather|important|reminder|problem|issue|step)s?\b"
 )
 _KEY_LINE = r"[A-Za-z0-9+/=]{16}|^[>\s]*[A-Za-z0-9+/=]*$|^(?:Proc-Type|DEK-Info|Version|Comment): |-----END"
+_VERB = r"(?:is|was|will|would|has|had|marks|works|suits)\b"  # after a date that is the subject of its sentence
 _WRAP_COLUMN = 60
 
 
@@ -38,6 +41,7 @@ class Text(Struct, tag=True):
         text = normalize("NFC", flatten(record))
         if self._is_key_material(text):
             return
+        text = redact(text)  # before the name of a secret is taken for a speaker
         if self.held and line == self.held_until + 1 and text[:1].islower() and not re.match(r"\w+: ", text):
             self.held = self.held._replace(text=f"{self.held.text} {text}")
         else:
@@ -61,7 +65,7 @@ class Text(Struct, tag=True):
         if dated or is_heading:
             self.role, self.speaker = "log", None
         text = self._spoken(f"{text}:" if is_heading and text.lower() in ROLES else text)
-        if not re.search(r"\w", text) or self.role == "system":
+        if not re.search(r"\w", text):
             return None
         return Message(line, self.role, text, self.at, None, self.speaker, "ok" if self.role == "result" else None)
 
@@ -81,8 +85,13 @@ class Text(Struct, tag=True):
         when = re.match(_WHEN, text)
         try:
             if when and (when["date"] or self.at is not None):
-                self.at = self.dates.parse(when["date"] or when["time"], self.at)
-                return True, text[when.end() :]
+                rest = text[when.end() :]
+                if when["date"] == when[0].strip() and not re.search(TIME, when[0]) and re.match(_VERB, rest):
+                    return False, text
+                at = self.dates.parse(when["date"] or when["time"], self.at)
+                is_past_midnight = not when["date"] and at < (self.at or 0) - DAY / 2
+                self.at = at + DAY if is_past_midnight else at
+                return True, rest
             if anywhere and (inside := re.search(rf"(?i)\b{DATE}", text)):
                 self.at = self.dates.parse(inside[0])
         except BrokenRecord:  # it only looked like a date, so it stays text
@@ -93,7 +102,7 @@ class Text(Struct, tag=True):
         named = re.match(_SPEAKER, text)
         if not named or re.match(_LABELS, named[1]):
             return text
-        if named[1].lower() in ROLES:
+        if ROLES.get(named[1].lower(), "system") != "system":
             self.role, self.speaker = ROLES[named[1].lower()], None
         elif text[named.end() :] and all(not word[0].islower() for word in named[1].split()):
             self.role, self.speaker = "log", named[1]

@@ -30,6 +30,8 @@ class Bare(msgspec.Struct):
     tags: list[str] = []
     key: str | None = None
     importance: float = 0.7
+    shared: bool = False
+    state: str = "current"
 
 
 def values_in(text: str) -> Iterator[tuple[int, Any]]:
@@ -67,7 +69,11 @@ def add(context: Context, value: object) -> tuple[bool, Pointer | None]:
         draft = Draft(
             bare.essence, trajectory, dated, bare.importance, "imported", facts, pointers, bare.tags, bare.key
         )
-        store(context, draft._replace(capsule_id=capsule_id))
+        if bare.state == "superseded":  # stored under its key, it would supersede the current value
+            row, _ = store(context, draft._replace(capsule_id=capsule_id, shared=bare.shared, key=None))
+            memories.update(context.db, row._replace(key=bare.key and one_line(bare.key, 200), state=bare.state))
+        else:
+            store(context, draft._replace(capsule_id=capsule_id, shared=bare.shared))
     return is_new, next(iter(pointers), None)
 
 

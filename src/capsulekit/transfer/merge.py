@@ -1,14 +1,13 @@
 """Adds an export's records to a store that may have some of them, or others. Use it inside `writing`."""
 
-from array import array
-from bisect import bisect_left
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from capsulekit.archive.ingest import Reading as Progress
+from capsulekit.archive.ingest import ReadSoFar
 from capsulekit.boot.deliveries import Delivery
 from capsulekit.boot.edge import Edge
 from capsulekit.context import Context
@@ -16,13 +15,14 @@ from capsulekit.errors import BadInput
 from capsulekit.handoff.summary import Summary
 from capsulekit.memory.indexing import index_backlog, memory_passage
 from capsulekit.sources import Reading
-from capsulekit.store import Database, actions, agents, backlog, digests, memories, passages, tables, transcripts, wakes
+from capsulekit.store import actions, agents, backlog, digests, memories, passages, tables, transcripts, wakes
 from capsulekit.store.backlog import Step
 from capsulekit.store.erasure import PRUNED
 from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.store.tables import Columns
 from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.transfer import records
+from capsulekit.transfer.ids import Ids
 from capsulekit.transfer.records import TABLES, Record, row_of
 
 _CERTAINTY = ("released", "running", "in_doubt", "done")
@@ -37,50 +37,6 @@ class Imported:
     warnings: list[str]
 
 
-class Ids:
-    """One table's ids in the file and in the store. They stay the same unless the store has used them."""
-
-    def __init__(self, db: Database, table: str) -> None:
-        self._db, self._table = db, table
-        self._in_file, self._in_store = array("q"), array("q")
-        self._last = self._last_before = tables.last_id(db, table)
-        self.has_moved = self.has_skipped = False
-
-    def existing(self, row: Columns, *identity: str) -> int | None:
-        where = {column: row[column] for column in identity}
-        found = tables.find(self._db, self._table, "min(id + 0)", where) if self._last_before else None
-        return self._pair(row["id"], found) if found and found <= self._last_before else None
-
-    def insert(self, row: Columns) -> int:
-        self._last = self._pair(row["id"], max(row["id"], self._last + 1))
-        if not tables.insert(self._db, self._table, row | {"id": self._last}):
-            raise BadInput("it repeats an earlier record")
-        return self._last
-
-    def skip(self, row: Columns) -> None:
-        """For what the store has erased."""
-        self._pair(row["id"], 0)
-        self.has_skipped = True
-
-    def get(self, in_file: int) -> int | None:
-        """0 for a record that was skipped."""
-        place = bisect_left(self._in_file, in_file)
-        return self._in_store[place] if self._in_file[place : place + 1].tolist() == [in_file] else None
-
-    def __getitem__(self, in_file: int) -> int:
-        if (in_store := self.get(in_file)) is None:
-            raise BadInput(f"it refers to number {in_file} of the {self._table}, which is not above it")
-        return in_store
-
-    def _pair(self, in_file: int, in_store: int) -> int:
-        if self._in_file and in_file <= self._in_file[-1]:
-            raise BadInput("its id is not higher than the one before")
-        self._in_file.append(in_file)
-        self._in_store.append(in_store)
-        self.has_moved |= in_file != in_store
-        return in_store
-
-
 class Merge:
     """Where both have a record, the store's stands, unless the file knows of more loops, lines or actions."""
 
@@ -90,6 +46,19 @@ class Merge:
         self._transcripts: dict[int, tuple[TranscriptRow, Columns]] = {}  # by its id in the file
         self._unindexed: defaultdict[str, dict[int, bool]] = defaultdict(dict)  # with whether it awaits distilling
         self._has_wakes: dict[str, bool] = {}
+        self._adders: dict[type[Record], Callable[[Any, Columns], bool]] = {
+            records.Agent: self._agent,
+            records.Note: self._note,
+            records.Action: self._action,
+            records.ActionEvent: self._action_event,
+            records.Transcript: self._transcript,
+            records.Message: self._message,
+            records.Memory: self._memory,
+            records.Handoff: self._handoff,
+            records.Reading: self._reading,
+            records.Wake: self._wake,
+            records.Setting: self._setting,
+        }
         self.agents: set[str] = set()
         self.new: Counter[str] = Counter()
 
@@ -98,7 +67,7 @@ class Merge:
         self.agents.add(row.get("agent", self._context.agent))
         if self._unindexed and (kind != "message" or sum(map(len, self._unindexed.values())) >= tables.PAGE):
             self._index()
-        if getattr(self, f"_{kind}", self._if_absent)(record, row):
+        if self._adders.get(type(record), self._if_absent)(record, row):
             self.new[kind] += 1
 
     def finish(self) -> None:
@@ -123,11 +92,12 @@ class Merge:
 
     def _action(self, record: records.Action, row: Columns) -> bool:
         own = actions.find(self._db, record.key)
-        if own and (
-            _CERTAINTY.index(own.state) >= _CERTAINTY.index(record.state)
-            or any(event.changed_at == record.changed_at for event in actions.events(self._db, record.key))
-        ):
-            return False
+        if own:
+            is_known = any(event.changed_at == record.changed_at for event in actions.events(self._db, record.key))
+            is_surer = _CERTAINTY.index(record.state) > _CERTAINTY.index(own.state)
+            is_a_later_try = record.changed_at > own.changed_at and record.state != "released"
+            if is_known or not (is_surer or is_a_later_try):
+                return False
         actions.put(self._db, own, actions.ActionRow(**row))
         return True
 
@@ -135,7 +105,7 @@ class Merge:
         return self._numbered("action_events", row, "key", "state", "changed_at")
 
     def _transcript(self, record: records.Transcript, row: Columns) -> bool:
-        msgspec.convert(record.progress, Progress | None)
+        msgspec.convert(record.progress, ReadSoFar | None)
         own = transcripts.named(self._db, record.name)
         if own and (own.agent, own.dated) != (record.agent, record.dated):
             raise BadInput(f"the store has another transcript named {record.name}; import into a new workspace")

@@ -23,14 +23,17 @@ LONGEST = 2**25  # characters: of an export's line, and of a whole file of bare 
 
 def import_file(context: Context, path: Path, progress: Progress | None, *, embed: bool) -> Imported:
     try:
-        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        is_stdin = str(path) == "-"
+        with open(
+            0 if is_stdin else path, encoding="utf-8-sig", errors="surrogateescape", closefd=not is_stdin
+        ) as file:
             lines = _lines(file)
             number, first = next(lines, (1, ""))
             if re.match(rf'\s*\{{(?=.{{0,40}}"format" *: *"{FORMAT}")', first):
                 _check_header(number, first)
                 imported = _import_export(context, lines, number)
             else:
-                imported = _import_bare(context, "\n" * (number - 1) + first + file.read(LONGEST))
+                imported = _import_bare(context, ("\n" if number - 1 else "") + first + file.read(LONGEST))
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
     except BadInput as error:

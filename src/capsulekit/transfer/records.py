@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from capsulekit.ledger.book import stored_key
-from capsulekit.redact import redact, redact_within
+from capsulekit.redact import redact_value, redact_within
 
 FORMAT, VERSION = "capsulekit", 1
 
@@ -17,6 +17,7 @@ Until = Annotated[float, Meta(ge=0, le=1e12)]
 Id = Annotated[int, Meta(ge=1, le=2**53)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Name = Annotated[str, Meta(max_length=1000)]
+Short = Annotated[str, Meta(max_length=20_000)]  # room for the masks that redaction adds
 Json = dict[str, Any] | list[Any] | None  # stored as text
 
 
@@ -37,8 +38,8 @@ class Note(Strict, tag="note"):
     id: Id
     agent: Name
     kind: Name
-    text: str
-    why: str | None
+    text: Short
+    why: Short | None
     written_at: Time
     open_until: Until
     closed_at: Time | None
@@ -49,7 +50,7 @@ class Action(Strict, tag="action"):
     state: Literal["running", "done", "in_doubt", "released"]
     agent: Name
     changed_at: Time
-    detail: str
+    detail: Short
     token: Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,64}\Z")]
     host: Name | None
     pid: Annotated[int, Meta(ge=1, lt=2**31)] | None
@@ -63,7 +64,7 @@ class ActionEvent(Strict, tag="action_event"):
     state: Name
     agent: Name
     changed_at: Time
-    detail: str
+    detail: Short
 
 
 class Transcript(Strict, tag="transcript"):
@@ -93,6 +94,7 @@ class Message(Strict, tag="message"):
     call_id: Name | None
     digest: Name | None
     same_as: Id | None
+    dated: Time
     rewound: bool
     text: str
     awaits_distilling: bool
@@ -108,7 +110,7 @@ class Memory(Strict, tag="memory"):
     capsule_id: Name
     agent: Name
     shared: bool
-    essence: str
+    essence: Short
     trajectory: str
     context: dict[str, str]
     dated: Time
@@ -238,8 +240,6 @@ def _redacted(kind: type[Record], fields: dict[str, Any]) -> dict[str, Any]:
     cleaned: dict[str, Any] = redact_within(fields)
     if kind in (Action, ActionEvent) and cleaned["key"] != fields["key"]:
         cleaned["key"] = stored_key(fields["key"])
-    if kind is Memory:  # behind its name, which may be what marks it as a secret
-        cleaned["context"] = {
-            name: redact(f"{name}={value}")[len(name) + 1 :] for name, value in cleaned["context"].items()
-        }
+    if kind is Memory:
+        cleaned["context"] = {name: redact_value(name, value) for name, value in cleaned["context"].items()}
     return cleaned

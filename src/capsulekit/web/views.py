@@ -31,7 +31,7 @@ def wake(context: Context, _: Query) -> Values:
     layout, order, budget = preview(context), context.config.boot.order, context.config.budget
     text = render(layout, order)
     parts = [each for part in order for each in layout.shown if each.block.part == part]
-    is_stored = not any(each.block.title == "Handoff" and each.block.failure for each in parts)
+    is_stored = not any(each.block.part == "handoff" and each.block.failure for each in parts)
     last = next(iter(wakes.latest(context.db, context.agent, 1)), None) if is_stored else None
     before = msgspec.json.decode(last.deliveries, type=list[Delivery]) if last else []
     return {

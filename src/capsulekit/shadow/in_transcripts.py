@@ -1,0 +1,53 @@
+"""Outward actions in recent transcripts that no ledger key covers."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from capsulekit.boot.deliveries import Delivery
+from capsulekit.context import Context
+from capsulekit.handoff.outward import outward_actions
+from capsulekit.ledger.book import by_state
+from capsulekit.shadow.coverage import DELIBERATE_PARTS, Sight, shown_text
+from capsulekit.shadow.items import ShadowItem
+from capsulekit.snippets import table_toml
+from capsulekit.store import messages
+from capsulekit.text import count
+
+_CALLS_LOOKED_AT = 3000
+
+
+def items(context: Context, deliveries: Sequence[Delivery]) -> Iterator[ShadowItem]:
+    """An action is covered if it went through `once` or a guard, or if it names what a recent key names."""
+    recorded = [row for rows, _ in by_state(context, 1000).values() for row in rows]
+    calls = {json.loads(row.call)[0] for row in recorded if row.call}
+    subjects = {row.key.rpartition(":")[2].lower() for row in recorded}
+    uncovered: dict[str, list[tuple[str, str, str]]] = {}
+    for call, result in messages.latest_calls(context.db, context.agent, _CALLS_LOOKED_AT):
+        words = set(re.findall(r"[\w@.-]{2,}", call.text.lower()))
+        if call.call_id in calls or "capsule once" in call.text or subjects & words:
+            continue
+        for name, _ in outward_actions(call.speaker or "", call.kind or "", call.text, result.text, succeeded=True):
+            if not name.startswith(("commit", "push", "git ")):  # git is its own ledger
+                step = (
+                    "gh pr create"
+                    if name.startswith("pull request")
+                    else " ".join(re.findall(r"(?<!\S)[a-z_./][\w./-]*", name)[: 3 if name.startswith("gh") else 2])
+                )
+                uncovered.setdefault(step or name, []).append((call.ref, call.kind or "", name))
+    said = shown_text(each for each in deliveries if each.part in DELIBERATE_PARTS)
+    for step, found in uncovered.items():
+        ref, kind, name = found[0]
+        why = (
+            f"{count(len(found), 'such action')} that no ledger key covers, the latest at {ref}. Nothing stops the "
+            "next instance from doing one again."
+        )
+        guard = (
+            {"tool": "shell", "match": f"{re.escape(step.split()[-1])}.*?(?P<id>\\d+)"}
+            if kind == "shell"
+            else {"tool": step}
+        )
+        heading = "[[guard]]  # make the key name what must happen once"
+        fix = table_toml(heading, **guard, key=f"{re.split(r'[ /_]', step)[-1]}:{{id}}")
+        sight: Sight = "partial" if name.lower() in said else "blind"
+        yield ShadowItem(f"transcripts:{step}", "blind", sight, why, fix, 0.4 if sight == "partial" else 0.5)
