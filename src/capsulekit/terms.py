@@ -8,7 +8,7 @@ import Stemmer
 
 from capsulekit.prose import CJK, content_words
 
-_TOKEN = rf"[^\W{CJK}]+(?:[-./:@][^\W{CJK}]+)*"
+_TOKEN = rf"[^\W{CJK}]+(?:[-./:@][^\W{CJK}]+)*"  # the ranges are slow to compile, so ASCII text goes without
 _HASH = r"(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,64}"
 _IDENTIFIER = (
     r"\d{3}|\d[-./:]\d+[-./:]\d|[^\W\d]{2}-?\d|\w_\w|\w\w\.[a-z]{1,4}$|^[a-z]{2,}[A-Z]|[a-z][A-Z][a-z]+[A-Z]|\w@\w"
@@ -40,7 +40,7 @@ def identifiers_in(text: str, *, with_parts: bool) -> dict[str, str]:
     These terms start with an underscore, so they match nothing but the same identifier.
     """
     found: dict[str, str] = {}
-    for token in dict.fromkeys(re.findall(_TOKEN, _plain(text))):
+    for token in dict.fromkeys(re.findall(_TOKEN.replace(CJK, "") if text.isascii() else _TOKEN, _plain(text))):
         if token.isalpha() and token[1:].islower():
             continue
         pieces = [token] if re.fullmatch(r"[\d./:-]+", token) and token.count(":") != 1 else re.split("[/:]", token)

@@ -21,7 +21,7 @@ from capsulekit.text import flatten, one_line
 LONGEST_ESSENCE = 2000
 _MOST_LABELS = 50
 # Words that two statements may differ in and still say the same.
-_PADDING = r"an?|the|is|are|am|s|do|does|that|really|very|quite|just|also|please"
+_PADDING = frozenset("a an the is are am s do does that really very quite just also please".split())  # noqa: SIM905
 _FRONTED = r"(?i)((?:above|below|after|before|at|in|on|for|from|when|if|during|since|until|with|without) [^,]+), (.+)"
 
 
@@ -47,7 +47,7 @@ def fingerprint(essence: str) -> str:
     tokens = re.findall(rf"[{CJK}]|-?\d+(?:[.:/-]\d+)*|[^\W{CJK}]+|!(?=[=\w])|[^\w\s.,;:!'\"`()“”‘–—。，、！-]", text)
     # A lone letter in the middle is a name, as in "plan A"; a name keeps its ending, as in "Williams".
     names = {name.lower() for name in re.findall(r"(?<=\w )[A-Z]\w*", essence)}
-    kept = [token for token in tokens if not re.fullmatch(_PADDING, token) or (token == "a" and token in names)]
+    kept = [token for token in tokens if token not in _PADDING or (token == "a" and token in names)]
     words = [
         token if token in names and token.endswith("s") else stem for token, stem in zip(kept, stems(kept), strict=True)
     ]

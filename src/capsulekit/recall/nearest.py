@@ -23,7 +23,7 @@ from capsulekit.store.passages import Filter
 
 MOST_SCANNED = 12_000  # up to here a scan is quicker than importing FAISS
 _OVERFETCH = 4
-_RESCORED = 6  # for each one wanted, where the search was by signs
+_RESCORED = 4  # for each one wanted, where the search was by signs
 
 Ids = NDArray[np.int64]
 

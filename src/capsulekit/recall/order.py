@@ -50,13 +50,14 @@ def in_order(context: Context, hits: Sequence[Ranked], question: Question, as_of
 
 def _newer_first(hits: list[Ranked]) -> list[Ranked]:
     """Near-identical statements change places, and scores with them."""
-    words = [_words(hit) for hit in hits[:_COMPARED]]
+    words, ages = [_words(hit) for hit in hits[:_COMPARED]], [_age(hit) for hit in hits[:_COMPARED]]
     for first in range(len(words)):
         for second in range(first + 1, len(words)):
             one, other = hits[first], hits[second]
-            if _age(other) > _age(one) and _are_alike(words[first], words[second]) and _match_equally(one, other):
+            if ages[second] > ages[first] and _are_alike(words[first], words[second]) and _match_equally(one, other):
                 hits[first], hits[second] = other._replace(score=one.score), one._replace(score=other.score)
                 words[first], words[second] = words[second], words[first]
+                ages[first], ages[second] = ages[second], ages[first]
     return hits
 
 

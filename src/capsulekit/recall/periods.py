@@ -27,6 +27,8 @@ _MONTH = "(?P<month>" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _MONTH
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?\b", r"(?P<year>(?:19|20)\d\d)\b"
 _AMOUNT = rf"(?P<amount>\d{{1,3}}|{'|'.join(sorted(_NUMBERS, key=len, reverse=True))}) (?P<unit>day|week|month|year)s?"
 
+_MAY_NAME_A_TIME = r"\d|ago|last|past|this |day|night|今|昨|\b(?:" + "|".join(name[:3] for name in _MONTHS) + ")"
+
 Span = tuple[datetime, datetime]
 
 
@@ -37,6 +39,8 @@ class Period(NamedTuple):
 
 
 def period_in(question: str, now: float) -> Period | None:
+    if not re.search(_MAY_NAME_A_TIME, question.lower()):  # spares a cold start compiling the readings
+        return None
     today = datetime.fromtimestamp(now, UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     for pattern, span in _READINGS:
         if found := re.search(pattern, question.lower()):

@@ -19,7 +19,7 @@ _MOST_TERMS = 32
 _CJK_GRAMMAR = (
     "为什么|什么时候|什么|怎么样?|在?哪[里儿个]?|多少|我们?|你们?|[的了是吗呢吧谁]|(?<=[\u30a0-\u9fff])[\u3040-\u309f]+"
 )
-_MOST_POSTINGS = 8000  # commoner terms still count in the score
+_MOST_POSTINGS = 5000  # commoner terms still count in the score
 _SMALLEST_CORPUS = 50  # in a smaller one, rarity says little
 
 

@@ -34,6 +34,7 @@ from capsulekit.transcripts.dates import moment_of
 MOST_HITS = 500
 _EMBEDDING_SECONDS = 0.3
 _USED_HITS = 3
+_CONSIDERED = 20
 # Either shows that the store has something on the question; a share of it, that a hit has.
 _ENOUGH_TERMS, _ENOUGH_MEANING = 0.4, 0.4
 _SHARE_FOR_A_HIT = 0.45
@@ -75,6 +76,8 @@ def recall(context: Context, query: str, limit: int, now: When | None, **options
         names = list(signals.values)
         table = np.stack([signals.values[name] for name in names], axis=1)
         scores = np.einsum("ns,s->n", table, np.array([WEIGHTS.get(name, 0) for name in names]))
+        relevant = np.flatnonzero(_is_relevant(question, candidates, signals, trusts))
+        most = None if question.identifiers else _CONSIDERED + 3 * limit  # an identifier outranks any score
         kept = [
             ranked(
                 candidates[n],
@@ -83,7 +86,7 @@ def recall(context: Context, query: str, limit: int, now: When | None, **options
                 dict(zip(names, table[n].tolist(), strict=True)),
                 signals.by_passage,
             )
-            for n in np.flatnonzero(_is_relevant(question, candidates, signals, trusts))
+            for n in relevant[np.argsort(-scores[relevant], kind="stable")][:most]
         ]
     best = list(islice(in_order(context, kept, question, as_of), limit))
     used = {hit.memories[0].id for hit in best[:_USED_HITS] if hit.memories}

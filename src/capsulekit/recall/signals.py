@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -72,11 +73,12 @@ def _matches(question: Question, rows: Sequence[PassageRow], meaning: Meaning | 
         {term: weight for term, weight in question.weights.items() if term not in names} or question.weights or {"": 1}
     )
     shares = np.array(list(weights.values()), np.float32) / sum(weights.values())
-    bags = [row.terms.split() for row in rows]
-    counts = np.array(
-        [[bag.count(term) if term in question.found else 0 for term in weights] for bag in bags], np.float32
-    )
-    lengths = np.array([len(bag) for bag in bags], np.float32)[:, None]
+    bags = [f" {row.terms} ".replace(" ", "  ") for row in rows]  # so that each term has spaces of its own
+    counts = np.zeros((len(rows), len(weights)), np.float32)
+    for column, term in enumerate(weights):
+        if term in question.found:
+            counts[:, column] = list(map(methodcaller("count", f" {term} "), bags))
+    lengths = np.array([row.terms.count(" ") + 1 for row in rows], np.float32)[:, None]
     bm25 = (shares * counts / (counts + 1.2 * (0.5 + 0.5 * lengths / _USUAL_TERMS))).sum(axis=1)
     terms = shares * (counts > 0)
     # Where there is no vector, the words stand in with what such a match usually comes to.
@@ -181,4 +183,4 @@ def _from_the_line(question: Question, candidates: Sequence[Candidate], named: s
         }
 
     facts = [of(candidate) for candidate in candidates]
-    return {name: np.array([each[name] for each in facts], np.float32) for name in facts[0]}
+    return dict(zip(facts[0], np.array([list(each.values()) for each in facts], np.float32).T, strict=True))

@@ -127,7 +127,7 @@ class Postgres:
 
     def _execute(self, statement: str, parameters: Sequence[object]) -> list[Row]:
         with self._explaining():
-            cursor = self._link().execute(_numbered(statement), parameters or None)
+            cursor = self._link().execute(_numbered(statement), parameters or None, binary=bool(parameters))
             return cursor.fetchall() if cursor.rownumber is not None else []
 
     def _is_in_transaction(self) -> bool:

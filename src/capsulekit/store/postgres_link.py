@@ -25,7 +25,7 @@ _SETTINGS = {
     "idle_in_transaction_session_timeout": "20s",  # a host that freezes must not keep the workspace's lock
     "jit": "off",
     "extra_float_digits": "1",
-    "hnsw.ef_search": "600",
+    "hnsw.ef_search": "330",
     "hnsw.iterative_scan": "relaxed_order",
 }
 _REMEDIES = {

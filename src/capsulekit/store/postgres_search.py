@@ -35,7 +35,7 @@ SCHEMA = (
         f"{_TALLY.format('-')} DELETE FROM frequencies "
         f"WHERE passages = 0 AND term IN (SELECT unnest({_BAG}) FROM changed);",
     ),
-    "ALTER TABLE vectors ALTER vector SET STORAGE MAIN, ALTER words SET STORAGE EXTERNAL",
+    "ALTER TABLE vectors SET (toast_tuple_target = 8160), ALTER words SET STORAGE EXTERNAL",
     "CREATE TABLE signs "
     f"(passage_id BIGINT PRIMARY KEY REFERENCES vectors (passage_id) ON DELETE CASCADE, bits {_BITS} NOT NULL)",
     "CREATE INDEX signs_near ON signs USING hnsw (bits bit_hamming_ops)",
@@ -52,14 +52,13 @@ def frequencies(db: Database, terms: Sequence[str]) -> dict[str, int]:
 
 
 def best(db: Database, terms: Mapping[str, float], condition: str, values: Sequence[object], limit: int) -> list[int]:
-    """BM25. OFFSET 0 keeps the planner from walking a filter's index and splitting every passage on the way."""
+    """BM25, roughly. OFFSET 0 keeps the planner from walking a filter's index and splitting every passage on the way."""
     holders = (
         "SELECT id, agent, memory_id, role, speaker, at, octet_length(terms) AS size, "
-        "(octet_length(terms) + 2 - octet_length(replace(' ' || terms || ' ', ' ' || term || ' ', ''))) "
-        "/ (octet_length(term) + 2.0::float8) AS times "
+        """(octet_length(terms) - octet_length(replace(terms COLLATE "C", term, ''))) / octet_length(term) AS times """
         f'FROM passages WHERE {_BAG} COLLATE "C" @> ARRAY[term] OFFSET 0'
     )
-    score = f"sum(weight * times / (times + 0.3 + 0.9 * size::float8 / {_USUAL_BYTES}))"
+    score = f"sum(weight * times / (times + 0.3::float8 + 0.9::float8 * size / {_USUAL_BYTES}))"
     query = (
         f"SELECT p.id FROM unnest(?::text[], ?::float8[]) AS asked (term, weight), LATERAL ({holders}) AS p "
         f"WHERE {condition} GROUP BY p.id ORDER BY {score} DESC, p.id DESC LIMIT ?"
@@ -70,10 +69,12 @@ def best(db: Database, terms: Mapping[str, float], condition: str, values: Seque
 def near(db: Database, signs: str, condition: str, values: Sequence[object], limit: int) -> list[tuple[int, bytes]]:
     distance = f"bits <~> ?::text::{_BITS}"
     indexed = f"SELECT passage_id FROM signs ORDER BY {distance} LIMIT ?"
+    is_allowed = f"EXISTS (SELECT FROM passages p WHERE p.id = s.passage_id AND {condition} OFFSET 0)"
     allowed = f"JOIN passages p ON p.id = passage_id WHERE {condition}"
     with_vectors = "SELECT passage_id, vector FROM ({}) AS nearest JOIN vectors USING (passage_id)"
-    found = db.run(with_vectors.format(f"SELECT passage_id FROM ({indexed}) AS s {allowed}"), signs, limit, *values)
-    if len(found) >= limit // 2:
+    filtered = f"SELECT passage_id FROM ({indexed}) AS s WHERE {is_allowed} LIMIT ?"
+    found = db.run(with_vectors.format(filtered), signs, 3 * limit, *values, limit)
+    if len(found) >= limit // 4:
         return found
     scanned = f"SELECT passage_id FROM signs {allowed} ORDER BY ({distance}) + 0 LIMIT ?"  # the filter is narrow
     return db.run(with_vectors.format(scanned), *values, signs, limit)
