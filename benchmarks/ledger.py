@@ -32,7 +32,9 @@ def report(label: str, workspace: capsulekit.Workspace) -> None:
     call = median_ms(lambda: workspace.once(new_key(), lambda: "sent"))
     workspace.close()
     print(f"{label}: workspace.once {call:.2f} ms, of which two syncs {2 * sync:.2f} ms")
-    print("  capsule once:", against_baseline(lambda: elapsed((CAPSULE, "once", new_key(), "true"), workspace.home)))
+    print(
+        "  capsule once:", against_baseline(lambda: elapsed((CAPSULE, "once", new_key(), "--", "true"), workspace.home))
+    )
     print("  capsule wake:", against_baseline(lambda: elapsed((CAPSULE, "wake"), workspace.home)))
 
 

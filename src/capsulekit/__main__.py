@@ -13,10 +13,24 @@ def main() -> None:
         from capsulekit.clients.hook import run  # it runs at every turn, so it loads no CLI framework
 
         run(arguments)
+    elif arguments == ["wake"]:
+        _wake()
     else:
         from capsulekit.cli import capsule
 
         capsule(prog_name="capsule")
+
+
+def _wake() -> None:
+    """The commonest call of all, spared the fifth of its time that importing click takes."""
+    from capsulekit import workspace
+    from capsulekit.console import exiting_cleanly, say, warn
+
+    with exiting_cleanly(), workspace.open() as opened:
+        woken = opened.wake()
+        for warning in woken.warnings:
+            warn(warning)
+        say(woken.text)
 
 
 def _command_in(arguments: list[str]) -> str | None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from stat import S_ISREG
 
 from capsulekit.errors import BadInput, CapsuleError
 
@@ -23,9 +24,10 @@ def user_path(written: str | os.PathLike[str]) -> Path:
 def read_handwritten(path: Path) -> str:
     """The text of a file that a person keeps, whatever its line ends and with or without a BOM."""
     try:
-        if path.exists() and not path.is_file():
+        status = path.stat()
+        if not S_ISREG(status.st_mode):
             raise BadInput(f"{path} is not a regular file. Name a text file.")
-        if path.stat().st_size > MAX_HANDWRITTEN_BYTES:
+        if status.st_size > MAX_HANDWRITTEN_BYTES:
             raise BadInput(f"{path} is over the limit of 2 MiB. Keep the part that matters in a smaller file.")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:

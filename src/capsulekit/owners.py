@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import socket
 import zlib
 from contextlib import suppress
 from functools import cached_property
@@ -28,8 +27,8 @@ def this_host() -> str:
     """With a mark of its process table, since containers and cloned machines may share a name."""
     with suppress(OSError):
         table = Path("/proc/sys/kernel/random/boot_id").read_text() + str(Path("/proc/self/ns/pid").readlink())
-        return f"{socket.gethostname()}/{zlib.crc32(table.encode()):08x}"
-    return socket.gethostname()
+        return f"{os.uname().nodename}/{zlib.crc32(table.encode()):08x}"
+    return os.uname().nodename
 
 
 class Presence:

@@ -41,7 +41,7 @@ def identifiers_in(text: str, *, with_parts: bool) -> dict[str, str]:
     """
     found: dict[str, str] = {}
     for token in dict.fromkeys(re.findall(_TOKEN.replace(CJK, "") if text.isascii() else _TOKEN, _plain(text))):
-        if token.isalpha() and token[1:].islower():
+        if token.isalpha() and (token[1:].islower() or len(token) == 1):
             continue
         pieces = [token] if re.fullmatch(r"[\d./:-]+", token) and token.count(":") != 1 else re.split("[/:]", token)
         for piece in [*pieces, *(re.split(r"[-./:@]", token) if with_parts else ())]:

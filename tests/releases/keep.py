@@ -1,5 +1,6 @@
 """Keeps a store written by this release, from the support example, for every later release to open."""
 
+import os
 import shutil
 import sqlite3
 import sys
@@ -41,7 +42,10 @@ def fill(home):
 if __name__ == "__main__":
     kept = HERE / version("capsulekit")
     kept.mkdir()
-    with tempfile.TemporaryDirectory() as folder, mock.patch("socket.gethostname", return_value="shop"):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch("os.uname", return_value=os.uname_result(("Linux", "shop", "", "", os.uname().machine))),
+    ):
         (kept / "export.jsonl").write_text(fill(Path(folder)))
         shutil.copy(Path(folder, "capsule.toml"), kept)
         with closing(sqlite3.connect(Path(folder, ".capsule/store.db"))) as store:

@@ -1,7 +1,7 @@
 """Wake: gather the blocks, fit them to the budget, write the files, return the text."""
 
 import math
-import socket
+import os
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -194,7 +194,7 @@ def _title(context: Context, loop: int) -> str:
 
 def _configured_blocks(context: Context, capsule: Capsule, loop: str, *, with_store: bool) -> list[Block]:
     now = time.time()
-    values = {"loop": loop, "agent": context.agent, "host": socket.gethostname(), "now": stamp(now)}
+    values = {"loop": loop, "agent": context.agent, "host": os.uname().nodename, "now": stamp(now)}
     files = [file_block(context, entry, values) for entry in context.config.boot.order if entry not in PARTS]
     return [*capsule.blocks(values, now, with_store=with_store), *files]
 

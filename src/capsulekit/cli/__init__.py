@@ -1,15 +1,13 @@
 """The command line: parse, call one verb, print."""
 
-import os
-import signal
-import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
-from capsulekit.cli.shared import fail, workspace_options
-from capsulekit.errors import CapsuleError, unknown
+from capsulekit.cli.shared import report_failure, workspace_options
+from capsulekit.console import exiting_cleanly
+from capsulekit.errors import unknown
 
 # Command: module. Only the one that runs is imported.
 COMMANDS = {
@@ -53,19 +51,8 @@ class _Commands(click.Group):
         raise unknown("command", cmd_name, COMMANDS)
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Exiting instead of dying lets us end the commands that we started.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-        try:
+        with exiting_cleanly(report_failure):
             return super().invoke(ctx)
-        except CapsuleError as error:
-            fail(error)
-        except KeyboardInterrupt:
-            ctx.exit(128 + signal.SIGINT)
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(128 + signal.SIGPIPE)
-        except OSError as error:
-            fail(CapsuleError(f"{error}. Check the path, its permissions and the free disk space."))
 
 
 @click.group(

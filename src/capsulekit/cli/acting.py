@@ -5,8 +5,9 @@ import sys
 
 import click
 
-from capsulekit.cli.shared import Verb, completing, given, opened, report, warn, workspace_options
+from capsulekit.cli.shared import Verb, completing, given, opened, report, workspace_options
 from capsulekit.clock import seconds
+from capsulekit.console import warn
 from capsulekit.errors import BadInput
 from capsulekit.ledger.book import STATES, Ledger, as_text, key_named, settling
 from capsulekit.text import flatten

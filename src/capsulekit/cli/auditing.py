@@ -5,7 +5,8 @@ import sys
 import click
 
 from capsulekit import workspace
-from capsulekit.cli.shared import Verb, given, opened, report, warn
+from capsulekit.cli.shared import Verb, given, opened, report
+from capsulekit.console import warn
 from capsulekit.shadow.report import shadow_text, trace_text
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 import click
 
 from capsulekit import workspace
-from capsulekit.cli.shared import Verb, completing, given, opened, report, say, warn
+from capsulekit.cli.shared import Verb, completing, given, opened, report
 from capsulekit.clients import CLIENTS
+from capsulekit.console import say, warn
 from capsulekit.errors import choose
 from capsulekit.store import URL_VARIABLE
 

@@ -5,7 +5,8 @@ import sys
 import click
 
 from capsulekit.cli.progress import progress_bar
-from capsulekit.cli.shared import Verb, opened, report, warn
+from capsulekit.cli.shared import Verb, opened, report
+from capsulekit.console import warn
 from capsulekit.text import count
 
 

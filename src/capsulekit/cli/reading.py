@@ -8,7 +8,8 @@ import click
 from capsulekit.archive.show import as_text
 from capsulekit.cli.progress import progress_bar
 from capsulekit.cli.remembering import model_use
-from capsulekit.cli.shared import Verb, opened, report, warn
+from capsulekit.cli.shared import Verb, opened, report
+from capsulekit.console import warn
 from capsulekit.text import count
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from capsulekit.cli.progress import progress_bar
-from capsulekit.cli.shared import Verb, given, opened, report, warn
+from capsulekit.cli.shared import Verb, given, opened, report
+from capsulekit.console import warn
 from capsulekit.errors import BadInput
 from capsulekit.memory.records import Memory
 from capsulekit.text import count

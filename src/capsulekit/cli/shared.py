@@ -1,14 +1,14 @@
 """What all commands share: finding the workspace, and printing."""
 
 import json
-import sys
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
 from capsulekit import workspace
+from capsulekit.console import say
 from capsulekit.errors import CapsuleError
 from capsulekit.redact import redact
 
@@ -47,25 +47,13 @@ def opened() -> workspace.Workspace:
     return click.get_current_context().with_resource(workspace.open(given("home"), agent=given("agent")))
 
 
-def say(text: str) -> None:
-    """Prints UTF-8 whatever the locale: the budget is counted in those bytes."""
-    if text:
-        click.echo(text.removesuffix("\n").encode(errors="replace"))
-
-
-def warn(text: str) -> None:
-    click.echo(f"capsule: {redact(text)}", err=True)
-
-
 def report(result: Any, text: str) -> None:
     """Prints a result: with `--json` the dataclass or dictionary itself, else its text."""
     say(json.dumps(result, default=asdict, ensure_ascii=False) if given("json") else text)
 
 
-def fail(error: CapsuleError) -> NoReturn:
-    warn(str(error))
+def report_failure(error: CapsuleError) -> None:
     report({"error": redact(str(error)), "type": type(error).__name__}, "")
-    sys.exit(error.exit_status)
 
 
 def completing(choices: Iterable[str]) -> Callable[[click.Context, click.Parameter, str], list[str]]:

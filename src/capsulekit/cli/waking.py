@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from capsulekit.cli.shared import Verb, completing, given, opened, report, warn
+from capsulekit.cli.shared import Verb, completing, given, opened, report
+from capsulekit.console import warn
 from capsulekit.errors import BadInput
 from capsulekit.files import user_path
 from capsulekit.handoff.notes import KINDS, Note, with_reason

@@ -9,13 +9,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from capsulekit.capture import capture
 from capsulekit.context import Context
 from capsulekit.errors import NotStarted
 from capsulekit.ledger import steps
 from capsulekit.ledger.book import describe
 from capsulekit.ledger.once import Check, Outcome, Policy, attempting, settle_doubt
 from capsulekit.owners import Presence
-from capsulekit.processes import Family, capture, ending
+from capsulekit.processes import Family, ending
 from capsulekit.redact import redact
 from capsulekit.store import actions
 

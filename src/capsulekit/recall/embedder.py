@@ -2,9 +2,10 @@
 
 import os
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,17 +37,16 @@ class Embedder:
             import onnxruntime
         except ImportError:
             raise ModelError("onnxruntime is not installed; install it, or use a Python that it supports") from None
-        from tokenizers import Tokenizer, Truncation
 
         self.identity = identity
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # texts are short; threads are better spent on several at once
         options.log_severity_level = 4
         try:
-            tokenizer = Tokenizer.from_file(str(files.tokenizer))
-            tokenizer.padding, tokenizer.truncation = None, Truncation(_MOST_TOKENS)
-            self._tokenizer = tokenizer.compile()
-            self._session = onnxruntime.InferenceSession(files.network, options, providers=["CPUExecutionProvider"])
+            with ThreadPoolExecutor(1) as pool:  # the two take about as long
+                tokenizer = pool.submit(_tokenizer, files.tokenizer)
+                self._session = onnxruntime.InferenceSession(files.network, options, providers=["CPUExecutionProvider"])
+            self._tokenizer = tokenizer.result()
             self._inputs = [each.name for each in self._session.get_inputs()]
             self.dimensions = len(self.embed("a test").vector)
         except Exception as error:  # neither library has a base class for its errors
@@ -92,6 +92,14 @@ def _identity(network: Path, _modified: int) -> str:
         while chunk := file.read(2**20):
             checksum = zlib.crc32(chunk, checksum)
     return f"{checksum:08x}"
+
+
+def _tokenizer(path: Path) -> Any:
+    from tokenizers import Tokenizer, Truncation
+
+    tokenizer = Tokenizer.from_file(str(path))
+    tokenizer.padding, tokenizer.truncation = None, Truncation(_MOST_TOKENS)
+    return tokenizer.compile()
 
 
 def _places_of_words(pieces: list[str]) -> dict[str, list[int]]:

@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from capsulekit.boot.deliveries import Delivery
+from capsulekit.capture import capture
 from capsulekit.context import Context
 from capsulekit.errors import BadInput
-from capsulekit.processes import capture
 from capsulekit.redact import redact
 from capsulekit.shadow import observer
 from capsulekit.shadow.audit import assembled, item_of, other_items

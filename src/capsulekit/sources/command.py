@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from capsulekit.capture import capture
 from capsulekit.errors import SourceError
-from capsulekit.processes import capture
 from capsulekit.redact import redact
 from capsulekit.sources import Reading, Request, Scope
 

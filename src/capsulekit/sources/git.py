@@ -6,8 +6,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from capsulekit.capture import capture
 from capsulekit.errors import SourceError
-from capsulekit.processes import capture
 from capsulekit.sources import Reading, Request, Scope
 from capsulekit.text import clip, count
 

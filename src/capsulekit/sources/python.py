@@ -11,8 +11,8 @@ from pkgutil import resolve_name
 
 import msgspec
 
+from capsulekit.capture import capture
 from capsulekit.errors import BadInput, SourceError
-from capsulekit.processes import capture
 from capsulekit.redact import redact
 from capsulekit.sources import Reading, Request, Scope
 

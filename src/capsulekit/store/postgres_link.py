@@ -23,7 +23,9 @@ _DEFAULTS = {
 _SETTINGS = {
     "statement_timeout": f"{STATEMENT_SECONDS}s",
     "idle_in_transaction_session_timeout": "20s",  # a host that freezes must not keep the workspace's lock
-    "jit": "off",
+    "jit": "off",  # with the next two: our statements are short, and are written for their indexes
+    "max_parallel_workers_per_gather": "0",
+    "random_page_cost": "1.1",
     "extra_float_digits": "1",
     "hnsw.ef_search": "330",
     "hnsw.iterative_scan": "relaxed_order",

@@ -52,7 +52,7 @@ def frequencies(db: Database, terms: Sequence[str]) -> dict[str, int]:
 
 
 def best(db: Database, terms: Mapping[str, float], condition: str, values: Sequence[object], limit: int) -> list[int]:
-    """BM25, roughly. OFFSET 0 keeps the planner from walking a filter's index and splitting every passage on the way."""
+    """BM25, roughly. OFFSET 0 keeps the planner from walking a filter's index and splitting every passage."""
     holders = (
         "SELECT id, agent, memory_id, role, speaker, at, octet_length(terms) AS size, "
         """(octet_length(terms) - octet_length(replace(terms COLLATE "C", term, ''))) / octet_length(term) AS times """
