@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from capsulekit.boot.blocks import Block, Tier
 from capsulekit.boot.budget import Fit
 from capsulekit.boot.capsule import Capsule
+from capsulekit.boot.gather import gather, lay_out
 from capsulekit.boot.handoff import last_written
-from capsulekit.boot.wake import gather, lay_out
 from capsulekit.boot.written import LIST_MARKER
 from capsulekit.clock import DAY, ago
 from capsulekit.config import FILE_NAME, PARTS

@@ -1,39 +1,37 @@
 """Wake: gather the blocks, fit them to the budget, write the files, return the text."""
 
 import math
-import os
-import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
 from capsulekit import faults
 from capsulekit.boot import generated
-from capsulekit.boot.actions import action_blocks
 from capsulekit.boot.blocks import Block, Item, Tier
 from capsulekit.boot.budget import HANDOFF_FLOOR, Fit, Space, fit
 from capsulekit.boot.capsule import Capsule
-from capsulekit.boot.deliveries import Delivery, deliveries_of
-from capsulekit.boot.handoff import handoff_blocks, mood_blocks
-from capsulekit.boot.live import identity_of
-from capsulekit.boot.outage import keep_noted, outage_blocks
-from capsulekit.boot.written import file_block
-from capsulekit.clock import stamp
+from capsulekit.boot.deliveries import deliveries_of
+from capsulekit.boot.gather import (
+    fault_blocks,
+    gather,
+    last_known_services,
+    lay_out,
+    record_blocks,
+    title_line,
+)
+from capsulekit.boot.outage import keep_noted
 from capsulekit.config import PARTS
 from capsulekit.context import CAPSULE_FILE, HANDOFF_FILE, Context
 from capsulekit.errors import CapsuleError, StoreError, unknown
 from capsulekit.handoff.following import catch_up
 from capsulekit.handoff.pulse import begin_loop, touch_heartbeat_file
 from capsulekit.ledger.steps import record_doubts
-from capsulekit.sources import Reading
-from capsulekit.store import agents, readings, wakes
-from capsulekit.store.agents import Pulse
-from capsulekit.text import bullet, one_line
+from capsulekit.store import agents, wakes
+from capsulekit.text import bullet
 
 _HANDOFF_PARTS = ("actions", "handoff", "mood")
-_SERVICE_SOURCES = ("port", "http", "process")
 
 
 @dataclass(frozen=True)
@@ -59,12 +57,6 @@ class Handoff:
     warnings: list[str]  # lines of the transcript that could not be read
 
 
-class Gathered(NamedTuple):
-    blocks: list[Block]
-    loop: int
-    store_failure: str | None
-
-
 def wake(context: Context, *, record: bool, session: str | None = None) -> Wake:
     capsule = Capsule(context)
     warnings: list[str] = []
@@ -77,7 +69,7 @@ def wake(context: Context, *, record: bool, session: str | None = None) -> Wake:
     except StoreError as error:
         warnings.append(f"this wake was not counted: {error}")
     gathered = gather(context, capsule, pulse, session)
-    gathered.blocks.extend(_fault_blocks(context))
+    gathered.blocks.extend(fault_blocks(context))
     if record:
         faults.mark_said(context.home)
     try:
@@ -107,62 +99,22 @@ def look(context: Context, section: str | None, session: str | None = None) -> W
     if section and not blocks:
         titles = [each.title for each in context.config.sections_of(context.agent)]
         raise unknown("section", section, dict.fromkeys([*titles, *(block.title for block in gathered.blocks)]))
-    layout = fit(blocks, _title(context, gathered.loop), Space(math.inf, math.inf), context.command)
+    layout = fit(blocks, title_line(context, gathered.loop), Space(math.inf, math.inf), context.command)
     return _result(layout, list(dict.fromkeys((*context.config.boot.order, *PARTS))), gathered.loop, [])
-
-
-def preview(context: Context) -> Fit:
-    """What a wake would deliver now. Writes nothing."""
-    gathered = gather(context, Capsule(context))
-    gathered.blocks.extend(_fault_blocks(context))
-    return lay_out(context, gathered)
 
 
 def handoff(context: Context, session: str | None = None, warnings: Sequence[str] = ()) -> Handoff:
     """Writes the handoff alone, in the space that the last boot capsule left. Runs no source."""
     pulse = agents.pulse(context.db, context.agent)
     blocks = [
-        *_record_blocks(context, pulse, _last_known_services(context), session),
+        *record_blocks(context, pulse, last_known_services(context), session),
         *_kept_copies(context, HANDOFF_FILE),
     ]
     capsule_file, budget = context.generated(CAPSULE_FILE), context.config.budget.bytes
     room = max(budget - (capsule_file.stat().st_size if capsule_file.exists() else 0), min(HANDOFF_FLOOR, budget))
-    text = render(fit(blocks, _title(context, pulse.loop), Space(math.inf, room), context.command), _HANDOFF_PARTS)
+    text = render(fit(blocks, title_line(context, pulse.loop), Space(math.inf, room), context.command), _HANDOFF_PARTS)
     generated.write(context.generated(HANDOFF_FILE), text)
     return Handoff(text, session, list(warnings))
-
-
-def rehearse(context: Context, only: str | None = None) -> list[Delivery]:
-    """What a wake would deliver now, with no command run and nothing written.
-
-    With `only`, the section of that title and our own records, with no limit and no budget.
-    """
-    capsule = Capsule(context, full=only is not None, only=only, is_audit=True)
-    gathered = gather(context, capsule, full=only is not None)
-    if gathered.store_failure:
-        raise StoreError(gathered.store_failure)
-    whole = Space(math.inf, math.inf)
-    layout = lay_out(context, gathered) if only is None else fit(gathered.blocks, "", whole, context.command)
-    return deliveries_of(layout, context.config.boot.order)
-
-
-def gather(
-    context: Context, capsule: Capsule, pulse: Pulse | None = None, session: str | None = None, *, full: bool = False
-) -> Gathered:
-    """Every block of a wake. Without the store, what needs no store still arrives."""
-    try:
-        pulse = pulse or agents.pulse(context.db, context.agent)
-        blocks = _configured_blocks(context, capsule, str(pulse.loop), with_store=True)
-        services = {block.title: None if block.failure else block.up for block in blocks if _is_service(context, block)}
-        return Gathered([*blocks, *_record_blocks(context, pulse, services, session, full=full)], pulse.loop, None)
-    except StoreError as error:
-        blocks = _configured_blocks(context, capsule, "unknown", with_store=False)
-        return Gathered([*blocks, *outage_blocks(context, str(error))], 0, str(error))
-
-
-def lay_out(context: Context, gathered: Gathered) -> Fit:
-    budget = context.config.budget
-    return fit(gathered.blocks, _title(context, gathered.loop), Space(budget.lines, budget.bytes), context.command)
 
 
 def render(layout: Fit, parts: Collection[str]) -> str:
@@ -186,49 +138,6 @@ def _keep_history(context: Context, layout: Fit, loop: int) -> None:
     order = context.config.boot.order
     deliveries = msgspec.json.encode(deliveries_of(layout, order)).decode()
     wakes.add(context.db, context.agent, wakes.WakeRow(loop, context.db.now(), render(layout, order), deliveries))
-
-
-def _title(context: Context, loop: int) -> str:
-    return f"# capsule wake: {context.agent}, loop {loop}, {stamp(time.time())}\n"
-
-
-def _configured_blocks(context: Context, capsule: Capsule, loop: str, *, with_store: bool) -> list[Block]:
-    now = time.time()
-    values = {"loop": loop, "agent": context.agent, "host": os.uname().nodename, "now": stamp(now)}
-    files = [file_block(context, entry, values) for entry in context.config.boot.order if entry not in PARTS]
-    return [*capsule.blocks(values, now, with_store=with_store), *files]
-
-
-def _record_blocks(
-    context: Context, pulse: Pulse, services: dict[str, bool | None], session: str | None, *, full: bool = False
-) -> list[Block]:
-    return [
-        *action_blocks(context, full=full),
-        *handoff_blocks(context, pulse, services, session, full=full),
-        *mood_blocks(context),
-    ]
-
-
-def _is_service(context: Context, block: Block) -> bool:
-    sections = (section for section in context.config.section if section.title == block.title)
-    return block.up is not None or any(section.source in _SERVICE_SOURCES for section in sections)
-
-
-def _last_known_services(context: Context) -> dict[str, bool | None]:
-    last_good = readings.last_good(context.db, context.agent)
-    known = {
-        one_line(section.title, 200): msgspec.json.decode(last_good[identity_of(section)][1], type=Reading).up
-        for section in context.config.sections_of(context.agent)
-        if identity_of(section) in last_good
-    }
-    return {title: up for title, up in known.items() if up is not None}
-
-
-def _fault_blocks(context: Context) -> list[Block]:
-    if not (fault := faults.unsaid(context.home)):
-        return []
-    said = f"{one_line(fault, 300)} (`{context.command('doctor')}`)"
-    return [Block(title="Fault in a hook", part="handoff", tier=Tier.DOUBT, summary=said)]
 
 
 def _kept_copies(context: Context, *names: str) -> list[Block]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from capsulekit.boot import edge
 from capsulekit.boot.deliveries import Delivery
-from capsulekit.boot.wake import rehearse
+from capsulekit.boot.gather import rehearse
 from capsulekit.context import Context
 from capsulekit.errors import SourceError
 from capsulekit.prose import content_words

@@ -14,7 +14,7 @@ import msgspec
 import yaml
 
 from capsulekit.boot.deliveries import Delivery
-from capsulekit.boot.wake import rehearse
+from capsulekit.boot.gather import rehearse
 from capsulekit.config import Boot, Section
 from capsulekit.context import Context
 from capsulekit.errors import SourceError

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from capsulekit.boot.check import Finding
 from capsulekit.boot.deliveries import Delivery
-from capsulekit.boot.wake import rehearse
+from capsulekit.boot.gather import rehearse
 from capsulekit.clock import iso
 from capsulekit.context import Context
 from capsulekit.errors import SourceError

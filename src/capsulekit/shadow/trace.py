@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from capsulekit.boot.deliveries import Delivery
-from capsulekit.boot.wake import rehearse
+from capsulekit.boot.gather import rehearse
 from capsulekit.clock import NEVER, stamp
 from capsulekit.context import Context
 from capsulekit.errors import BadInput

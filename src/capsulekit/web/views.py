@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from capsulekit.boot.deliveries import Delivery, deliveries_of
-from capsulekit.boot.wake import preview, render
+from capsulekit.boot.gather import preview
+from capsulekit.boot.wake import render
 from capsulekit.clock import ago
 from capsulekit.context import Context
 from capsulekit.errors import BadInput
