@@ -125,6 +125,19 @@ def test_greetings_narration_and_tool_noise_give_no_memory(site, tmp_path):
     assert essences(site) == ["User: Never run the migration on a Friday."]
 
 
+def test_an_agents_findings_are_kept_only_if_they_make_sense_outside_the_session(site, tmp_path):
+    kept = {
+        "The nightly job passes order_id but not the currency, so render_invoice prints totals in euros.": "lesson",
+        "The parse_address function now strips trailing commas from foreign street names.": "technical record",
+    }
+    session = Session(tmp_path).user("We should keep old invoices readable for seven years after a customer leaves")
+    for said in (*kept, "My changes removed that line since the new flow uses print_receipt for every paid order."):
+        session.agent(said)
+    site.workspace.ingest(session.path)
+    found = {memory.essence: memory.trajectory for memory in site.workspace.memories().memories}
+    assert kept.items() < found.items() and [*found.values()].count("preference") == len(found) - 2 == 1
+
+
 def test_trajectories_are_configurable(site):
     site.configure(memory={"trajectories": {"general": [], "rigging": ["jackline"], "decision": []}})
     site.workspace.ingest(LOG)

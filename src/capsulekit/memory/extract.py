@@ -46,6 +46,16 @@ _UNSETTLED = (
     r"|^(?:good|yes|no|ok|so|but|now|wait|add|added|change|update|remove|use|check|fix|\w+ing the)\b"
     r"|\bthe (?:first|second|third|two|other) "
 )
+_OF_THE_SESSION = (  # what only someone who watched the session could follow
+    r"(?i)\b(?:my|i just|(?:phase|issue|task|prompt|session|scenario|case|test) #?(?:\d+|[a-d]\b)|looking at"
+    r"|(?:this|that) (?:issue|line|session|case|isn't|is not|one|change|fix)|the (?:staged |same )?changes?"
+    r"|the (?:new|old|current|existing) (?:code|behaviou?r|flow|approach|logic)|the function|the plan"
+    r"|pre-existing|unrelated)\b|\b\d\d:\d\d\b|#\d"
+)
+_POINTS_ONLY = r"The (?:\w+ )?(?:issue|problem|bug) is (?:in |that (?:\S+ ){0,3}\S+$)"
+_NEW_BEHAVIOUR = r"\w (?:now (?:also |only |always )?(?!is\b|has\b|pass)[a-z]+s|no longer) \w"
+_PITFALL = r"(?i)(?:n't|\b(?:not|never|only|but|regardless|silently))\b.*(?:, so |, which (?:cause|mean|break)s )"
+_DIRECTION = r"(?i)\b(?:we should(?:n't)?|i (?:don't |do not )?want|backwards? compat\w+|should (?:not|only|be))\b"
 _VAGUE = (
     r"(?i)^(?:yes|no|ok|okay|yeah|hm+|but|and|so|also)\b|\b(?:this|these|those|here|it's|again|anything"
     r"|just)\b(?! (?:week|month|year))"
@@ -125,12 +135,11 @@ def _scored(row: MessageRow, trajectories: Mapping[str, Sequence[str]]) -> Itera
             if not _is_finding(whole, importance, substance):
                 continue
             if importance < _NOTABLE:
-                is_choice = re.search(r"(?i)instead of|rather than", whole) and not re.search(
-                    r"(?i)\bwas|bug|issue", whole
-                )
-                trajectory, importance = named_kind("decision" if is_choice else "lesson", trajectories), 0.55
+                trajectory, importance = named_kind(_kind_of_finding(whole), trajectories), 0.55
         elif not _is_worth_keeping(row, whole, importance, substance):
             continue
+        elif importance < _NOTABLE and row.role == "user" and not row.speaker and re.search(_DIRECTION, whole):
+            trajectory, importance = named_kind("preference", trajectories), 0.55
         speaker = row.speaker or ("User" if row.role == "user" and not is_pasted else None)
         essence = f"{speaker}: {whole}" if speaker else whole
         lowered = whole.lower()
@@ -175,12 +184,19 @@ def _is_finding(text: str, importance: float, substance: int) -> bool:
     """An agent says much; kept is only what it found or decided, about something named, and is sure of."""
     if is_narration(text) or re.search(_OF_THE_MOMENT, text) or re.search(_UNSETTLED, text) or substance < 6:
         return False
-    if not _is_prose(text) or not text.endswith("."):
+    if not _is_prose(text) or not text.endswith(".") or re.search(_OF_THE_SESSION, text):
         return False
     is_specific, has_reason = re.search(_NAME_IN_CODE, text), re.search(_REASON, text)
-    if importance >= 0.75:
+    if importance >= 0.75 and not re.match(_POINTS_ONLY, text):
         return bool(is_specific or re.search(r"(?i)\b(?:decided|chose|caused|root cause|turned out)", text))
-    return bool(is_specific and has_reason) and substance >= 8
+    is_telling = has_reason or re.search(_NEW_BEHAVIOUR, text) or re.search(_PITFALL, text)
+    return bool(is_specific and is_telling) and substance >= 8
+
+
+def _kind_of_finding(text: str) -> str:
+    if re.search(r"(?i)instead of|rather than", text) and not re.search(r"(?i)\bwas|bug|issue", text):
+        return "decision"
+    return "technical record" if re.search(_NEW_BEHAVIOUR, text) else "lesson"
 
 
 def _is_worth_keeping(row: MessageRow, text: str, importance: float, substance: int) -> bool:
@@ -192,8 +208,11 @@ def _is_worth_keeping(row: MessageRow, text: str, importance: float, substance: 
     if row.role == "log":
         return substance >= (2 if importance >= _NOTABLE else 5) and not re.search(_MACHINE_MADE, text)
     # A user directing an agent says mostly what matters for a minute, and pastes what machines said.
-    if not _is_prose(text) or re.search(_OF_THE_MOMENT, text) or re.search(_VAGUE, text):
+    plain = re.sub(r"(?i)\bi think (?=we should)", "", text)
+    if not _is_prose(text) or re.search(_OF_THE_MOMENT, plain) or re.search(_VAGUE, text):
         return False
+    if re.search(_DIRECTION, text) and substance >= 7 and not re.search(r"(?i)whether|right now", text):
+        return True
     if importance > _NOTABLE:
         return substance >= 3
     is_sentence = text.endswith((".", "!")) and text[0].isupper() and not re.search(_OF_THE_TASK, text)
