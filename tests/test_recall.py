@@ -126,6 +126,7 @@ def test_filters_and_privacy(site):
         billing.remember("Kettles have a secret margin")
         assert len(billing.recall("kettles").hits) == 2
     assert texts(site, "kettles", speaker="ada") == ["Ada likes kettles"]
+    assert "narrowed by speaker" in site.workspace.recall("kettles", speaker="adda").notices[-1]
     assert texts(site, "kettles", tag="stock") == texts(site, "kettles", trajectory="Warning") == ["Kettles leak"]
     assert texts(site, "kettles", author="billing") == ["Kettles cost 30 euros"]
     assert "margin" not in str(texts(site, "secret margin of kettles"))

@@ -16,6 +16,8 @@ _NAME = (
     r"|\b(?=[0-9a-f]{0,11}\d)(?=[0-9a-f]{0,11}[a-f])[0-9a-f]{7,12}\b"
 )
 _COMPLAINT = r"(?i)error|fail|fatal|panic|exception|denied|not found|cannot|undefined"
+_QUOTED = r"""'[^']*'|"[^"]*\""""
+_SHELL_WRITE = r"\b(?:(?:cat|echo|printf) [^|;&>\n]{0,200}(?<!\d)>>? *|tee (?:-a )?)([\w./~-]+\.\w+)(?![^\s;&|<])"
 _FADE = 0.97  # of a name's heat, with each tool call
 _CALLS_UNTIL_MOVED_ON = 15
 
@@ -81,8 +83,8 @@ class Work(Struct):
             key = f"{name}: {detail}" if call.kind == "other" else name
             earlier = self.actions.pop(key, None)
             self.actions[key] = Outward(call.ref, detail * (key == name), earlier.times + 1 if earlier else 1)
-        if succeeded and call.kind == "edit":
-            for path in call.text.splitlines():
+        if succeeded:
+            for path in _written_by(call):
                 self.changed.pop(path, None)
                 self.changed[path] = call.ref
         if not by_helper:
@@ -126,6 +128,13 @@ class Work(Struct):
         self.todos = {
             key: todo for key, todo in self.todos.items() if todo.status in ("pending", "in_progress", "blocked")
         }
+
+
+def _written_by(call: Call) -> list[str]:
+    if call.kind != "shell":
+        return call.text.splitlines() if call.kind == "edit" else []
+    commands = re.sub(_QUOTED, " ", re.sub(r"(?s)(<<[^\n]*).*", r"\1", call.text))  # a here-document is data
+    return [path for path in re.findall(_SHELL_WRITE, commands) if not path.startswith(("/tmp/", "/dev/"))]
 
 
 def _parsed_todos(lines: Iterable[str]) -> Iterable[tuple[str, str]]:

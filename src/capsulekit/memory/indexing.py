@@ -18,7 +18,7 @@ from capsulekit.terms import identifiers_in, terms_in
 from capsulekit.transcripts import SPOKEN
 
 PASSAGE_LENGTH = 800
-_BATCH = 200
+_BATCH = 100  # small, so that a hook never waits long for the store
 _MOST_IDENTIFIERS = 40  # of a tool's input or output
 
 

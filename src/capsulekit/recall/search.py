@@ -38,6 +38,7 @@ _CONSIDERED = 20
 # Either shows that the store has something on the question; a share of it, that a hit has.
 _ENOUGH_TERMS, _ENOUGH_MEANING = 0.4, 0.4
 _SHARE_FOR_A_HIT = 0.45
+_FILTERS = ("tag", "trajectory", "speaker", "author", "since", "until", "as_of")
 
 When = str | float | datetime
 
@@ -92,6 +93,9 @@ def recall(context: Context, query: str, limit: int, now: When | None, **options
     used = {hit.memories[0].id for hit in best[:_USED_HITS] if hit.memories}
     if used and options.get("record", True):
         memories.mark_used(context.db, used)
+    filters = [name.replace("_", " ") for name in _FILTERS if options.get(name) is not None]
+    if filters and not best:
+        notices.append(f"The search was narrowed by {' and '.join(filters)}. Check the values, or search without.")
     unmatched = [written for term, written in question.identifiers.items() if term not in question.found]
     return Recalled(
         hits_of(context, question, best, explain=options.get("explain", False)), unmatched, model is not None, notices

@@ -55,7 +55,7 @@ def _check_header(number: int, line: str) -> None:
     with _blaming(number):
         version = json.loads(line).get("version")
         if version != VERSION:
-            raise BadInput(f"it has format version {version}, and this release reads {VERSION}; upgrade capsulekit")
+            raise BadInput(f"it has format version {version!r}, and this release reads {VERSION}; upgrade capsulekit")
 
 
 def _import_export(context: Context, lines: Iterator[tuple[int, str]], number: int) -> Imported:
