@@ -78,7 +78,7 @@ def looks_like_code(sentence: str) -> bool:
 def content_words(text: str) -> list[str]:
     """In lower case and in order. Chinese, Japanese and Korean count as overlapping pairs of characters."""
     lowered = text.lower()
-    if text.isascii():
+    if text.isascii() or max(text) < CJK[0]:  # the wide ranges are slow to compile
         return [word for word in re.findall(r"\w+", lowered) if word not in STOP_WORDS]
     words = re.findall(rf"[{CJK}]+|[^\W{CJK}]+", lowered)
     return [part for word in words if word not in STOP_WORDS for part in (_pairs(word) if is_cjk(word) else (word,))]

@@ -30,18 +30,19 @@ def handoff_blocks(
     context: Context, pulse: Pulse, services: Mapping[str, bool | None], session: str | None, *, full: bool
 ) -> list[Block]:
     now = context.db.now()
-    blocks = []
+    blocks, times = [], []
     for kind, title in _TITLES.items():
         rows, total = notes.newest_open(context.db, context.agent, kind, now, UNLIMITED if full else _MOST_OF_A_KIND)
         # Ranked by age within a kind, so that every kind shows its newest note before any shows its second.
         items = [Item(_line(note, now), Tier.HANDOFF, _NOTES_FIRST + age) for age, note in enumerate(rows)]
         if rows:
+            times.append(rows[0].written_at)
             items = items[::-1] if kind in _STAY_UNTIL_CLOSED else items
             blocks.append(
                 Block(title=title, part="handoff", tier=Tier.HANDOFF, items=items, unlisted=total - len(rows))
             )
     automatic = derived(context, session, full=full)
-    written_at = max(_last_noted(context) or 0, automatic.written_at or 0)
+    written_at = max([*times, automatic.written_at or 0])
     head = "\n".join(filter(None, (_status(pulse, services, written_at, now), last_failure(pulse), automatic.source)))
     return [Block(title="Handoff", part="handoff", tier=Tier.HANDOFF, summary=head), *blocks, *automatic.blocks]
 
@@ -56,14 +57,10 @@ def mood_blocks(context: Context) -> list[Block]:
 
 def last_written(context: Context) -> float | None:
     """When the handoff last gained something that it still says."""
-    times = [_last_noted(context), *(row.written_at for row in digests.latest(context.db, context.agent, 1))]
-    return max(filter(None, times), default=None)
-
-
-def _last_noted(context: Context) -> float | None:
     now = context.db.now()
     newest = (note for kind in _TITLES for note in notes.newest_open(context.db, context.agent, kind, now, 1)[0])
-    return max((note.written_at for note in newest), default=None)
+    times = [row.written_at for row in (*newest, *digests.latest(context.db, context.agent, 1))]
+    return max(filter(None, times), default=None)
 
 
 def _line(note: notes.NoteRow, now: float) -> str:
