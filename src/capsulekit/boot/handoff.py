@@ -59,8 +59,8 @@ def last_written(context: Context) -> float | None:
     """When the handoff last gained something that it still says."""
     now = context.db.now()
     newest = (note for kind in _TITLES for note in notes.newest_open(context.db, context.agent, kind, now, 1)[0])
-    times = [row.written_at for row in (*newest, *digests.latest(context.db, context.agent, 1))]
-    return max(filter(None, times), default=None)
+    derived_at = (row.written_at for row in digests.latest(context.db, context.agent, 1))
+    return max(filter(None, (*(note.written_at for note in newest), *derived_at)), default=None)
 
 
 def _line(note: notes.NoteRow, now: float) -> str:
