@@ -3,6 +3,7 @@ import json
 import os
 import pty
 import subprocess
+from contextlib import suppress
 
 import pytest
 from helpers import Session, chat, jsonl, on_both_stores
@@ -124,5 +125,10 @@ def test_a_terminal_gets_a_progress_bar(site):
     with site.start(
         "ingest", "talk.jsonl", stderr=terminal, stdout=subprocess.DEVNULL, env=os.environ | {"TERM": "xterm"}
     ) as ingest:
-        assert ingest.wait() == 0
-    assert b"100%" in os.read(screen, 100_000)
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):  # how Linux says that a terminal's last writer has gone
+            while more := os.read(screen, 4096):
+                shown += more
+    os.close(screen)
+    assert (ingest.returncode, b"100%" in shown) == (0, True)
