@@ -204,6 +204,17 @@ def test_the_memories_source_follows_the_priority_and_resurfaces(site):
     assert report.shown == 2 and "300 euros" in text and "From further back: The yard" in text
 
 
+def test_the_memories_source_finds_old_ones_by_rare_words_and_new_ones_by_common_words(site):
+    site.workspace.remember("The trawler is insured")
+    site.workspace.ingest(site.write("talk.jsonl", chat(*(f"refund {n}" for n in range(5001)))), embed=False)
+    for number in range(100):
+        site.workspace.remember(f"Crate {number} holds kettles")
+    site.workspace.remember("A refund needs a receipt")
+    assert "is insured" in site.section(source="memories", query="refund the trawler")[1]
+    report, text = site.section(source="memories", query="refund")
+    assert report.shown == 1 and "needs a receipt" in text
+
+
 WRITER = """
 import itertools, os, sys, capsulekit
 workspace = capsulekit.open(sys.argv[1])

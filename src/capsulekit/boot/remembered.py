@@ -1,5 +1,7 @@
 """The few memories that bear on the current priority. Found by words, since wake loads no model."""
 
+from heapq import nlargest
+
 from msgspec import Struct
 
 from capsulekit.boot.blocks import Block, Item, tier_of
@@ -13,6 +15,7 @@ from capsulekit.store.memories import MemoryRow
 from capsulekit.text import bullet, clip, one_line
 
 _CANDIDATES = 30
+_NEWEST = 100  # a common word is looked for in only so many, which keeps wake quick as history grows
 _OLD, _WORTH_RESURFACING = 30 * DAY, 0.6
 
 
@@ -49,9 +52,13 @@ class MemoriesSource(Struct):
 
 def _bearing_on(context: Context, query: str) -> list[MemoryRow]:
     db, only = context.db, passages.Filter(context.agent, memories_only=True)
-    terms = question_of(db, query[:2000], db.now()).found
-    rows = passages.with_ids(db, db.best_by_words(terms, *only.sql(), _CANDIDATES), only) if terms else []
-    matched = {row.memory_id or 0: sum(terms.get(term, 0) for term in set(row.terms.split())) for row in rows}
+    question = question_of(db, query[:2000], db.now())
+    terms, rare = question.found, {} if question.is_broad else question.rarest
+    ids = db.best_by_words(rare, *only.sql(), _CANDIDATES) if rare else []
+    ids += passages.of_newest_memories(db, only, _NEWEST) if rare != terms else []
+    rows = passages.with_ids(db, ids, only) if ids else []
+    scores = ((sum(terms.get(term, 0) for term in set(row.terms.split())), row.memory_id or 0) for row in rows)
+    matched = {memory_id: score for score, memory_id in nlargest(_CANDIDATES, scores) if score}
     current = [
         memory
         for memory in memories.with_ids(db, matched)

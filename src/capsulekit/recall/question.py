@@ -28,6 +28,7 @@ class Question(NamedTuple):
     weights: dict[str, float]  # for each term, how rare it is
     found: dict[str, float]  # the same for those that occur at all
     rarest: dict[str, float]  # those of them by which candidates are fetched
+    is_broad: bool  # even the rarest is common
     identifiers: dict[str, str]
     period: Period | None
     now: float
@@ -50,12 +51,13 @@ def question_of(db: Database, query: str, now: float) -> Question:
     found = sorted((term for term in terms if counts[term]), key=lambda term: -rarity[term])[:_MOST_TERMS]
     weights = {term: weight for term, weight in rarity.items() if term in found or not counts[term]}
     postings = accumulate(counts[term] for term in found)
-    rarest = [term for term, so_far in zip(found, postings, strict=True) if so_far <= _MOST_POSTINGS] or found[:1]
+    rarest = [term for term, so_far in zip(found, postings, strict=True) if so_far <= _MOST_POSTINGS]
     return Question(
         text,
         weights,
         {term: rarity[term] for term in found},
-        {term: rarity[term] for term in rarest},
+        {term: rarity[term] for term in rarest or found[:1]},
+        bool(found) and not rarest,
         identifiers,
         period,
         now,

@@ -39,8 +39,12 @@ def close(db: Database, agent: str, note_id: int, now: float) -> NoteRow | None:
 
 def newest_open(db: Database, agent: str, kind: str, now: float, limit: int) -> tuple[list[NoteRow], int]:
     """The newest open notes of a kind, and how many are open in all."""
-    newest = f"SELECT id FROM notes WHERE {_OPEN} ORDER BY id DESC LIMIT ?"
-    rows = db.run(f"SELECT {_COLUMNS} FROM notes WHERE id IN ({newest}) ORDER BY id DESC", agent, kind, now, limit)
+    # The newest are no older than the oldest of any as many, and that spares sorting all the rest.
+    as_many = f"SELECT id FROM notes WHERE {_OPEN} ORDER BY open_until DESC, id DESC LIMIT ?"
+    floor = f"SELECT min(id) FROM ({as_many}) AS as_many"
+    newest = f"SELECT id FROM notes WHERE {_OPEN} AND id + 0 >= ({floor}) ORDER BY id DESC LIMIT ?"
+    values = (agent, kind, now, agent, kind, now, limit, limit)
+    rows = db.run(f"SELECT {_COLUMNS} FROM notes WHERE id IN ({newest}) ORDER BY id DESC", *values)
     total = (
         len(rows) if len(rows) < limit else db.run(f"SELECT count(*) FROM notes WHERE {_OPEN}", agent, kind, now)[0][0]
     )

@@ -101,6 +101,12 @@ def latest(db: Database, only: Filter, limit: int) -> list[int]:
     return [row[0] for row in db.run(query, *values, limit)]
 
 
+def of_newest_memories(db: Database, only: Filter, limit: int) -> list[int]:
+    condition, values = only._replace(memories_only=True).sql()
+    query = f"SELECT id FROM passages p WHERE {condition} ORDER BY memory_id DESC LIMIT ?"
+    return [row[0] for row in db.run(query, *values, limit)]
+
+
 def ids_within(db: Database, only: Filter, among: Collection[int] | None = None) -> list[int]:
     condition, values = only.sql()
     if among is not None:
