@@ -4,7 +4,7 @@ import re
 import threading
 from unicodedata import normalize
 
-import Stemmer
+import snowballstemmer
 
 from capsulekit.prose import CJK, content_words
 
@@ -29,7 +29,7 @@ def terms_in(text: str) -> list[str]:
 
 def stems(words: list[str]) -> list[str]:
     if not hasattr(_local, "stemmer"):
-        _local.stemmer = Stemmer.Stemmer("english")
+        _local.stemmer = snowballstemmer.stemmer("english")
     stemmed: list[str] = _local.stemmer.stemWords(words)
     return stemmed
 
