@@ -53,7 +53,7 @@ class MemoriesSource(Struct):
 def _bearing_on(context: Context, query: str) -> list[MemoryRow]:
     db, only = context.db, passages.Filter(context.agent, memories_only=True)
     question = question_of(db, query[:2000], db.now())
-    terms, rare = question.found, {} if question.is_broad else question.rarest
+    terms, rare = question.found, question.rarest
     ids = db.best_by_words(rare, *only.sql(), _CANDIDATES) if rare else []
     ids += passages.of_newest_memories(db, only, _NEWEST) if rare != terms else []
     rows = passages.with_ids(db, ids, only) if ids else []

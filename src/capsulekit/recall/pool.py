@@ -55,8 +55,9 @@ def _best_lists(
     if period := question.period:
         since, until = max(period.start, only.since or period.start), period.end + TOLD_WITHIN
         searches.append((only._replace(since=since, until=min(until, only.until or until)), best // 2))
-    lists = [db.best_by_words(question.rarest, *within.sql(), most) for within, most in searches if question.found]
-    if lists and len(lists[0]) < best // 4 and question.rarest != question.found:
+    terms = question.rarest or dict(list(question.found.items())[:1])
+    lists = [db.best_by_words(terms, *within.sql(), most) for within, most in searches if terms]
+    if lists and len(lists[0]) < best // 4 and terms != question.found:
         lists.append(db.best_by_words(question.found, *only.sql(), best // 2))
     lists += [nearest(within, most) for within, most in searches] if nearest else []
     if exact := {term: weight for term, weight in question.found.items() if term in question.identifiers}:

@@ -26,9 +26,8 @@ _SMALLEST_CORPUS = 50  # in a smaller one, rarity says little
 class Question(NamedTuple):
     text: str
     weights: dict[str, float]  # for each term, how rare it is
-    found: dict[str, float]  # the same for those that occur at all
-    rarest: dict[str, float]  # those of them by which candidates are fetched
-    is_broad: bool  # even the rarest is common
+    found: dict[str, float]  # the same for those that occur at all, the rarest first
+    rarest: dict[str, float]  # as many of them as are quick to fetch by; none if all are common
     identifiers: dict[str, str]
     period: Period | None
     now: float
@@ -56,8 +55,7 @@ def question_of(db: Database, query: str, now: float) -> Question:
         text,
         weights,
         {term: rarity[term] for term in found},
-        {term: rarity[term] for term in rarest or found[:1]},
-        bool(found) and not rarest,
+        {term: rarity[term] for term in rarest},
         identifiers,
         period,
         now,
