@@ -1,8 +1,9 @@
-"""Keeps a store written by this release, from the support example, for every later release to open."""
+"""Keeps what this release offers and writes, for every later release to be tested against."""
 
 import os
 import shutil
 import sqlite3
+import subprocess
 import sys
 import tempfile
 from contextlib import closing
@@ -10,10 +11,13 @@ from importlib.metadata import version
 from pathlib import Path
 from unittest import mock
 
+from surface import surface
+
 import capsulekit
 
 HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parents[1] / "examples"
+CLIENTS = ("claude-code", "codex", "gemini")
 sys.path.append(str(EXAMPLES / "support"))
 
 
@@ -39,14 +43,63 @@ def fill(home):
         return "".join(workspace.export())
 
 
+def keep_store(kept, home):
+    with mock.patch("os.uname", return_value=os.uname_result(("Linux", "shop", "", "", os.uname().machine))):
+        (kept / "export.jsonl").write_text(fill(home))
+    shutil.copy(home / "capsule.toml", kept)
+    copy_store(home, kept / "store.db")
+
+
+def transcripts(folder):
+    """Writes one transcript for each reader into the folder."""
+    recorded = HERE.parent / "data"
+    for pattern in (
+        "claude-code/interactive/8d38*",
+        "codex/headless/*-01a2ae31-81f4*",
+        "gemini-cli/interactive/*58a8*",
+    ):
+        shutil.copy(next(recorded.glob(pattern)), folder)
+    shutil.copy(EXAMPLES / "ships_log/stormy_night.md", folder)
+    said = ("Which paint is on the hull?", "Two coats of epoxy.", "And the deck?", "Non-slip grey.")
+    lines = (f'{{"role": "{("user", "assistant")[n % 2]}", "content": "{text}"}}\n' for n, text in enumerate(said))
+    (folder / "chat.jsonl").write_text("".join(lines))
+    return sorted(folder.iterdir())
+
+
+def keep_part_read(kept, home):
+    """A store that has read part of each transcript, and made its handoff."""
+    (home / "logs").mkdir()
+    with capsulekit.init(home) as workspace:
+        for path in transcripts(home / "logs"):
+            lines = path.read_bytes().splitlines(keepends=True)
+            path.write_bytes(b"".join(lines[: len(lines) * 2 // 3]))
+            workspace.handoff(path)
+    copy_store(home, kept / "part_read.db")
+
+
+def keep_connected(kept, home):
+    """The settings that `connect` writes, with $CAPSULE for the program and $HOME for the workspace."""
+    (home / "capsule.toml").write_text('[[guard]]\ntool = "mcp__mail__send"\nkey = "reply:{in_reply_to}"\n')
+    environment = {"PATH": os.defpath, "HOME": str(home / "user")}
+    for client in CLIENTS:
+        command = [sys.executable, "-m", "capsulekit", "connect", client]
+        subprocess.run(command, cwd=home, env=environment, check=True, capture_output=True)
+    for path in (*home.glob(".c[lo]*/*"), *home.glob(".gemini/*"), home / ".mcp.json", home / "capsule.toml"):
+        text = path.read_text().replace(str(Path(sys.executable).with_name("capsule")), "$CAPSULE")
+        target = kept / "connected" / path.relative_to(home)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(text.replace(str(home), "$HOME"))
+
+
+def copy_store(home, target):
+    with closing(sqlite3.connect(home / ".capsule/store.db")) as store:
+        store.execute("VACUUM INTO ?", [str(target)])
+
+
 if __name__ == "__main__":
     kept = HERE / version("capsulekit")
     kept.mkdir()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        mock.patch("os.uname", return_value=os.uname_result(("Linux", "shop", "", "", os.uname().machine))),
-    ):
-        (kept / "export.jsonl").write_text(fill(Path(folder)))
-        shutil.copy(Path(folder, "capsule.toml"), kept)
-        with closing(sqlite3.connect(Path(folder, ".capsule/store.db"))) as store:
-            store.execute("VACUUM INTO ?", [str(kept / "store.db")])
+    (kept / "surface.txt").write_text("\n".join(surface()) + "\n")
+    for keep in (keep_store, keep_part_read, keep_connected):
+        with tempfile.TemporaryDirectory() as folder:
+            keep(kept, Path(folder).resolve())
