@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from conversations import Question, figures, histories
 
-from capsulekit.recall.embedding import embedder_of
+from capsulekit.index.by_meaning import embedder_of
 from capsulekit.recall.search import examine
 from capsulekit.store import messages
 from capsulekit.store.passages import Filter

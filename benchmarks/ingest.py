@@ -15,11 +15,11 @@ from typing import Any
 from harness import peak_megabytes
 
 import capsulekit
-from capsulekit.archive.ingest import Ingest
+from capsulekit.ingest.files import Ingest
 
 MEGABYTE = 10**6
 STORE_ONLY = (
-    "import sys, pathlib, capsulekit; from capsulekit.archive.ingest import Ingest; "
+    "import sys, pathlib, capsulekit; from capsulekit.ingest.files import Ingest; "
     "Ingest(capsulekit.init('.').context).paths([pathlib.Path(sys.argv[1])])"
 )
 

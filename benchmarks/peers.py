@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from conversations import History, figures, histories
 from huggingface_hub import hf_hub_download
 
-from capsulekit.prose import STOP_WORDS
+from capsulekit.text.prose import STOP_WORDS
 
 HERE = Path(__file__).resolve().parent
 MODEL = "Xenova/all-MiniLM-L6-v2"

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import capsulekit
-from capsulekit import faults
+from capsulekit.system import faults
 
 RULES = ("Never refund more than 200 euros.", "Never mail the owner at night.")
 CONFIG = f"""

@@ -4,7 +4,7 @@ import shlex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from capsulekit.config import ROLES
+from capsulekit.config.schema import ROLES
 
 words = st.text(alphabet="abc xyz語漢🙂é", min_size=1, max_size=120).map(str.strip)
 sections = st.lists(st.tuples(st.sampled_from(ROLES), st.lists(words, min_size=1, max_size=40)), max_size=14)

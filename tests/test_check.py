@@ -1,6 +1,6 @@
 import pytest
 
-from capsulekit.clock import DAY
+from capsulekit.system.clock import DAY
 
 IDENTITY = {"title": "Me", "role": "identity", "text": "You answer mail. See https://example.com/a/guide.md."}
 PROCEDURE = {"title": "Steps", "role": "procedure", "text": "1. Read.\n2. Reply."}

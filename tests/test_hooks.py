@@ -8,7 +8,8 @@ import pytest
 import tomlkit
 from helpers import RECORDED, Session, jsonl, on_both_stores, sqlite_only
 
-from capsulekit.clients import CLIENTS, hook
+from capsulekit.clients import CLIENTS
+from capsulekit.hooks import entry
 
 pytestmark = on_both_stores
 
@@ -50,7 +51,7 @@ def test_every_recorded_payload_and_garbage_get_valid_output(guarded, monkeypatc
     started(site)
     site.workspace.close()
     for module in ("guards", "turns"):
-        monkeypatch.setattr(f"capsulekit.clients.{module}.PATIENCE_SECONDS", 0.01)
+        monkeypatch.setattr(f"capsulekit.hooks.{module}.PATIENCE_SECONDS", 0.01)
     if trouble in ("config", "corrupt"):
         site.write("capsule.toml" if trouble == "config" else ".capsule/store.db", "[broken" * 999)
     with closing(sqlite3.connect(site.home / ".capsule/store.db")) as holder:
@@ -61,7 +62,7 @@ def test_every_recorded_payload_and_garbage_get_valid_output(guarded, monkeypatc
             for payload in [*file.read_bytes().splitlines(), b"", b"\xff\0", b"[]", b'{"hook_event_name": 7}']:
                 with site.write("payload", payload).open() as stdin:
                     monkeypatch.setattr(sys, "stdin", stdin)
-                    hook.run([client, "--home", str(site.home)])
+                    entry.run([client, "--home", str(site.home)])
                 output = capsysbinary.readouterr().out
                 if not (client == "claude-code" and b'"PreCompact"' in payload):
                     assert json.loads(output).keys() <= {"hookSpecificOutput"}

@@ -34,7 +34,7 @@ def test_a_hung_loop_is_killed_with_its_children(site):
 
 
 def test_failures_back_off(site):
-    from capsulekit.loop import Runner
+    from capsulekit.runner.loop import Runner
 
     starts = []
     Runner(site.workspace, ["false"], 0.1, 60, lambda _: starts.append(time.monotonic())).run(4)

@@ -7,8 +7,8 @@ import pytest
 from helpers import on_both_stores, sqlite_only, wait_for
 
 import capsulekit
-from capsulekit.clock import DAY
 from capsulekit.handoff.notes import KINDS
+from capsulekit.system.clock import DAY
 
 pytestmark = on_both_stores
 

@@ -8,9 +8,9 @@ from helpers import Session, chat, jsonl, on_both_stores, sqlite_only
 from servers import free_port
 
 import capsulekit
-from capsulekit.clock import iso
-from capsulekit.recall import model_files, nearest
+from capsulekit.index import model_files, nearest
 from capsulekit.recall.periods import period_in
+from capsulekit.system.clock import iso
 
 pytestmark = on_both_stores
 

@@ -1,6 +1,6 @@
 import pytest
 
-from capsulekit.redact import MASK, redact
+from capsulekit.text.redact import MASK, redact
 
 # Put together here, so that no scanner takes this file for a leak.
 BODY = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"

@@ -124,13 +124,13 @@ def try_import(home: Path, data: bytes) -> None:
 
 def try_config(home: Path, data: bytes) -> None:
     """Only reads it: running its sources would run whatever the fuzzer makes up."""
-    from capsulekit import config
-    from capsulekit.boot.catalog import source_of
-    from capsulekit.files import read_handwritten
+    from capsulekit.config import schema
+    from capsulekit.sources.catalog import source_of
+    from capsulekit.system.files import read_handwritten
 
     (home / "input").write_bytes(data)
     with suppress(capsulekit.BadInput):
-        sections = config.parse(read_handwritten(home / "input")).section
+        sections = schema.parse(read_handwritten(home / "input")).section
         assert all(source_of(section).scope.limit for section in sections if section.source is not None)
 
 

@@ -11,13 +11,13 @@ import click
 import msgspec
 
 import capsulekit
-from capsulekit import config
-from capsulekit.boot.catalog import SOURCES
-from capsulekit.cli import capsule
+from capsulekit.cli.main import capsule
+from capsulekit.config import schema
 from capsulekit.ledger.once import OnceOptions
-from capsulekit.mcp_server import Tools
+from capsulekit.mcp.tools import Tools
 from capsulekit.memory.remember import RememberOptions
 from capsulekit.recall.search import RecallOptions
+from capsulekit.sources.catalog import SOURCES
 from capsulekit.transfer.records import TABLES
 
 HEAD = """\
@@ -53,7 +53,7 @@ def commands(parent: click.Context) -> Iterator[str]:
 
 
 def settings() -> Iterator[str]:
-    for field in msgspec.structs.fields(config.Config):
+    for field in msgspec.structs.fields(schema.Config):
         shapes = [each for each in (field.type, *get_args(field.type)) if hasattr(each, "__struct_fields__")]
         is_repeated = getattr(field.type, "__origin__", None) is list
         yield (

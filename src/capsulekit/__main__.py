@@ -10,13 +10,13 @@ def main() -> None:
     atexit.register(gc.freeze)
     arguments = sys.argv[1:]
     if _command_in(arguments) == "hook" and not {"-h", "--help"} & set(arguments):
-        from capsulekit.clients.hook import run  # it runs at every turn, so it loads no CLI framework
+        from capsulekit.hooks.entry import run  # it runs at every turn, so it loads no CLI framework
 
         run(arguments)
     elif arguments == ["wake"]:
         _wake()
     else:
-        from capsulekit.cli import capsule
+        from capsulekit.cli.main import capsule
 
         capsule(prog_name="capsule")
 
@@ -24,7 +24,7 @@ def main() -> None:
 def _wake() -> None:
     """The commonest call of all, spared the fifth of its time that importing click takes."""
     from capsulekit import workspace
-    from capsulekit.console import exiting_cleanly, say, warn
+    from capsulekit.cli.console import exiting_cleanly, say, warn
 
     with exiting_cleanly(), workspace.open() as opened:
         woken = opened.wake()

@@ -7,33 +7,35 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack, overload
 
-from capsulekit import config
-from capsulekit.context import Context
+from capsulekit.config.parsing import parse
+from capsulekit.config.schema import FILE_NAME
 from capsulekit.errors import BadInput, NoWorkspace, unknown
-from capsulekit.files import read_handwritten, user_path
-from capsulekit.store import URL_VARIABLE, SQLite, store_at
+from capsulekit.store.context import Context
+from capsulekit.store.opening import URL_VARIABLE, store_at
+from capsulekit.store.sqlite import SQLite
+from capsulekit.system.files import read_handwritten, user_path
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Coroutine, Iterator
 
-    from capsulekit.archive.ingest import Progress
-    from capsulekit.archive.show import Passage
-    from capsulekit.boot.check import Check
-    from capsulekit.boot.wake import Handoff, Wake
-    from capsulekit.clock import Duration
     from capsulekit.handoff.notes import Note
-    from capsulekit.ledger.book import Action, Ledger
+    from capsulekit.ingest.show import Passage
+    from capsulekit.ledger.listing import Action, Ledger
     from capsulekit.ledger.once import OnceOptions, Outcome
-    from capsulekit.memory.lifecycle import Forgotten
+    from capsulekit.memory.forget import Forgotten
     from capsulekit.memory.records import Memories, Memory
     from capsulekit.memory.remember import RememberOptions
+    from capsulekit.memory.upkeep import Consolidated, Ingested
     from capsulekit.recall.hits import Recalled
     from capsulekit.recall.search import RecallOptions, When
-    from capsulekit.recall.upkeep import Consolidated, Ingested
-    from capsulekit.shadow.items import Shadow
+    from capsulekit.shadow.results import Shadow
     from capsulekit.shadow.trace import Trace
-    from capsulekit.store import Database
+    from capsulekit.store.database import Database
+    from capsulekit.system.clock import Duration
+    from capsulekit.system.progress import Progress
     from capsulekit.transfer.merge import Imported
+    from capsulekit.wake.cold_boot import Check
+    from capsulekit.wake.deliver import Handoff, Wake
 
 StrPath = str | os.PathLike[str]
 
@@ -51,12 +53,10 @@ def open(folder: StrPath | None = None, *, agent: str | None = None) -> Workspac
     named = folder or os.environ.get("CAPSULE_HOME")
     start = user_path(named or ".").resolve()
     for home in [start] if named else [start, *start.parents]:
-        if (home / config.FILE_NAME).exists():
+        if (home / FILE_NAME).exists():
             return Workspace(home, agent or os.environ.get("CAPSULE_AGENT") or None)
     where = f"in {start}" if named else f"in {start} or above it"
-    raise NoWorkspace(
-        f"there is no {config.FILE_NAME} {where}. Run `capsule init` there, or name a workspace with --home."
-    )
+    raise NoWorkspace(f"there is no {FILE_NAME} {where}. Run `capsule init` there, or name a workspace with --home.")
 
 
 @contextmanager
@@ -73,10 +73,8 @@ def open_or_borrow(
             if not (despite_errors or isinstance(error, NoWorkspace)):
                 raise
             home = user_path(folder or os.environ.get("CAPSULE_HOME") or ".").resolve(strict=True)
-            home = next(
-                (each for each in (home, *home.parents) if (each / config.FILE_NAME).exists() and not folder), home
-            )
-            Path(scratch, config.FILE_NAME).touch()
+            home = next((each for each in (home, *home.parents) if (each / FILE_NAME).exists() and not folder), home)
+            Path(scratch, FILE_NAME).touch()
             found = Workspace(home, kept_in=Path(scratch))
         with found:
             yield found
@@ -97,7 +95,7 @@ class Workspace:
         """`patience` is how many seconds to wait for a busy store."""
         self.home = home
         self._agent, self._patience, self._approved_only = agent, patience, approved_only
-        self._config_path = (kept_in or home) / config.FILE_NAME
+        self._config_path = (kept_in or home) / FILE_NAME
         self._url = None if kept_in else os.environ.get(URL_VARIABLE)
         self._db: Database = SQLite(kept_in or home, patience)
         self._store: tuple[str | None, str | None] = (None, None)
@@ -120,13 +118,13 @@ class Workspace:
 
         The handoff is that of `session` if it has one, else the latest.
         """
-        from capsulekit.boot.wake import wake
+        from capsulekit.wake.deliver import wake
 
         return wake(self.context, record=record, session=session)
 
     def look(self, section: str | None = None, *, session: str | None = None) -> Wake:
         """One section of wake, or all of it, with nothing cut. Changes nothing."""
-        from capsulekit.boot.wake import look
+        from capsulekit.wake.deliver import look
 
         return look(self.context, section, session)
 
@@ -150,13 +148,13 @@ class Workspace:
 
     def handoff(self, transcript: StrPath | None = None, *, session: str | None = None) -> Handoff:
         """Writes the handoff and returns it. What it derives from a transcript is kept for later wakes."""
-        from capsulekit.boot.wake import handoff
+        from capsulekit.wake.deliver import handoff
 
         if transcript is None:
             return handoff(self.context, session)
         if session:
             raise BadInput("give a transcript or a session, not both: a transcript has its own session.")
-        from capsulekit.handoff.automatic import hand_off
+        from capsulekit.handoff.from_transcript import hand_off
 
         session, problems = hand_off(self.context, user_path(transcript))
         return handoff(self.context, session, [str(problem) for problem in problems])
@@ -168,8 +166,8 @@ class Workspace:
 
         `day_first` says how to read 01/02/2026.
         """
-        from capsulekit.archive.ingest import Ingest
-        from capsulekit.recall.upkeep import after_ingest
+        from capsulekit.ingest.files import Ingest
+        from capsulekit.memory.upkeep import after_ingest
 
         context = self.context
         read = Ingest(context, day_first, progress)
@@ -198,9 +196,9 @@ class Workspace:
         **options: Unpack[RecallOptions],
     ) -> Recalled:
         """Searches memories and transcript lines. `now` anchors "last week" and recency. See `RecallOptions`."""
-        from capsulekit.llm import ChatModel
-        from capsulekit.recall.answer import answered
+        from capsulekit.memory.chat_model import ChatModel
         from capsulekit.recall.search import recall
+        from capsulekit.recall.written_answer import answered
 
         context = self.context
         model = ChatModel(context.config.llm) if answer else None
@@ -223,8 +221,8 @@ class Workspace:
 
     def forget(self, target: str) -> Forgotten:
         """Erases a memory, given its id, or a transcript, given its name."""
-        from capsulekit.memory.lifecycle import forget
-        from capsulekit.recall.upkeep import scrub
+        from capsulekit.memory.forget import forget
+        from capsulekit.memory.upkeep import scrub
 
         forgotten = forget(self.context, target)
         scrub(self.context)
@@ -233,14 +231,14 @@ class Workspace:
 
     def consolidate(self, *, progress: Progress | None = None) -> Consolidated:
         """Finishes pending distilling and embedding, promotes notes, archives idle memories, and applies retention."""
-        from capsulekit.recall.upkeep import consolidate
+        from capsulekit.memory.upkeep import consolidate
 
         return consolidate(self.context, progress)
 
     def check(self) -> Check:
         """The cold-boot test, and the check of every incident."""
-        from capsulekit.boot.check import Check, cold_boot
         from capsulekit.shadow.incidents import reopened
+        from capsulekit.wake.cold_boot import Check, cold_boot
 
         return Check([*cold_boot(self.context), *reopened(self.context)])
 
@@ -248,7 +246,7 @@ class Workspace:
         self, *places: StrPath, script: str | None = None, transcript: StrPath | None = None, drill: bool = False
     ) -> Shadow:
         """Where the encoders are blind. `places` are surveyed too. A `script` is run, with its side effects."""
-        from capsulekit.shadow.modes import shadow
+        from capsulekit.shadow.choose_audit import shadow
 
         return shadow(
             self.context,
@@ -260,7 +258,7 @@ class Workspace:
 
     def accept_shadow(self, location: str, why: str) -> None:
         """Records in `capsule.toml` that a shadow is known, which takes its risk to zero."""
-        from capsulekit.shadow.edits import accept
+        from capsulekit.shadow.config_edits import accept
 
         accept(self.context, location, why)
 
@@ -281,42 +279,42 @@ class Workspace:
 
         Raises `ActionRunning` or `ActionInDoubt`. Whatever `action` raises is passed on, and leaves the key in doubt.
         """
-        from capsulekit.ledger import book, once
+        from capsulekit.ledger import keys, once
 
         context = self.context
-        return once.once(context, book.key_named(context, key), action, once.Policy.of(**options))
+        return once.once(context, keys.key_named(context, key), action, once.Policy.of(**options))
 
     def claim(self, key: str, *, lease: Duration = "10m", every: Duration | None = None) -> Action:
         """Claims a key for an action done elsewhere. Raises `ActionDone`, `ActionRunning` or `ActionInDoubt`."""
-        from capsulekit.ledger import steps
+        from capsulekit.ledger import transitions
 
-        return steps.claim_by_lease(self.context, key, lease, every)
+        return transitions.claim_by_lease(self.context, key, lease, every)
 
     def done(self, key: str, result: str = "", *, token: str | None = None) -> Action:
         """Records that the action happened."""
-        from capsulekit.ledger import book, steps
+        from capsulekit.ledger import keys, listing, transitions
 
         context = self.context
-        return book.Action.of(steps.done(context, book.key_named(context, key), result, token))
+        return listing.Action.of(transitions.done(context, keys.key_named(context, key), result, token))
 
     def release(self, key: str, why: str = "", *, token: str | None = None, force: bool = False) -> Action:
         """Records that the action did not happen, so that it may run. Only `force` releases a key that is done."""
-        from capsulekit.ledger import book, steps
+        from capsulekit.ledger import keys, listing, transitions
 
         context = self.context
-        return book.Action.of(steps.release(context, book.key_named(context, key), why, token, force=force))
+        return listing.Action.of(transitions.release(context, keys.key_named(context, key), why, token, force=force))
 
     def actions(self, state: str | None = None, *, prefix: str = "", limit: int | None = None) -> Ledger:
         """Actions in doubt, then running, done and released ones; the latest first within each."""
-        from capsulekit.ledger import book
+        from capsulekit.ledger import listing
 
-        return book.listing(self.context, state, prefix, limit)
+        return listing.listing(self.context, state, prefix, limit)
 
     def action(self, key: str) -> Action | None:
         """One key with its history."""
-        from capsulekit.ledger import book
+        from capsulekit.ledger import listing
 
-        return book.with_history(self.context, key)
+        return listing.with_history(self.context, key)
 
     def export(self) -> Iterator[str]:
         """All that every agent has stored, as of one moment: JSON Lines, each with its line end."""
@@ -326,7 +324,7 @@ class Workspace:
 
     def import_(self, path: StrPath, *, embed: bool = True, progress: Progress | None = None) -> Imported:
         """Adds what the store lacks from an export, or from a file of bare memories: all of it or none."""
-        from capsulekit.transfer.reading import import_file
+        from capsulekit.transfer.importing import import_file
 
         return import_file(self.context, user_path(path), progress, embed=embed)
 
@@ -341,7 +339,7 @@ class Workspace:
         self.close()
 
     def _load(self, text: str) -> tuple[str, Context]:
-        parsed = config.parse(text)
+        parsed = parse(text)
         agent = self._agent or parsed.agent.name
         if agent not in parsed.agent.names:
             raise BadInput(f"{unknown('agent', agent, parsed.agent.names)} To add one, list it in [agent] others.")

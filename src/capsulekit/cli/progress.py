@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from capsulekit.archive.ingest import Progress
+from capsulekit.system.progress import Progress
 
 
 @contextmanager

@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from capsulekit import workspace
-from capsulekit.console import say
+from capsulekit.cli.console import say
 from capsulekit.errors import CapsuleError
-from capsulekit.redact import redact
+from capsulekit.text.redact import redact
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:

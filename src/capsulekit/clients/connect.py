@@ -9,11 +9,12 @@ from pathlib import Path
 
 import tomlkit
 
-from capsulekit import approvals
-from capsulekit.clients import CLIENTS, Client, registration, rules
-from capsulekit.context import Context
-from capsulekit.files import replace
-from capsulekit.text import one_line
+from capsulekit.clients import CLIENTS, Client, settings_files
+from capsulekit.hooks import guard_keys
+from capsulekit.sources import approvals
+from capsulekit.store.context import Context
+from capsulekit.system.files import replace
+from capsulekit.text.lines import one_line
 
 ANY_MCP_CLIENT = "mcp"
 
@@ -28,7 +29,7 @@ class Connected:
 
 def check_settings(name: str, project: Path) -> None:
     for file in (CLIENTS[name].hooks_file, CLIENTS[name].mcp_file) if name in CLIENTS else ():
-        registration.read_settings(project / file)
+        settings_files.read_settings(project / file)
 
 
 def connect(context: Context, name: str, project: Path, *, remove: bool, dry_run: bool) -> Connected:
@@ -47,7 +48,7 @@ def connect(context: Context, name: str, project: Path, *, remove: bool, dry_run
             _write(path, text)
         if not remove:
             approvals.approve(context.home, sections)
-            rules.in_force(context.home)
+            guard_keys.in_force(context.home)
     sources = [one_line(f"{section.title}: {approvals.code_of(section)}", 2000) for section in sections]
     return Connected(list(map(str, texts)), sources, server, client.to_approve if client and not remove else "")
 
@@ -62,14 +63,14 @@ def _new_texts(
 ) -> dict[Path, str]:
     """For each file that changes."""
     hooks_path, mcp_path = project / client.hooks_file, project / client.mcp_file
-    settings = {path: registration.read_settings(path) for path in (hooks_path, mcp_path)}
+    settings = {path: settings_files.read_settings(path) for path in (hooks_path, mcp_path)}
     command, server = entries or (None, None)
-    registration.set_hooks(settings[hooks_path], client, command, [guard.tool for guard in context.config.guard])
-    registration.set_server(settings[mcp_path], mcp_path, server)
+    settings_files.set_hooks(settings[hooks_path], client, command, [guard.tool for guard in context.config.guard])
+    settings_files.set_server(settings[mcp_path], mcp_path, server)
     return {
         path: tomlkit.dumps(new) if path.suffix == ".toml" else json.dumps(new, indent=2, ensure_ascii=False) + "\n"
         for path, new in settings.items()
-        if new != registration.read_settings(path)
+        if new != settings_files.read_settings(path)
     }
 
 

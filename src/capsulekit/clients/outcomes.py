@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from capsulekit.clients.guards import DENIED, fingerprint
+from capsulekit.hooks.guards import DENIED, fingerprint
 
 _LOOK_BACK, _LOOK_AHEAD = 2**18, 2**25
 
@@ -31,9 +31,9 @@ def _by_id(client: str, call_id: str, tool: str, transcript: Path, offset: int) 
     records = list(_records_with(call_id, transcript, max(offset - _LOOK_BACK, 0)))
     if not records:
         return
-    from capsulekit.transcripts import Message
-    from capsulekit.transcripts.claude_code import ClaudeCode
-    from capsulekit.transcripts.codex import Codex
+    from capsulekit.readers import Message
+    from capsulekit.readers.claude_code import ClaudeCode
+    from capsulekit.readers.codex import Codex
 
     reader = Codex(calls={call_id: ""}) if client == "codex" else ClaudeCode(calls={call_id: tool})
     for event in (event for record in records for event in reader.read(0, record)):
@@ -42,7 +42,7 @@ def _by_id(client: str, call_id: str, tool: str, transcript: Path, offset: int) 
 
 
 def _by_input(call_id: str, transcript: Path, offset: int) -> Iterator[tuple[str, str]]:
-    from capsulekit.transcripts.gemini import ending_of
+    from capsulekit.readers.gemini import ending_of
 
     for record in _records_with('"toolCalls"', transcript, offset):
         for call in record.get("toolCalls") or ():

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field, structs
 
-from capsulekit.handoff.merit import CONCLUSION, LONGEST_TYPED, Remark, by_merit, weighed
+from capsulekit.handoff.remark_ranking import CONCLUSION, LONGEST_TYPED, Remark, by_merit, weighed
 from capsulekit.handoff.remarks import remarks_in, tidy
 from capsulekit.handoff.summary import ACTIONS, ASKED, CHANGED, FOUND, STANDING
-from capsulekit.handoff.work import Work
-from capsulekit.redact import redact
+from capsulekit.handoff.tool_activity import Work
 from capsulekit.store.messages import MessageRow
-from capsulekit.text import clip, flatten
+from capsulekit.text.lines import clip, flatten
+from capsulekit.text.redact import redact
 
 _MOST_REMARKS = 100
 _MOST_TOPICS = 1000

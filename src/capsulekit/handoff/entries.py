@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from itertools import islice
 
 from capsulekit.handoff.digest import Digest
-from capsulekit.handoff.merit import by_merit
-from capsulekit.handoff.outward import outward_actions
+from capsulekit.handoff.outward_actions import outward_actions
+from capsulekit.handoff.remark_ranking import by_merit
 from capsulekit.handoff.summary import ACTIONS, ASKED, CHANGED, FOUND, IN_USE, REQUEST, STANDING, TITLES, Entry, Summary
-from capsulekit.handoff.work import Work
-from capsulekit.prose import content_words
-from capsulekit.text import clip, flatten
+from capsulekit.handoff.tool_activity import Work
+from capsulekit.text.lines import clip, flatten
+from capsulekit.text.prose import content_words
 
 # Remarks are ranked 1, 2, 3 and so on; the other entries take their places among them.
 _FIRST, _SOON, _LATER = 0, 8.5, 25.5

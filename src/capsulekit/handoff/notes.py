@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from capsulekit.clock import DAY, NEVER, Duration, iso, seconds
-from capsulekit.context import Context
 from capsulekit.errors import BadInput, choose
-from capsulekit.redact import redact
 from capsulekit.store import notes as table
-from capsulekit.text import flatten, size
+from capsulekit.store.context import Context
+from capsulekit.system.clock import DAY, NEVER, Duration, iso, seconds
+from capsulekit.text.lines import flatten, size
+from capsulekit.text.redact import redact
 
 KINDS = ("doing", "next", "done", "blocked", "decision", "priority", "rule", "mood", "observation")
 MAX_BYTES = 4000

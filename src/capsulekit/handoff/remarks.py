@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from capsulekit.prose import content_words, is_narration, looks_like_code, paragraphs, sentences, without_filler
-from capsulekit.text import clip
+from capsulekit.text.lines import clip
+from capsulekit.text.prose import content_words, is_narration, looks_like_code, paragraphs, sentences, without_filler
 
 _MOST_CHARACTERS = 30_000  # of one message
 _LONGEST, _USUAL_LENGTH = 400, 240

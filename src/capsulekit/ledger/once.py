@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from inspect import isasyncgenfunction, isawaitable, iscoroutinefunction, isgeneratorfunction
 from typing import Any, NamedTuple, TypedDict
 
-from capsulekit.clock import Duration, seconds
-from capsulekit.context import Context
 from capsulekit.errors import BadInput, NotStarted, StoreError
-from capsulekit.ledger import steps
-from capsulekit.ledger.book import settling
-from capsulekit.owners import Presence
+from capsulekit.ledger import transitions
+from capsulekit.ledger.listing import settling
 from capsulekit.store.actions import ActionRow
+from capsulekit.store.context import Context
+from capsulekit.system.clock import Duration, seconds
+from capsulekit.system.owners import Presence
 
 RECORDING_SECONDS = 20
 
@@ -69,7 +69,7 @@ class Attempt:
         result, deadline = "" if value is None else str(value), time.monotonic() + RECORDING_SECONDS
         while True:
             try:
-                row = steps.done(self._context, self._key, result, self.presence.owner.token)
+                row = transitions.done(self._context, self._key, result, self.presence.owner.token)
                 return Outcome(self._key, row.state, True, row.detail)
             except StoreError as error:
                 if time.monotonic() > deadline:
@@ -95,7 +95,7 @@ def once(context: Context, key: str, action: Callable[[], object], policy: Polic
 
 
 def settle_doubt(context: Context, key: str, policy: Policy) -> None:
-    if (policy.check or policy.retry) and (token := steps.abandoned(context, key)):
+    if (policy.check or policy.retry) and (token := transitions.abandoned(context, key)):
         _settle(context, key, token, policy, policy.check() if policy.check else None)
 
 
@@ -104,24 +104,24 @@ def attempting(context: Context, key: str, policy: Policy) -> Iterator[Attempt]:
     """Claims the key. Whatever is raised inside leaves it in doubt, but for `NotStarted`."""
     with Presence(context.home) as presence:
         token = presence.owner.token
-        row = steps.claim(context, key, presence.owner, policy.lease, policy.every)
+        row = transitions.claim(context, key, presence.owner, policy.lease, policy.every)
         if row.token != token and row.state != "done":
-            raise steps.refusal(context, row)
+            raise transitions.refusal(context, row)
         try:
             yield Attempt(context, presence, row)
         except BaseException as error:
             if isinstance(error, NotStarted) and error.key is None:  # else it is that of a step inside this action
                 error.key = key
-                steps.let_go(context, key, token, "released", str(error))
+                transitions.let_go(context, key, token, "released", str(error))
                 raise
             why = f"it ended with {type(error).__name__}: {error}".rstrip(": ")
             with suppress(StoreError) if isinstance(error, StoreError) else nullcontext():  # the first says more
-                steps.let_go(context, key, token, "in_doubt", why)
+                transitions.let_go(context, key, token, "in_doubt", why)
             raise
 
 
 async def _once_async(context: Context, key: str, action: Callable[[], object], policy: Policy) -> Outcome:
-    if (policy.check or policy.retry) and (token := steps.abandoned(context, key)):
+    if (policy.check or policy.retry) and (token := transitions.abandoned(context, key)):
         _settle(context, key, token, policy, await _awaited(policy.check() if policy.check else None))
     with attempting(context, key, policy) as attempt:
         return attempt.repeat() if attempt.earlier else attempt.succeed(await _awaited(action()))
@@ -143,8 +143,8 @@ def _settle(context: Context, key: str, token: str, policy: Policy, happened: ob
             "happened, False if not, or None if unknown; write an async check with `async def`."
         )
     if happened:
-        steps.let_go(context, key, token, "done", "the check found that it had happened")
+        transitions.let_go(context, key, token, "done", "the check found that it had happened")
     elif happened is not None:
-        steps.let_go(context, key, token, "released", "the check found that it had not happened")
+        transitions.let_go(context, key, token, "released", "the check found that it had not happened")
     elif policy.retry and not policy.check:
-        steps.let_go(context, key, token, "released", "it is safe to retry")
+        transitions.let_go(context, key, token, "released", "it is safe to retry")

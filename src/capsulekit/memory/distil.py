@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from capsulekit.archive.ingest import Progress
-from capsulekit.context import Context
 from capsulekit.errors import BadReply, ModelError
-from capsulekit.llm import ChatModel
-from capsulekit.memory.compose import PROMPT_CHARACTERS, compose
-from capsulekit.memory.extract import Statement, extract
-from capsulekit.memory.writing import Draft, fingerprint, store
+from capsulekit.memory.chat_model import ChatModel
+from capsulekit.memory.distil_by_model import PROMPT_CHARACTERS, compose
+from capsulekit.memory.distil_by_wording import Statement, extract
+from capsulekit.memory.storing import Draft, fingerprint, store
 from capsulekit.store import backlog, memories, messages
 from capsulekit.store.backlog import Step
+from capsulekit.store.context import Context
 from capsulekit.store.memories import Pointer
 from capsulekit.store.messages import MessageRow
+from capsulekit.system.progress import Progress
 
 _BATCH = 150
 _BAD_REPLIES_BORNE = 3  # in a row

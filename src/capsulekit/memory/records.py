@@ -6,13 +6,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from capsulekit.archive.show import Line, Passage, show
-from capsulekit.clock import iso
-from capsulekit.context import Context
 from capsulekit.errors import BadInput
-from capsulekit.store import Database, memories, transcripts
+from capsulekit.ingest.show import Line, Passage, show
+from capsulekit.store import memories, transcripts
+from capsulekit.store.context import Context
+from capsulekit.store.database import Database
 from capsulekit.store.memories import MemoryRow, Pointer
-from capsulekit.text import one_line
+from capsulekit.system.clock import iso
+from capsulekit.text.lines import one_line
 
 STATES = ("current", "superseded", "archived")
 

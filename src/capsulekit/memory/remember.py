@@ -4,19 +4,19 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TypedDict, Unpack
 
-from capsulekit.archive.show import resolve
-from capsulekit.context import Context
 from capsulekit.errors import BadInput, check_options
-from capsulekit.memory.cues import trajectory_of
-from capsulekit.memory.indexing import index_backlog
+from capsulekit.index.by_words import index_backlog
+from capsulekit.ingest.show import resolve
 from capsulekit.memory.records import Memory, complete
-from capsulekit.memory.writing import Draft, store
-from capsulekit.redact import redact
+from capsulekit.memory.storing import Draft, store
+from capsulekit.memory.trajectories import trajectory_of
+from capsulekit.readers.dates import moment_of
 from capsulekit.store import messages, passages
+from capsulekit.store.context import Context
 from capsulekit.store.memories import Pointer
 from capsulekit.store.messages import MessageRow
-from capsulekit.terms import terms_in
-from capsulekit.transcripts.dates import moment_of
+from capsulekit.text.redact import redact
+from capsulekit.text.terms import terms_in
 
 
 class RememberOptions(TypedDict, total=False):

@@ -1,23 +1,19 @@
-"""What recall returns, and the same as dated, cited text within a budget."""
+"""What recall returns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from capsulekit.archive.show import speaker_of
-from capsulekit.clock import iso
-from capsulekit.context import Context
+from capsulekit.ingest.show import speaker_of
 from capsulekit.memory.records import Memory, complete
-from capsulekit.prose import sentences
 from capsulekit.recall.order import Ranked
 from capsulekit.recall.question import Question
 from capsulekit.recall.weights import WEIGHTS
 from capsulekit.store import messages, passages
+from capsulekit.store.context import Context
 from capsulekit.store.passages import WORDS_ONLY
-from capsulekit.terms import terms_in
-from capsulekit.text import clip, count, flatten, size
+from capsulekit.system.clock import iso
+from capsulekit.text.lines import clip
 
-BUDGET_BYTES = 4000
-_EXCERPT = 360
 _SIGNALS_EXPLAINED = 6
 
 
@@ -74,47 +70,6 @@ def hits_of(context: Context, question: Question, best: Sequence[Ranked], *, exp
             )
         )
     return hits
-
-
-def as_text(recalled: Recalled, query: str, budget: int = BUDGET_BYTES) -> str:
-    head = [
-        f"{name} appears nowhere in memory. Do not take another's record for it." for name in recalled.unmatched[:5]
-    ]
-    head += [*recalled.notices, *([recalled.answer] if recalled.answer else [])]
-    if not recalled.hits:
-        return "\n".join([*head, "Nothing found."])
-    asked, entries = set(terms_in(query)), []
-    room = budget - size("\n".join(head)) - 60
-    for hit in recalled.hits:
-        entry = _entry(hit, asked)
-        if (room := room - size(entry) - 1) < 0:
-            break
-        entries.append(entry)
-    rest = len(recalled.hits) - len(entries)
-    return "\n".join(
-        [*head, *entries, *([f"({count(rest, 'more hit')}: raise --bytes or add --json)"] if rest else [])]
-    )
-
-
-def _entry(hit: Hit, asked: set[str]) -> str:
-    memory = hit.memory if hit.memory and hit.memory.essence == hit.text else None
-    who = f"{memory.trajectory}, memory {memory.capsule_id[:8]}" if memory else hit.speaker
-    facts = ", ".join(filter(None, ((hit.time or "undated")[:10], who, hit.transcript_ref)))
-    lines = [f"- {'SUPERSEDED: ' if hit.superseded else ''}{_excerpt(flatten(hit.text), asked)} [{facts}]"]
-    others = hit.other_memories[:4] if memory else []
-    lines += [f"  - {clip(other.essence, 200)} [{other.trajectory}, memory {other.capsule_id[:8]}]" for other in others]
-    if hit.why is not None:
-        lines.append(f"  score {hit.score}: " + ", ".join(f"{name} {amount:+.2f}" for name, amount in hit.why.items()))
-    return "\n".join(lines)
-
-
-def _excerpt(text: str, asked: set[str]) -> str:
-    """From the sentence that has most of the query."""
-    if len(text) <= _EXCERPT:
-        return text
-    best = max(sentences(text), key=lambda sentence: len(asked.intersection(terms_in(sentence))))
-    start = text.index(best) if text.index(best) + len(best) > _EXCERPT else 0
-    return ("…" if start else "") + clip(text[start:], _EXCERPT)
 
 
 def _around(output: str, identifiers: list[str]) -> str:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from capsulekit.clock import NEVER
-from capsulekit.context import Context
-from capsulekit.recall.pool import Candidate
+from capsulekit.recall.candidates import Candidate
 from capsulekit.recall.question import Question
 from capsulekit.store import memories
+from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.passages import PassageRow
+from capsulekit.system.clock import NEVER
 
 _ALIKE = 0.7  # the share of their words that two near-identical statements have in common
 _COMPARED = 20

@@ -6,12 +6,13 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from capsulekit.errors import BadInput
-from capsulekit.prose import is_cjk
 from capsulekit.recall.periods import Period, period_in
-from capsulekit.redact import redact
-from capsulekit.store import Database, passages
-from capsulekit.terms import identifiers_in, terms_in
-from capsulekit.text import flatten
+from capsulekit.store import passages
+from capsulekit.store.database import Database
+from capsulekit.text.lines import flatten
+from capsulekit.text.prose import is_cjk
+from capsulekit.text.redact import redact
+from capsulekit.text.terms import identifiers_in, terms_in
 
 LONGEST_QUERY = 4000
 _MOST_TERMS = 32

@@ -10,26 +10,26 @@ from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from capsulekit.clock import DAY
-from capsulekit.context import Context
 from capsulekit.errors import BadInput, ModelError, check_options, unknown
+from capsulekit.index.by_meaning import embed_backlog, embedder_of
+from capsulekit.index.by_words import index_backlog
+from capsulekit.index.embedder import Embedder
+from capsulekit.index.nearest import nearest
 from capsulekit.memory.distil import distil
-from capsulekit.memory.indexing import index_backlog
 from capsulekit.memory.records import label
-from capsulekit.prose import is_cjk
-from capsulekit.recall.embedder import Embedder
-from capsulekit.recall.embedding import embed_backlog, embedder_of
+from capsulekit.readers.dates import moment_of
+from capsulekit.recall.candidates import Candidate, gather
 from capsulekit.recall.hits import Recalled, hits_of
-from capsulekit.recall.nearest import nearest
 from capsulekit.recall.order import in_order, ranked
 from capsulekit.recall.periods import period_in
-from capsulekit.recall.pool import Candidate, gather
 from capsulekit.recall.question import Question, question_of
 from capsulekit.recall.signals import Meaning, Signals, signals_of
 from capsulekit.recall.weights import WEIGHTS
 from capsulekit.store import memories, passages, vectors
+from capsulekit.store.context import Context
 from capsulekit.store.passages import Filter
-from capsulekit.transcripts.dates import moment_of
+from capsulekit.system.clock import DAY
+from capsulekit.text.prose import is_cjk
 
 MOST_HITS = 500
 _EMBEDDING_SECONDS = 0.3

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsulekit.clock import DAY
-from capsulekit.memory.indexing import Trait
-from capsulekit.recall.embedder import Embedding, Floats, unpacked
-from capsulekit.recall.pool import TOLD_WITHIN, Candidate
+from capsulekit.index.by_words import Trait
+from capsulekit.index.embedder import Embedding, Floats, unpacked
+from capsulekit.recall.candidates import TOLD_WITHIN, Candidate
 from capsulekit.recall.question import Question
 from capsulekit.store.passages import PassageRow
-from capsulekit.terms import terms_in
+from capsulekit.system.clock import DAY
+from capsulekit.text.terms import terms_in
 
 _ASKS_WHAT_THE_AGENT_SAID = (
     r"\byou(?:'d| had| have)? (?:\w+ )?(?:said|say|told|tell|gave|wrote|made|\w{4,}ed)\b|\bremind me\b|\bdid you\b"

@@ -4,20 +4,20 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from capsulekit.boot import edge
-from capsulekit.boot.deliveries import Delivery
-from capsulekit.boot.gather import rehearse
-from capsulekit.context import Context
+from capsulekit.config.snippets import section_toml
 from capsulekit.errors import SourceError
-from capsulekit.prose import content_words
-from capsulekit.redact import redact
 from capsulekit.shadow import in_git, in_notes, in_transcripts
 from capsulekit.shadow.coverage import DELIBERATE_PARTS, View, automated, deliberate, shown_text
-from capsulekit.shadow.items import Opinion, Shadow, ShadowItem
-from capsulekit.shadow.stores import Store
+from capsulekit.shadow.results import Opinion, Shadow, ShadowItem
 from capsulekit.shadow.survey import Places, survey
-from capsulekit.snippets import section_toml
-from capsulekit.text import one_line
+from capsulekit.shadow.user_stores import Store
+from capsulekit.store.context import Context
+from capsulekit.text.lines import one_line
+from capsulekit.text.prose import content_words
+from capsulekit.text.redact import redact
+from capsulekit.wake.deliveries import Delivery
+from capsulekit.wake.gather import rehearse
+from capsulekit.wake.sections import blind_spots
 
 WORTH_SAYING = 0.25
 _MOST_ITEMS = 200
@@ -39,10 +39,10 @@ def audit(context: Context, named: Sequence[str] = (), *, record: bool = True) -
 def _save_edge(context: Context, shadow: Shadow, stores: Sequence[Store], now: float) -> None:
     unwatched = {item.location for item in shadow.items if item.automated == "blind" and item.risk >= WORTH_SAYING}
     riskiest = sorted((store for store in stores if store.location in unwatched), key=lambda store: -store.risk(now))
-    edge.save(
+    blind_spots.save(
         context,
         [
-            edge.Unwatched(each.location, redact(each.place), each.table, each.backlog() or each.state(now))
+            blind_spots.Unwatched(each.location, redact(each.place), each.table, each.backlog() or each.state(now))
             for each in riskiest[:20]
         ],
     )

@@ -5,13 +5,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from capsulekit.context import Context
-from capsulekit.handoff.automatic import hand_off, unread
 from capsulekit.handoff.digest import Digest
-from capsulekit.handoff.merit import is_instruction, terms_of
-from capsulekit.shadow.items import Shadow, ShadowItem
-from capsulekit.store import SQLite, transcripts
-from capsulekit.text import clip, count
+from capsulekit.handoff.from_transcript import hand_off, unread
+from capsulekit.handoff.remark_ranking import is_instruction, terms_of
+from capsulekit.shadow.results import Shadow, ShadowItem
+from capsulekit.store import transcripts
+from capsulekit.store.context import Context
+from capsulekit.store.sqlite import SQLite
+from capsulekit.text.lines import clip, count
 
 _FIX = "Run `capsule connect CLIENT`, so that the handoff follows each compaction."
 

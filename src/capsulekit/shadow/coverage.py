@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from capsulekit.boot.deliveries import Delivery
-from capsulekit.files import user_path
-from capsulekit.redact import redact
-from capsulekit.shadow.stores import Store, mentions
-from capsulekit.text import count
+from capsulekit.shadow.user_stores import Store, mentions
+from capsulekit.system.files import user_path
+from capsulekit.text.lines import count
+from capsulekit.text.redact import redact
+from capsulekit.wake.deliveries import Delivery
 
 Sight = Literal["seen", "partial", "blind"]
 

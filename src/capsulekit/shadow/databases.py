@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from capsulekit.errors import SourceError
-from capsulekit.redact import redact
-from capsulekit.shadow.stores import Store, last_change
+from capsulekit.shadow.user_stores import Store, last_change
 from capsulekit.sources.obligations import TIME_WORDS, Obligation, Row, has_word, obligation_in, plain
 from capsulekit.sources.records import LATEST_CLOSED
 from capsulekit.sources.sql import is_postgres, open_postgres, open_sqlite, quoted
+from capsulekit.text.redact import redact
 
 SECONDS_FOR_A_QUERY = 0.4
 _OLDEST, _NEWEST = 100, 300

@@ -13,19 +13,19 @@ from typing import Any
 import msgspec
 import yaml
 
-from capsulekit.boot.deliveries import Delivery
-from capsulekit.boot.gather import rehearse
-from capsulekit.config import Boot, Section
-from capsulekit.context import Context
+from capsulekit.config.schema import Boot, Section
 from capsulekit.errors import SourceError
 from capsulekit.shadow.audit import assembled, item_of
 from capsulekit.shadow.coverage import UNRUN_SOURCES, View, readers, shown_text
-from capsulekit.shadow.items import Shadow
-from capsulekit.shadow.stores import Store
+from capsulekit.shadow.results import Shadow
 from capsulekit.shadow.survey import Places, survey
+from capsulekit.shadow.user_stores import Store
 from capsulekit.sources import tables
 from capsulekit.sources.obligations import TIME_WORDS, has_word
 from capsulekit.sources.sql import open_sqlite, quoted
+from capsulekit.store.context import Context
+from capsulekit.wake.deliveries import Delivery
+from capsulekit.wake.gather import rehearse
 
 MARK = "918273645"
 LARGEST_COPY = 2**28

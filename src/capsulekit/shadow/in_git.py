@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from capsulekit.boot.deliveries import Delivery
-from capsulekit.context import Context
+from capsulekit.config.snippets import section_toml
 from capsulekit.shadow.coverage import DELIBERATE_PARTS, Sight, shown_text
-from capsulekit.shadow.items import ShadowItem
-from capsulekit.snippets import section_toml
+from capsulekit.shadow.results import ShadowItem
 from capsulekit.sources.git import git, has_repository
-from capsulekit.text import count, one_line
+from capsulekit.store.context import Context
+from capsulekit.text.lines import count, one_line
+from capsulekit.wake.deliveries import Delivery
 
 GIT_SECONDS = 3
 

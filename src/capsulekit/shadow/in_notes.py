@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from capsulekit.boot.deliveries import Delivery
-from capsulekit.context import Context
 from capsulekit.shadow.coverage import Sight, shown_text
 from capsulekit.shadow.in_git import GIT_SECONDS
-from capsulekit.shadow.items import ShadowItem
+from capsulekit.shadow.results import ShadowItem
 from capsulekit.sources.git import git, has_repository
 from capsulekit.store import notes
-from capsulekit.text import clip, count, flatten
+from capsulekit.store.context import Context
+from capsulekit.text.lines import clip, count, flatten
+from capsulekit.wake.deliveries import Delivery
 
 
 def items(context: Context, deliveries: Sequence[Delivery]) -> Iterator[ShadowItem]:

@@ -4,15 +4,15 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from capsulekit.boot.deliveries import Delivery
-from capsulekit.context import Context
-from capsulekit.handoff.outward import outward_actions
-from capsulekit.ledger.book import by_state
+from capsulekit.config.snippets import table_toml
+from capsulekit.handoff.outward_actions import outward_actions
+from capsulekit.ledger.listing import by_state
 from capsulekit.shadow.coverage import DELIBERATE_PARTS, Sight, shown_text
-from capsulekit.shadow.items import ShadowItem
-from capsulekit.snippets import table_toml
+from capsulekit.shadow.results import ShadowItem
 from capsulekit.store import messages
-from capsulekit.text import count
+from capsulekit.store.context import Context
+from capsulekit.text.lines import count
+from capsulekit.wake.deliveries import Delivery
 
 _CALLS_LOOKED_AT = 3000
 

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 
-from capsulekit.boot.check import Finding
-from capsulekit.boot.deliveries import Delivery
-from capsulekit.boot.gather import rehearse
-from capsulekit.clock import iso
-from capsulekit.context import Context
+from capsulekit.config.snippets import section_toml
 from capsulekit.errors import SourceError
-from capsulekit.redact import redact
-from capsulekit.shadow import databases, edits
+from capsulekit.shadow import config_edits, databases
 from capsulekit.shadow.coverage import UNRUN_SOURCES, automated, readers, shown_text
-from capsulekit.shadow.finding import Sighting
-from capsulekit.shadow.stores import Store, mentions
+from capsulekit.shadow.fact_search import Sighting
 from capsulekit.shadow.survey import store_at
-from capsulekit.snippets import section_toml
+from capsulekit.shadow.user_stores import Store, mentions
 from capsulekit.sources.sql import is_postgres, quoted
 from capsulekit.store import incidents
+from capsulekit.store.context import Context
 from capsulekit.store.incidents import Incident
+from capsulekit.system.clock import iso
+from capsulekit.text.redact import redact
+from capsulekit.wake.cold_boot import Finding
+from capsulekit.wake.deliveries import Delivery
+from capsulekit.wake.gather import rehearse
 
 _MOST_CLOSED = 10
 
@@ -49,7 +49,7 @@ def close(context: Context, sighting: Sighting, section: dict[str, str | int] | 
     store = sighting.store
     if store is None:
         return False
-    is_changed = section is not None and edits.add_section(context, section)
+    is_changed = section is not None and config_edits.add_section(context, section)
     lost = (
         "any" if sighting.row is None or not store.obligation else "open" if store.is_open(sighting.row) else "closed"
     )

@@ -3,10 +3,10 @@
 from textwrap import indent
 
 from capsulekit.shadow.audit import WORTH_SAYING
-from capsulekit.shadow.items import Opinion, Shadow, ShadowItem
+from capsulekit.shadow.results import Opinion, Shadow, ShadowItem
 from capsulekit.shadow.survey import NotSurveyed
 from capsulekit.shadow.trace import Trace
-from capsulekit.text import count, flatten
+from capsulekit.text.lines import count, flatten
 
 _SHOWN, _WITH_A_FIX = 7, 3
 

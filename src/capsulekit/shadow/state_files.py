@@ -4,13 +4,13 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from capsulekit.clock import DAY
 from capsulekit.errors import SourceError
-from capsulekit.redact import redact
-from capsulekit.shadow.stores import Store, last_change
+from capsulekit.shadow.user_stores import Store, last_change
 from capsulekit.sources import tables
 from capsulekit.sources.folder import files_by_age
 from capsulekit.sources.obligations import CLOSED_WORDS, Obligation, has_word
+from capsulekit.system.clock import DAY
+from capsulekit.text.redact import redact
 
 SUFFIXES = (*tables.SUFFIXES, ".log")
 _QUEUE = (

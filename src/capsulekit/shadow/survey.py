@@ -8,15 +8,15 @@ from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
-from capsulekit.config import FILE_NAME
-from capsulekit.context import CAPSULE_FILE, HANDOFF_FILE, Context
+from capsulekit.config.schema import FILE_NAME
 from capsulekit.errors import SourceError
-from capsulekit.files import walk
-from capsulekit.redact import redact
 from capsulekit.shadow import databases, state_files
-from capsulekit.shadow.stores import Store
+from capsulekit.shadow.user_stores import Store
 from capsulekit.sources.sql import is_postgres, is_sqlite
-from capsulekit.text import count, one_line
+from capsulekit.store.context import CAPSULE_FILE, HANDOFF_FILE, Context
+from capsulekit.system.files import walk
+from capsulekit.text.lines import count, one_line
+from capsulekit.text.redact import redact
 
 MOST_FILES_READ = 300
 _SECONDS_FOR_DATABASES, _SECONDS_FOR_FILES = 8, 1.5

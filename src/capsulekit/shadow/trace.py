@@ -8,21 +8,21 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from capsulekit.boot.deliveries import Delivery
-from capsulekit.boot.gather import rehearse
-from capsulekit.clock import NEVER, stamp
-from capsulekit.context import Context
+from capsulekit.config.snippets import section_toml
 from capsulekit.errors import BadInput
-from capsulekit.redact import redact
+from capsulekit.readers.dates import moment_of
 from capsulekit.shadow import incidents
 from capsulekit.shadow.coverage import DELIBERATE_PARTS, readers
-from capsulekit.shadow.finding import Fact, Sighting, sightings
-from capsulekit.shadow.stores import mentions
+from capsulekit.shadow.fact_search import Fact, Sighting, sightings
 from capsulekit.shadow.survey import NotSurveyed, Places
-from capsulekit.snippets import section_toml
+from capsulekit.shadow.user_stores import mentions
 from capsulekit.store import digests, transcripts, wakes
-from capsulekit.text import one_line
-from capsulekit.transcripts.dates import moment_of
+from capsulekit.store.context import Context
+from capsulekit.system.clock import NEVER, stamp
+from capsulekit.text.lines import one_line
+from capsulekit.text.redact import redact
+from capsulekit.wake.deliveries import Delivery
+from capsulekit.wake.gather import rehearse
 
 Cause = Literal["never_read", "filtered_out", "cut_by_budget", "source_failed", "stale", "not_recorded", "delivered"]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from capsulekit.files import user_path
+from capsulekit.system.files import user_path
 
 
 @dataclass(frozen=True)

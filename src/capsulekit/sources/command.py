@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from capsulekit.capture import capture
 from capsulekit.errors import SourceError
-from capsulekit.redact import redact
 from capsulekit.sources import Reading, Request, Scope
+from capsulekit.system.capture import capture
+from capsulekit.text.redact import redact
 
 
 class CommandSource(Struct):

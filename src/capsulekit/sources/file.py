@@ -4,10 +4,10 @@ import time
 
 from msgspec import Struct
 
-from capsulekit.clock import ago, seconds
 from capsulekit.errors import SourceError
-from capsulekit.redact import redact
 from capsulekit.sources import Reading, Request, Scope
+from capsulekit.system.clock import ago, seconds
+from capsulekit.text.redact import redact
 
 _TAIL_BYTES = 2**18
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from capsulekit.clock import ago
 from capsulekit.errors import SourceError
 from capsulekit.sources import Reading, Request, Scope
 from capsulekit.sources.records import LATEST_CLOSED, within
+from capsulekit.system.clock import ago
 
 
 class FolderSource(Struct):

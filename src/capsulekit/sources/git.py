@@ -6,10 +6,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from capsulekit.capture import capture
 from capsulekit.errors import SourceError
 from capsulekit.sources import Reading, Request, Scope
-from capsulekit.text import clip, count
+from capsulekit.system.capture import capture
+from capsulekit.text.lines import clip, count
 
 _FILES_NAMED = 5
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from capsulekit.config import Port
+from capsulekit.config.schema import Port
 from capsulekit.errors import SourceError, choose
 from capsulekit.sources import Reading, Request, Scope
 

@@ -4,7 +4,7 @@ import socket
 
 from msgspec import Struct
 
-from capsulekit.config import Port
+from capsulekit.config.schema import Port
 from capsulekit.sources import Reading, Request, Scope
 
 

@@ -6,9 +6,9 @@ import time
 import psutil
 from msgspec import Struct
 
-from capsulekit.clock import span
 from capsulekit.errors import BadInput, SourceError
 from capsulekit.sources import Reading, Request, Scope
+from capsulekit.system.clock import span
 
 
 class ProcessSource(Struct):

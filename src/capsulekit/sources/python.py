@@ -11,10 +11,10 @@ from pkgutil import resolve_name
 
 import msgspec
 
-from capsulekit.capture import capture
 from capsulekit.errors import BadInput, SourceError
-from capsulekit.redact import redact
 from capsulekit.sources import Reading, Request, Scope
+from capsulekit.system.capture import capture
+from capsulekit.text.redact import redact
 
 
 class PythonSource(msgspec.Struct):

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from capsulekit.errors import SourceError
-from capsulekit.redact import MASK, redact_value
 from capsulekit.sources.obligations import CLOSED_WORDS, OPEN_WORDS, Obligation, Row, has_word, obligation_in
-from capsulekit.text import count
+from capsulekit.text.lines import count
+from capsulekit.text.redact import MASK, redact_value
 
 MAX_BYTES = 2**23
 MAX_YAML_BYTES = 2**20

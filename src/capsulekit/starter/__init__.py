@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from capsulekit import config
-from capsulekit.context import CAPSULE_FILE, HANDOFF_FILE
+from capsulekit.config.parsing import parse
+from capsulekit.config.schema import DEFAULT_AGENT, FILE_NAME
 from capsulekit.errors import BadInput
-from capsulekit.files import read_handwritten, replace
 from capsulekit.starter.adopt import LeftOut, adopt
 from capsulekit.starter.template import adopted_config, new_config
-from capsulekit.store import make_state_folder
+from capsulekit.store.context import CAPSULE_FILE, HANDOFF_FILE
+from capsulekit.store.sqlite import make_state_folder
+from capsulekit.system.files import read_handwritten, replace
 
 
 @dataclass(frozen=True)
@@ -23,17 +24,17 @@ class Started:
 def start(home: Path, agent: str | None, state_file: Path | None) -> Started:
     """Creates what is missing. An existing `capsule.toml` only ever gains the sections of a state file."""
     adoption = adopt(state_file, home) if state_file else None
-    path = home / config.FILE_NAME
+    path = home / FILE_NAME
     created = not path.exists()
     try:
         home.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise BadInput(f"cannot create the folder {home}: {error.strerror}. Name another one.") from None
-    text = new_config(home, agent or config.DEFAULT_AGENT, adoption) if created else read_handwritten(path)
-    config.parse(text)
+    text = new_config(home, agent or DEFAULT_AGENT, adoption) if created else read_handwritten(path)
+    parse(text)
     if adoption:
         text = adopted_config(text, adoption)
-        config.parse(text)
+        parse(text)
     if created or adoption:
         replace(path.resolve(), text)
     make_state_folder(home)

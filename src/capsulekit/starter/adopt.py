@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
-from capsulekit.boot.written import split_items
 from capsulekit.errors import BadInput
-from capsulekit.files import read_handwritten
-from capsulekit.redact import redact
-from capsulekit.text import one_line, size
+from capsulekit.system.files import read_handwritten
+from capsulekit.text.lines import one_line, size
+from capsulekit.text.redact import redact
+from capsulekit.wake.sections.hand_written import split_items
 
 _LINES, _BYTES = 64, 4500
 _SECTION_LINES = 10

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import tomlkit
 
+from capsulekit.config.snippets import section_toml
 from capsulekit.errors import SourceError
-from capsulekit.files import walk
-from capsulekit.snippets import section_toml
 from capsulekit.sources.git import has_repository
 from capsulekit.sources.sql import is_sqlite, open_sqlite, quoted
 from capsulekit.starter.adopt import Adoption
-from capsulekit.store import URL_VARIABLE
-from capsulekit.text import flatten
+from capsulekit.store.opening import URL_VARIABLE
+from capsulekit.system.files import walk
+from capsulekit.text.lines import flatten
 
 _FILES_LOOKED_AT = 5000
 _DATABASES_SUGGESTED = 3

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from capsulekit.store.database import Database
 
 
-class Pulse(NamedTuple):
+class AgentRow(NamedTuple):
     loop: int = 0
     heartbeat_at: float | None = None
     open_loop: int | None = None  # the loop that a runner started and has not seen end
@@ -16,19 +16,19 @@ class Pulse(NamedTuple):
     pid: int | None = None
 
 
-_COLUMNS = ", ".join(Pulse._fields)
+_COLUMNS = ", ".join(AgentRow._fields)
 
 
-def pulse(db: Database, agent: str) -> Pulse:
+def find(db: Database, agent: str) -> AgentRow:
     rows = db.run(f"SELECT {_COLUMNS} FROM agents WHERE agent = ?", agent)
-    return Pulse(*rows[0]) if rows else Pulse()
+    return AgentRow(*rows[0]) if rows else AgentRow()
 
 
-def pulses(db: Database) -> dict[str, Pulse]:
-    return {row[0]: Pulse(*row[1:]) for row in db.run(f"SELECT agent, {_COLUMNS} FROM agents ORDER BY agent")}
+def by_name(db: Database) -> dict[str, AgentRow]:
+    return {row[0]: AgentRow(*row[1:]) for row in db.run(f"SELECT agent, {_COLUMNS} FROM agents ORDER BY agent")}
 
 
-def save(db: Database, agent: str, new: Pulse) -> None:
-    updates = ", ".join(f"{column} = excluded.{column}" for column in Pulse._fields)
+def save(db: Database, agent: str, new: AgentRow) -> None:
+    updates = ", ".join(f"{column} = excluded.{column}" for column in AgentRow._fields)
     insert = f"INSERT INTO agents (agent, {_COLUMNS}) VALUES (?{', ?' * len(new)})"
     db.run(f"{insert} ON CONFLICT (agent) DO UPDATE SET {updates}", agent, *new)

@@ -9,7 +9,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from capsulekit.errors import BadInput, StoreError
 from capsulekit.store.database import Row
-from capsulekit.text import one_line
+from capsulekit.text.lines import one_line
 
 STATEMENT_SECONDS = 120
 _CONNECT_SECONDS = 5

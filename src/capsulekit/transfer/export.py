@@ -6,9 +6,10 @@ from contextlib import closing
 import msgspec
 
 from capsulekit.errors import StoreError
-from capsulekit.store import Database, backlog, memories, tables
+from capsulekit.readers import SPOKEN
+from capsulekit.store import backlog, memories, tables
+from capsulekit.store.database import Database
 from capsulekit.store.tables import Columns
-from capsulekit.transcripts import SPOKEN
 from capsulekit.transfer.records import (
     FORMAT,
     NOT_COLUMNS,

@@ -4,7 +4,8 @@ from array import array
 from bisect import bisect_left
 
 from capsulekit.errors import BadInput
-from capsulekit.store import Database, tables
+from capsulekit.store import tables
+from capsulekit.store.database import Database
 from capsulekit.store.tables import Columns
 
 

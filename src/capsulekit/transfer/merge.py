@@ -7,16 +7,14 @@ from typing import Any
 
 import msgspec
 
-from capsulekit.archive.ingest import ReadSoFar
-from capsulekit.boot.deliveries import Delivery
-from capsulekit.boot.edge import Edge
-from capsulekit.context import Context
 from capsulekit.errors import BadInput
 from capsulekit.handoff.summary import Summary
-from capsulekit.memory.indexing import index_backlog, memory_passage
+from capsulekit.index.by_words import index_backlog, memory_passage
+from capsulekit.ingest.files import ReadSoFar
 from capsulekit.sources import Reading
 from capsulekit.store import actions, agents, backlog, digests, memories, passages, tables, transcripts, wakes
 from capsulekit.store.backlog import Step
+from capsulekit.store.context import Context
 from capsulekit.store.erasure import PRUNED
 from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.store.tables import Columns
@@ -24,6 +22,8 @@ from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.transfer import records
 from capsulekit.transfer.ids import Ids
 from capsulekit.transfer.records import TABLES, Record, row_of
+from capsulekit.wake.deliveries import Delivery
+from capsulekit.wake.sections.blind_spots import Edge
 
 _CERTAINTY = ("released", "running", "in_doubt", "done")
 _SETTINGS: dict[str, Any] = {"edge for ": Edge, "notes promoted for ": int, "transcripts followed by ": dict[str, int]}
@@ -82,7 +82,7 @@ class Merge:
         return not self._ids[table].existing(row, *identity) and bool(self._ids[table].insert(row))
 
     def _agent(self, record: records.Agent, row: Columns) -> bool:
-        own = agents.pulse(self._db, record.agent)
+        own = agents.find(self._db, record.agent)
         if is_new := own.heartbeat_at is None or own.loop < record.loop:
             agents.save(self._db, row.pop("agent"), own._replace(**row))
         return is_new

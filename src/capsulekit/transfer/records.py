@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from capsulekit.ledger.book import stored_key
-from capsulekit.redact import redact_value, redact_within
+from capsulekit.ledger.keys import stored_key
+from capsulekit.text.redact import redact_value, redact_within
 
 FORMAT, VERSION = "capsulekit", 1
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from capsulekit.clock import iso
-from capsulekit.shadow.items import ShadowItem
+from capsulekit.shadow.results import ShadowItem
+from capsulekit.system.clock import iso
 
 BINS = 60
 _LANES = 12

@@ -17,8 +17,8 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from capsulekit.errors import BadInput, CapsuleError, unknown
-from capsulekit.redact import redact
-from capsulekit.text import count
+from capsulekit.text.lines import count
+from capsulekit.text.redact import redact
 from capsulekit.web import views
 from capsulekit.workspace import Workspace
 

@@ -6,20 +6,20 @@ from typing import Any
 
 import msgspec
 
-from capsulekit.boot.deliveries import Delivery, deliveries_of
-from capsulekit.boot.gather import preview
-from capsulekit.boot.wake import render
-from capsulekit.clock import ago
-from capsulekit.context import Context
 from capsulekit.errors import BadInput
-from capsulekit.ledger import book
+from capsulekit.ledger import listing
 from capsulekit.memory.records import complete, passage_of
 from capsulekit.recall.search import recall
 from capsulekit.shadow.audit import audit
 from capsulekit.store import agents as agent_table
 from capsulekit.store import memories as memory_table
 from capsulekit.store import wakes
-from capsulekit.text import size
+from capsulekit.store.context import Context
+from capsulekit.system.clock import ago
+from capsulekit.text.lines import size
+from capsulekit.wake.deliver import render
+from capsulekit.wake.deliveries import Delivery, deliveries_of
+from capsulekit.wake.gather import preview
 from capsulekit.web import pictures
 
 PAGE = 50
@@ -56,10 +56,15 @@ def shadow(context: Context, _: Query) -> Values:
 def actions(context: Context, query: Query) -> Values:
     prefix, most = query.get("prefix", ""), _number(query, "most") or PAGE
     groups = {}
-    for state in book.STATES:
-        ledger = book.listing(context, state, prefix, most)
-        groups[state] = [book.with_history(context, action.key) for action in ledger.actions], ledger.total
-    return {"groups": groups, "prefix": prefix, "most": most, "settling": lambda *step: book.settling(context, *step)}
+    for state in listing.STATES:
+        ledger = listing.listing(context, state, prefix, most)
+        groups[state] = [listing.with_history(context, action.key) for action in ledger.actions], ledger.total
+    return {
+        "groups": groups,
+        "prefix": prefix,
+        "most": most,
+        "settling": lambda *step: listing.settling(context, *step),
+    }
 
 
 def memories(context: Context, query: Query) -> Values:
@@ -81,8 +86,8 @@ def line(context: Context, query: Query) -> Values:
 
 def agents(context: Context, _: Query) -> Values:
     declared, now = context.config.agent.names, context.db.now()
-    pulses = dict.fromkeys(declared, agent_table.Pulse()) | agent_table.pulses(context.db)
-    return {"pulses": pulses, "declared": set(declared), "ago": lambda moment: ago(moment, now)}
+    agent_rows = dict.fromkeys(declared, agent_table.AgentRow()) | agent_table.by_name(context.db)
+    return {"agent_rows": agent_rows, "declared": set(declared), "ago": lambda moment: ago(moment, now)}
 
 
 def _changes(before: list[Delivery], after: list[Delivery]) -> dict[str, list[tuple[str, str]]]:

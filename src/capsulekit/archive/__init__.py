@@ -1,1 +1,0 @@
-"""Our own copy of each transcript, which outlives the client's."""

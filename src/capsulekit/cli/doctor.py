@@ -1,0 +1,26 @@
+"""`capsule doctor`."""
+
+import sys
+
+import click
+
+from capsulekit.cli.shared import Verb, opened, report
+
+
+@click.command(cls=Verb, example="capsule doctor")
+def doctor() -> None:
+    """Check the store, index, model, hooks and recent faults.
+
+    Exits 1 if something needs repair.
+    """
+    from capsulekit.runner.doctor import examine
+
+    checks = examine(opened().context)
+    lines = [
+        f"{'ok     ' if each.ok else 'PROBLEM'} {each.part}: {each.state}"
+        + (f"\n        {each.fix}" if each.fix else "")
+        for each in checks
+    ]
+    findings = [each for each in checks if not each.ok]
+    report({"checks": checks, "findings": findings}, "\n".join(lines))
+    sys.exit(bool(findings))

@@ -1,0 +1,45 @@
+"""`capsule ingest` and `show`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from capsulekit.cli.console import warn
+from capsulekit.cli.memory import model_use
+from capsulekit.cli.progress import progress_bar
+from capsulekit.cli.shared import Verb, opened, report
+from capsulekit.ingest.show import as_text
+from capsulekit.text.lines import count
+
+
+@click.command(cls=Verb, example="capsule ingest ~/.claude/projects chatgpt-export.zip")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path))
+@click.option("--day-first/--month-first", default=None, help="How to read a date such as 01/02/2026.")
+@click.option("--no-embed", is_flag=True, help="Leave the slow part to `consolidate`; words find the text meanwhile.")
+def ingest(paths: tuple[Path, ...], day_first: bool | None, no_embed: bool) -> None:
+    """Store, distil and index transcripts, from files and folders.
+
+    Exits 1 if a file was refused or the chat model left work queued, and 2 if nothing could be read.
+    """
+    with progress_bar() as progress:
+        added = opened().ingest(*paths, day_first=day_first, embed=not no_embed, progress=progress)
+    for problem in (*added.problems, *added.warnings):
+        warn(str(problem))
+    news = f"New: {count(added.transcripts, 'transcript')}, {count(added.messages, 'message')}, "
+    news += f"{count(added.memories, 'memory', 'memories')}.{model_use(added.tokens, added.dropped)}"
+    report(added, news + (f" Skipped: {count(added.skipped_lines, 'broken line')}." if added.skipped_lines else ""))
+    sys.exit(bool(added.queued) or any(problem.refused for problem in added.problems))
+
+
+@click.command(cls=Verb, example="capsule show sea_trial#line_41\ncapsule show sea_trial@2026-03-02T14:05")
+@click.argument("ref")
+@click.option("--around", default=3, show_default=True, metavar="N", help="Messages before and after it.")
+@click.option("--full", is_flag=True, help="Shorten no message.")
+def show(ref: str, around: int, full: bool) -> None:
+    """Print the transcript around a pointer.
+
+    REF is a memory's id, NAME#line_N, NAME@TIME, or the start of the SHA-256 of a message's text.
+    """
+    passage = opened().show(ref, around=around)
+    report(passage, as_text(passage, full=full))

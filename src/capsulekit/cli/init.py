@@ -1,0 +1,32 @@
+"""`capsule init`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from capsulekit.cli.shared import Verb, given, report
+from capsulekit.system.files import user_path
+
+
+@click.command(cls=Verb, example="capsule init --from HANDOFF.md")
+@click.option(
+    "--from", "state_file", type=Path, metavar="FILE", help="Start from a hand-kept state file, which is left alone."
+)
+def init(state_file: Path | None) -> None:
+    """Start a workspace in this folder."""
+    from capsulekit.starter import start
+
+    home = user_path(given("home") or os.environ.get("CAPSULE_HOME") or ".")
+    started = start(home, given("agent") or os.environ.get("CAPSULE_AGENT"), state_file)
+    verb = "Wrote" if started.created else "Added to" if state_file else "Kept the existing"
+    lines = [f"{verb} {started.config}."]
+    if state_file:
+        lines.append(f"Taken from {state_file}, which is unchanged:")
+        lines += [f"  {title}" for title in started.taken]
+        lines.append("Left out (the capsule points to the file):" if started.left_out else "Nothing was left out.")
+        lines += [
+            f"  lines {each.first_line}-{each.last_line}, {each.title}: {each.reason}" for each in started.left_out
+        ]
+    lines.append('Next: `capsule note priority "WHAT" --why "REASON"`, then `capsule wake` and `capsule check`.')
+    report(started, "\n".join(lines))

@@ -1,0 +1,131 @@
+"""`capsule remember`, `recall`, `memories`, `forget` and `consolidate`."""
+
+import sys
+from typing import Any
+
+import click
+
+from capsulekit.cli.console import warn
+from capsulekit.cli.progress import progress_bar
+from capsulekit.cli.shared import Verb, given, opened, report
+from capsulekit.errors import BadInput
+from capsulekit.memory.records import Memory
+from capsulekit.text.lines import count
+
+
+@click.command(
+    cls=Verb, example='capsule remember "The mail bridge is on port 1144" --key bridge-port --quote "moved it to 1144"'
+)
+@click.argument("essence")
+@click.option("--ref", metavar="POINTER", help="The line that it comes from, which is checked.")
+@click.option("--quote", metavar="WORDS", help="Words from that line; the line is found for you.")
+@click.option("--key", help="Gives a fact one current value: this one supersedes the last.")
+@click.option("--trajectory", metavar="TEXT", help="Why it matters later. Default: judged from the wording.")
+@click.option("--context", "facts", metavar="NAME=VALUE", multiple=True, help="Such as topic=, location= or date=.")
+@click.option("--tag", "tags", multiple=True, help="May be repeated.")
+@click.option("--importance", type=click.FloatRange(0, 1), default=0.7, show_default=True, help="From 0 to 1.")
+@click.option("--shared", is_flag=True, help="Let the workspace's other agents recall it.")
+def remember(essence: str, facts: tuple[str, ...], **options: Any) -> None:
+    """Write a memory."""
+    if not all("=" in fact for fact in facts):
+        raise BadInput('write --context as NAME=VALUE, such as --context "topic=sea trial".')
+    pairs = (fact.partition("=") for fact in facts)
+    memory = opened().remember(essence, context={name.strip().lower(): value for name, _, value in pairs}, **options)
+    report(memory, f"Remembered {_line(memory)}")
+
+
+@click.command(cls=Verb, example='capsule recall "what was wrong with the pump last week?"')
+@click.argument("words", metavar="QUERY", nargs=-1, required=True)
+@click.option("--limit", default=10, show_default=True, help="At most this many hits.")
+@click.option(
+    "--bytes", "budget", type=click.IntRange(500), default=4000, show_default=True, help="Of the printed text."
+)
+@click.option("--tag", help="Only memories with this tag.")
+@click.option("--trajectory", help="Only memories with this trajectory.")
+@click.option("--speaker", help="Only what this speaker said: a name, user or assistant.")
+@click.option("--author", metavar="AGENT", help="Only what this agent stored.")
+@click.option("--since", metavar="TIME", help="Nothing earlier.")
+@click.option("--until", metavar="TIME", help="Nothing later.")
+@click.option("--as-of", metavar="TIME", help="What was known then, with each key's value at that time.")
+@click.option("--now", metavar="TIME", help='What "last week" and recency count from.')
+@click.option("--archived", is_flag=True, help="Archived memories too.")
+@click.option("--explain", is_flag=True, help="Say why each hit ranked.")
+@click.option("--answer", is_flag=True, help="Have the [llm] model write a short, cited answer.")
+def recall(words: tuple[str, ...], budget: int, **options: Any) -> None:
+    """Search memories and transcripts."""
+    from capsulekit.recall.report import as_text
+
+    recalled = opened().recall(" ".join(words), **options)
+    report(recalled, as_text(recalled, " ".join(words), budget))
+
+
+@click.command(cls=Verb, example='capsule memories --trajectory "safety concern"')
+@click.option("--tag", help="Only with this tag.")
+@click.option("--trajectory", help="Only with this trajectory.")
+@click.option("--key", help="Every value that this key has had.")
+@click.option("--all", "everything", is_flag=True, help="Superseded and archived ones too.")
+@click.option("--limit", type=click.IntRange(1), help="At most this many. Default: 50, or all with --json.")
+def memories(limit: int | None, **options: Any) -> None:
+    """List memories, the latest first."""
+    found = opened().memories(limit=limit or (None if given("json") else 50), **options)
+    lines = [_line(memory) for memory in found.memories]
+    if found.total > len(lines):
+        lines.append(f"({found.total - len(lines):,} more: add --limit {found.total})")
+    report(found, "\n".join(lines) or "No memories.")
+
+
+@click.command(cls=Verb, example="capsule forget 3f2a9c1e\ncapsule forget sea_trial")
+@click.argument("target", metavar="MEMORY_ID|TRANSCRIPT")
+def forget(target: str) -> None:
+    """Erase a memory or a whole transcript for good."""
+    gone = opened().forget(target)
+    lines = [f"Erased memory {memory.capsule_id}." for memory in gone.memories]
+    for name in {ref.rpartition("#")[0] for memory in gone.memories for ref in memory.refs}:
+        lines.append(
+            f"The line that it cited remains; `{opened().context.command('forget', name)}` erases that transcript."
+        )
+    if gone.transcripts:
+        counts = (
+            f"{count(gone.messages, 'message')} and {count(gone.distilled, 'distilled memory', 'distilled memories')}"
+        )
+        lines.append(f"Erased {', '.join(gone.transcripts)}: {counts}. The original file is untouched.")
+    report(gone, "\n".join(lines))
+
+
+@click.command(cls=Verb, example="capsule consolidate")
+def consolidate() -> None:
+    """Finish pending work, promote notes, archive idle memories.
+
+    Exits 1 if the chat model left work queued.
+    """
+    with progress_bar() as progress:
+        done = opened().consolidate(progress=progress)
+    for warning in done.warnings:
+        warn(warning)
+    summary = (
+        f"Promoted {count(len(done.memories), 'note')}, distilled {count(done.distilled, 'memory', 'memories')}, "
+        f"embedded {count(done.embedded, 'passage')}, archived {done.archived:,}, pruned "
+        f"{count(done.pruned, 'message')}."
+    )
+    report(done, summary + model_use(done.tokens, done.dropped))
+    sys.exit(bool(done.queued))
+
+
+def model_use(tokens: int, dropped: int) -> str:
+    return (
+        f" The model used {tokens:,} tokens; {dropped:,} of its memories quoted no line and were dropped."
+        if tokens or dropped
+        else ""
+    )
+
+
+def _line(memory: Memory) -> str:
+    state = memory.state.upper() * (memory.state != "current")
+    facts = (
+        memory.context["date"][:10],
+        memory.trajectory,
+        memory.key and f"key {memory.key}",
+        memory.transcript_ref,
+        state,
+    )
+    return f"{memory.capsule_id[:8]}: {memory.essence} [{', '.join(filter(None, facts))}]"

@@ -1,0 +1,1 @@
+"""`capsule.toml`, and where things are."""

@@ -1,0 +1,134 @@
+"""The tables and keys of `capsule.toml`."""
+
+import re
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from capsulekit.errors import BadInput, choose
+from capsulekit.system.clock import seconds
+
+FILE_NAME = "capsule.toml"
+DEFAULT_AGENT = "main"
+ROLES = ("identity", "procedure", "people", "state", "rules")
+PARTS = ("capsule", "actions", "handoff", "mood")
+
+Port = Annotated[int, Meta(ge=1, le=65535)]
+
+
+class Agents(Struct):
+    name: str = DEFAULT_AGENT
+    others: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in self.names:
+            if not re.fullmatch(r"\w[\w .-]{0,39}", name):
+                raise BadInput(f"{name[:80]!r} cannot name an agent. Use up to 40 letters, digits, '.', '_' or '-'.")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((self.name, *self.others)))
+
+
+class Budget(Struct):
+    lines: Annotated[int, Meta(ge=3)] = 99
+    bytes: Annotated[int, Meta(ge=300)] = 9500
+
+
+class Boot(Struct):
+    order: tuple[str, ...] = PARTS
+
+    def __post_init__(self) -> None:
+        self.order = tuple(dict.fromkeys(entry.lower() if entry.lower() in PARTS else entry for entry in self.order))
+
+
+class Guard(Struct):
+    tool: Annotated[str, Meta(min_length=1)]
+    key: Annotated[str, Meta(min_length=1, max_length=200)]
+    match: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            groups = re.compile(self.match or "").groupindex
+        except (re.error, RecursionError, OverflowError) as error:
+            raise BadInput(f"'match' is not a regular expression: {error}. Write it in single quotes.") from None
+        for name in re.findall(r"\{([\w.-]+)\}", self.key) if self.tool.lower() == "shell" else ():
+            if name not in (*groups, "command"):
+                raise BadInput(f"the key uses {{{name}}}, so 'match' needs a group (?P<{name}>...).")
+
+
+class StoreSettings(Struct):
+    url: str | None = None
+    workspace: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
+
+
+class MemorySettings(Struct):
+    trajectories: dict[str, tuple[str, ...]] = {}  # each with the words that mark it
+    archive_after: str | float = "90d"
+    retention: str | float | None = None
+
+    def __post_init__(self) -> None:
+        for duration in {self.archive_after, self.retention} - {None}:
+            seconds(duration or 0)
+
+
+class RecallSettings(Struct):
+    model: Annotated[str, Meta(min_length=1)] = "Xenova/all-MiniLM-L6-v2"
+
+
+class ShadowSettings(Struct):
+    places: tuple[str, ...] = ()  # surveyed beside the workspace: paths and postgresql:// URLs
+    accepted: dict[str, str] = {}  # location: reason
+
+
+class Llm(Struct):
+    url: str
+    model: str
+    api_key_env: str | None = None
+    timeout: Annotated[float, Meta(gt=0, le=3600)] = 120
+
+
+class Section(Struct):
+    """One headed part of the boot capsule. `options` holds the keys that belong to its source."""
+
+    title: Annotated[str, Meta(min_length=1, max_length=200)]
+    role: str = "state"
+    agents: tuple[str, ...] = ()
+    text: str | None = None
+    file: str | None = None
+    source: str | None = None
+    limit: Annotated[int, Meta(ge=1)] | None = None
+    timeout: Annotated[float, Meta(gt=0, le=600)] = 3
+    options: dict[str, Any] = {}
+
+    @property
+    def needs_approval(self) -> bool:
+        """It runs code, or sends an environment variable to a host."""
+        return self.source in ("command", "python", "imap")
+
+    def __post_init__(self) -> None:
+        self.role = choose("role", self.role, ROLES)
+        self.title = " ".join(self.title.split())
+        self.source = self.source and self.source.strip().lower()
+        if [self.text, self.file, self.source].count(None) != 2:
+            raise BadInput("give exactly one of 'text', 'file' and 'source'.")
+
+
+SECTION_KEYS = tuple(key for key in Section.__struct_fields__ if key != "options")
+
+
+class Config(Struct):
+    agent: Agents
+    budget: Budget
+    boot: Boot
+    index: dict[str, str]
+    section: list[Section]
+    guard: list[Guard]
+    store: StoreSettings
+    memory: MemorySettings
+    recall: RecallSettings
+    shadow: ShadowSettings
+    llm: Llm | None
+
+    def sections_of(self, agent: str) -> list[Section]:
+        return [section for section in self.section if not section.agents or agent in section.agents]

@@ -1,0 +1,55 @@
+"""The transcripts of an agent's latest sessions, so that a wake picks up what a crash left unsaved."""
+
+import json
+from pathlib import Path
+
+from capsulekit.errors import BadInput, NoTranscript
+from capsulekit.store import settings
+from capsulekit.store.context import Context
+from capsulekit.system import faults
+
+_FOLLOWED = 8
+
+
+def follow(context: Context, path: Path, saved_bytes: int | None = None) -> None:
+    known = _followed(context)
+    if str(path) in known and saved_bytes in (None, known[str(path)]):
+        return
+    with context.db.writing():
+        known = _followed(context)
+        known.pop(str(path), None)
+        latest = [*known.items(), (str(path), saved_bytes or 0)][-_FOLLOWED:]
+        settings.put(context.db, f"transcripts followed by {context.agent}", json.dumps(dict(latest)))
+
+
+def save(context: Context, path: Path, last_words: str = "") -> str | None:
+    """Stores the transcript's new lines, and brings its handoff up to date. Returns its session."""
+    from capsulekit.handoff.from_transcript import hand_off
+
+    size = path.stat().st_size
+    try:
+        session, problems = hand_off(context, path, last_words)
+    except BadInput:
+        follow(context, path, size)  # it is not worth another try until it grows
+        raise
+    follow(context, path, size)
+    if broken := [problem for problem in problems if "skipped" in problem.cause]:
+        faults.log(context.home, str(broken[0]))
+    return session
+
+
+def catch_up(context: Context) -> None:
+    paths = {Path(name): size for name, size in _followed(context).items()}
+    grown = [path for path, size in paths.items() if path.is_file() and path.stat().st_size not in (0, size)]
+    for path in sorted(grown, key=lambda path: path.stat().st_mtime):
+        try:
+            save(context, path)
+        except NoTranscript:  # so far it holds only bookkeeping
+            continue
+        except BadInput as error:
+            faults.log(context.home, str(error))
+
+
+def _followed(context: Context) -> dict[str, int]:
+    known: dict[str, int] = json.loads(settings.get(context.db, f"transcripts followed by {context.agent}") or "{}")
+    return known

@@ -1,0 +1,51 @@
+"""Works off the passages that have no vector yet. The model never runs inside a transaction."""
+
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from capsulekit.index import embedder, model_files
+from capsulekit.index.by_words import UNTELLING
+from capsulekit.index.embedder import Embedder
+from capsulekit.store import memories, passages, vectors
+from capsulekit.store.context import Context
+from capsulekit.store.passages import PassageRow
+from capsulekit.system.progress import Progress
+
+_BATCH = 32
+
+
+def embedder_of(context: Context, *, insist: bool) -> Embedder:
+    """Raises `ModelError` if there is none. Vectors by any other model are dropped, and so wait to be made again."""
+    model = embedder.load(model_files.locate(context, insist=insist))
+    vectors.use_model(context.db, model.identity)
+    return model
+
+
+def embed_backlog(
+    context: Context, model: Embedder, progress: Progress | None = None, seconds: float = math.inf
+) -> int:
+    db, done, deadline = context.db, 0, time.monotonic() + seconds
+    total = passages.count_not_embedded(db) if progress else 0
+    with ThreadPoolExecutor(embedder.threads()) as pool:
+        while time.monotonic() < deadline and (rows := passages.not_embedded(db, _BATCH)):
+            said = _texts(context, rows)
+            made = dict(zip(said, pool.map(lambda text: model.embed(text).packed(), said.values()), strict=True))
+            done += vectors.add(db, model.identity, made)
+            if vectors.model(db) != model.identity:  # another process has changed it
+                break
+            if progress:
+                progress("Embedding", done, total)
+    return done
+
+
+def _texts(context: Context, rows: list[PassageRow]) -> dict[int, str]:
+    """A line is embedded with its speaker, and a memory with its trajectory, since questions name those."""
+    texts = passages.texts(context.db, (row.id for row in rows))
+    own = memories.with_ids(context.db, [row.memory_id for row in rows if row.memory_id])
+    trajectories = {memory.id: memory.trajectory for memory in own if memory.trajectory not in UNTELLING}
+    labels = (trajectories.get(row.memory_id) if row.memory_id else row.speaker for row in rows)
+    return {
+        row.id: (f"{label}: " if label else "") + (texts.get(row.id) or "")
+        for row, label in zip(rows, labels, strict=True)
+    }

@@ -1,0 +1,89 @@
+"""Finds the embedding model's two files: in a folder, in the Hugging Face cache, or by downloading them once."""
+
+import json
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from capsulekit.errors import ModelError
+from capsulekit.store.context import Context
+from capsulekit.system.clock import HOUR
+from capsulekit.system.files import replace
+from capsulekit.text.lines import one_line
+
+_NETWORKS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
+_TOKENIZER = "tokenizer.json"
+
+
+class ModelFiles(NamedTuple):
+    network: Path
+    tokenizer: Path
+
+
+def locate(context: Context, *, insist: bool) -> ModelFiles:
+    """Unless `insist`, a download that failed within the hour is not tried again, so that recall stays quick."""
+    name = context.config.recall.model
+    if name.lower() == "none":
+        raise ModelError('[recall] model is "none"')
+    if _is_folder(context, name):
+        return _in_folder(context.path(name))
+    # Remembered here, since importing huggingface_hub takes longer than a search.
+    memo = context.state_folder / "cache" / "model.json"
+    with suppress(OSError, ValueError, LookupError, TypeError):  # a cache that cannot be read is made again
+        known = json.loads(memo.read_bytes())[name]
+        if isinstance(known, str) and not insist and 0 <= time.time() - memo.stat().st_mtime < HOUR:
+            raise ModelError(known)
+        if isinstance(known, list) and all(Path(path).is_file() for path in known):
+            return ModelFiles(*map(Path, known))
+    try:
+        files = _in_hub_cache(name) or _downloaded(name)
+    except ModelError as error:
+        replace(memo, json.dumps({name: str(error)}))
+        raise
+    replace(memo, json.dumps({name: list(map(str, files))}))
+    return files
+
+
+def present(context: Context) -> ModelFiles | None:
+    """The same without a download."""
+    name = context.config.recall.model
+    return _in_folder(context.path(name)) if _is_folder(context, name) else _in_hub_cache(name)
+
+
+def _is_folder(context: Context, name: str) -> bool:
+    return context.path(name).is_dir() or name.count("/") != 1 or name[0] in "./~"
+
+
+def _in_folder(folder: Path) -> ModelFiles:
+    network = next((folder / name for name in _NETWORKS if (folder / name).is_file()), None)
+    if network is None or not (folder / _TOKENIZER).is_file():
+        raise ModelError(f"{folder} needs a {_TOKENIZER} and a model.onnx; correct [recall] model")
+    return ModelFiles(network, folder / _TOKENIZER)
+
+
+def _in_hub_cache(repository: str) -> ModelFiles | None:
+    from huggingface_hub import hf_hub_download
+
+    for name in _NETWORKS:
+        with suppress(FileNotFoundError, ValueError):  # not there, or no valid name: a download will say which
+            return ModelFiles(
+                *(Path(hf_hub_download(repository, each, local_files_only=True)) for each in (name, _TOKENIZER))
+            )
+    return None
+
+
+def _downloaded(repository: str) -> ModelFiles:
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        tokenizer = Path(hf_hub_download(repository, _TOKENIZER))
+        for name in _NETWORKS[:-1]:
+            with suppress(errors.EntryNotFoundError):
+                return ModelFiles(Path(hf_hub_download(repository, name)), tokenizer)
+        return ModelFiles(Path(hf_hub_download(repository, _NETWORKS[-1])), tokenizer)
+    except Exception as error:  # the hub passes on whatever its HTTP library raises
+        cause = one_line(str(error), 150).rstrip(".")
+        raise ModelError(
+            f"{repository} could not be downloaded ({cause}); `capsule consolidate` tries again"
+        ) from error

@@ -1,0 +1,1 @@
+"""Stores our own copy of each transcript, which outlives the client's."""

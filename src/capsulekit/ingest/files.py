@@ -1,0 +1,220 @@
+"""From files and folders to stored messages, in short transactions that leave other writers room."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from capsulekit.errors import BadInput, NoTranscript
+from capsulekit.ingest.writer import Tally, Writer, path_text, prepared, stem_of
+from capsulekit.readers import MISSHAPEN, BrokenRecord, Event, Message, PartlyRead
+from capsulekit.readers.recognising import AnyReader, Export, Log, recognise
+from capsulekit.readers.streams import Bookmark
+from capsulekit.store import messages, transcripts
+from capsulekit.store.context import Context
+from capsulekit.store.transcripts import TranscriptRow
+from capsulekit.system.files import walk
+from capsulekit.system.progress import Progress
+from capsulekit.text.redact import redact, redact_within
+
+_BATCH_MESSAGES, _BATCH_CHARACTERS = 400, 2**19
+_PROBLEMS_NAMED = 100
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: str
+    line: int | None
+    cause: str
+    refused: bool = False  # the file is or may be a transcript, and was not read to its end
+
+    def __str__(self) -> str:
+        return f"{self.path}{f', line {self.line}' if self.line else ''}: {self.cause}"
+
+
+class ReadSoFar(msgspec.Struct):
+    bookmark: Bookmark
+    reader: AnyReader
+
+
+class Ingest:
+    def __init__(self, context: Context, day_first: bool | None = None, progress: Progress | None = None) -> None:
+        self._context, self._day_first, self._progress = context, day_first, progress
+        self._bytes_done = self._bytes_in_all = 0
+        self.tally = Tally(context)
+        self.problems: list[Problem] = []
+        self.skipped_lines = 0
+
+    def paths(self, paths: Sequence[Path]) -> None:
+        for path in paths:
+            if not path.exists():
+                raise BadInput(f"{path} does not exist, so nothing was read. Check the path.")
+        any_read = self.files([(file, file == path) for path in paths for file in self._files_in(path)])
+        if self.problems and not any_read and not self.tally.messages:
+            raise BadInput("nothing could be read.\n" + "\n".join(map(str, self.problems[:_PROBLEMS_NAMED])))
+
+    def files(self, files: Sequence[tuple[Path, bool]]) -> bool:
+        """Each file comes with whether the user named it. Returns whether any could be read."""
+        sizes = [file.stat().st_size if file.exists() else 0 for file, _ in files]
+        self._bytes_in_all, any_read = sum(sizes), False
+        for (file, was_named), size in zip(files, sizes, strict=True):
+            try:
+                self.file(file)
+                any_read = True
+            except (BadInput, OSError) as error:
+                refused = was_named or not isinstance(error, NoTranscript)
+                self.problems.append(Problem(path_text(file), None, redact(str(error)), refused))
+            self._bytes_done += size
+            self._report(0)
+        return any_read
+
+    def file(self, path: Path) -> TranscriptRow | None:
+        """Stores what is new in one file. Returns its transcript; of an export, the last."""
+        found = recognise(path)
+        if isinstance(found, Export):
+            return self._export(path, found)
+        while not (writer := self._log(path, found)):
+            found = recognise(path)  # another process read on meanwhile: go on from where it is
+            assert isinstance(found, Log)
+        return writer.row
+
+    def _files_in(self, path: Path) -> Iterator[Path]:
+        def unreadable(error: OSError) -> None:
+            self.problems.append(Problem(redact(str(error.filename)), None, f"{error.strerror}.", refused=True))
+
+        if not path.is_dir():
+            yield path
+            return
+
+        def passed_over(folder: Path) -> None:
+            if folder.name[0] not in "._":
+                self._note(
+                    Problem(path_text(folder), None, "it is a link or looks generated; name it to have it read.")
+                )
+
+        for folder, entries in walk(path, unreadable, passed_over):
+            for link in (Path(entry) for entry in entries if entry.is_dir()):
+                passed_over(link)
+            if folder.name != "tool-results":  # Claude Code keeps long tool output there
+                yield from (Path(entry) for entry in entries if entry.is_file() and entry.name[0] != ".")
+
+    def _log(self, path: Path, log: Log) -> Writer | None:
+        db = self._context.db
+        known = transcripts.with_stem(db, self._context.agent, stem_of(log.origin))
+        writer, reading = self._resumed(path, log, known)
+        if writer.row and writer.row.forgotten:
+            return writer
+        if self._day_first is not None and hasattr(reading.reader, "dates"):
+            reading.reader.dates.day_first = self._day_first
+        for events in self._batches(path, log.stream.records(reading.bookmark), reading):
+            before, reading.bookmark = reading.bookmark, log.stream.bookmark()
+            if not events and (before == reading.bookmark or not writer.row):
+                continue
+            progress = _encoded(reading)
+            with db.writing():
+                if writer.row:
+                    writer.row = transcripts.advance(db, writer.row, path_text(path), progress)
+                elif len(transcripts.with_stem(db, self._context.agent, stem_of(log.origin))) == len(known):
+                    writer.open(progress)
+                if not writer.row:
+                    return None
+                writer.write(events)
+                if log.origin.session:
+                    writer.apply_rewind_files()
+            self._report(reading.bookmark.offset)
+        if getattr(log.stream, "is_half_written", False):
+            self._note(Problem(path_text(path), reading.bookmark.lines + 1, "it is unfinished, and waits for its end."))
+        return writer
+
+    def _resumed(self, path: Path, log: Log, known: list[TranscriptRow]) -> tuple[Writer, ReadSoFar]:
+        """Goes on with the transcript that the file continues, wherever the file has moved; else starts a new one."""
+        writer = Writer(self._context, self.tally, log.origin, path, None)
+        here = [row for row in known if row.path == path_text(path)]
+        for row in sorted(known, key=lambda row: (row not in here, -row.id)):
+            if row.forgotten and (log.origin.session or not row.progress):
+                writer.row = row
+            elif row.progress:
+                reading = msgspec.json.decode(row.progress, type=ReadSoFar)
+                if type(reading.reader) is type(log.reader) and log.stream.continues(reading.bookmark):
+                    writer.row = row
+                    return writer, reading
+        if not writer.row and any(row.forgotten for row in here):
+            raise BadInput("it was erased with `capsule forget`. To store it all the same, give it another name.")
+        writer.earlier_version = here[-1] if here else None
+        return writer, ReadSoFar(Bookmark(), log.reader)
+
+    def _batches(self, path: Path, records: Iterable[tuple[int, Any]], reading: ReadSoFar) -> Iterator[list[Event]]:
+        batch: list[Event] = []
+        characters = 0
+        for line, record in records:
+            try:
+                if isinstance(record, BrokenRecord):
+                    raise record
+                for event in map(prepared, reading.reader.read(line, record)):
+                    batch.append(event)
+                    characters += len(event.text) if isinstance(event, Message) else 0
+            except BadInput as error:
+                raise BadInput(f"on line {line}, {error}") from None
+            except (BrokenRecord, *MISSHAPEN) as error:
+                self._skip(path, line, error)
+            if len(batch) >= _BATCH_MESSAGES or characters > _BATCH_CHARACTERS:
+                yield batch
+                batch, characters = [], 0
+        yield [*batch, *map(prepared, reading.reader.flush())]
+
+    def _export(self, path: Path, export: Export) -> TranscriptRow | None:
+        from capsulekit.readers.chat_exports import conversation
+
+        db, row = self._context.db, None
+        for number, record in enumerate(export.records, 1):
+            try:
+                origin, title, thread = conversation(record)
+                ready = [each for each in map(prepared, thread) if isinstance(each, Message) and each.text]
+            except (BrokenRecord, *MISSHAPEN) as error:
+                self._skip(path, None, error, f"conversation {number}")
+                continue
+            with db.writing():
+                known = next(iter(transcripts.with_stem(db, self._context.agent, stem_of(origin))), None)
+                if ready and not (known and known.forgotten):
+                    writer = Writer(self._context, self.tally, origin, path, known)
+                    row = known or writer.open("", title)
+                    self._renumber(writer, row, ready)
+            self._report(0)
+        return row
+
+    def _renumber(self, writer: Writer, row: TranscriptRow, thread: list[Message]) -> None:
+        """New messages get the next numbers. If the thread took another branch, the old one counts as rewound."""
+        numbers = messages.numbers(self._context.db, row.id)
+        new = [message for message in thread if message.uid not in numbers]
+        if new:  # else it is this export again, or an older one
+            shown = {message.uid for message in thread}
+            for uid, (line, rewound) in numbers.items():
+                if rewound == (uid in shown):
+                    writer.rewind(row, line, line, undo=bool(rewound))
+        first = max((line for line, _ in numbers.values()), default=0) + 1
+        for start in range(0, len(new), _BATCH_MESSAGES):
+            batch = new[start : start + _BATCH_MESSAGES]
+            writer.write([message._replace(line=line) for line, message in enumerate(batch, first + start)])
+
+    def _skip(self, path: Path, line: int | None, error: BaseException, what: str = "") -> None:
+        cause = str(error) if isinstance(error, BrokenRecord) else f"its shape is unexpected ({error!r:.80})"
+        is_kept = isinstance(error, PartlyRead)
+        self.skipped_lines += not is_kept
+        self._note(
+            Problem(path_text(path), line, redact(f"{cause}." if is_kept else f"{what} skipped: {cause}.".strip()))
+        )
+
+    def _note(self, problem: Problem) -> None:
+        if len(self.problems) < _PROBLEMS_NAMED:
+            self.problems.append(problem)
+
+    def _report(self, offset: int) -> None:
+        if self._progress:
+            self._progress("Reading", self._bytes_done + offset, self._bytes_in_all)
+
+
+def _encoded(reading: ReadSoFar) -> str:
+    """A reader's state holds raw text, so it is redacted too."""
+    return msgspec.json.encode(redact_within(msgspec.to_builtins(reading))).decode()

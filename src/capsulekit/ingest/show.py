@@ -1,0 +1,108 @@
+"""From a pointer to the passage that it means."""
+
+import re
+from dataclasses import dataclass
+
+from capsulekit.errors import BadInput
+from capsulekit.readers.dates import moment_of
+from capsulekit.store import messages, transcripts
+from capsulekit.store.context import Context
+from capsulekit.store.messages import MessageRow
+from capsulekit.store.transcripts import TranscriptRow
+from capsulekit.system.clock import iso
+from capsulekit.text.lines import flatten, one_line
+
+_NEIGHBOUR_LENGTH, _CITED_LENGTH = 500, 6000
+_FORMS = "Give NAME#line_N, NAME@TIME, or at least 8 digits of the SHA-256 of a message's text."
+
+
+@dataclass(frozen=True)
+class Line:
+    transcript_ref: str | None
+    speaker: str
+    text: str
+    time: str | None
+    role: str
+    rewound: bool
+
+    @classmethod
+    def of(cls, row: MessageRow) -> "Line":
+        time = None if row.at is None else iso(row.at)
+        return cls(row.ref, speaker_of(row), row.text, time, row.role, bool(row.rewound))
+
+
+@dataclass(frozen=True)
+class Passage:
+    transcript_ref: str | None  # the line that was asked for
+    lines: list[Line]
+
+
+def speaker_of(row: MessageRow) -> str:
+    if row.role in ("call", "result"):
+        return f"tool call ({row.speaker})" if row.role == "call" else f"tool result ({row.kind})"
+    return row.speaker or {"summary": "client's summary", "helper": "sub-agent"}.get(row.role, row.role)
+
+
+def show(context: Context, pointer: str, neighbours: int) -> Passage:
+    if not 0 <= neighbours <= 1000:
+        raise BadInput("ask for 0 to 1,000 neighbours.")
+    message = resolve(context, pointer)
+    rows = messages.around(context.db, transcript_named(context, message.transcript).id, message.line, neighbours)
+    return Passage(message.ref, [Line.of(row) for row in rows])
+
+
+def resolve(context: Context, pointer: str) -> MessageRow:
+    pointer, db = one_line(pointer, 1000).strip("[]`"), context.db
+    if named := re.fullmatch(r"(?i)(.+)#(?:line_?|L)?(\d{1,15})", pointer):
+        return _at_line(context, transcript_named(context, named[1]), int(named[2]))
+    if whole := transcripts.named(db, pointer):
+        return _at_line(context, whole, None)
+    if timed := re.fullmatch(r"(.+)[@#](.+)", pointer):
+        found = messages.nearest_in_time(db, transcript_named(context, timed[1]).id, moment_of(timed[2]))
+        if found is None:
+            raise BadInput(f"the messages of {timed[1]} have no times. Name a line, as in {timed[1]}#line_1.")
+        return found
+    if hashed := re.fullmatch(r"(?:sha256:)?([0-9a-f]{8,64})", pointer.lower()):
+        rows = messages.with_digest(db, hashed[1][:16])
+        if len({row.text for row in rows}) > 1:
+            raise BadInput(f"several messages have a hash that starts with {hashed[1]}. Give more of it.")
+        if rows:
+            return rows[0]
+    raise BadInput(f"{pointer[:100]!r} points to nothing that is stored. {_FORMS}")
+
+
+def transcript_named(context: Context, name: str) -> TranscriptRow:
+    """By its name, or by the start of an id where that is clear."""
+    found = transcripts.named(context.db, name)
+    if found is None:
+        similar = transcripts.starting_with(context.db, name) if re.match("[0-9a-f]{8}", name) else []
+        shortest = min(similar, key=lambda row: len(row.name), default=None)
+        if shortest is None or not all(row.name.startswith(shortest.name) for row in similar):
+            hint = f"Several start so: {', '.join(row.name for row in similar[:5])}." if similar else ""
+            raise BadInput(f"no transcript is named {name[:100]!r}. {hint or 'Store it with `capsule ingest PATH`.'}")
+        found = shortest
+    if found.forgotten:
+        raise BadInput(f"the transcript {found.name} was erased with `capsule forget`.")
+    return found
+
+
+def _at_line(context: Context, transcript: TranscriptRow, line: int | None) -> MessageRow:
+    near = messages.around(context.db, transcript.id, line or 0, 1)
+    for row in near:
+        if line in (None, row.line):
+            return row
+    nearest = f" The nearest: {', '.join(row.ref for row in near)}." if near else ""
+    raise BadInput(f"no message is stored for line {line} of {transcript.name}.{nearest}")
+
+
+def as_text(passage: Passage, *, full: bool = False) -> str:
+    return "\n".join(_shown(line, line.transcript_ref == passage.transcript_ref, full) for line in passage.lines)
+
+
+def _shown(line: Line, is_cited: bool, full: bool) -> str:
+    length = len(line.text) if full else _CITED_LENGTH if is_cited else _NEIGHBOUR_LENGTH
+    body = [flatten(part) for part in line.text[:length].splitlines() if part.strip()]
+    if len(line.text) > length:
+        body.append(f"({len(line.text) - length:,} more characters: add --full)")
+    facts = (line.transcript_ref, line.speaker, line.time, "taken back by a rewind" if line.rewound else None)
+    return "\n    ".join([f"{'>' if is_cited else ' '} {' | '.join(filter(None, facts))}", *body])

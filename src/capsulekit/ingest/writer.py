@@ -1,0 +1,159 @@
+"""Writes one transcript's messages to the store: redacted, bounded, and each only once."""
+
+import re
+from collections.abc import Sequence
+from hashlib import sha256
+from pathlib import Path
+
+from capsulekit.readers import Event, Message, Origin, Rewind
+from capsulekit.store import backlog, digests, erasure, messages, transcripts
+from capsulekit.store.context import Context
+from capsulekit.store.messages import NewMessage
+from capsulekit.store.transcripts import TranscriptRow
+from capsulekit.text.lines import one_line
+from capsulekit.text.redact import redact
+
+LONGEST = {"call": 4000, "result": 2000}
+LONGEST_SPEECH = 200_000
+_MARGIN = 10_000  # redacted beyond each cut, so that no half of a secret is kept
+_RECEIPT = r"(?m)^(?:\[[^\]\n]{1,200} [0-9a-f]{7,40}\] .{0,200}|https?://\S{1,200}/(?:pull|merge_requests)/\d+)$"
+
+
+class Tally:
+    """What one ingest has added."""
+
+    def __init__(self, context: Context) -> None:
+        self.last_id_before = messages.latest_id(context.db)
+        self.transcripts = self.messages = 0
+
+
+def stem_of(origin: Origin) -> str:
+    return one_line(origin.name.replace("#", "_"), 200) or "transcript"
+
+
+def prepared(event: Event) -> Event:
+    """Done outside the transaction, since redaction is the slow part."""
+    if isinstance(event, Rewind):
+        return event
+    line, role, text, at, uid, speaker, kind, call_id = event
+    text = _excerpt(text, LONGEST.get(role, LONGEST_SPEECH))
+    return Message(line, role, text, at, _label(uid), speaker and one_line(speaker, 100), kind, _label(call_id))
+
+
+class Writer:
+    """Its methods are called inside `writing`. `row` is None until the transcript has something of its own to store."""
+
+    def __init__(self, context: Context, tally: Tally, origin: Origin, path: Path, row: TranscriptRow | None) -> None:
+        self._context, self._tally, self._origin = context, tally, origin
+        self._path = path
+        self.row = row
+        self.earlier_version: TranscriptRow | None = None
+
+    def open(self, progress: str, title: str | None = None) -> TranscriptRow:
+        origin, stem, db = self._origin, stem_of(self._origin), self._context.db
+        row = TranscriptRow(
+            id=0,
+            name=stem,
+            agent=self._context.agent,
+            stem=stem,
+            session=one_line(origin.session or "", 200),
+            is_helper=int(origin.is_helper),
+            first_position=origin.first_position,
+            title=title and one_line(title, 200),
+            path=path_text(self._path),
+            dated=self._path.stat().st_mtime,
+            progress=progress,
+        )
+        self.row = transcripts.add(db, row)
+        self._tally.transcripts += 1
+        return self.row
+
+    def write(self, events: Sequence[Event]) -> None:
+        pending: list[Message] = []
+        for event in events:
+            if isinstance(event, Message):
+                pending.append(event)
+            else:
+                self._insert(pending)
+                pending = []
+                assert self.row
+                line = event.line or messages.line_of(self._context.db, self.row.id, _label(event.uid) or "")
+                if line:
+                    self.rewind(self.row, line)
+        self._insert(pending)
+
+    def rewind(self, row: TranscriptRow, first: int, last: int = 2**62, *, undo: bool = False) -> None:
+        if changed := messages.rewind(self._context.db, row.id, first, last, undo=undo):
+            self._tally.messages -= sum(message_id > self._tally.last_id_before for message_id in changed)
+            if undo:
+                backlog.add(self._context.db, row.agent, backlog.Step.INDEX, changed)
+            else:
+                erasure.derived_from(self._context.db, changed)
+            digests.start_over(self._context.db, row.agent, row.session)
+
+    def apply_rewind_files(self) -> None:
+        """Each rewind file takes back what the files before it say from its first position on."""
+        assert self.row
+        files = [
+            row
+            for row in transcripts.of_session(self._context.db, self.row.agent, self.row.session)
+            if not row.is_helper
+        ]
+        for later in filter(lambda row: row.first_position, files):
+            for earlier in files:
+                if earlier != later and (not earlier.first_position or earlier.dated <= later.dated):
+                    self.rewind(earlier, max(later.first_position - earlier.first_position, 0) + 1)
+
+    def _insert(self, batch: Sequence[Message]) -> None:
+        assert self.row
+        db = self._context.db
+        file_time = self._path.stat().st_mtime
+        rows = [
+            NewMessage(self.row.id, *each, _digest(each), each.at or file_time)
+            for each in batch
+            if each.text or each.role in LONGEST
+        ]
+        known = messages.originals_at(db, self.row.agent, {row.at for row in rows if row.uid and row.at})
+        known = {key: message_id for key, message_id in known.items() if key[1]}
+        if self.earlier_version:
+            known |= messages.originals_in(db, self.earlier_version.id, {row.digest for row in rows if row.digest})
+        if known:
+            originals = (known.get((row.at, row.uid, row.digest)) for row in rows)
+            rows = [
+                row._replace(text="", same_as=same) if same else row for row, same in zip(rows, originals, strict=True)
+            ]
+        last_id = messages.latest_id(db)
+        messages.add(db, rows)
+        backlog.add_after(db, self.row.agent, last_id)
+        self._tally.messages += sum(row.same_as is None for row in rows)
+
+
+def path_text(path: Path) -> str:
+    return redact(str(path.absolute()))
+
+
+def _digest(message: Message) -> str | None:
+    return None if message.role in LONGEST and message.uid else sha256(message.text.encode()).hexdigest()[:16]
+
+
+def _label(value: object) -> str | None:
+    if value is None or (isinstance(value, str) and len(value) < 200 and value.isascii() and redact(value) == value):
+        return value
+    return sha256(ascii(value).encode()).hexdigest()[:32]
+
+
+def _excerpt(text: str, longest: int) -> str:
+    """The start and end of a long text, and from between them the lines that prove a commit or a pull request."""
+    if len(text) <= longest:
+        return redact(text)
+    half = longest // 2
+    margin = _MARGIN if "PRIVATE KEY" in text else 500
+    if len(text) <= longest + 2 * margin:
+        head = tail = redact(text)
+        if len(head) <= longest:
+            return head
+    else:
+        head, tail = redact(text[: half + margin]), redact(text[-half - margin :])
+    receipts = re.findall(_RECEIPT, text[max(half - 500, 0) : 500 - half])[:20]
+    cut = f"[… {len(text) - longest:,} characters left out …]"
+    return "\n".join((head[:half], cut, *map(redact, receipts), tail[-half:]))

@@ -1,0 +1,141 @@
+"""Every change of an action's state. Each is one transaction, and is on disk when it returns."""
+
+from dataclasses import replace
+
+from capsulekit.errors import ActionDone, ActionInDoubt, ActionRunning, BadInput, CapsuleError, StaleClaim
+from capsulekit.ledger.keys import key_named
+from capsulekit.ledger.listing import ALL, Action, as_it_stands, describe, owner_of, settling
+from capsulekit.store import actions
+from capsulekit.store.actions import ActionRow, Event
+from capsulekit.store.context import Context
+from capsulekit.system.clock import Duration, seconds
+from capsulekit.system.owners import Owner, Owners, new_token
+from capsulekit.text.lines import clip
+from capsulekit.text.redact import redact
+
+RESULT_LENGTH = 500
+
+
+def claim(context: Context, key: str, owner: Owner, lease: float, every: float | None = None) -> ActionRow:
+    """The new claim, or the row that stands in its way: tell them apart by the token."""
+    with context.db.writing():
+        row, now = current(context, key), context.db.now()
+        if row is None or row.state == "released" or (every and row.state == "done" and now - row.changed_at >= every):
+            row = actions.change(
+                context.db, row, ActionRow(key, "running", context.agent, now, "", *owner, now + lease)
+            )
+    return row
+
+
+def claim_by_lease(context: Context, key: str, lease: Duration, every: Duration | None) -> Action:
+    owner = Owner(new_token())
+    row = claim(context, key_named(context, key), owner, seconds(lease), None if every is None else seconds(every))
+    if row.token != owner.token:
+        raise refusal(context, row)
+    return replace(Action.of(row), token=row.token)
+
+
+def refusal(context: Context, row: ActionRow) -> CapsuleError:
+    errors = {"done": ActionDone, "running": ActionRunning, "in_doubt": ActionInDoubt}
+    return errors[row.state](describe(context, row), row.key)
+
+
+def done(context: Context, key: str, result: str, token: str | None) -> ActionRow:
+    """Records that it happened. The first such record stands."""
+    db, result = context.db, _short(result)
+    with db.writing():
+        row = current(context, key)
+        if row is None and token is None:
+            return actions.change(db, None, ActionRow(key, "done", context.agent, db.now(), result, "", None, None, 0))
+        if row and token in (None, row.token):
+            return row if row.state == "done" else _move(context, row, "done", result)
+        if row:
+            late = f"an earlier owner reported it done, too late to count: {result}"
+            actions.add_event(db, key, Event(row.state, context.agent, db.now(), late))
+    raise _stale(context, key)
+
+
+def release(context: Context, key: str, why: str, token: str | None, *, force: bool = False) -> ActionRow:
+    """Records that it did not happen, which lets it run again."""
+    with context.db.writing():
+        row = current(context, key)
+        if row is None:
+            raise BadInput(f"the ledger has no key {key!r}. `{context.command('ledger', 'list')}` shows the keys.")
+        if token not in (None, row.token):
+            raise _stale(context, key)
+        if row.state == "done" and not force:
+            again = context.command("ledger", "release", "--force")
+            raise ActionDone(f"{describe(context, row)}\nTo let it happen a second time, use `{again}`.", key)
+        if row.state != "done":
+            _refuse_while_alive(context, row)
+        if row.state == "running" and row.host and not (force or token):
+            again = settling(context, "release", key, "--force")
+            raise ActionRunning(f"{describe(context, row)} If that process is gone, use `{again}`.", key)
+        return row if row.state == "released" else _move(context, row, "released", why)
+
+
+def let_go(context: Context, key: str, token: str, state: str, why: str) -> None:
+    """The owner's own word that the action failed or never started. It changes nothing that someone has settled."""
+    with context.db.writing():
+        row = actions.find(context.db, key)
+        if row and row.token == token and row.state in ("running", "in_doubt"):
+            _move(context, row, state, why)
+
+
+def abandoned(context: Context, key: str) -> str | None:
+    """The token of the key's claim, if that is in doubt and none of its processes lives."""
+    with context.db.writing():
+        row = current(context, key)
+        if row is None or row.state != "in_doubt":
+            return None
+        _refuse_while_alive(context, row)
+        return row.token
+
+
+def record_doubts(context: Context) -> None:
+    """Writes down the claims that have lapsed, so that later readers need not look for their owners again."""
+    owners, now = Owners(context.home), context.db.now()
+    lapsed = [row for row in actions.latest(context.db, "running", ALL) if as_it_stands(row, owners, now) != row]
+    for row in lapsed:
+        with context.db.writing():
+            if actions.find(context.db, row.key) == row:
+                current(context, row.key, owners)
+
+
+def current(context: Context, key: str, owners: Owners | None = None) -> ActionRow | None:
+    """The key's row, with a lapsed claim recorded as in doubt. Call it inside `writing`."""
+    stored = actions.find(context.db, key)
+    if stored is None:
+        return None
+    owners = owners or Owners(context.home)
+    row = as_it_stands(stored, owners, context.db.now())
+    if row != stored:
+        actions.change(context.db, stored, row)
+        owners.bury(owner_of(row))
+    return row
+
+
+def _move(context: Context, row: ActionRow, state: str, detail: str) -> ActionRow:
+    new = row._replace(state=state, agent=context.agent, changed_at=context.db.now(), detail=_short(detail), pid=None)
+    return actions.change(context.db, row, new)
+
+
+def _refuse_while_alive(context: Context, row: ActionRow) -> None:
+    owners = Owners(context.home)
+    if owners.lives(owner_of(row)):
+        which = f" (it began as process {row.pid})" if row.pid else ""
+        raise ActionRunning(
+            f"a process of {row.key} still lives{which}, so the action may yet happen. Wait for it or end it; "
+            f"if it has happened, run `{settling(context, 'done', row.key)}`.",
+            row.key,
+        )
+    owners.bury(owner_of(row))
+
+
+def _stale(context: Context, key: str) -> StaleClaim:
+    history = context.command("ledger", "list", "--key", key)
+    return StaleClaim(f"that token is not the present claim on {key}, so nothing was changed. See `{history}`.", key)
+
+
+def _short(text: str) -> str:
+    return clip(redact(text[:100_000]).strip(), RESULT_LENGTH)

@@ -1,0 +1,1 @@
+"""`capsule mcp`: the verbs as MCP tools."""

@@ -1,0 +1,64 @@
+"""Serves the tools on stdin and stdout, and works off the backlog while no call comes."""
+
+import threading
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+from capsulekit.errors import ActionInDoubt, CapsuleError
+from capsulekit.mcp.tools import INSTRUCTIONS, Tools
+from capsulekit.system import faults
+from capsulekit.text.redact import redact
+from capsulekit.workspace import Workspace
+
+IDLE_SECONDS = 5
+
+Arguments = ParamSpec("Arguments")
+
+
+class Server:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._last_call = workspace, time.monotonic()
+        self.mcp = MCPServer("capsule", instructions=INSTRUCTIONS, log_level="ERROR")
+        tools = Tools(workspace)
+        for name in (name for name in vars(Tools) if not name.startswith("_")):
+            tool = getattr(tools, name)
+            self.mcp.tool(description=" ".join(tool.__doc__.split()), structured_output=False)(self._explaining(tool))
+
+    def run(self) -> None:
+        threading.Thread(target=self._work_when_idle, daemon=True).start()
+        self.mcp.run()
+
+    def _explaining(self, tool: Callable[Arguments, str]) -> Callable[Arguments, str]:
+        @wraps(tool)
+        def called(*arguments: Arguments.args, **named: Arguments.kwargs) -> str:
+            self._last_call = time.monotonic()
+            try:
+                return tool(*arguments, **named)
+            except ActionInDoubt as error:
+                raise ToolError(
+                    f"{error.key} is in doubt: nobody knows whether it happened. Do not repeat it. Check; if it "
+                    "did, record it with done, and if not, ask the user to release it."
+                ) from None
+            except (CapsuleError, OSError) as error:  # the SDK hides the message of any other exception
+                raise ToolError(redact(str(error))) from None
+
+        return called
+
+    def _work_when_idle(self) -> None:
+        pause: float = IDLE_SECONDS
+        while True:
+            time.sleep(pause)
+            pause = IDLE_SECONDS
+            if time.monotonic() - self._last_call >= IDLE_SECONDS:
+                from capsulekit.memory.upkeep import work_a_little
+
+                try:
+                    pause = 0.05 if work_a_little(self._workspace.context) else IDLE_SECONDS
+                except (CapsuleError, OSError) as error:
+                    faults.log(self._workspace.home, f"the MCP server's background work failed: {error}")
+                    pause = 600

@@ -1,0 +1,63 @@
+"""Erasing a memory or a transcript for good."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from capsulekit.errors import BadInput
+from capsulekit.ingest.files import ReadSoFar
+from capsulekit.memory.records import Memory, complete, with_id
+from capsulekit.store import erasure, memories, transcripts, wakes
+from capsulekit.store.context import CAPSULE_FILE, Context
+from capsulekit.store.memories import MemoryRow
+from capsulekit.store.transcripts import TranscriptRow
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    memories: list[Memory]  # the one that was named
+    transcripts: list[str]
+    messages: int
+    distilled: int  # memories that went with the transcripts
+
+
+def forget(context: Context, target: str) -> Forgotten:
+    db = context.db
+    with db.writing():
+        transcript = transcripts.named(db, target)
+        wakes.clear(db)  # any of them may quote it
+        if transcript and transcript.agent == context.agent:
+            forgotten = _forget_transcript(context, transcript)
+        elif memory := with_id(context, target):
+            forgotten = _forget_memory(context, memory)
+        else:
+            raise BadInput(
+                f"{target[:100]!r} names no memory or transcript of {context.agent}, so nothing was erased. "
+                "Give a memory's id, or the part of a pointer before the #."
+            )
+    if any(memory.shared for memory in forgotten.memories):
+        for agent in set(context.config.agent.names) - {context.agent}:
+            context._replace(agent=agent).generated(CAPSULE_FILE).unlink(missing_ok=True)  # made anew at its next wake
+    return forgotten
+
+
+def _forget_memory(context: Context, row: MemoryRow) -> Forgotten:
+    shown = complete(context.db, [row])
+    erasure.memories(context.db, [row.id])
+    memories.bury(context.db, row.agent, row.fingerprint)
+    if row.origin.startswith("note "):
+        erasure.note(context.db, int(row.origin.removeprefix("note ")))
+    return Forgotten(shown, [], 0, 0)
+
+
+def _forget_transcript(context: Context, row: TranscriptRow) -> Forgotten:
+    """A session goes with its sub-agents and rewind files, and a file with its other versions."""
+    session = transcripts.of_session(context.db, row.agent, row.session) if row.name == row.session else []
+    versions = [each for each in transcripts.with_stem(context.db, row.agent, row.stem) if each.path == row.path]
+    family = sorted({*session, *versions})
+    counts = [erasure.transcript(context.db, each.id) for each in family]
+    for each in family:
+        reading = msgspec.json.decode(each.progress, type=ReadSoFar) if each.progress else None
+        bare = msgspec.json.encode(ReadSoFar(reading.bookmark, type(reading.reader)())).decode() if reading else ""
+        transcripts.mark_forgotten(context.db, each.id, bare)
+    return Forgotten([], [each.name for each in family], *map(sum, zip(*counts, strict=True)))

@@ -1,0 +1,82 @@
+"""ChatGPT and Claude.ai exports. Only the thread that the user last saw is read. Its messages are numbered later."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from capsulekit.readers import BrokenRecord, Message, Origin, Record, tool_calls
+from capsulekit.readers.content import moment, text_of, without_injections
+from capsulekit.readers.plain_json import tool_block
+
+_NOT_SHOWN = ("thoughts", "reasoning_recap", "user_editable_context", "model_editable_context")
+_CITATION_MARKS = "\ue200[^\ue201]{0,300}\ue201|[\ue200-\ue206]"
+
+
+class Conversation(NamedTuple):
+    origin: Origin
+    title: str | None
+    messages: list[Message]
+
+
+def is_conversation(record: object) -> bool:
+    return isinstance(record, dict) and ("mapping" in record or "chat_messages" in record)
+
+
+def conversation(record: Record) -> Conversation:
+    name = record.get("conversation_id") or record.get("id") or record.get("uuid")
+    if not name:
+        raise BrokenRecord("the conversation has no id")
+    messages = _chatgpt(record) if "mapping" in record else _claude(record)
+    return Conversation(
+        Origin(str(name), str(name)), text_of(record.get("title") or record.get("name")), list(messages)
+    )
+
+
+def _thread(nodes: Mapping[str, Record], last: str | None, parent_key: str) -> list[tuple[str, Record]]:
+    thread: dict[str, Record] = {}
+    while last is not None and last in nodes and last not in thread:
+        thread[last] = nodes[last]
+        last = nodes[last].get(parent_key)
+    return list(thread.items())[::-1]
+
+
+def _chatgpt(record: Record) -> Iterator[Message]:
+    nodes, last = record["mapping"], record.get("current_node")
+    if last not in nodes:
+        parents = {node.get("parent") for node in nodes.values()}
+        times = {key: (node.get("message") or {}).get("create_time") or 0 for key, node in nodes.items()}
+        last = max((key for key in reversed(times) if key not in parents), key=times.__getitem__, default=None)
+    at, call_id = moment(record.get("create_time")), ""
+    for uid, node in _thread(nodes, last, "parent"):
+        message = node.get("message")
+        if not message or (message.get("metadata") or {}).get("is_visually_hidden_from_conversation"):
+            continue
+        content, role, at = message["content"], message["author"]["role"], moment(message.get("create_time")) or at
+        if content.get("content_type") in _NOT_SHOWN:
+            continue
+        text = text_of(content.get("parts") or content.get("text") or content.get("result"))
+        text = re.sub(_CITATION_MARKS, "", text)
+        if role == "tool":
+            yield tool_calls.result(0, at, call_id or uid, "ok", text)._replace(uid=uid)
+        elif (recipient := message.get("recipient") or "all") != "all":
+            call_id = uid
+            yield tool_calls.call(0, at, uid, recipient, text)
+        elif role in ("user", "assistant"):
+            yield Message(0, role, without_injections(text), at, uid)
+
+
+def _claude(record: Record) -> Iterator[Message]:
+    nodes = {str(node.get("uuid", number)): node for number, node in enumerate(record["chat_messages"])}
+    is_tree = any(node.get("parent_message_uuid") in nodes for node in nodes.values())
+    named = record.get("current_leaf_message_uuid")
+    last = named if named in nodes else next(reversed(nodes), None)
+    for uid, node in _thread(nodes, last, "parent_message_uuid") if is_tree else nodes.items():
+        at, blocks = moment(node.get("created_at") or record.get("created_at")), node.get("content") or []
+        text = text_of([block for block in blocks if block.get("type") == "text"]) if blocks else text_of(node["text"])
+        yield Message(0, "user" if node["sender"] == "human" else "assistant", without_injections(text), at, uid)
+        for number, block in enumerate(blocks):
+            if message := tool_block(0, at, block):
+                yield message._replace(uid=f"{uid} block {number}")
+        for number, file in enumerate(node.get("attachments") or ()):
+            text, name = text_of(file.get("extracted_content")), text_of(file.get("file_name"))
+            yield Message(0, "log", text, at, f"{uid} attachment {number}", name or None)

@@ -1,0 +1,129 @@
+"""Codex rollouts. Speech is taken from events, which hold no injected text; calls from items where there are some."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from capsulekit.readers import Event, Message, Origin, Record, Rewind, tool_calls
+from capsulekit.readers.content import keep_latest, moment, text_of, without_injections
+
+_SPEECH = {"user_message": "user", "UserMessage": "user", "agent_message": "assistant", "AgentMessage": "assistant"}
+_REFUSED = r"(?:Script failed\n(?:.*\n){0,4})?(?:.* blocked by PreToolUse hook|(?:exec command|patch) rejected by user)"
+_STATUS = r'(?m)^(?:Process exited with code|Exit code:) (-?\d+)|"exit_code": ?(-?\d+)'
+_CODE_MODE = "exec"
+
+
+class Codex(Struct, tag=True):
+    is_helper: bool = False
+    prompts: list[int] = []  # the lines of recent prompts
+    calls: dict[str, str] = {}  # direct calls that have no result yet; for code mode, the script
+
+    @staticmethod
+    def origin(record: Record, path: Path) -> Origin | None:
+        if record.get("type") != "session_meta" or not isinstance(meta := record.get("payload"), dict):
+            return None
+        thread = str(meta.get("id") or path.stem)
+        if _is_helper(meta):
+            session = str(meta.get("session_id") or meta.get("parent_thread_id") or thread)
+            return Origin(f"{session}~agent-{thread}", session, is_helper=True)
+        if base := meta.get("history_base"):
+            position = min(max(int(base["end_ordinal_exclusive"]), 0), 2**48)
+            return Origin(f"{thread}~rewind-{position}", thread, first_position=position)
+        return Origin(thread, thread)
+
+    def read(self, line: int, record: Record) -> Iterable[Event]:
+        kind, payload = record.get("type"), record.get("payload")
+        if not isinstance(payload, dict):
+            return ()
+        said = Message(line, "", "", moment(record.get("timestamp")), f"record {record.get('ordinal', line)}")
+        if kind == "session_meta":
+            self.is_helper = self.is_helper or _is_helper(payload)
+        elif kind == "compacted":
+            return [said._replace(role="summary", text=text_of(payload.get("message")))]
+        elif kind == "event_msg":
+            return list(self._event(said, payload["item"] if payload.get("type") == "item_completed" else payload))
+        elif kind == "response_item":
+            return list(self._response(said, payload))
+        return ()
+
+    def flush(self) -> Iterable[Event]:
+        return ()
+
+    def _event(self, said: Message, item: Record) -> Iterator[Event]:
+        kind = item.get("type", "")
+        if kind in _SPEECH:
+            text = text_of(item.get("message") or item.get("content"))
+            if _SPEECH[kind] == "user":
+                self.prompts = [*self.prompts[-200:], said.line]
+                text = without_injections(text.rpartition("## My request for Codex:")[2])
+            yield said._replace(role="helper" if self.is_helper else _SPEECH[kind], text=text)
+        elif kind == "thread_rolled_back" and item["num_turns"] > 0 and self.prompts:
+            yield Rewind(line=self.prompts[-item["num_turns"] :][0])
+            del self.prompts[-item["num_turns"] :]
+        elif kind in ("CommandExecution", "FileChange", "McpToolCall"):
+            tool, arguments, output = _performed(item)
+            if self.calls.pop(item["id"], None) is None:
+                yield tool_calls.call(said.line, said.at, item["id"], tool, arguments)
+            yield tool_calls.result(said.line, said.at, item["id"], _outcome_of_item(item), output)
+
+    def _response(self, said: Message, item: Record) -> Iterator[Event]:
+        kind = item.get("type")
+        if kind == "custom_tool_call" and item["name"] == _CODE_MODE:
+            self.calls[item["call_id"]] = item["input"][:2000]
+            if plan := _plan_in(item["input"]):
+                yield tool_calls.call(said.line, said.at, f"plan {item['call_id']}", "update_plan", {"plan": plan})
+                yield tool_calls.result(said.line, said.at, f"plan {item['call_id']}", "ok", "")
+        elif kind in ("function_call", "custom_tool_call"):
+            self.calls[item["call_id"]] = ""
+            arguments = json.loads(item["arguments"] or "{}") if kind == "function_call" else item["input"]
+            space = str(item.get("namespace") or "")
+            tool = f"{space.rstrip('_')}__{item['name']}" if space.startswith("mcp__") else item["name"]
+            yield tool_calls.call(said.line, said.at, item["call_id"], tool, arguments)
+        elif kind in ("function_call_output", "custom_tool_call_output") and item["call_id"] in self.calls:
+            script, output = self.calls.pop(item["call_id"]), text_of(item["output"])
+            outcome = _outcome_of_output(output)
+            if script and outcome == "refused":  # a refused inner call leaves no item of its own
+                yield tool_calls.call(said.line, said.at, item["call_id"], _CODE_MODE, script)
+            if not script or outcome == "refused":
+                yield tool_calls.result(said.line, said.at, item["call_id"], outcome, output)
+        keep_latest(self.calls, 50)
+
+
+def _is_helper(meta: Record) -> bool:
+    source = meta.get("source")
+    return meta.get("thread_source") == "subagent" or (isinstance(source, dict) and "subagent" in source)
+
+
+def _performed(item: Record) -> tuple[str, object, str]:
+    if item["type"] == "CommandExecution":
+        return "shell", item, text_of(item.get("aggregated_output"))
+    if item["type"] == "FileChange":
+        return "apply_patch", {"path": "\n".join(item["changes"])}, text_of([item.get("stdout"), item.get("stderr")])
+    output = text_of((item.get("result") or {}).get("content")) or str(item.get("error") or "")
+    return f"mcp__{item['server']}__{item['tool']}", item.get("arguments"), output
+
+
+def _outcome_of_item(item: Record) -> str:
+    if item.get("status") == "declined":
+        return "refused"
+    failed = item.get("exit_code") or (item.get("result") or {}).get("isError")
+    return "ok" if item.get("status") == "completed" and not failed else "error"
+
+
+def _outcome_of_output(output: str) -> str:
+    if re.match(_REFUSED, output):
+        return "refused"
+    if status := re.search(_STATUS, output):
+        return "error" if int(status[1] or status[2]) else "ok"
+    return "started" if "Process running with session ID" in output else "ok"
+
+
+def _plan_in(script: str) -> list[dict[str, str]]:
+    """In code mode the plan exists only as JavaScript."""
+    if "update_plan(" not in script:
+        return []
+    steps = re.findall(r"""step"?: *(["'`])((?:\\.|(?!\1).)*)\1, *"?status"?: *["'](\w+)""", script)
+    return [{"step": step, "status": status} for _, step, status in steps]

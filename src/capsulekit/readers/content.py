@@ -1,0 +1,71 @@
+"""The text and time of a record, in the shapes that all formats share."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from capsulekit.readers import BrokenRecord
+
+# Wake text has no blank line but before a heading, so it ends at the first paragraph that is not ours.
+_WAKE = r"(?m)^# capsule wake: .*(?:\r?\n(?:\r?\n(?=## ))?[^\r\n]+)*"
+_INJECTED = r"(?sm)<(system-reminder|hook_context|session_context)>.*?</\1>|^<(?:system-reminder|hook_context)>.*"
+_LATEST = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
+
+
+def text_of(content: Any) -> str:
+    """The text of a string, a text block, or a list of them. Pictures and other blocks have none."""
+    if isinstance(content, str):
+        return content
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(text_of, content)))
+    if isinstance(content, dict) and not content.get("thought") and isinstance(content.get("text"), str):
+        return str(content["text"])
+    return ""
+
+
+def without_injections(text: str) -> str:
+    """The text without what a hook, a client or `capsule run` put there."""
+    if "<system-reminder>" in text or "_context>" in text:
+        text = re.sub(_INJECTED, "", text)
+    if "# capsule wake: " in text:
+        text = re.sub(r"<stdin>\s*</stdin>", "", re.sub(_WAKE, "", text.replace("</stdin>", "\n\n</stdin>")))
+    return text.strip()
+
+
+def moment(value: Any) -> float | None:
+    """A machine-written time: ISO 8601, or seconds or milliseconds since 1970. With no zone it is UTC."""
+    if value is None or value == "":
+        return None
+    try:
+        if isinstance(value, str):
+            return epoch(datetime.fromisoformat(value))
+        seconds = value / 1000 if value > 1e11 else value
+        if 0 <= seconds < _LATEST:
+            return float(seconds)
+    except (ValueError, TypeError, OverflowError):
+        pass
+    raise BrokenRecord(f"{str(value)[:40]!r} is not a time; write one like 2026-03-02T14:05:00Z")
+
+
+def epoch(when: datetime) -> float:
+    if not 1000 <= when.year < 9000:
+        raise ValueError(when)
+    return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
+
+
+def gemini_ending(is_shell: bool, status: str, output: str) -> tuple[str, str]:
+    """The outcome of a Gemini call, which the status alone does not tell, and its bare output."""
+    output = re.sub(r"</?untrusted_context>|(?m:^Process Group PGID: \d+$)", "", output).strip()
+    if status != "success":
+        refused = output.startswith(("Tool execution blocked", "Tool execution denied")) or "User denied" in output[:60]
+        return "refused" if refused else "error", output
+    if not is_shell:
+        return "ok", output
+    failed = re.search(r"(?m)^(?:Exit Code: -?[1-9]|Signal: \d|Command was (?:automatically )?cancelled)", output)
+    return "error" if failed else "ok", output.removeprefix("Output: ")
+
+
+def keep_latest(entries: dict[str, Any], most: int) -> None:
+    """Bounds a reader's state."""
+    while len(entries) > most:
+        del entries[next(iter(entries))]

@@ -1,0 +1,189 @@
+"""Numbered records from a file, from a bookmark on, within the limits that keep memory flat."""
+
+import json
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple, Protocol
+
+from capsulekit.errors import BadInput
+from capsulekit.readers import BrokenRecord
+
+MAX_RECORD_BYTES = 32 * 2**20
+MAX_DEPTH = 200
+_EDGE_BYTES = 2**16
+_TOO_LONG = f"it is over the limit of {MAX_RECORD_BYTES // 2**20} MiB"
+
+
+class Bookmark(NamedTuple):
+    """How far a file has been read, and enough to know it again."""
+
+    offset: int = 0
+    lines: int = 0
+    checksum: int = 0  # of all that was read
+    edges: int = 0  # of its first and last bytes
+    modified: float = 0
+
+
+class Stream(Protocol):
+    def continues(self, bookmark: Bookmark) -> bool:
+        """Whether the file still starts with what was read."""
+
+    def records(self, bookmark: Bookmark) -> Iterator[tuple[int, Any]]:
+        """Each new record with its number. A `BrokenRecord` stands for one that cannot be read."""
+
+    def bookmark(self) -> Bookmark:
+        """Just after the last record given out."""
+
+
+class Lines:
+    """The physical lines of a text or JSON Lines file."""
+
+    def __init__(self, path: Path, *, as_json: bool) -> None:
+        self._path, self._as_json = path, as_json
+        self._modified = path.stat().st_mtime
+        self._offset = self._lines = self._checksum = 0
+        self.is_half_written = False
+
+    def continues(self, bookmark: Bookmark) -> bool:
+        size = self._path.stat().st_size
+        if size < bookmark.offset or self._edges(bookmark.offset) != bookmark.edges:
+            return False
+        with self._path.open("rb") as file:
+            if size == bookmark.offset and self._modified != bookmark.modified:  # not grown, yet changed: look closely
+                checksum = 0
+                while chunk := file.read(2**20):
+                    checksum = zlib.crc32(chunk, checksum)
+                return checksum == bookmark.checksum
+            file.seek(max(bookmark.offset - 1, 0))
+            seam = file.read(2)
+        # A last line of text with no line end was taken as whole. If it has grown, it was not.
+        return self._as_json or not bookmark.offset or len(seam) < 2 or b"\n" in seam or b"\r" in seam
+
+    def records(self, bookmark: Bookmark) -> Iterator[tuple[int, Any]]:
+        self._offset, self._lines, self._checksum = bookmark[:3]
+        with self._path.open("rb") as file:
+            file.seek(self._offset)
+            while raw := file.readline(MAX_RECORD_BYTES + 1):
+                record = BrokenRecord(_TOO_LONG) if len(raw) > MAX_RECORD_BYTES else self._parsed(raw)
+                checksum = zlib.crc32(raw, self._checksum)
+                while raw[-1:] != b"\n" and len(raw) > MAX_RECORD_BYTES:
+                    raw = file.readline(MAX_RECORD_BYTES + 1)
+                    checksum = zlib.crc32(raw, checksum)
+                number, is_ended = self._lines + 1, raw.endswith(b"\n")
+                if not is_ended and isinstance(record, BrokenRecord) and record.args != (_TOO_LONG,):
+                    self.is_half_written = True
+                    return
+                self._offset, self._lines, self._checksum = file.tell(), self._lines + is_ended, checksum
+                if record != "":
+                    yield number, record
+                if not is_ended:
+                    return
+
+    def bookmark(self) -> Bookmark:
+        return Bookmark(self._offset, self._lines, self._checksum, self._edges(self._offset), self._modified)
+
+    def _parsed(self, raw: bytes) -> Any:
+        try:
+            text = raw.decode().removeprefix("\ufeff").strip()
+            return _object(json.loads(text)) if self._as_json and text else text
+        except UnicodeDecodeError:
+            return BrokenRecord("it is not UTF-8 text; save the file as UTF-8")
+        except ValueError as error:
+            return BrokenRecord(f"it is not JSON ({getattr(error, 'msg', error)})")
+        except RecursionError:
+            return BrokenRecord("it is nested too deeply")
+
+    def _edges(self, offset: int) -> int:
+        with self._path.open("rb") as file:
+            head = file.read(min(offset, _EDGE_BYTES))
+            file.seek(max(offset - _EDGE_BYTES, 0))
+            return zlib.crc32(file.read(min(offset, _EDGE_BYTES)), zlib.crc32(head))
+
+
+class Items:
+    """The entries of a JSON array, numbered from 1 as if each stood on a line."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._read = Bookmark(modified=path.stat().st_mtime)
+
+    def continues(self, bookmark: Bookmark) -> bool:
+        reached = next((read for read, _ in self._entries() if read.lines == bookmark.lines), Bookmark())
+        return reached.checksum == bookmark.checksum
+
+    def records(self, bookmark: Bookmark) -> Iterator[tuple[int, Any]]:
+        self._read = bookmark
+        for read, entry in self._entries():
+            if read.lines > bookmark.lines:
+                self._read = read
+                yield read.lines, _object(entry)
+
+    def bookmark(self) -> Bookmark:
+        return self._read
+
+    def _entries(self) -> Iterator[tuple[Bookmark, Any]]:
+        checksum = 0
+        with self._path.open("rb") as file:
+            for number, entry in enumerate(JsonDocument(file).entries(), 1):
+                checksum = zlib.crc32(json.dumps(entry, sort_keys=True).encode(), checksum)
+                yield Bookmark(file.tell(), number, checksum), entry
+
+
+class JsonDocument:
+    """A JSON array, or an object with a list of `messages`, read an entry at a time."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._entry_bytes = 0
+        self.header: dict[str, Any] = {}  # of an object: its other keys, as far as it has been read
+
+    def read(self, size: int) -> bytes:
+        self._entry_bytes += size
+        if self._entry_bytes > MAX_RECORD_BYTES:
+            raise BadInput(f"one of its entries is too large: {_TOO_LONG}. Remove or split that entry.")
+        return self._file.read(size).removeprefix(b"\xef\xbb\xbf" if self._entry_bytes == size else b"")
+
+    def entries(self) -> Iterator[Any]:
+        import ijson
+
+        events = ijson.basic_parse(self, use_float=True)
+        try:
+            opening, _ = next(events)
+            if opening == "start_array":
+                yield from self._array(events)
+            while opening == "start_map" and (key := next(events))[0] == "map_key":
+                event = next(events)
+                if key[1].lower() == "messages" and event[0] == "start_array":
+                    yield from self._array(events)
+                else:
+                    self.header[key[1]] = _value(event, events)
+            next(events, None)
+        except (ijson.JSONError, UnicodeError, OverflowError) as error:
+            cause = str(error).partition("\n")[0][:100]
+            raise BadInput(f"it is not valid JSON to its end ({cause}). Repair it or export it again.") from None
+
+    def _array(self, events: Iterator[tuple[str, Any]]) -> Iterator[Any]:
+        while (event := next(events))[0] != "end_array":
+            yield _value(event, events)
+            self._entry_bytes = 1
+
+
+def _value(first: tuple[str, Any], events: Iterator[tuple[str, Any]], depth: int = 0) -> Any:
+    """Built here and not by ijson, whose own builder has no limit on depth."""
+    kind, value = first
+    if depth > MAX_DEPTH:
+        raise BadInput(f"it is nested over {MAX_DEPTH} levels deep, which no transcript is.")
+    if kind == "start_map":
+        value = {}
+        while (event := next(events))[0] != "end_map":
+            value[event[1]] = _value(next(events), events, depth + 1)
+    elif kind == "start_array":
+        value = []
+        while (event := next(events))[0] != "end_array":
+            value.append(_value(event, events, depth + 1))
+    return value
+
+
+def _object(value: object) -> object:
+    return value if isinstance(value, dict) else BrokenRecord("it is not a JSON object")

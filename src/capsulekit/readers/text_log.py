@@ -1,0 +1,111 @@
+"""Plain text and Markdown logs. A line is a message; a leading date or `Speaker:` holds until the next."""
+
+import re
+from collections.abc import Iterable, Iterator
+from unicodedata import normalize
+
+from msgspec import Struct, field
+
+from capsulekit.readers import BrokenRecord, Event, Message
+from capsulekit.readers.dates import DATE, TIME, Dates
+from capsulekit.readers.plain_json import ROLES
+from capsulekit.system.clock import DAY
+from capsulekit.text.lines import flatten
+from capsulekit.text.redact import redact
+
+_MARKER = r"\s*(?:(#{1,6}) +|[-*+•>] +)?"
+_WHEN = rf"(?i)[\[(*]*(?:date:[* ]*)?(?:(?P<date>{DATE})|(?P<time>{TIME}))[\])*]*(?:\s*[-–—:|,.]+)?(?:\s+|$)"
+_SPEAKER = r"[*_]*([^\W\d_][\w.'-]{0,24}(?: [^\W\d_][\w.'-]{0,24}){0,2})[*_]*(?::[*_]*(?:\s+|$)|：)"
+# These start a line as a name would, and belong to its text.
+_LABELS = (
+    r"(?i)(?:note|nb|ps|todo|done|doing|next|decision|decided|lesson|learned|finding|result|outcome|reason|why|cause"
+    r"|fix|risk|warning|error|info|debug|status|summary|update|question|answer|goal|plan|idea|rule|action|blocked"
+    r"|example|subject|title|topic|location|event|weather|important|reminder|problem|issue|step)s?\b"
+)
+_KEY_LINE = r"[A-Za-z0-9+/=]{16}|^[>\s]*[A-Za-z0-9+/=]*$|^(?:Proc-Type|DEK-Info|Version|Comment): |-----END"
+_VERB = r"(?:is|was|will|would|has|had|marks|works|suits)\b"  # after a date that is the subject of its sentence
+_WRAP_COLUMN = 60
+
+
+class Text(Struct, tag=True):
+    dates: Dates = field(default_factory=Dates)
+    at: float | None = None
+    role: str = "log"
+    speaker: str | None = None
+    held: Message | None = None  # a long line that the next may continue
+    held_until: int = 0
+    in_wake_text: bool = False
+    in_private_key: bool = False
+
+    def read(self, line: int, record: str) -> Iterator[Event]:
+        text = normalize("NFC", flatten(record))
+        if self._is_key_material(text):
+            return
+        text = redact(text)  # before the name of a secret is taken for a speaker
+        if self.held and line == self.held_until + 1 and text[:1].islower() and not re.match(r"\w+: ", text):
+            self.held = self.held._replace(text=f"{self.held.text} {text}")
+        else:
+            yield from self.flush()
+            self.held = self._message(line, text)
+        self.held_until = line
+        if len(text) < _WRAP_COLUMN or text[-1] in ".!?:" or len(self.held.text if self.held else "") > 2000:
+            yield from self.flush()
+
+    def flush(self) -> Iterable[Event]:
+        held, self.held = self.held, None
+        return [held] if held else []
+
+    def _message(self, line: int, text: str) -> Message | None:
+        if self._is_injected(line, text):
+            return None
+        marker = re.match(_MARKER, text)
+        assert marker
+        text, is_heading = text[marker.end() :], bool(marker[1])
+        dated, text = self._dated(text, anywhere=is_heading)
+        if dated or is_heading:
+            self.role, self.speaker = "log", None
+        text = self._spoken(f"{text}:" if is_heading and text.lower() in ROLES else text)
+        if not re.search(r"\w", text):
+            return None
+        return Message(line, self.role, text, self.at, None, self.speaker, "ok" if self.role == "result" else None)
+
+    def _is_key_material(self, text: str) -> bool:
+        """Redaction sees one message at a time, and would miss the lines after a private key's first."""
+        is_material = self.in_private_key and bool(re.search(_KEY_LINE, text))
+        is_opened = "PRIVATE KEY" in text and "-----BEGIN" in text
+        self.in_private_key = (is_material or is_opened) and "-----END" not in text
+        return is_material
+
+    def _is_injected(self, line: int, text: str) -> bool:
+        goes_on = self.in_wake_text and (line == self.held_until + 1 or text.startswith("## "))
+        self.in_wake_text = goes_on or "# capsule wake: " in text[:60]
+        return self.in_wake_text
+
+    def _dated(self, text: str, *, anywhere: bool) -> tuple[bool, str]:
+        when = re.match(_WHEN, text)
+        try:
+            if when and (when["date"] or self.at is not None):
+                rest = text[when.end() :]
+                if when["date"] == when[0].strip() and not re.search(TIME, when[0]) and re.match(_VERB, rest):
+                    return False, text
+                at = self.dates.parse(when["date"] or when["time"], self.at)
+                is_past_midnight = not when["date"] and at < (self.at or 0) - DAY / 2
+                self.at = at + DAY if is_past_midnight else at
+                return True, rest
+            if anywhere and (inside := re.search(rf"(?i)\b{DATE}", text)):
+                self.at = self.dates.parse(inside[0])
+        except BrokenRecord:  # it only looked like a date, so it stays text
+            return False, text
+        return False, text
+
+    def _spoken(self, text: str) -> str:
+        named = re.match(_SPEAKER, text)
+        if not named or re.match(_LABELS, named[1]):
+            return text
+        if ROLES.get(named[1].lower(), "system") != "system":
+            self.role, self.speaker = ROLES[named[1].lower()], None
+        elif text[named.end() :] and all(not word[0].islower() for word in named[1].split()):
+            self.role, self.speaker = "log", named[1]
+        else:
+            return text
+        return text[named.end() :]

@@ -1,0 +1,65 @@
+"""Each client's tool calls in one vocabulary."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from capsulekit.readers import Message
+from capsulekit.readers.content import without_injections
+
+SHELL_TOOLS = ("Bash", "shell", "shell_command", "exec_command", "local_shell", "run_shell_command")
+_KINDS = {
+    **dict.fromkeys(SHELL_TOOLS, "shell"),
+    **dict.fromkeys(("Edit", "MultiEdit", "Write", "NotebookEdit", "apply_patch", "replace", "write_file"), "edit"),
+    **dict.fromkeys(("Read", "read_file"), "read"),
+    **dict.fromkeys(("Grep", "Glob", "grep_search", "search_file_content", "glob"), "search"),
+    **dict.fromkeys(("TodoWrite", "write_todos", "update_plan"), "todos"),
+    **dict.fromkeys(("TaskCreate", "TaskUpdate"), "task"),
+}
+
+
+def call(line: int, at: float | None, call_id: str, tool: str, arguments: Any) -> Message:
+    """The text is, by kind: shell, the command; edit and read, a path on each line; search, the pattern and the place;
+    todos, the whole list as "[status] text"; task, "id [status] text"; other, "name: value" lines.
+    """
+    fields = arguments if isinstance(arguments, dict) else {"input": arguments}
+    kind = _KINDS.get(tool, "other")
+    text = _rendered(kind, fields)
+    if not text:
+        kind, text = "other", "\n".join(f"{name}: {_plain(value)}" for name, value in fields.items())
+    return Message(line, "call", text, at, f"call {call_id}", tool, kind, call_id)
+
+
+def result(line: int, at: float | None, call_id: str, outcome: str, output: str) -> Message:
+    return Message(line, "result", without_injections(output), at, f"result {call_id}", None, outcome, call_id)
+
+
+def shell_command(fields: Mapping[str, Any]) -> str:
+    command = fields.get("command") or fields.get("cmd") or ""
+    if isinstance(command, list):
+        return str(command[-1]) if command[-2:-1] in (["-c"], ["-lc"]) else " ".join(map(str, command))
+    return str(command)
+
+
+def _rendered(kind: str, fields: Mapping[str, Any]) -> str:
+    def first(*names: str, of: Mapping[str, Any] = fields) -> str:
+        return next((_plain(of[name]) for name in names if of.get(name)), "")
+
+    if kind == "shell":
+        return shell_command(fields)
+    if kind in ("edit", "read"):
+        path = first("file_path", "notebook_path", "absolute_path", "path")
+        return path or "\n".join(re.findall(r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)", first("input", "command")))
+    if kind == "search":
+        return f"{first('pattern')}\n{first('path', 'dir_path')}".strip()
+    if kind == "task":
+        return f"{first('taskId') or 'new'} [{first('status')}] {first('subject')}"
+    if kind == "todos" and isinstance(todos := fields.get("todos", fields.get("plan")), list):
+        entries = ((first("status", of=todo), first("content", "description", "step", of=todo)) for todo in todos)
+        return "\n".join(f"[{status}] {' '.join(text.split())}" for status, text in entries) or "(none)"
+    return ""
+
+
+def _plain(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

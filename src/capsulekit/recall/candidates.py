@@ -1,0 +1,89 @@
+"""The candidates for one question: the best by words, the best by meaning, and the lines around them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from capsulekit.recall.question import Question
+from capsulekit.store import memories, passages
+from capsulekit.store.context import Context
+from capsulekit.store.memories import MemoryRow
+from capsulekit.store.passages import Filter, PassageRow
+from capsulekit.system.clock import DAY
+
+TOLD_WITHIN = 7 * DAY  # an event is often told of some days later
+_BEST = 80
+_WITH_NEIGHBOURS = 40
+_MOST_NEIGHBOURS = 600
+
+Nearest = Callable[[Filter, int], list[int]]
+
+
+@dataclass(eq=False)
+class Candidate:
+    """What becomes one hit: a line with its memories, or a memory that has no line."""
+
+    passages: list[PassageRow] = field(default_factory=list)
+    memories: list[MemoryRow] = field(default_factory=list)
+
+    @property
+    def first(self) -> PassageRow:
+        return self.passages[0]
+
+
+def gather(
+    context: Context, question: Question, only: Filter, nearest: Nearest | None, limit: int, *, archived: bool
+) -> list[Candidate]:
+    db = context.db
+    lists = _best_lists(context, question, only, nearest, max(_BEST, limit * 3 // 2))
+    rows = {row.id: row for row in passages.with_ids(db, {each for ids in lists for each in ids}, only)}
+    heads = {each for ids in lists for each in ids[:_WITH_NEIGHBOURS]}
+    turns = {
+        (row.transcript_id, row.turn + step): None
+        for row in sorted(rows.values(), key=lambda row: row.id not in heads)
+        if row.transcript_id and row.turn
+        for step in ((0, 1, -1, 2) if row.id in heads else (0,))
+    }
+    rows |= {row.id: row for row in passages.at_turns(db, turns, only, _MOST_NEIGHBOURS + len(rows))}
+    return _grouped(context, sorted(rows.values(), key=lambda row: row.id), only, archived)
+
+
+def _best_lists(
+    context: Context, question: Question, only: Filter, nearest: Nearest | None, best: int
+) -> list[list[int]]:
+    db = context.db
+    searches = [(only, best)]
+    if period := question.period:
+        since, until = max(period.start, only.since or period.start), period.end + TOLD_WITHIN
+        searches.append((only._replace(since=since, until=min(until, only.until or until)), best // 2))
+    terms = question.rarest or dict(list(question.found.items())[:1])
+    lists = [db.best_by_words(terms, *within.sql(), most) for within, most in searches if terms]
+    if lists and len(lists[0]) < best // 4 and terms != question.found:
+        lists.append(db.best_by_words(question.found, *only.sql(), best // 2))
+    lists += [nearest(within, most) for within, most in searches] if nearest else []
+    if exact := {term: weight for term, weight in question.found.items() if term in question.identifiers}:
+        lists.append(db.best_by_words(exact, *only.sql(), best // 2))
+    if period:
+        lists.append(passages.latest(db, searches[1][0]._replace(until=min(period.end, only.until or period.end)), 20))
+    return lists
+
+
+def _grouped(context: Context, rows: list[PassageRow], only: Filter, archived: bool) -> list[Candidate]:
+    db = context.db
+    own = {memory.id: memory for memory in memories.with_ids(db, {row.memory_id for row in rows if row.memory_id})}
+    candidates: dict[int, Candidate] = {}
+    for row in rows:
+        memory = own.get(row.memory_id or 0)
+        if row.memory_id is None or (memory and (archived or memory.state != "archived")):
+            candidate = candidates.setdefault(row.message_id or -row.id, Candidate())
+            candidate.passages.append(row)
+            candidate.memories += [memory] if memory else []
+    # A memory is indexed with its first line, and belongs to every line that it cites.
+    for message_id, memory in memories.citing(db, context.agent, [key for key in candidates if key > 0]):
+        fits = (
+            (archived or memory.state != "archived")
+            and not (only.tag or only.trajectory)
+            and memory.dated <= (only.until or memory.dated)
+        )
+        if (fits or memory.key) and memory not in candidates[message_id].memories:
+            candidates[message_id].memories.append(memory)
+    return list(candidates.values())

@@ -1,0 +1,1 @@
+"""Keeping an agent running: its loop, and the check of its parts."""

@@ -1,0 +1,38 @@
+"""One runner for each agent."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from capsulekit.errors import AlreadyRunning
+from capsulekit.handoff.heartbeat import has_runner, without_open_loop
+from capsulekit.store import agents
+from capsulekit.store.context import Context
+from capsulekit.system.clock import ago
+from capsulekit.system.owners import Owner, Owners, Presence
+from capsulekit.system.processes import Family
+
+
+@contextmanager
+def sole_runner(context: Context) -> Iterator[Family]:
+    """Makes this process the agent's runner, and ends what a killed one left. Yields the family for its commands."""
+    db = context.db
+    with Presence(context.home) as presence:
+        with db.writing():
+            last = agents.find(db, context.agent)
+            if has_runner(context, last):
+                raise AlreadyRunning(
+                    f"{context.agent} already has a runner: process {last.pid} on {last.host}, last heard "
+                    f"{ago(last.heartbeat_at or 0, db.now())}. Stop that one first, or run another agent with --agent."
+                )
+            if last.token:
+                Family(last.token).end(grace=0)
+                Owners(context.home).bury(Owner(last.token, last.host))
+            mine = without_open_loop(last)._replace(heartbeat_at=db.now(), **presence.owner._asdict())
+            agents.save(db, context.agent, mine)
+        try:
+            yield Family(presence.owner.token)
+        finally:
+            with db.writing():
+                last = agents.find(db, context.agent)
+                if last.token == presence.owner.token:
+                    agents.save(db, context.agent, last._replace(token=None, host=None, pid=None))

@@ -1,0 +1,73 @@
+"""The pieces that wake is made of: headed blocks of items that are shown whole or counted."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from msgspec import Struct
+
+from capsulekit.config.schema import Section
+from capsulekit.sources import Scope
+from capsulekit.store.context import Context
+
+
+class Tier(IntEnum):
+    """The order in which space is given."""
+
+    RULES = 1
+    IDENTITY = 2
+    PROCEDURE = 3
+    DOUBT = 4
+    PRIORITY = 5
+    HANDOFF = 6
+    REST = 7
+
+
+class Item(NamedTuple):
+    text: str
+    tier: Tier
+    rank: float = 0  # within a tier the lowest rank gets space first; equal ranks go in print order
+
+
+class Block(Struct, kw_only=True, eq=False):
+    title: str
+    part: str  # an entry of the boot order
+    tier: Tier  # when its heading and summary get space
+    items: Sequence[Item] = ()
+    summary: str = ""
+    unlisted: int = 0  # items that exist beyond `items`
+    exact: bool = True
+    failure: str | None = None
+    role: str = "state"
+    up: bool | None = None
+    scope: Scope | None = None
+    source: str | None = None
+    identity: str = ""
+    touched: Sequence[str] = ()
+    rest: Sequence[str] = ()  # the command that shows all of it, if not `wake --section`
+
+    @property
+    def total(self) -> int:
+        return len(self.items) + self.unlisted
+
+    @property
+    def head(self) -> str:
+        return f"## {self.title}\n" + (f"{self.summary}\n" if self.summary else "")
+
+
+@runtime_checkable
+class OwnSource(Protocol):
+    """Reads our own store, so it needs no thread or time-out, and makes its own block."""
+
+    def block(self, context: Context, section: Section, *, full: bool) -> Block: ...
+
+
+def tier_of(role: str) -> Tier:
+    return {"rules": Tier.RULES, "identity": Tier.IDENTITY, "procedure": Tier.PROCEDURE}.get(role, Tier.REST)
+
+
+def unknown_block(title: str, part: str, tier: Tier, cause: str) -> Block:
+    return Block(title=title, part=part, tier=tier, summary=f"UNKNOWN: {cause.rstrip('.')}.", failure=cause)
+
+
+UNLIMITED = 10_000

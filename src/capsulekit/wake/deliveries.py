@@ -1,0 +1,60 @@
+"""What a wake did with each section: what that reads, what arrived, and what was dropped. The audit works from this."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from capsulekit.text.redact import redact
+from capsulekit.wake.budget import Fit, Shown
+
+_CUT_LINES_KEPT = 20
+
+
+class Delivery(Struct, frozen=True):
+    title: str
+    part: str
+    source: str | None  # the section's `source`
+    identity: str = ""  # changes with the section's definition
+    reads: list[str] = []
+    touched: list[str] = []  # "table.column"
+    window: str = ""
+    limit: int | None = None
+    failure: str | None = None
+    has_space: bool = True
+    summary: str = ""
+    shown: list[str] = []
+    cut: list[str] = []  # the first of the lines that the budget dropped
+    over_budget: int = 0
+    over_limit: int = 0
+
+    @property
+    def total(self) -> int:
+        return len(self.shown) + self.over_budget + self.over_limit
+
+
+def deliveries_of(layout: Fit, order: Sequence[str]) -> list[Delivery]:
+    """In boot order. A part that the order leaves out comes last, and delivers nothing."""
+    parts = dict.fromkeys((*order, *(each.block.part for each in layout.shown)))
+    return [_delivery(each, part in order) for part in parts for each in layout.shown if each.block.part == part]
+
+
+def _delivery(shown: Shown, is_printed: bool) -> Delivery:
+    block, scope, chosen = shown.block, shown.block.scope, shown.chosen if is_printed else set()
+    cut = [item.text for number, item in enumerate(block.items) if number not in chosen]
+    return Delivery(
+        title=block.title,
+        part=block.part,
+        source=block.source,
+        identity=block.identity,
+        reads=[redact(each) for each in scope.reads] if scope else [],
+        touched=list(block.touched),
+        window=redact(scope.window) if scope else "",
+        limit=scope.limit if scope and (block.source or block.part == "actions") else None,
+        failure=block.failure,
+        has_space=shown.is_open and is_printed,
+        summary=block.summary,
+        shown=[block.items[number].text for number in sorted(chosen)],
+        cut=cut[:_CUT_LINES_KEPT],
+        over_budget=len(cut),
+        over_limit=block.unlisted,
+    )

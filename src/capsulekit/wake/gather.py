@@ -1,0 +1,119 @@
+"""Collects the blocks of a wake and lays them out. Nothing here writes."""
+
+import math
+import os
+import time
+from typing import NamedTuple
+
+import msgspec
+
+from capsulekit.config.schema import PARTS
+from capsulekit.errors import StoreError
+from capsulekit.sources import Reading
+from capsulekit.store import agents, readings
+from capsulekit.store.agents import AgentRow
+from capsulekit.store.context import Context
+from capsulekit.system.clock import stamp
+from capsulekit.text.lines import one_line
+from capsulekit.wake.blocks import Block
+from capsulekit.wake.budget import Fit, Space, fit
+from capsulekit.wake.capsule import Capsule
+from capsulekit.wake.deliveries import Delivery, deliveries_of
+from capsulekit.wake.sections.actions import action_blocks
+from capsulekit.wake.sections.hand_written import file_block
+from capsulekit.wake.sections.handoff import handoff_blocks
+from capsulekit.wake.sections.hook_faults import fault_blocks
+from capsulekit.wake.sections.live_source import identity_of
+from capsulekit.wake.sections.mood import mood_blocks
+from capsulekit.wake.sections.store_outage import outage_blocks
+
+_SERVICE_SOURCES = ("port", "http", "process")
+
+
+class Gathered(NamedTuple):
+    blocks: list[Block]
+    loop: int
+    store_failure: str | None
+
+
+def gather(
+    context: Context,
+    capsule: Capsule,
+    agent_row: AgentRow | None = None,
+    session: str | None = None,
+    *,
+    full: bool = False,
+) -> Gathered:
+    """Every block of a wake. Without the store, what needs no store still arrives."""
+    try:
+        agent_row = agent_row or agents.find(context.db, context.agent)
+        blocks = _configured_blocks(context, capsule, str(agent_row.loop), with_store=True)
+        services = {block.title: None if block.failure else block.up for block in blocks if _is_service(context, block)}
+        return Gathered(
+            [*blocks, *record_blocks(context, agent_row, services, session, full=full)], agent_row.loop, None
+        )
+    except StoreError as error:
+        blocks = _configured_blocks(context, capsule, "unknown", with_store=False)
+        return Gathered([*blocks, *outage_blocks(context, str(error))], 0, str(error))
+
+
+def lay_out(context: Context, gathered: Gathered) -> Fit:
+    budget = context.config.budget
+    return fit(gathered.blocks, title_line(context, gathered.loop), Space(budget.lines, budget.bytes), context.command)
+
+
+def preview(context: Context) -> Fit:
+    """What a wake would deliver now. Writes nothing."""
+    gathered = gather(context, Capsule(context))
+    gathered.blocks.extend(fault_blocks(context))
+    return lay_out(context, gathered)
+
+
+def rehearse(context: Context, only: str | None = None) -> list[Delivery]:
+    """What a wake would deliver now, with no command run and nothing written.
+
+    With `only`, the section of that title and our own records, with no limit and no budget.
+    """
+    capsule = Capsule(context, full=only is not None, only=only, is_audit=True)
+    gathered = gather(context, capsule, full=only is not None)
+    if gathered.store_failure:
+        raise StoreError(gathered.store_failure)
+    whole = Space(math.inf, math.inf)
+    layout = lay_out(context, gathered) if only is None else fit(gathered.blocks, "", whole, context.command)
+    return deliveries_of(layout, context.config.boot.order)
+
+
+def title_line(context: Context, loop: int) -> str:
+    return f"# capsule wake: {context.agent}, loop {loop}, {stamp(time.time())}\n"
+
+
+def _configured_blocks(context: Context, capsule: Capsule, loop: str, *, with_store: bool) -> list[Block]:
+    now = time.time()
+    values = {"loop": loop, "agent": context.agent, "host": os.uname().nodename, "now": stamp(now)}
+    files = [file_block(context, entry, values) for entry in context.config.boot.order if entry not in PARTS]
+    return [*capsule.blocks(values, now, with_store=with_store), *files]
+
+
+def record_blocks(
+    context: Context, agent_row: AgentRow, services: dict[str, bool | None], session: str | None, *, full: bool = False
+) -> list[Block]:
+    return [
+        *action_blocks(context, full=full),
+        *handoff_blocks(context, agent_row, services, session, full=full),
+        *mood_blocks(context),
+    ]
+
+
+def _is_service(context: Context, block: Block) -> bool:
+    sections = (section for section in context.config.section if section.title == block.title)
+    return block.up is not None or any(section.source in _SERVICE_SOURCES for section in sections)
+
+
+def last_known_services(context: Context) -> dict[str, bool | None]:
+    last_good = readings.last_good(context.db, context.agent)
+    known = {
+        one_line(section.title, 200): msgspec.json.decode(last_good[identity_of(section)][1], type=Reading).up
+        for section in context.config.sections_of(context.agent)
+        if identity_of(section) in last_good
+    }
+    return {title: up for title, up in known.items() if up is not None}

@@ -1,0 +1,69 @@
+"""Two or three lines from the last audit, on what no encoder watches."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from capsulekit.sources import Scope
+from capsulekit.store import settings
+from capsulekit.store.context import Context
+from capsulekit.system.clock import ago
+from capsulekit.text.lines import bullet, one_line
+from capsulekit.wake.blocks import Block, Item, Tier
+
+TITLE = "Not watched"
+_SHOWN = 2
+
+
+class Unwatched(msgspec.Struct):
+    location: str
+    place: str  # as a section would name it
+    table: str | None
+    state: str
+
+
+class Edge(msgspec.Struct):
+    audited_at: float
+    unwatched: list[Unwatched]
+
+
+def save(context: Context, unwatched: list[Unwatched]) -> None:
+    edge = msgspec.json.encode(Edge(context.db.now(), unwatched)).decode()
+    settings.put(context.db, f"edge for {context.agent}", edge)
+
+
+def last(context: Context) -> Edge | None:
+    stored = settings.get(context.db, f"edge for {context.agent}")
+    return msgspec.json.decode(stored, type=Edge) if stored else None
+
+
+def edge_blocks(context: Context, others: Sequence[Block], *, full: bool) -> list[Block]:
+    """Without what a section has come to read, or the user to accept, since the audit."""
+    if not (edge := last(context)):
+        return []
+    accepted = context.config.shadow.accepted
+    left = [
+        each
+        for each in edge.unwatched
+        if each.location not in accepted and not any(_reads(block, each) for block in others)
+    ]
+    lines = [Item(bullet(one_line(f"{each.location}: {each.state}", 200)), Tier.REST) for each in left]
+    listed = lines if full else lines[:_SHOWN]
+    summary = (
+        "Nothing here reports on these, so look before acting on them (audit "
+        f"{ago(edge.audited_at, context.db.now())})."
+    )
+    block = Block(
+        title=TITLE, part="capsule", tier=Tier.REST, summary=summary, items=listed, unlisted=len(lines) - len(listed)
+    )
+    block.scope, block.rest = Scope(["audit"], "the riskiest blind spots"), ("shadow",)
+    return [block] if left else []
+
+
+def _reads(block: Block, unwatched: Unwatched) -> bool:
+    has_table = (
+        not unwatched.table
+        or not block.touched
+        or any(each.startswith(f"{unwatched.table}.") for each in block.touched)
+    )
+    return block.scope is not None and unwatched.place in block.scope.reads and has_table

@@ -1,0 +1,119 @@
+"""Runs sources side by side, and turns what each found, or its failure, into a block."""
+
+import threading
+import time
+import zlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+
+from capsulekit.config.schema import Section
+from capsulekit.errors import CapsuleError, SourceError
+from capsulekit.sources import Reading, Request, Scope, Source
+from capsulekit.store.context import Context
+from capsulekit.system.clock import ago
+from capsulekit.text.lines import bullet, one_line
+from capsulekit.wake.blocks import UNLIMITED, Block, Item, tier_of
+
+_ITEM_LENGTH = 300
+_HARMLESS = ("sql", "git", "file", "folder", "records")  # an audit runs these, and takes the last value of the others
+# A source that keeps its own time-out needs a moment more to end its processes.
+_GRACE_SECONDS = 0.5
+
+
+def identity_of(section: Section) -> str:
+    """Changes with the section's definition, so that an old query's value never stands in for a new one's."""
+    return f"{zlib.crc32(repr((section.title, section.source, sorted(section.options.items()))).encode()):08x}"
+
+
+def _is_unapproved(context: Context, section: Section) -> bool:
+    if not section.needs_approval:
+        return False
+    from capsulekit.sources.approvals import is_approved
+
+    return not is_approved(context.home, section)
+
+
+class _Unapproved(NamedTuple):
+    scope: Scope
+
+    def __call__(self, request: Request) -> Reading:
+        raise SourceError("it is new or changed, and is not run until the user approves it with `capsule connect`")
+
+
+class Probe(threading.Thread):
+    """One source being read. A daemon thread, because a stuck source must not hold up the exit."""
+
+    def __init__(
+        self, context: Context, section: Section, source: Source, *, full: bool, is_audit: bool = False
+    ) -> None:
+        super().__init__(daemon=True)
+        limit = UNLIMITED if full else section.limit or source.scope.limit
+        self.section = section
+        self.reading: Reading | None = None
+        self._source = source
+        self._request = Request(context.home, context.agent, limit, section.timeout, is_audit)
+        self._item_length = UNLIMITED if full else _ITEM_LENGTH
+        self._cause = f"timed out after {section.timeout:g}s"
+        self._deadline = time.monotonic() + section.timeout + _GRACE_SECONDS
+        self._is_run = not is_audit or section.source in _HARMLESS
+        if self._is_run and context.approved_only and _is_unapproved(context, section):
+            self._source = _Unapproved(source.scope)
+        self.start()
+
+    def run(self) -> None:
+        try:
+            if self._is_run:
+                self.reading = self._made_safe(self._source(self._request))
+        except TimeoutError:
+            return
+        except (CapsuleError, OSError) as error:
+            self._cause = str(error)
+        except Exception as error:  # noqa: BLE001 - shown as unknown; one source must not cost the agent its wake
+            self._cause = f"{type(error).__name__}: {error}"
+
+    def block(self, last_good: Mapping[str, tuple[float, str]], now: float) -> Block:
+        self.join(max(0, self._deadline - time.monotonic()))
+        if reading := self.reading:
+            return self._block(reading, None)
+        if not self._is_run:
+            _, stored = last_good.get(identity_of(self.section), (0, "{}"))
+            return self._block(msgspec.json.decode(stored, type=Reading), None)
+        cause = one_line(self._cause, 200).rstrip(".")
+        if identity_of(self.section) not in last_good:
+            return self._block(Reading(summary=f"UNKNOWN: {cause}. There is no earlier value."), cause)
+        read_at, stored = last_good[identity_of(self.section)]
+        old = msgspec.json.decode(stored, type=Reading)
+        summary = f"UNKNOWN: {cause}. Last good value, from {ago(read_at, now)}: {old.summary}".rstrip()
+        return self._block(replace(old, summary=summary), cause)
+
+    def _made_safe(self, reading: Reading) -> Reading:
+        limit, items = self._request.limit, list(reading.items)
+        kept = items[-limit:] if reading.newest_last else items[:limit]
+        return replace(
+            reading,
+            items=[one_line(item, self._item_length) for item in kept],
+            summary=one_line(reading.summary, 600).lstrip("#>`~ "),
+            total=max(reading.total or 0, len(items)),
+        )
+
+    def _block(self, reading: Reading, failure: str | None) -> Block:
+        tier = tier_of(self.section.role)
+        return Block(
+            title=one_line(self.section.title, 200),
+            part="capsule",
+            role=self.section.role,
+            tier=tier,
+            items=[Item(bullet(text), tier, -n if reading.newest_last else n) for n, text in enumerate(reading.items)],
+            summary=reading.summary,
+            unlisted=(reading.total or 0) - len(reading.items),
+            exact=reading.exact,
+            failure=failure,
+            up=reading.up,
+            scope=replace(self._source.scope, limit=self._request.limit),
+            source=self.section.source,
+            identity=identity_of(self.section),
+            touched=reading.touched,
+        )

@@ -1,0 +1,72 @@
+"""The few memories that bear on the current priority. Found by words, since wake loads no model."""
+
+from heapq import nlargest
+
+from msgspec import Struct
+
+from capsulekit.config.schema import Section
+from capsulekit.recall.question import question_of
+from capsulekit.sources import Scope
+from capsulekit.store import agents, memories, notes, passages
+from capsulekit.store.context import Context
+from capsulekit.store.memories import MemoryRow
+from capsulekit.system.clock import DAY, NEVER, iso
+from capsulekit.text.lines import bullet, clip, one_line
+from capsulekit.wake.blocks import Block, Item, tier_of
+
+_CANDIDATES = 30
+_NEWEST = 100  # a common word is looked for in only so many, which keeps wake quick as history grows
+_OLD, _WORTH_RESURFACING = 30 * DAY, 0.6
+
+
+class MemoriesSource(Struct):
+    query: str = ""  # in place of the priority
+    resurface: bool = False
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(["memories"], f"those that share words with {self.query or 'the priority'}", limit=3)
+
+    def block(self, context: Context, section: Section, *, full: bool) -> Block:
+        db, tier = context.db, tier_of(section.role)
+        priority = notes.newest_open(db, context.agent, "priority", db.now(), 1)[0]
+        query = self.query or " ".join(f"{note.text} {note.why or ''}" for note in priority)
+        found = _bearing_on(context, query) if query.strip() else []
+        listed = found if full else found[: section.limit or self.scope.limit]
+        lines = [_line(memory) for memory in listed]
+        if self.resurface:
+            loop = agents.find(db, context.agent).loop
+            old = memories.older_one(db, context.agent, db.now() - _OLD, _WORTH_RESURFACING, loop)
+            lines += [f"From further back: {_line(old)}"] if old and old not in listed else []
+        return Block(
+            title=one_line(section.title, 200),
+            part="capsule",
+            role=section.role,
+            tier=tier,
+            items=[Item(bullet(line), tier) for line in lines],
+            summary="" if listed else "No memory bears on it." if query else "There is no priority to search by.",
+            unlisted=len(found) - len(listed),
+            scope=self.scope,
+        )
+
+
+def _bearing_on(context: Context, query: str) -> list[MemoryRow]:
+    db, only = context.db, passages.Filter(context.agent, memories_only=True)
+    question = question_of(db, query[:2000], db.now())
+    terms, rare = question.found, question.rarest
+    ids = db.best_by_words(rare, *only.sql(), _CANDIDATES) if rare else []
+    ids += passages.of_newest_memories(db, only, _NEWEST) if rare != terms else []
+    rows = passages.with_ids(db, ids, only) if ids else []
+    scores = ((sum(terms.get(term, 0) for term in set(row.terms.split())), row.memory_id or 0) for row in rows)
+    matched = {memory_id: score for score, memory_id in nlargest(_CANDIDATES, scores) if score}
+    current = [
+        memory
+        for memory in memories.with_ids(db, matched)
+        if memory.state == "current" and matched[memory.id] >= max(matched.values()) / 3
+        if not memory.key or memories.with_key(db, context.agent, memory.key, NEVER, 1) == [memory]
+    ]
+    return sorted(current, key=lambda memory: (-matched[memory.id] * (1 + memory.importance), -memory.dated))
+
+
+def _line(memory: MemoryRow) -> str:
+    return f"{clip(memory.essence, 250)} [{iso(memory.dated)[:10]}, memory {memory.capsule_id[:8]}]"

@@ -1,0 +1,51 @@
+"""While the store cannot be read: what the last wake knew of it, marked as old."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from capsulekit.store.context import HANDOFF_FILE, Context
+from capsulekit.system.files import replace
+from capsulekit.text.lines import one_line
+from capsulekit.wake.blocks import Block, Item, Tier, unknown_block
+
+_NOTED = {Tier.RULES: ("Last known rules", "rules"), Tier.PRIORITY: ("Last known priority", "state")}
+_KEPT = "noted.json"
+
+
+def keep_noted(context: Context, blocks: Sequence[Block]) -> None:
+    """Kept apart, since in the capsule's text a source's line could pass for a rule."""
+    noted = (block for block in blocks if block.scope and any(each.startswith("notes:") for each in block.scope.reads))
+    items = [item for block in noted if not block.source for item in block.items if item.tier in _NOTED]
+    replace(context.agent_folder / _KEPT, json.dumps(items))
+
+
+def outage_blocks(context: Context, failure: str) -> list[Block]:
+    cause = one_line(f"notes and actions cannot be read, so repeat no action on a guess; {failure}", 500)
+    head, handoff = unknown_block("Handoff", "handoff", Tier.DOUBT, cause), _text(context.generated(HANDOFF_FILE))
+    if written := re.match(r".*, (.*? UTC)", handoff):
+        head.summary += f"\nWhat follows is the last handoff, from {written[1]}. It may be stale."
+    kept: list[Item] = []
+    with suppress(msgspec.DecodeError):  # there is none; the head says that notes are unknown
+        kept = msgspec.json.decode(_text(context.agent_folder / _KEPT), type=list[Item])
+    noted = [
+        Block(title=title, part="capsule", role=role, tier=tier, items=items)
+        for tier, (title, role) in _NOTED.items()
+        if (items := [item for item in kept if item.tier == tier])
+    ]
+    return [*noted, head, *map(_stale, handoff.split("\n## ")[1:])]
+
+
+def _stale(section: str) -> Block:
+    title, *lines = section.strip().split("\n")
+    tier = Tier.DOUBT if title == "Actions in doubt" else Tier.HANDOFF
+    items = [Item(one_line(line, 5000), tier, rank) for rank, line in enumerate(lines)]
+    return Block(title=f"Last handoff: {one_line(title, 200)}", part="handoff", tier=tier, items=items)
+
+
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
