@@ -14,7 +14,10 @@ import numpy as np
 from conversations import Question, figures, histories
 
 from capsulekit.index.by_meaning import embedder_of
-from capsulekit.recall.search import examine
+from capsulekit.recall.candidates import gather
+from capsulekit.recall.meaning import EmbeddedQuery
+from capsulekit.recall.question import question_of
+from capsulekit.recall.signals import signals_of
 from capsulekit.store import messages
 from capsulekit.store.passages import Filter
 
@@ -42,10 +45,13 @@ def examples_of(path: Path, work: Path) -> list[Example]:
         context = history.ingested(work / f"{name}{number}").context
         model = embedder_of(context, insist=True)
         for question in history.questions:
-            found = examine(context, question.text, question.asked_at.timestamp(), Filter(context.agent), model, 10)
-            ids = [candidate.first.message_id for candidate in found.candidates]
+            asked = question_of(context.db, question.text, question.asked_at.timestamp())
+            meaning = EmbeddedQuery(context, model, asked)
+            candidates = gather(context, asked, Filter(context.agent), meaning.nearest, 10, archived=False)
+            signals = {name: np.array(each) for name, each in signals_of(asked, candidates, meaning).values.items()}
+            ids = [candidate.first.message_id for candidate in candidates]
             refs = {row.id: row.ref for row in messages.with_ids(context.db, ids)}
-            examples.append(Example(name, number % FOLDS, question, [refs[each] for each in ids], found.signals.values))
+            examples.append(Example(name, number % FOLDS, question, [refs[each] for each in ids], signals))
     return examples
 
 

@@ -114,7 +114,8 @@ class Client:
         done = subprocess.run(
             command, cwd=self.project, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=120
         )
-        assert done.returncode == 0 and not self.steps, done.stdout + done.stderr
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert not self.steps, done.stdout + done.stderr
         return self.seen
 
     def write(self, name, text):

@@ -13,8 +13,8 @@ import reference
 from helpers import ROOT
 
 from capsulekit.cli.main import COMMANDS, capsule
-from capsulekit.config import schema
-from capsulekit.sources.catalog import source_of
+from capsulekit.config.parsing import parse
+from capsulekit.wake.section_sources import source_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PROGRAMS = Path(sys.executable).parent
@@ -36,7 +36,7 @@ def test_the_examples_of_each_page_work(page, tmp_path):
     for script in blocks(page, "python"):
         subprocess.run([sys.executable, "-c", script], **run)
     for text in blocks(page, "toml"):
-        assert all(source_of(section) for section in schema.parse(text).section if section.source)
+        assert all(source_of(section) for section in parse(text).section if section.source)
     for text in blocks(page, "json"):
         assert all(map(json.loads, re.split(r"\n(?=\{)", text)))
     for line in (line for text in blocks(page, "shell") for line in text.splitlines() if line.startswith("capsule ")):

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import capsulekit  # it loads its modules on first use, so atheris can still instrument them
+from capsulekit.config.parsing import parse
 
 ROOT = Path(__file__).resolve().parent.parent
 ODD_VALUES = (
@@ -124,13 +125,12 @@ def try_import(home: Path, data: bytes) -> None:
 
 def try_config(home: Path, data: bytes) -> None:
     """Only reads it: running its sources would run whatever the fuzzer makes up."""
-    from capsulekit.config import schema
-    from capsulekit.sources.catalog import source_of
     from capsulekit.system.files import read_handwritten
+    from capsulekit.wake.section_sources import source_of
 
     (home / "input").write_bytes(data)
     with suppress(capsulekit.BadInput):
-        sections = schema.parse(read_handwritten(home / "input")).section
+        sections = parse(read_handwritten(home / "input")).section
         assert all(source_of(section).scope.limit for section in sections if section.source is not None)
 
 

@@ -4,7 +4,6 @@ import inspect
 import json
 import re
 from collections.abc import Iterator
-from importlib import import_module
 from typing import get_args
 
 import click
@@ -16,9 +15,11 @@ from capsulekit.config import schema
 from capsulekit.ledger.once import OnceOptions
 from capsulekit.mcp.tools import Tools
 from capsulekit.memory.remember import RememberOptions
-from capsulekit.recall.search import RecallOptions
+from capsulekit.recall.options import RecallOptions
 from capsulekit.sources.catalog import SOURCES
+from capsulekit.system.registry import class_at
 from capsulekit.transfer.records import TABLES
+from capsulekit.wake.section_sources import OWN_SOURCES
 
 HEAD = """\
 # Reference
@@ -60,9 +61,8 @@ def settings() -> Iterator[str]:
             f"[[{field.name}]]" if is_repeated else f"[{field.name}]",
             keys(shapes[0]) if shapes else "any path, with what is there",
         )
-    for name, place in SOURCES.items():
-        module, _, shape = place.partition(":")
-        yield f'source = "{name}"', keys(getattr(import_module(f"capsulekit.{module}"), shape))
+    for name, place in sorted((SOURCES | OWN_SOURCES).items()):
+        yield f'source = "{name}"', keys(class_at(place))
 
 
 def keys(shape: type) -> str:

@@ -15,33 +15,83 @@ if TYPE_CHECKING:
     from capsulekit.errors import NoWorkspace as NoWorkspace
     from capsulekit.errors import StaleClaim as StaleClaim
     from capsulekit.errors import StoreError as StoreError
+    from capsulekit.handoff.notes import Note as Note
+    from capsulekit.ingest.files import Problem as Problem
+    from capsulekit.ingest.show import Line as Line
+    from capsulekit.ingest.show import Passage as Passage
+    from capsulekit.ledger.listing import Action as Action
+    from capsulekit.ledger.listing import Change as Change
+    from capsulekit.ledger.listing import Ledger as Ledger
+    from capsulekit.ledger.once import OnceOptions as OnceOptions
     from capsulekit.ledger.once import Outcome as Outcome
+    from capsulekit.memory.forget import Forgotten as Forgotten
+    from capsulekit.memory.records import Memories as Memories
+    from capsulekit.memory.records import Memory as Memory
+    from capsulekit.memory.remember import RememberOptions as RememberOptions
+    from capsulekit.memory.upkeep import Consolidated as Consolidated
+    from capsulekit.memory.upkeep import Ingested as Ingested
+    from capsulekit.recall.hits import Hit as Hit
+    from capsulekit.recall.hits import Recalled as Recalled
+    from capsulekit.recall.options import RecallOptions as RecallOptions
+    from capsulekit.recall.options import When as When
+    from capsulekit.shadow.results import Opinion as Opinion
+    from capsulekit.shadow.results import Shadow as Shadow
+    from capsulekit.shadow.results import ShadowItem as ShadowItem
+    from capsulekit.shadow.survey import NotSurveyed as NotSurveyed
+    from capsulekit.shadow.trace import Found as Found
+    from capsulekit.shadow.trace import Trace as Trace
     from capsulekit.sources import Reading as Reading
     from capsulekit.sources import Request as Request
+    from capsulekit.system.clock import Duration as Duration
+    from capsulekit.system.progress import Progress as Progress
+    from capsulekit.transfer.merge import Imported as Imported
+    from capsulekit.wake.cold_boot import Check as Check
+    from capsulekit.wake.cold_boot import Finding as Finding
+    from capsulekit.wake.deliver import Handoff as Handoff
+    from capsulekit.wake.deliver import SectionReport as SectionReport
+    from capsulekit.wake.deliver import Wake as Wake
     from capsulekit.workspace import Workspace as Workspace
     from capsulekit.workspace import init as init
     from capsulekit.workspace import open as open  # noqa: A004
 
 # Loaded on first use, so that a short-lived command pays only for the modules it needs.
-_MODULES = {
-    "ActionDone": "errors",
-    "ActionInDoubt": "errors",
-    "ActionRunning": "errors",
-    "ActionRefused": "errors",
-    "BadInput": "errors",
-    "ModelError": "errors",
-    "NoWorkspace": "errors",
-    "CapsuleError": "errors",
-    "NotStarted": "errors",
-    "Outcome": "ledger.once",
-    "Reading": "sources",
-    "Request": "sources",
-    "StaleClaim": "errors",
-    "StoreError": "errors",
-    "Workspace": "workspace",
-    "init": "workspace",
-    "open": "workspace",
+_EXPORTS = {
+    "errors": [
+        "ActionDone",
+        "ActionInDoubt",
+        "ActionRefused",
+        "ActionRunning",
+        "BadInput",
+        "CapsuleError",
+        "ModelError",
+        "NotStarted",
+        "NoWorkspace",
+        "StaleClaim",
+        "StoreError",
+    ],
+    "handoff.notes": ["Note"],
+    "ingest.files": ["Problem"],
+    "ingest.show": ["Line", "Passage"],
+    "ledger.listing": ["Action", "Change", "Ledger"],
+    "ledger.once": ["OnceOptions", "Outcome"],
+    "memory.forget": ["Forgotten"],
+    "memory.records": ["Memories", "Memory"],
+    "memory.remember": ["RememberOptions"],
+    "memory.upkeep": ["Consolidated", "Ingested"],
+    "recall.hits": ["Hit", "Recalled"],
+    "recall.options": ["RecallOptions", "When"],
+    "shadow.results": ["Opinion", "Shadow", "ShadowItem"],
+    "shadow.survey": ["NotSurveyed"],
+    "shadow.trace": ["Found", "Trace"],
+    "sources": ["Reading", "Request"],
+    "system.clock": ["Duration"],
+    "system.progress": ["Progress"],
+    "transfer.merge": ["Imported"],
+    "wake.cold_boot": ["Check", "Finding"],
+    "wake.deliver": ["Handoff", "SectionReport", "Wake"],
+    "workspace": ["Workspace", "init", "open"],
 }
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULES)
 
 

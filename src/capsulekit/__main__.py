@@ -34,10 +34,13 @@ def _wake() -> None:
 
 
 def _command_in(arguments: list[str]) -> str | None:
-    words = (
-        word for before, word in zip(["", *arguments], arguments, strict=False) if before not in ("--home", "--agent")
-    )
-    return next((word for word in words if not word.startswith("-")), None)
+    words = iter(arguments)
+    for word in words:
+        if word in ("--home", "--agent"):
+            next(words, None)
+        elif not word.startswith("-"):
+            return word
+    return None
 
 
 if __name__ == "__main__":

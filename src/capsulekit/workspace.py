@@ -1,83 +1,52 @@
-"""The front door: one short method for each verb. Each imports its own machinery, so a quick verb stays quick."""
+"""The front door: one short method for each verb. Each imports its own machinery, so a quick verb stays quick.
+
+Annotations name their types as `capsulekit.Name`, which loads them only for a program that asks.
+"""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack, overload
 
-from capsulekit.config.parsing import parse
-from capsulekit.config.schema import FILE_NAME
-from capsulekit.errors import BadInput, NoWorkspace, unknown
-from capsulekit.store.context import Context
-from capsulekit.store.opening import URL_VARIABLE, store_at
-from capsulekit.store.sqlite import SQLite
+import capsulekit
+from capsulekit.config.essentials import Essentials, last_valid
+from capsulekit.config.paths import (
+    CAPSULE_FILE,
+    HANDOFF_FILE,
+    URL_VARIABLE,
+    Paths,
+    StrPath,
+    find_paths,
+    no_workspace,
+    starting_folder,
+)
+from capsulekit.errors import BadInput, CapsuleError, NoWorkspace, unknown
 from capsulekit.system.files import read_handwritten, user_path
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable, Coroutine, Iterator
-
-    from capsulekit.handoff.notes import Note
-    from capsulekit.ingest.show import Passage
-    from capsulekit.ledger.listing import Action, Ledger
-    from capsulekit.ledger.once import OnceOptions, Outcome
-    from capsulekit.memory.forget import Forgotten
-    from capsulekit.memory.records import Memories, Memory
-    from capsulekit.memory.remember import RememberOptions
-    from capsulekit.memory.upkeep import Consolidated, Ingested
-    from capsulekit.recall.hits import Recalled
-    from capsulekit.recall.search import RecallOptions, When
-    from capsulekit.shadow.results import Shadow
-    from capsulekit.shadow.trace import Trace
+    from capsulekit.config.schema import Config, Section
+    from capsulekit.ledger.calls import Call, Ending, LookUp
+    from capsulekit.ledger.once_command import Ran
+    from capsulekit.runner.doctor import Diagnosis
+    from capsulekit.starter import Started
+    from capsulekit.store.agents import AgentRow
+    from capsulekit.store.context import Context
     from capsulekit.store.database import Database
-    from capsulekit.system.clock import Duration
-    from capsulekit.system.progress import Progress
-    from capsulekit.transfer.merge import Imported
-    from capsulekit.wake.cold_boot import Check
-    from capsulekit.wake.deliver import Handoff, Wake
-
-StrPath = str | os.PathLike[str]
+    from capsulekit.wake.preview import Preview
 
 
 def init(folder: StrPath = ".", *, agent: str | None = None, from_file: StrPath | None = None) -> Workspace:
     """Starts a workspace in `folder`, or opens the one that is there. `from_file` is a hand-kept state file."""
-    from capsulekit.starter import start
-
-    start(Path(folder), agent or os.environ.get("CAPSULE_AGENT"), Path(from_file) if from_file else None)
+    InternalWorkspace.start(folder, agent, from_file)
     return open(folder, agent=agent)
 
 
 def open(folder: StrPath | None = None, *, agent: str | None = None) -> Workspace:  # noqa: A001
     """Opens the workspace in `folder`, else in `CAPSULE_HOME`, else the nearest one upward."""
-    named = folder or os.environ.get("CAPSULE_HOME")
-    start = user_path(named or ".").resolve()
-    for home in [start] if named else [start, *start.parents]:
-        if (home / FILE_NAME).exists():
-            return Workspace(home, agent or os.environ.get("CAPSULE_AGENT") or None)
-    where = f"in {start}" if named else f"in {start} or above it"
-    raise NoWorkspace(f"there is no {FILE_NAME} {where}. Run `capsule init` there, or name a workspace with --home.")
-
-
-@contextmanager
-def open_or_borrow(
-    folder: StrPath | None = None, *, agent: str | None = None, despite_errors: bool = False
-) -> Iterator[Workspace]:
-    """The workspace; or if there is none, a view of the folder that leaves no file in it."""
-    from tempfile import TemporaryDirectory
-
-    with TemporaryDirectory() as scratch:
-        try:
-            found = open(folder, agent=agent)
-        except BadInput as error:
-            if not (despite_errors or isinstance(error, NoWorkspace)):
-                raise
-            home = user_path(folder or os.environ.get("CAPSULE_HOME") or ".").resolve(strict=True)
-            home = next((each for each in (home, *home.parents) if (each / FILE_NAME).exists() and not folder), home)
-            Path(scratch, FILE_NAME).touch()
-            found = Workspace(home, kept_in=Path(scratch))
-        with found:
-            yield found
+    return Workspace(find_paths(folder), agent)._checked()
 
 
 class Workspace:
@@ -85,35 +54,38 @@ class Workspace:
 
     def __init__(
         self,
-        home: Path,
+        home: Path | Paths,
         agent: str | None = None,
         *,
         patience: float = 30,
         approved_only: bool = False,
         kept_in: Path | None = None,
     ) -> None:
-        """`patience` is how many seconds to wait for a busy store."""
-        self.home = home
-        self._agent, self._patience, self._approved_only = agent, patience, approved_only
-        self._config_path = (kept_in or home) / FILE_NAME
-        self._url = None if kept_in else os.environ.get(URL_VARIABLE)
-        self._db: Database = SQLite(kept_in or home, patience)
-        self._store: tuple[str | None, str | None] = (None, None)
-        self._loaded = self._load(read_handwritten(self._config_path))
+        """`patience` is how many seconds to wait for a busy store.
+
+        With `kept_in`, the configuration and the store are in that folder, whatever the environment says.
+        """
+        paths = home if isinstance(home, Paths) else Paths.in_folder(home)
+        environment = {} if kept_in else os.environ
+        self.home = paths.project
+        self._paths = paths.kept_in(kept_in) if kept_in else paths
+        self._agent = agent or environment.get("CAPSULE_AGENT")
+        self._url = environment.get(URL_VARIABLE)
+        self._patience, self._approved_only = patience, approved_only
+        self._parsed: tuple[str, Config] | None = None  # with its text
+        self._stores: dict[tuple[str | None, str | None], Database] = {}  # by URL and `[store] workspace`
 
     @property
     def context(self) -> Context:
         """Internal, like the constructor."""
-        text = read_handwritten(self._config_path)
-        if text != self._loaded[0]:
-            self._loaded = self._load(text)
-        return self._loaded[1]
+        config = self._config()
+        return self._context(Essentials.of(config), lambda: config)
 
     @property
     def agent(self) -> str:
         return self.context.agent
 
-    def wake(self, *, record: bool = True, session: str | None = None) -> Wake:
+    def wake(self, *, record: bool = True, session: str | None = None) -> capsulekit.Wake:
         """Rebuilds both files and returns the boot text. With `record`, this counts a loop and beats the heartbeat.
 
         The handoff is that of `session` if it has one, else the latest.
@@ -122,31 +94,33 @@ class Workspace:
 
         return wake(self.context, record=record, session=session)
 
-    def look(self, section: str | None = None, *, session: str | None = None) -> Wake:
+    def look(self, section: str | None = None, *, session: str | None = None) -> capsulekit.Wake:
         """One section of wake, or all of it, with nothing cut. Changes nothing."""
         from capsulekit.wake.deliver import look
 
         return look(self.context, section, session)
 
-    def note(self, kind: str, text: str, *, why: str | None = None, ttl: Duration | None = None) -> Note:
+    def note(
+        self, kind: str, text: str, *, why: str | None = None, ttl: capsulekit.Duration | None = None
+    ) -> capsulekit.Note:
         """Stores a note; it is on disk when this returns."""
         from capsulekit.handoff import notes
 
         return notes.write(self.context, kind, text, why, ttl)
 
-    def notes(self, kind: str | None = None) -> list[Note]:
+    def notes(self, kind: str | None = None) -> list[capsulekit.Note]:
         """The agent's open notes, oldest first."""
         from capsulekit.handoff import notes
 
         return notes.open_notes(self.context, kind)
 
-    def close_notes(self, *ids: int) -> list[Note]:
+    def close_notes(self, *ids: int) -> list[capsulekit.Note]:
         """Closes all of these notes, or none."""
         from capsulekit.handoff import notes
 
         return notes.close(self.context, ids)
 
-    def handoff(self, transcript: StrPath | None = None, *, session: str | None = None) -> Handoff:
+    def handoff(self, transcript: StrPath | None = None, *, session: str | None = None) -> capsulekit.Handoff:
         """Writes the handoff and returns it. What it derives from a transcript is kept for later wakes."""
         from capsulekit.wake.deliver import handoff
 
@@ -156,12 +130,16 @@ class Workspace:
             raise BadInput("give a transcript or a session, not both: a transcript has its own session.")
         from capsulekit.handoff.from_transcript import hand_off
 
-        session, problems = hand_off(self.context, user_path(transcript))
-        return handoff(self.context, session, [str(problem) for problem in problems])
+        session, ingest = hand_off(self.context, user_path(transcript))
+        return handoff(self.context, session, [str(problem) for problem in ingest.problems])
 
     def ingest(
-        self, *paths: StrPath, day_first: bool | None = None, embed: bool = True, progress: Progress | None = None
-    ) -> Ingested:
+        self,
+        *paths: StrPath,
+        day_first: bool | None = None,
+        embed: bool = True,
+        progress: capsulekit.Progress | None = None,
+    ) -> capsulekit.Ingested:
         """Stores, distils and indexes what is new in these files and folders.
 
         `day_first` says how to read 01/02/2026.
@@ -174,13 +152,13 @@ class Workspace:
         read.paths([user_path(path) for path in paths])
         return after_ingest(context, read, progress, embed=embed)
 
-    def show(self, ref: str, *, around: int = 3) -> Passage:
+    def show(self, ref: str, *, around: int = 3) -> capsulekit.Passage:
         """The transcript around a pointer, or around the line that a memory cites."""
         from capsulekit.memory.records import passage_of
 
         return passage_of(self.context, ref, around)
 
-    def remember(self, essence: str, **options: Unpack[RememberOptions]) -> Memory:
+    def remember(self, essence: str, **options: Unpack[capsulekit.RememberOptions]) -> capsulekit.Memory:
         """Stores a memory; it is on disk when this returns. See `RememberOptions`."""
         from capsulekit.memory.remember import remember
 
@@ -191,18 +169,24 @@ class Workspace:
         query: str,
         *,
         limit: int = 10,
-        now: When | None = None,
+        now: capsulekit.When | None = None,
         answer: bool = False,
-        **options: Unpack[RecallOptions],
-    ) -> Recalled:
+        **options: Unpack[capsulekit.RecallOptions],
+    ) -> capsulekit.Recalled:
         """Searches memories and transcript lines. `now` anchors "last week" and recency. See `RecallOptions`."""
+        from capsulekit.index.catch_up import catch_up
+        from capsulekit.memory.ageing import count_as_used
         from capsulekit.memory.chat_model import ChatModel
-        from capsulekit.recall.search import recall
+        from capsulekit.recall.lookup import recall
+        from capsulekit.recall.options import Asked
         from capsulekit.recall.written_answer import answered
 
         context = self.context
+        asked = Asked.of(context, query, limit, now, options)
         model = ChatModel(context.config.llm) if answer else None
-        recalled = recall(context, query, limit, now, **options)
+        recalled = recall(context, asked, catch_up(context, query))
+        if options.get("record", True):
+            count_as_used(context, [hit.memory for hit in recalled.hits])
         return answered(model, query, recalled) if model else recalled
 
     def memories(
@@ -213,13 +197,13 @@ class Workspace:
         key: str | None = None,
         everything: bool = False,
         limit: int | None = None,
-    ) -> Memories:
+    ) -> capsulekit.Memories:
         """Current memories, the latest first. With `everything` or `key`, superseded and archived ones too."""
         from capsulekit.memory.records import listing
 
         return listing(self.context, tag=tag, trajectory=trajectory, key=key, everything=everything, limit=limit)
 
-    def forget(self, target: str) -> Forgotten:
+    def forget(self, target: str) -> capsulekit.Forgotten:
         """Erases a memory, given its id, or a transcript, given its name."""
         from capsulekit.memory.forget import forget
         from capsulekit.memory.upkeep import scrub
@@ -229,13 +213,13 @@ class Workspace:
         self.wake(record=False)  # the generated files may quote it
         return forgotten
 
-    def consolidate(self, *, progress: Progress | None = None) -> Consolidated:
+    def consolidate(self, *, progress: capsulekit.Progress | None = None) -> capsulekit.Consolidated:
         """Finishes pending distilling and embedding, promotes notes, archives idle memories, and applies retention."""
         from capsulekit.memory.upkeep import consolidate
 
         return consolidate(self.context, progress)
 
-    def check(self) -> Check:
+    def check(self) -> capsulekit.Check:
         """The cold-boot test, and the check of every incident."""
         from capsulekit.shadow.incidents import reopened
         from capsulekit.wake.cold_boot import Check, cold_boot
@@ -244,7 +228,7 @@ class Workspace:
 
     def shadow(
         self, *places: StrPath, script: str | None = None, transcript: StrPath | None = None, drill: bool = False
-    ) -> Shadow:
+    ) -> capsulekit.Shadow:
         """Where the encoders are blind. `places` are surveyed too. A `script` is run, with its side effects."""
         from capsulekit.shadow.choose_audit import shadow
 
@@ -262,7 +246,7 @@ class Workspace:
 
         accept(self.context, location, why)
 
-    def trace(self, fact: str, *, at: str | None = None, fix: bool = False) -> Trace:
+    def trace(self, fact: str, *, at: str | None = None, fix: bool = False) -> capsulekit.Trace:
         """Why a fact did not reach the last wake, or the one `at` a time or loop. `fix` edits `capsule.toml`."""
         from capsulekit.shadow.trace import trace
 
@@ -270,11 +254,13 @@ class Workspace:
 
     @overload
     def once(  # type: ignore[overload-overlap]
-        self, key: str, action: Callable[[], Awaitable[object]], **options: Unpack[OnceOptions]
-    ) -> Coroutine[None, None, Outcome]: ...
+        self, key: str, action: Callable[[], Awaitable[object]], **options: Unpack[capsulekit.OnceOptions]
+    ) -> Coroutine[None, None, capsulekit.Outcome]: ...
     @overload
-    def once(self, key: str, action: Callable[[], object], **options: Unpack[OnceOptions]) -> Outcome: ...
-    def once(self, key: str, action: Callable[[], object], **options: Unpack[OnceOptions]) -> object:
+    def once(
+        self, key: str, action: Callable[[], object], **options: Unpack[capsulekit.OnceOptions]
+    ) -> capsulekit.Outcome: ...
+    def once(self, key: str, action: Callable[[], object], **options: Unpack[capsulekit.OnceOptions]) -> object:
         """Runs `action` unless the key is done; await the result if it is async. See `OnceOptions`.
 
         Raises `ActionRunning` or `ActionInDoubt`. Whatever `action` raises is passed on, and leaves the key in doubt.
@@ -284,33 +270,35 @@ class Workspace:
         context = self.context
         return once.once(context, keys.key_named(context, key), action, once.Policy.of(**options))
 
-    def claim(self, key: str, *, lease: Duration = "10m", every: Duration | None = None) -> Action:
+    def claim(
+        self, key: str, *, lease: capsulekit.Duration = "10m", every: capsulekit.Duration | None = None
+    ) -> capsulekit.Action:
         """Claims a key for an action done elsewhere. Raises `ActionDone`, `ActionRunning` or `ActionInDoubt`."""
         from capsulekit.ledger import transitions
 
         return transitions.claim_by_lease(self.context, key, lease, every)
 
-    def done(self, key: str, result: str = "", *, token: str | None = None) -> Action:
+    def done(self, key: str, result: str = "", *, token: str | None = None) -> capsulekit.Action:
         """Records that the action happened."""
         from capsulekit.ledger import keys, listing, transitions
 
         context = self.context
         return listing.Action.of(transitions.done(context, keys.key_named(context, key), result, token))
 
-    def release(self, key: str, why: str = "", *, token: str | None = None, force: bool = False) -> Action:
+    def release(self, key: str, why: str = "", *, token: str | None = None, force: bool = False) -> capsulekit.Action:
         """Records that the action did not happen, so that it may run. Only `force` releases a key that is done."""
         from capsulekit.ledger import keys, listing, transitions
 
         context = self.context
         return listing.Action.of(transitions.release(context, keys.key_named(context, key), why, token, force=force))
 
-    def actions(self, state: str | None = None, *, prefix: str = "", limit: int | None = None) -> Ledger:
+    def actions(self, state: str | None = None, *, prefix: str = "", limit: int | None = None) -> capsulekit.Ledger:
         """Actions in doubt, then running, done and released ones; the latest first within each."""
         from capsulekit.ledger import listing
 
         return listing.listing(self.context, state, prefix, limit)
 
-    def action(self, key: str) -> Action | None:
+    def action(self, key: str) -> capsulekit.Action | None:
         """One key with its history."""
         from capsulekit.ledger import listing
 
@@ -320,9 +308,13 @@ class Workspace:
         """All that every agent has stored, as of one moment: JSON Lines, each with its line end."""
         from capsulekit.transfer.export import export
 
-        return export(store_at(self._config_path.parent, *self._store, self._patience))
+        apart = Workspace(self._paths, self._agent, patience=self._patience)  # the caller may write between two lines
+        apart._url = self._url
+        return export(apart.context.db)
 
-    def import_(self, path: StrPath, *, embed: bool = True, progress: Progress | None = None) -> Imported:
+    def import_(
+        self, path: StrPath, *, embed: bool = True, progress: capsulekit.Progress | None = None
+    ) -> capsulekit.Imported:
         """Adds what the store lacks from an export, or from a file of bare memories: all of it or none."""
         from capsulekit.transfer.importing import import_file
 
@@ -330,7 +322,8 @@ class Workspace:
 
     def close(self) -> None:
         """Closes this thread's connection to the store. The next verb opens a new one."""
-        self._db.close()
+        for db in list(self._stores.values()):
+            db.close()
 
     def __enter__(self) -> Self:
         return self
@@ -338,11 +331,232 @@ class Workspace:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _load(self, text: str) -> tuple[str, Context]:
-        parsed = parse(text)
-        agent = self._agent or parsed.agent.name
-        if agent not in parsed.agent.names:
-            raise BadInput(f"{unknown('agent', agent, parsed.agent.names)} To add one, list it in [agent] others.")
-        if (store := (self._url or parsed.store.url, parsed.store.workspace)) != self._store:
-            self._db, self._store = store_at(self._config_path.parent, *store, self._patience), store
-        return text, Context(self.home, parsed, agent, self._db, self._approved_only)
+    def _checked(self) -> Self:
+        """Raises now what is wrong with the configuration, the agent or the store's address."""
+        _ = self.context
+        return self
+
+    def _config(self) -> Config:
+        from capsulekit.config.parsing import parse
+
+        if not self._paths.config.exists():
+            raise no_workspace(f"in {self._paths.config.parent}")
+        text, parsed = read_handwritten(self._paths.config), self._parsed
+        if parsed is None or parsed[0] != text:
+            parsed = self._parsed = text, parse(text)
+        return parsed[1]
+
+    def _context(self, essentials: Essentials, read_config: Callable[[], Config]) -> Context:
+        from capsulekit.store.context import Context
+        from capsulekit.store.opening import open_store
+
+        agent = self._agent or essentials.first_agent
+        if agent != essentials.first_agent and agent not in essentials.agents:
+            raise BadInput(f"{unknown('agent', agent, essentials.agents)} To add one, list it in [agent] others.")
+        url = self._url or (read_config().store.url if essentials.has_store_url else None)
+        address = url, essentials.store_workspace
+        if address not in self._stores:
+            self._stores[address] = open_store(self._paths, *address, self._patience)
+        db = self._stores[address]
+        return Context(self._paths, agent, essentials.first_agent, db, read_config, self._approved_only)
+
+
+class InternalWorkspace(Workspace):
+    """The further verbs that our own command line, hooks, MCP server and page need. They are no public contract."""
+
+    is_borrowed = False
+
+    @staticmethod
+    def start(folder: StrPath | None, agent: str | None, from_file: StrPath | None = None) -> Started:
+        from capsulekit.starter import start
+
+        agent = agent or os.environ.get("CAPSULE_AGENT")
+        return start(starting_folder(folder), agent, Path(from_file) if from_file else None)
+
+    @classmethod
+    def open(cls, folder: StrPath | None, agent: str | None, *, approved_only: bool = False) -> Self:
+        return cls(find_paths(folder), agent, approved_only=approved_only)._checked()
+
+    @classmethod
+    @contextmanager
+    def open_or_borrow(cls, folder: StrPath | None, agent: str | None, *, if_broken: bool = False) -> Iterator[Self]:
+        """The workspace; or if there is none, a view of the folder that leaves no file in it."""
+        from tempfile import TemporaryDirectory
+
+        with TemporaryDirectory() as scratch:
+            paths = Paths.in_folder(starting_folder(folder).resolve(strict=True))
+            try:
+                paths = find_paths(folder)
+                found = cls(paths, agent)._checked()
+            except BadInput as error:
+                if not (if_broken or isinstance(error, NoWorkspace)):
+                    raise
+                found = cls(paths, kept_in=Path(scratch))
+                found.paths.config.touch()
+                found.is_borrowed = True
+            with found:
+                yield found
+
+    def as_agent(self, agent: str) -> Self:
+        from copy import copy
+
+        other = copy(self)
+        other._agent = agent
+        return other
+
+    @property
+    def paths(self) -> Paths:
+        return self._paths
+
+    @property
+    def config(self) -> Config:
+        return self._config()
+
+    @property
+    def agent_option(self) -> tuple[str, ...]:
+        return self.context.agent_option
+
+    def command(self, *words: str) -> str:
+        return self.context.command(*words)
+
+    def settling(self, step: str, key: str, *options: str) -> str:
+        """The `ledger` command that settles this key."""
+        from capsulekit.ledger.listing import settling
+
+        return settling(self.context, step, key, *options)
+
+    # For the command line.
+
+    def run_once(self, key: str, command: Sequence[str], output: int, **options: Unpack[capsulekit.OnceOptions]) -> Ran:
+        from capsulekit.ledger import keys, once, once_command
+
+        context = self.context
+        return once_command.run_once(context, keys.key_named(context, key), command, once.Policy.of(**options), output)
+
+    def run_loops(
+        self, command: Sequence[str], every: float, timeout: float, loops: int | None, log: Callable[[str], None]
+    ) -> bool:
+        from capsulekit.runner.loop import Runner
+
+        return Runner(lambda: self.context, command, every, timeout, log).run(loops)
+
+    def examine(self, hooks: Iterable[Diagnosis]) -> list[Diagnosis]:
+        from capsulekit.runner.doctor import examine
+
+        return examine(self.context, hooks)
+
+    def approve(self, sections: list[Section]) -> None:
+        """Lets hooks run these sources, and takes the present guards as the last valid ones."""
+        from capsulekit.sources.approvals import approve
+
+        approve(self.home, sections)
+        self.essentials()
+
+    def unapproved(self) -> list[Section]:
+        from capsulekit.sources.approvals import is_approved, needing_approval
+
+        return [section for section in needing_approval(self.config) if not is_approved(self.home, section)]
+
+    # For the hooks and the MCP server. Those down to `finish_call` work while `capsule.toml` is broken.
+
+    def essentials(self) -> Essentials:
+        return last_valid(self._paths)
+
+    def log_fault(self, fault: str) -> None:
+        from capsulekit.system import faults
+
+        faults.log(self._paths.state, fault)
+
+    @contextmanager
+    def logging_faults(self, lead_in: str = "") -> Iterator[None]:
+        try:
+            yield
+        except (CapsuleError, OSError) as error:
+            self.log_fault(f"{lead_in}{error}")
+
+    def generated_files(self) -> tuple[Path, Path]:
+        first = self.essentials().first_agent
+        agent = self._agent or first
+        return self._paths.generated(CAPSULE_FILE, agent, first), self._paths.generated(HANDOFF_FILE, agent, first)
+
+    def claim_for_call(self, keys: list[str], call: Call, look_up: LookUp) -> str | None:
+        from capsulekit.ledger.guarded_calls import claim
+
+        return claim(self._context(self.essentials(), self._config), keys, call, look_up)
+
+    def finish_call(self, keys: list[str], call: Call, ending: Ending | None, look_up: LookUp) -> None:
+        from capsulekit.ledger.guarded_calls import finish
+
+        finish(self._context(self.essentials(), self._config), keys, call, ending, look_up)
+
+    def settle_open_calls(self, ended_transcript: str | None, look_up: LookUp) -> None:
+        from capsulekit.ledger.guarded_calls import settle_open
+
+        settle_open(self.context, ended_transcript, look_up)
+
+    def wake_in_client(self, session: str | None, most_bytes: int | None, program: str | None) -> capsulekit.Wake:
+        from capsulekit.wake.deliver import wake
+
+        context = self.context._replace(program=program)
+        return wake(context.with_config(context.config.within(most_bytes)), record=True, session=session)
+
+    def follow_transcript(self, path: Path) -> None:
+        from capsulekit.handoff.followed_transcripts import follow
+
+        follow(self.context, path)
+
+    def save_transcript(self, path: Path, last_words: str) -> str | None:
+        from capsulekit.handoff.followed_transcripts import save
+
+        return save(self.context, path, last_words)
+
+    def save_followed_transcripts(self) -> None:
+        from capsulekit.handoff.followed_transcripts import catch_up
+
+        catch_up(self.context)
+
+    def done_outside(self, session: str) -> list[str]:
+        from capsulekit.handoff.from_transcript import done_outside
+
+        return done_outside(self.context, session)
+
+    def touch_heartbeat_file(self) -> None:
+        from capsulekit.handoff.heartbeat import touch_heartbeat_file
+
+        touch_heartbeat_file(self.context)
+
+    def work_a_little(self) -> bool:
+        from capsulekit.memory.upkeep import work_a_little
+
+        return work_a_little(self.context)
+
+    # For the page. None counts as a wake or an audit.
+
+    def preview(self) -> Preview:
+        from capsulekit.wake.preview import preview
+
+        return preview(self.context)
+
+    def unrecorded_shadow(self) -> capsulekit.Shadow:
+        from capsulekit.shadow.audit import audit
+
+        return audit(self.context, record=False)
+
+    def memory_timeline(self) -> list[tuple[int, str, float]]:
+        from capsulekit.store.memories import timeline
+
+        return timeline(self.context.db, self.agent)
+
+    def memories_with_ids(self, ids: Sequence[int]) -> list[capsulekit.Memory]:
+        from capsulekit.memory.records import latest_first
+
+        return latest_first(self.context.db, ids)
+
+    def agent_rows(self) -> dict[str, AgentRow]:
+        """Of the declared agents, and of any other that the store knows."""
+        from capsulekit.store import agents
+
+        return dict.fromkeys(self.config.agent.names, agents.AgentRow()) | agents.by_name(self.context.db)
+
+    def now(self) -> float:
+        return self.context.db.now()

@@ -5,6 +5,7 @@ import sys
 import click
 
 from capsulekit.cli.shared import Verb, opened, report
+from capsulekit.clients.diagnosis import diagnose_hooks
 
 
 @click.command(cls=Verb, example="capsule doctor")
@@ -13,9 +14,8 @@ def doctor() -> None:
 
     Exits 1 if something needs repair.
     """
-    from capsulekit.runner.doctor import examine
-
-    checks = examine(opened().context)
+    workspace = opened()
+    checks = workspace.examine(diagnose_hooks(workspace))
     lines = [
         f"{'ok     ' if each.ok else 'PROBLEM'} {each.part}: {each.state}"
         + (f"\n        {each.fix}" if each.fix else "")

@@ -9,7 +9,7 @@ from capsulekit.cli.console import warn
 from capsulekit.cli.memory import model_use
 from capsulekit.cli.progress import progress_bar
 from capsulekit.cli.shared import Verb, opened, report
-from capsulekit.ingest.show import as_text
+from capsulekit.ingest.show import passage_text
 from capsulekit.text.lines import count
 
 
@@ -42,4 +42,4 @@ def show(ref: str, around: int, full: bool) -> None:
     REF is a memory's id, NAME#line_N, NAME@TIME, or the start of the SHA-256 of a message's text.
     """
     passage = opened().show(ref, around=around)
-    report(passage, as_text(passage, full=full))
+    report(passage, passage_text(passage, full=full))

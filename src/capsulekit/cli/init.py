@@ -1,12 +1,11 @@
 """`capsule init`."""
 
-import os
 from pathlib import Path
 
 import click
 
 from capsulekit.cli.shared import Verb, given, report
-from capsulekit.system.files import user_path
+from capsulekit.workspace import InternalWorkspace
 
 
 @click.command(cls=Verb, example="capsule init --from HANDOFF.md")
@@ -15,10 +14,7 @@ from capsulekit.system.files import user_path
 )
 def init(state_file: Path | None) -> None:
     """Start a workspace in this folder."""
-    from capsulekit.starter import start
-
-    home = user_path(given("home") or os.environ.get("CAPSULE_HOME") or ".")
-    started = start(home, given("agent") or os.environ.get("CAPSULE_AGENT"), state_file)
+    started = InternalWorkspace.start(given("home"), given("agent"), state_file)
     verb = "Wrote" if started.created else "Added to" if state_file else "Kept the existing"
     lines = [f"{verb} {started.config}."]
     if state_file:

@@ -7,11 +7,12 @@ import click
 from capsulekit.cli.console import warn
 from capsulekit.cli.shared import Verb, completing, given, opened, report, workspace_options
 from capsulekit.errors import BadInput
-from capsulekit.ledger.keys import key_named
-from capsulekit.ledger.listing import STATES, Ledger, as_text, settling
+from capsulekit.ledger.listing import STATES, Ledger, ledger_text
+from capsulekit.ledger.once_command import shell_check
 from capsulekit.text.lines import flatten
 
 _TRY_AGAIN = 75
+_STDOUT, _STDERR = 1, 2
 _every = click.option("--every", metavar="DURATION", help="Let a done key run again after this long.")
 _token = click.option("--token", help="From `ledger claim`. With it, nothing changes if a newer claim exists.")
 
@@ -38,12 +39,9 @@ def once(key: str, command: tuple[str, ...], check: str | None, retry: bool, eve
 
     A repeat exits 0 and says when it was done. Exits 75 while the key is running or in doubt.
     """
-    from capsulekit.ledger.once import Policy
-    from capsulekit.ledger.once_command import run_once, shell_check
-
-    context = opened().context
-    policy = Policy.of(shell_check(check) if check else None, retry, every, lease)
-    ran = run_once(context, key_named(context, key), command, policy, output=2 if given("json") else 1)
+    output = _STDERR if given("json") else _STDOUT
+    checked_by = shell_check(check) if check else None
+    ran = opened().run_once(key, command, output, check=checked_by, retry=retry, every=every, lease=lease)
     if ran.status and ran.message:
         warn(ran.message)
     report(ran.outcome, "" if ran.status else ran.message)
@@ -69,7 +67,7 @@ def list_actions(state: str | None, prefix: str, key: str | None, limit: int | N
         report(Ledger([action], 1) if action else Ledger([], 0), "\n".join(lines) or f"{key} was never claimed.")
         return
     found = opened().actions(state, prefix=prefix, limit=limit or (None if given("json") else 100))
-    report(found, as_text(found))
+    report(found, ledger_text(found))
 
 
 @ledger.command(cls=Verb, example="capsule ledger claim reply:4471 && ./send.sh && capsule ledger done reply:4471")
@@ -83,7 +81,7 @@ def claim(key: str, lease: str, every: str | None) -> None:
     """
     workspace = opened()
     action = workspace.claim(key, lease=lease, every=every)
-    finish = settling(workspace.context, "done", action.key, "--token", str(action.token))
+    finish = workspace.settling("done", action.key, "--token", str(action.token))
     report(Ledger([action], 1), f"Claimed {action.key} for {lease}. Act now, then run `{finish}`.")
 
 
@@ -96,9 +94,9 @@ def done(key: str, result: str, token: str | None) -> None:
     workspace = opened()
     is_unclaimed, action = workspace.action(key) is None, workspace.done(key, result, token=token)
     if is_unclaimed:
-        undo = settling(workspace.context, "release", action.key, "--force")
+        undo = workspace.settling("release", action.key, "--force")
         warn(f"{action.key} was never claimed, and now counts as done. If that was a typo, run `{undo}`.")
-    report(Ledger([action], 1), as_text(Ledger([action], 1)))
+    report(Ledger([action], 1), ledger_text(Ledger([action], 1)))
 
 
 @ledger.command(cls=Verb, example='capsule ledger release reply:4471 --why "Not in the sent folder"')
@@ -109,4 +107,4 @@ def done(key: str, result: str, token: str | None) -> None:
 def release(key: str, why: str, token: str | None, force: bool) -> None:
     """Record that it did not happen, so that it may run."""
     action = opened().release(key, why, token=token, force=force)
-    report(Ledger([action], 1), as_text(Ledger([action], 1)))
+    report(Ledger([action], 1), ledger_text(Ledger([action], 1)))

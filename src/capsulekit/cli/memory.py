@@ -53,10 +53,10 @@ def remember(essence: str, facts: tuple[str, ...], **options: Any) -> None:
 @click.option("--answer", is_flag=True, help="Have the [llm] model write a short, cited answer.")
 def recall(words: tuple[str, ...], budget: int, **options: Any) -> None:
     """Search memories and transcripts."""
-    from capsulekit.recall.report import as_text
+    from capsulekit.recall.report import recall_text  # `remember` is spared the search's modules
 
     recalled = opened().recall(" ".join(words), **options)
-    report(recalled, as_text(recalled, " ".join(words), budget))
+    report(recalled, recall_text(recalled, " ".join(words), budget))
 
 
 @click.command(cls=Verb, example='capsule memories --trajectory "safety concern"')
@@ -81,9 +81,7 @@ def forget(target: str) -> None:
     gone = opened().forget(target)
     lines = [f"Erased memory {memory.capsule_id}." for memory in gone.memories]
     for name in {ref.rpartition("#")[0] for memory in gone.memories for ref in memory.refs}:
-        lines.append(
-            f"The line that it cited remains; `{opened().context.command('forget', name)}` erases that transcript."
-        )
+        lines.append(f"The line that it cited remains; `{opened().command('forget', name)}` erases that transcript.")
     if gone.transcripts:
         counts = (
             f"{count(gone.messages, 'message')} and {count(gone.distilled, 'distilled memory', 'distilled memories')}"
@@ -120,7 +118,7 @@ def model_use(tokens: int, dropped: int) -> str:
 
 
 def _line(memory: Memory) -> str:
-    state = memory.state.upper() * (memory.state != "current")
+    state = "" if memory.state == "current" else memory.state.upper()
     facts = (
         memory.context["date"][:10],
         memory.trajectory,

@@ -25,7 +25,6 @@ def run(command: tuple[str, ...], every: str | None, loops: int | None, timeout:
 
     Each instance gets the wake text on its stdin. Exits 1 if every loop failed, or if the agent has a runner already.
     """
-    from capsulekit.runner.loop import Runner
 
     def stop(number: int, _: object) -> None:
         for each in stopping:  # a second signal must not cut the clean-up short
@@ -38,4 +37,4 @@ def run(command: tuple[str, ...], every: str | None, loops: int | None, timeout:
     for number in stopping:
         signal.signal(number, stop)
     interval = seconds(every or ("0" if loops else "5m"), zero=True)
-    sys.exit(not Runner(opened(), command, interval, seconds(timeout), warn).run(loops))
+    sys.exit(not opened().run_loops(command, interval, seconds(timeout), loops, warn))

@@ -4,7 +4,6 @@ import os
 
 import click
 
-from capsulekit import workspace
 from capsulekit.cli.console import say
 from capsulekit.cli.shared import Verb, opened
 
@@ -14,8 +13,7 @@ def mcp() -> None:
     """Serve the MCP tools on stdin and stdout."""
     from capsulekit.mcp.server import Server
 
-    found = opened()
-    Server(workspace.Workspace(found.home, found.agent, approved_only=True)).run()
+    Server(opened(approved_only=True)).run()
     os._exit(0)  # the model may be at work in another thread, and would abort in an orderly exit
 
 

@@ -4,10 +4,10 @@ import sys
 
 import click
 
-from capsulekit import workspace
 from capsulekit.cli.console import warn
 from capsulekit.cli.shared import Verb, given, opened, report
 from capsulekit.shadow.report import shadow_text, trace_text
+from capsulekit.workspace import InternalWorkspace
 
 
 @click.command(
@@ -47,7 +47,7 @@ def shadow(
             warn(f"the audit lists no {accept}. If that was a typo, correct it under [shadow.accepted].")
         report({"accepted": accept, "why": why}, f"Accepted {accept}.")
         return
-    with workspace.open_or_borrow(given("home"), agent=given("agent")) as audited:
+    with InternalWorkspace.open_or_borrow(given("home"), given("agent")) as audited:
         found = audited.shadow(*places, script=script, transcript=transcript, drill=drill)
     report(found, shadow_text(found, everything=everything))
     sys.exit(fail_at is not None and any(item.risk >= fail_at for item in found.items))

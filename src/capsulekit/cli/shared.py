@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from capsulekit import workspace
 from capsulekit.cli.console import say
 from capsulekit.errors import CapsuleError
 from capsulekit.text.redact import redact
+from capsulekit.workspace import InternalWorkspace
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
@@ -43,8 +43,9 @@ def given(option: str) -> Any:
     return click.get_current_context().meta.get(f"capsule.{option}")
 
 
-def opened() -> workspace.Workspace:
-    return click.get_current_context().with_resource(workspace.open(given("home"), agent=given("agent")))
+def opened(*, approved_only: bool = False) -> InternalWorkspace:
+    workspace = InternalWorkspace.open(given("home"), given("agent"), approved_only=approved_only)
+    return click.get_current_context().with_resource(workspace)
 
 
 def report(result: Any, text: str) -> None:

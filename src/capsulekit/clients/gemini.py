@@ -1,36 +1,107 @@
-"""When Gemini CLI needs the wake text again."""
+"""Gemini CLI."""
 
 import json
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from capsulekit.clients import Payload
+from capsulekit.clients.command_hooks import HOOK_SECONDS, CommandHookClient
+from capsulekit.clients.events import Answer, Event, Moment, Payload
+from capsulekit.config.paths import Paths
+from capsulekit.ledger.calls import Call, Ending, id_from_input
+
+_SESSIONS_TRACKED = 50
 
 
-def has_lost_it(home: Path, payload: Payload) -> bool:
-    """No event follows its compression, so look for a new session, or a new summary in the transcript."""
-    session = "".join(filter(str.isalnum, str(payload.get("session_id"))))[:64]
-    mark, transcript = (
-        home / ".capsule" / "cache" / "gemini" / f"s{session}",
-        Path(payload.get("transcript_path") or ""),
-    )
-    is_new, has_summary, read = not mark.exists(), False, 0
-    if transcript.is_file():
-        with transcript.open("rb") as file:
-            read = file.seek(0, os.SEEK_END) if is_new else file.seek(int(mark.read_text() or 0))
-            for line in filter(lambda line: line.endswith(b"\n"), file):
-                read += len(line)
-                has_summary |= b"<state_snapshot>" in line and _is_summary(json.loads(line))
-    with suppress(OSError):  # then the text is given again
-        mark.parent.mkdir(parents=True, exist_ok=True)
-        for old in sorted(mark.parent.iterdir(), key=os.path.getmtime)[:-50] if is_new else ():
-            old.unlink()
-        mark.write_text(str(read))
-    return is_new or has_summary
+class Gemini(CommandHookClient):
+    hooks_file = ".gemini/settings.json"
+    mcp_file = ".gemini/settings.json"
+    shell_tool = "run_shell_command"
+    timeout = HOOK_SECONDS * 1000
+    to_approve = "In Gemini CLI, trust this folder."
+    # Text from its start hook is lost after /clear, and costs a headless user their prompt on resume.
+    moments: Mapping[str, Moment] = {
+        "BeforeAgent": Moment.PROMPT,
+        "BeforeTool": Moment.BEFORE_CALL,
+        "AfterTool": Moment.AFTER_CALL,
+        "PreCompress": Moment.COMPACTION,
+        "AfterAgent": Moment.END_OF_TURN,
+    }
+
+    def matcher(self, event: str, guarded_tools: str) -> str | None:
+        if event == "PreCompress":
+            return "manual"  # "auto" fires before every request, with nothing compressed
+        if event == "AfterTool":
+            return ""  # it also brings the wake text back in mid-turn
+        return super().matcher(event, guarded_tools)
+
+    def mcp_tool(self, server: str, tool: str) -> str:
+        return f"mcp_{server}_{tool}"
+
+    def reply(self, event: Event, answer: Answer) -> str:
+        if answer.denial:
+            return json.dumps({"decision": "deny", "reason": answer.denial})
+        return super().reply(event, answer)
+
+    def ending(self, event: Event) -> Ending:
+        from capsulekit.readers.content import text_of
+        from capsulekit.readers.gemini import ending_told
+
+        response = event.payload.get("tool_response")
+        if not response or not isinstance(response, dict):
+            return Ending("error", "")
+        outcome, output = ending_told(event.payload["tool_name"], "success", text_of(response.get("llmContent")))
+        return Ending("error" if response.get("error") else outcome, output)
+
+    def recorded_endings(self, call: Call) -> list[Ending]:
+        """Its hooks get no call id, so a call is known by its input."""
+        from capsulekit.clients.transcript_lookup import records_with
+        from capsulekit.readers.gemini import ending_of
+
+        endings = []
+        for record in records_with('"toolCalls"', Path(call.transcript), call.offset):
+            for made in record.get("toolCalls") or ():
+                if id_from_input(made["name"], made.get("args")) == call.id and (ending := ending_of(made)):
+                    endings.append(Ending(*ending))
+        return endings
+
+    def needs_wake_text(self, event: Event, paths: Paths) -> bool:
+        """No event follows its compression, so look for a new session, or a new summary in the transcript."""
+        session = "".join(filter(str.isalnum, str(event.session)))[:64]
+        bookmark = paths.cache / "gemini" / f"s{session}"
+        is_new = not bookmark.exists()
+        has_summary, read = False, 0
+        if event.transcript and event.transcript.is_file():
+            if is_new:
+                read = event.transcript.stat().st_size
+            else:
+                has_summary, read = _scan_for_summary(event.transcript, int(bookmark.read_text() or 0))
+        with suppress(OSError):  # then the text is given again
+            if is_new:
+                _make_room(bookmark.parent)
+            bookmark.write_text(str(read))
+        return is_new or has_summary
+
+
+def _scan_for_summary(transcript: Path, start: int) -> tuple[bool, int]:
+    """Whether a whole line after `start` is a summary, and where the last whole line ends."""
+    has_summary, end = False, start
+    with transcript.open("rb") as file:
+        file.seek(start)
+        for line in file:
+            if line.endswith(b"\n"):
+                end += len(line)
+                has_summary = has_summary or (b"<state_snapshot>" in line and _is_summary(json.loads(line)))
+    return has_summary, end
 
 
 def _is_summary(record: Payload) -> bool:
-    return (
-        record.get("type") == "user" and "displayContent" not in record and "functionResponse" not in str(record)[:300]
-    )
+    is_typed, is_tool_output = "displayContent" in record, "functionResponse" in str(record)[:300]
+    return record.get("type") == "user" and not is_typed and not is_tool_output
+
+
+def _make_room(bookmarks: Path) -> None:
+    bookmarks.mkdir(parents=True, exist_ok=True)
+    for old in sorted(bookmarks.iterdir(), key=os.path.getmtime)[:-_SESSIONS_TRACKED]:
+        old.unlink()

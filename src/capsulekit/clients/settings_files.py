@@ -1,33 +1,94 @@
-"""Our entries in a client's settings. Everything else in those files is kept, and kept in its order."""
+"""Our entries in a client's JSON or TOML settings. Everything else in those files is kept, and kept in its order."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from capsulekit.clients import Client
 from capsulekit.errors import BadInput
 from capsulekit.system.files import read_handwritten
 
 SERVER_NAME = "capsule"
-_HOOK_SECONDS = 60
 
 
-def read_settings(path: Path) -> Any:
+class SettingsFiles:
+    """Edits in memory, so that a file that cannot be parsed leaves all of them as they are."""
+
+    def __init__(self) -> None:
+        self._edited: dict[Path, Any] = {}
+
+    def set_hooks(self, path: Path, client: str, wanted: Mapping[str, dict[str, object]]) -> None:
+        """`wanted` has our group of hooks for each event. Ours are removed from all other events."""
+        settings = self._settings(path)
+        hooks = settings.setdefault("hooks", {})
+        for event in {**hooks, **wanted}:
+            groups = hooks.setdefault(event, [])
+            if isinstance(groups, list) and (event in wanted or any(_ours(group, client) for group in groups)):
+                hooks[event] = _with_only(groups, client, wanted.get(event))
+                if not hooks[event]:
+                    del hooks[event]
+        if not hooks:
+            del settings["hooks"]
+
+    def set_server(self, path: Path, server: dict[str, object] | None) -> None:
+        settings, key = self._settings(path), _servers_key(path)
+        servers = settings.get(key, {})
+        if server is None:
+            if servers.pop(SERVER_NAME, None) is not None and not servers:
+                del settings[key]
+        elif not servers:
+            settings[key] = {SERVER_NAME: server}
+        elif any(servers.get(SERVER_NAME, {}).get(name) != value for name, value in server.items()):
+            servers[SERVER_NAME] = {**servers.get(SERVER_NAME, {}), **server}
+
+    def changed(self) -> dict[Path, str]:
+        """The new text of each file that differs; none for a file with nothing left in it."""
+        return {path: _text(path, settings) for path, settings in self._edited.items() if settings != _read(path)}
+
+    def _settings(self, path: Path) -> Any:
+        if path not in self._edited:
+            self._edited[path] = _read(path)
+        return self._edited[path]
+
+
+def our_hooks(path: Path, client: str) -> Iterator[tuple[str, str, str]]:
+    """The event, matcher and command of each."""
+    for event, groups in _read(path).get("hooks", {}).items():
+        for group in groups if isinstance(groups, list) else ():
+            for handler in _ours(group, client):
+                yield event, group.get("matcher", ""), handler["command"]
+
+
+def _with_only(groups: list[Any], client: str, wanted: dict[str, object] | None) -> list[Any]:
+    """Codex approves a hook by its position, so a group that is all ours is replaced where it stands."""
+    kept = []
+    for group in groups:
+        ours = _ours(group, client)
+        others = [handler for handler in group.get("hooks", []) if handler not in ours]
+        if not ours:
+            kept.append(group)
+        elif others:
+            kept.append({**group, "hooks": others})
+        elif wanted:
+            kept.append(wanted)
+            wanted = None
+    return [*kept, wanted] if wanted else kept
+
+
+def _ours(group: Any, client: str) -> list[Any]:
+    command = rf"capsule(?:kit)?'? hook {client}\b"
+    handlers = (handler for handler in group.get("hooks", []) if isinstance(handler, dict))
+    return [handler for handler in handlers if re.search(command, str(handler.get("command")))]
+
+
+def _read(path: Path) -> Any:
     text = read_handwritten(path) if path.exists() else ""
-    settings: Any
     try:
-        if path.suffix == ".toml":
-            import tomlkit
-
-            settings = tomlkit.parse(text)
-        else:
-            settings = json.loads(text) if text.strip() else {}
+        settings = _parsed(path, text)
         groups = [group for each in settings.get("hooks", {}).values() if isinstance(each, list) for group in each]
-        if not all(isinstance(group.get("hooks", []), list) for group in groups) or not isinstance(
-            settings.get(_servers_key(path), {}), dict
-        ):
+        has_sound_hooks = all(isinstance(group.get("hooks", []), list) for group in groups)
+        if not has_sound_hooks or not isinstance(settings.get(_servers_key(path), {}), dict):
             raise ValueError("its hooks or servers have an unexpected shape")
     except (ValueError, AttributeError, RecursionError) as error:
         raise BadInput(
@@ -36,86 +97,18 @@ def read_settings(path: Path) -> Any:
     return settings
 
 
-def set_hooks(settings: Any, client: Client, command: str | None, guarded: Sequence[str]) -> None:
-    """With no `command`, removes ours. Codex approves a hook by its position, so ours is changed where it stands."""
-    hooks = settings.setdefault("hooks", {})
-    wanted = _groups(client, command, guarded) if command else {}
-    for event in {**hooks, **wanted}:
-        groups = hooks.setdefault(event, [])
-        if not isinstance(groups, list):
-            continue
-        own = [group for group in groups if _handlers(client, group)]
-        if event in wanted and own and own[0]["hooks"] == _handlers(client, own[0]):
-            groups[groups.index(own.pop(0))] = wanted[event]
-        elif event in wanted:
-            groups.append(wanted[event])
-        for group in own:
-            group["hooks"] = [handler for handler in group["hooks"] if handler not in _handlers(client, group)]
-        groups[:] = [group for group in groups if group.get("hooks") or group not in own]
-        if own and not groups:
-            del hooks[event]
-    if not hooks:
-        del settings["hooks"]
+def _parsed(path: Path, text: str) -> Any:
+    if path.suffix == ".toml":
+        import tomlkit
+
+        return tomlkit.parse(text)
+    return json.loads(text) if text.strip() else {}
 
 
-def set_server(settings: Any, path: Path, server: dict[str, object] | None) -> None:
-    servers = settings.get(_servers_key(path), {})
-    if server is None:
-        if servers.pop(SERVER_NAME, None) is not None and not servers:
-            del settings[_servers_key(path)]
-    elif not servers:
-        settings[_servers_key(path)] = {SERVER_NAME: server}
-    elif any(servers.get(SERVER_NAME, {}).get(key) != value for key, value in server.items()):
-        servers[SERVER_NAME] = {**servers.get(SERVER_NAME, {}), **server}
-
-
-def registered(client: Client, project: Path) -> Iterator[tuple[str, str, str]]:
-    """The event, matcher and command of each of our hooks."""
-    for event, groups in read_settings(project / client.hooks_file).get("hooks", {}).items():
-        for group in groups if isinstance(groups, list) else ():
-            yield from ((event, group.get("matcher", ""), handler["command"]) for handler in _handlers(client, group))
-
-
-def unregistered(client: Client, project: Path, tools: Sequence[str]) -> list[str]:
-    """Guarded tools that the client would not call us for. None if our hooks are not in this project's settings."""
-    ours = list(registered(client, project))
-    matchers = [matcher for event, matcher, _ in ours if client.events.get(event) == "before"]
-    return [tool for tool in tools if ours and not any(_matches(each, client.spelled(tool)) for each in matchers)]
-
-
-def _matches(matcher: str, tool: str) -> bool:
-    try:
-        return matcher == "*" or bool(re.search(matcher, tool))
-    except re.error:  # then the client matches nothing either
-        return False
-
-
-def _groups(client: Client, command: str, guarded: Sequence[str]) -> dict[str, dict[str, object]]:
-    names = sorted(
-        {
-            re.sub(r"[\W_]", "[-_.]", client.spelled(tool)) if re.search(r"\W", tool) else client.spelled(tool)
-            for tool in guarded
-        }
-    )
-    groups: dict[str, dict[str, object]] = {}
-    for event, job in client.events.items():
-        handlers = {
-            "hooks": [{"type": "command", "command": command, "timeout": _HOOK_SECONDS * client.ticks_a_second}]
-        }
-        if event == "PreCompress":  # "auto" fires before every request, with nothing compressed
-            groups[event] = {"matcher": "manual", **handlers}
-        elif job not in ("before", "after") or event == "AfterTool":  # which also brings the text back in mid-turn
-            groups[event] = {**handlers}
-        elif names:
-            groups[event] = {"matcher": f"^({'|'.join(names)})$", **handlers}
-    return groups
-
-
-def _handlers(client: Client, group: Any) -> list[Any]:
-    ours = rf"capsule(?:kit)?'? hook {client.name}\b"
-    return [
-        each for each in group.get("hooks", []) if isinstance(each, dict) and re.search(ours, str(each.get("command")))
-    ]
+def _text(path: Path, settings: Any) -> str:
+    if path.suffix == ".toml":
+        return str(settings.as_string())
+    return json.dumps(settings, indent=2, ensure_ascii=False) + "\n" if settings else ""
 
 
 def _servers_key(path: Path) -> str:

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
+from capsulekit.config.paths import CONFIG_FILE
 from capsulekit.config.schema import (
-    FILE_NAME,
     SECTION_KEYS,
     Agents,
     Boot,
@@ -32,11 +32,13 @@ def parse(text: str) -> Config:
     try:
         document = _lowered(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{FILE_NAME} is not valid TOML: {error}. Correct that line; a comment starts with #.") from None
+        raise BadInput(
+            f"{CONFIG_FILE} is not valid TOML: {error}. Correct that line; a comment starts with #."
+        ) from None
     except RecursionError:
-        raise BadInput(f"{FILE_NAME} is nested too deeply. No setting needs more than a list in a table.") from None
+        raise BadInput(f"{CONFIG_FILE} is nested too deeply. No setting needs more than a list in a table.") from None
     if (key := min(document.keys() - Config.__struct_fields__, default=None)) is not None:
-        raise BadInput(f"{FILE_NAME}: {unknown('key', key, Config.__struct_fields__)}")
+        raise BadInput(f"{CONFIG_FILE}: {unknown('key', key, Config.__struct_fields__)}")
     agents = convert(document.get("agent", {}), Agents, "[agent]")
     return Config(
         agent=agents,
@@ -63,9 +65,9 @@ def convert(table: object, shape: type[Shape], where: str, beside: tuple[str, ..
             raise unknown("key", key, (*shape.__struct_fields__, *beside))
         return msgspec.convert(table, shape, strict=False)
     except msgspec.ValidationError as error:
-        raise BadInput(f"{FILE_NAME}, {where}: {_reworded(str(error))}") from None
+        raise BadInput(f"{CONFIG_FILE}, {where}: {_reworded(str(error))}") from None
     except BadInput as error:
-        raise BadInput(f"{FILE_NAME}, {where}: {error}") from None
+        raise BadInput(f"{CONFIG_FILE}, {where}: {error}") from None
 
 
 def place_of(title: object) -> str:
@@ -76,7 +78,7 @@ def _lowered(table: dict[str, Any]) -> dict[str, Any]:
     lowered = {key.lower(): value for key, value in table.items()}
     if len(lowered) < len(table):
         twice = next(key for key in lowered if sum(other.lower() == key for other in table) > 1)
-        raise BadInput(f"the key {twice!r} is in {FILE_NAME} twice, in different letter case. Spell it one way.")
+        raise BadInput(f"the key {twice!r} is in {CONFIG_FILE} twice, in different letter case. Spell it one way.")
     return lowered
 
 
@@ -90,15 +92,15 @@ def _reworded(problem: str) -> str:
 def _tables(document: dict[str, Any], name: str) -> list[dict[str, Any]]:
     tables = document.get(name, [])
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        raise BadInput(f"{FILE_NAME}: each {name} starts with [[{name}]], in two pairs of brackets.")
+        raise BadInput(f"{CONFIG_FILE}: each {name} starts with [[{name}]], in two pairs of brackets.")
     if len(tables) > MAX_SECTIONS:
-        raise BadInput(f"{FILE_NAME} has {len(tables)} [[{name}]] tables. The limit is {MAX_SECTIONS}; remove some.")
+        raise BadInput(f"{CONFIG_FILE} has {len(tables)} [[{name}]] tables. The limit is {MAX_SECTIONS}; remove some.")
     return [_lowered(table) for table in tables]
 
 
 def _index(table: object) -> dict[str, str]:
     if not isinstance(table, dict) or not all(isinstance(about, str) for about in table.values()):
-        raise BadInput(f'{FILE_NAME}, [index]: write each entry as "path/in/quotes.md" = "what is there".')
+        raise BadInput(f'{CONFIG_FILE}, [index]: write each entry as "path/in/quotes.md" = "what is there".')
     return table
 
 
@@ -111,8 +113,8 @@ def _section(table: dict[str, Any], agents: Agents) -> Section:
         # With `source` or `title` misspelt, the source's own keys look unknown too: blame the likeliest typo.
         typo = min(options, key=lambda key: not get_close_matches(key, ("source", "title"), cutoff=0.7))
         if "source" not in table or get_close_matches(typo, ["title"]):
-            raise BadInput(f"{FILE_NAME}, {where}: {unknown('key', typo, SECTION_KEYS)}")
+            raise BadInput(f"{CONFIG_FILE}, {where}: {unknown('key', typo, SECTION_KEYS)}")
     section = convert({key: table[key] for key in table.keys() - options} | {"options": options}, Section, where)
     if (name := min(set(section.agents) - set(agents.names), default=None)) is not None:
-        raise BadInput(f"{FILE_NAME}, {where}: {unknown('agent', name, agents.names)} Declare it in [agent] others.")
+        raise BadInput(f"{CONFIG_FILE}, {where}: {unknown('agent', name, agents.names)} Declare it in [agent] others.")
     return section

@@ -3,12 +3,11 @@
 import re
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from capsulekit.errors import BadInput, choose
 from capsulekit.system.clock import seconds
 
-FILE_NAME = "capsule.toml"
 DEFAULT_AGENT = "main"
 ROLES = ("identity", "procedure", "people", "state", "rules")
 PARTS = ("capsule", "actions", "handoff", "mood")
@@ -101,11 +100,6 @@ class Section(Struct):
     timeout: Annotated[float, Meta(gt=0, le=600)] = 3
     options: dict[str, Any] = {}
 
-    @property
-    def needs_approval(self) -> bool:
-        """It runs code, or sends an environment variable to a host."""
-        return self.source in ("command", "python", "imap")
-
     def __post_init__(self) -> None:
         self.role = choose("role", self.role, ROLES)
         self.title = " ".join(self.title.split())
@@ -129,6 +123,12 @@ class Config(Struct):
     recall: RecallSettings
     shadow: ShadowSettings
     llm: Llm | None
+
+    def within(self, most_bytes: int | None) -> "Config":
+        """With a budget that a client can take whole."""
+        if most_bytes is None or self.budget.bytes <= most_bytes:
+            return self
+        return structs.replace(self, budget=Budget(self.budget.lines, most_bytes))
 
     def sections_of(self, agent: str) -> list[Section]:
         return [section for section in self.section if not section.agents or agent in section.agents]

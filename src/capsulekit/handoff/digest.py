@@ -8,8 +8,9 @@ from msgspec import Struct, field, structs
 
 from capsulekit.handoff.remark_ranking import CONCLUSION, LONGEST_TYPED, Remark, by_merit, weighed
 from capsulekit.handoff.remarks import remarks_in, tidy
-from capsulekit.handoff.summary import ACTIONS, ASKED, CHANGED, FOUND, STANDING
+from capsulekit.handoff.summary import Group
 from capsulekit.handoff.tool_activity import Work
+from capsulekit.readers.content import keep_latest
 from capsulekit.store.messages import MessageRow
 from capsulekit.text.lines import clip, flatten
 from capsulekit.text.redact import redact
@@ -35,7 +36,7 @@ class Digest(Struct):
     remarks: list[Remark] = []
     topics: dict[str, int] = {}  # in how many messages each term occurs
     work: Work = field(default_factory=Work)
-    dropped: dict[str, int] = {}  # by the title under which they would print
+    dropped: dict[str, int] = {}  # by the group in which they would print
 
     def take(self, row: MessageRow, *, by_helper: bool) -> None:
         """What a rewind took back was still done, so its tool calls count and only its words do not."""
@@ -60,17 +61,21 @@ class Digest(Struct):
         if len(self.remarks) > 2 * _MOST_REMARKS:
             kept = {id(remark) for remark in islice(by_merit(self.remarks, self.topics, ()), _MOST_REMARKS)}
             keep = [id(remark) in kept or remark.turn == self.turn for remark in self.remarks]
-            lost = (ASKED if each.by_user else FOUND for each, ok in zip(self.remarks, keep, strict=True) if not ok)
+            lost = (
+                Group.ASKED if each.by_user else Group.FOUND
+                for each, ok in zip(self.remarks, keep, strict=True)
+                if not ok
+            )
             self.dropped = dict(Counter(self.dropped) + Counter(lost))
             self.remarks = [remark for remark, ok in zip(self.remarks, keep, strict=True) if ok]
         if len(self.topics) > 2 * _MOST_TOPICS:
             self.topics = dict(sorted(self.topics.items(), key=lambda topic: topic[1])[-_MOST_TOPICS:])
         if len(work.names) > 2 * _MOST_NAMES:
             work.names = dict(sorted(work.names.items(), key=lambda name: work.heat(name[1]))[-_MOST_NAMES:])
-        self._keep_latest(CHANGED, work.changed, _MOST_FILES_AND_ACTIONS)
-        self._keep_latest(ACTIONS, work.actions, _MOST_FILES_AND_ACTIONS)
-        self._keep_latest(STANDING, work.todos, 100)
-        self._keep_latest("", work.pending, 50)
+        self._keep_latest(Group.CHANGED, work.changed, _MOST_FILES_AND_ACTIONS)
+        self._keep_latest(Group.ACTIONS, work.actions, _MOST_FILES_AND_ACTIONS)
+        self._keep_latest(Group.STANDING, work.todos, 100)
+        keep_latest(work.pending, 50)
 
     def _hear(self, row: MessageRow) -> None:
         by_user = row.role == "user"
@@ -93,7 +98,7 @@ class Digest(Struct):
             self.topics[term] = self.topics.get(term, 0) + 1
         self.work.mention(row.ref, row.text[:5000])
 
-    def _keep_latest(self, part: str, entries: dict[str, Any], most: int) -> None:
+    def _keep_latest(self, group: Group, entries: dict[str, Any], most: int) -> None:
         while len(entries) > most:
             del entries[next(iter(entries))]
-            self.dropped[part] = self.dropped.get(part, 0) + 1
+            self.dropped[group] = self.dropped.get(group, 0) + 1

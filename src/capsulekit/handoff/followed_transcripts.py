@@ -28,13 +28,13 @@ def save(context: Context, path: Path, last_words: str = "") -> str | None:
 
     size = path.stat().st_size
     try:
-        session, problems = hand_off(context, path, last_words)
+        session, ingest = hand_off(context, path, last_words)
     except BadInput:
         follow(context, path, size)  # it is not worth another try until it grows
         raise
     follow(context, path, size)
-    if broken := [problem for problem in problems if "skipped" in problem.cause]:
-        faults.log(context.home, str(broken[0]))
+    if ingest.first_skipped:
+        faults.log(context.paths.state, str(ingest.first_skipped))
     return session
 
 
@@ -47,7 +47,7 @@ def catch_up(context: Context) -> None:
         except NoTranscript:  # so far it holds only bookkeeping
             continue
         except BadInput as error:
-            faults.log(context.home, str(error))
+            faults.log(context.paths.state, str(error))
 
 
 def _followed(context: Context) -> dict[str, int]:

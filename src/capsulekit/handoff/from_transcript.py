@@ -1,6 +1,5 @@
 """The automatic handoff: bring a session's digest up to date with its stored messages, and keep what it says."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,8 +8,8 @@ import msgspec
 from capsulekit.errors import BadInput
 from capsulekit.handoff.digest import Digest
 from capsulekit.handoff.entries import summary_of
-from capsulekit.handoff.summary import Summary
-from capsulekit.ingest.files import Ingest, Problem
+from capsulekit.handoff.summary import Group, Summary
+from capsulekit.ingest.files import Ingest
 from capsulekit.store import digests, messages, transcripts
 from capsulekit.store.context import Context
 from capsulekit.store.messages import MessageRow
@@ -19,8 +18,8 @@ from capsulekit.store.transcripts import TranscriptRow
 _PAGE = 2000
 
 
-def hand_off(context: Context, path: Path, last_words: str = "") -> tuple[str | None, list[Problem]]:
-    """Stores what is new in the transcript and its sub-agents', and digests it. Returns the session."""
+def hand_off(context: Context, path: Path, last_words: str = "") -> tuple[str | None, Ingest]:
+    """Stores what is new in the transcript and its sub-agents', and digests it. Returns its session too."""
     ingest = Ingest(context)
     try:
         row = ingest.file(path)
@@ -29,11 +28,10 @@ def hand_off(context: Context, path: Path, last_words: str = "") -> tuple[str | 
     except BadInput as error:
         raise type(error)(f"cannot read {path}: {error}") from None
     if row is None or row.forgotten:
-        return None, ingest.problems
-    if re.fullmatch(r"[0-9a-f-]{36}", row.session):  # Claude Code and Gemini keep sub-agents in a folder of that name
-        ingest.files([(helper, False) for helper in sorted((path.parent / row.session).rglob("*.jsonl"))])
+        return None, ingest
+    ingest.sub_agents_of(row, path)
     refresh(context, row.session, last_words)
-    return row.session, ingest.problems
+    return row.session, ingest
 
 
 def refresh(context: Context, session: str, last_words: str) -> None:
@@ -77,3 +75,10 @@ def _decoded(stored: str | None) -> Digest:
         return msgspec.json.decode(stored or "{}", type=Digest)
     except msgspec.DecodeError:  # another release's shape; the messages are the truth, so it is made again
         return Digest()
+
+
+def done_outside(context: Context, session: str) -> list[str]:
+    """What the session's handoff lists as done outside the working folder."""
+    rows = digests.latest(context.db, context.agent, 1, session)
+    entries = msgspec.json.decode(rows[0].summary, type=Summary).entries if rows else []
+    return [entry.text for entry in entries if entry.group is Group.ACTIONS]

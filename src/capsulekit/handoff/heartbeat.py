@@ -59,7 +59,7 @@ def last_failure(agent_row: AgentRow) -> str | None:
 def has_runner(context: Context, agent_row: AgentRow) -> bool:
     if agent_row.token is None:
         return False
-    holds = Owners(context.home).holds(Owner(agent_row.token, agent_row.host, agent_row.pid))
+    holds = Owners(context.paths.state).holds(Owner(agent_row.token, agent_row.host, agent_row.pid))
     return context.db.now() - (agent_row.heartbeat_at or 0) < 3 * BEAT_SECONDS if holds is None else holds
 
 

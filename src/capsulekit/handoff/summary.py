@@ -1,23 +1,40 @@
 """The stored result of an automatic handoff. Wake reads this, and needs none of the machinery that made it."""
 
+from enum import StrEnum
 from typing import NamedTuple
 
 from msgspec import Struct
 
-TITLES = (
-    "Last request",
-    "Where the work stood",
-    "The user said earlier",
-    "Findings and decisions",
-    "Already done outside",
-    "Files changed",
-    "In use",
-)
-REQUEST, STANDING, ASKED, FOUND, ACTIONS, CHANGED, IN_USE = TITLES
+
+class Group(StrEnum):
+    """A kind of entry, in the order of printing. Its value is stored, so a released one never changes."""
+
+    REQUEST = "request"
+    STANDING = "standing"
+    ASKED = "asked"
+    FOUND = "found"
+    ACTIONS = "actions"
+    CHANGED = "changed"
+    IN_USE = "in_use"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Group | None":
+        return _STORED_BY_0_1.get(str(value))
+
+
+_STORED_BY_0_1 = {
+    "Last request": Group.REQUEST,
+    "Where the work stood": Group.STANDING,
+    "The user said earlier": Group.ASKED,
+    "Findings and decisions": Group.FOUND,
+    "Already done outside": Group.ACTIONS,
+    "Files changed": Group.CHANGED,
+    "In use": Group.IN_USE,
+}
 
 
 class Entry(NamedTuple):
-    title: str
+    group: Group
     text: str
     refs: tuple[str, ...]
     rank: float  # the lowest gets space first
@@ -26,4 +43,7 @@ class Entry(NamedTuple):
 class Summary(Struct):
     transcript: str
     entries: list[Entry]  # in the order in which they print
-    unlisted: dict[str, int]  # by title
+    unlisted: dict[str, int]  # by group
+
+    def unlisted_in(self, group: Group) -> int:
+        return sum(number for stored, number in self.unlisted.items() if stored and Group(stored) is group)

@@ -39,6 +39,7 @@ class Outward(NamedTuple):
     ref: str
     detail: str
     times: int
+    kind: str
 
 
 class Todo(NamedTuple):
@@ -79,10 +80,11 @@ class Work(Struct):
         if call is None or row.kind == "refused":
             return
         succeeded = row.kind == "ok"
-        for name, detail in outward_actions(call.tool, call.kind, call.text, row.text, succeeded=succeeded):
-            key = f"{name}: {detail}" if call.kind == "other" else name
-            earlier = self.actions.pop(key, None)
-            self.actions[key] = Outward(call.ref, detail * (key == name), earlier.times + 1 if earlier else 1)
+        for kind, name, detail in outward_actions(call.tool, call.kind, call.text, row.text, succeeded=succeeded):
+            if call.kind == "other":  # calls of one tool differ only in their input
+                name, detail = f"{name}: {detail}", ""
+            earlier = self.actions.pop(name, None)
+            self.actions[name] = Outward(call.ref, detail, earlier.times + 1 if earlier else 1, kind)
         if succeeded:
             for path in _written_by(call):
                 self.changed.pop(path, None)

@@ -1,77 +1,48 @@
-"""`capsule hook CLIENT`. Whatever happens, it exits 0 with output that the client accepts.
-
-Each job imports its own machinery, since a tool hook has only a few milliseconds.
-"""
+"""`capsule hook CLIENT`: from a payload on stdin to a reply on stdout. Whatever happens, it exits 0 with one."""
 
 import json
-import os
 import sys
 from contextlib import suppress
 from pathlib import Path
 
-from capsulekit.clients import CLIENTS, Client, Payload, gemini
+from capsulekit.clients.catalog import client_named
+from capsulekit.clients.events import Payload
+from capsulekit.config.paths import find_paths
+from capsulekit.errors import NoWorkspace
+from capsulekit.hooks.moments import answer
+from capsulekit.workspace import InternalWorkspace
 
 MAX_PAYLOAD_BYTES = 2**26
+PATIENCE_SECONDS = 3  # with a busy store
 
 
 def run(arguments: list[str]) -> None:
-    home, answer = None, "{}"
+    options, reply = _options(arguments), "{}"
+    folder = Path()  # until the event tells where its session works
     try:
-        options = _options(arguments)
-        home = _home(options.get("--home"))
-        given = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1)
-        if len(given) > MAX_PAYLOAD_BYTES:
-            raise ValueError("its input is over the limit of 64 MiB")
-        payload = json.loads(given)
-        home = home or _home(None, Path(payload.get("cwd") or "."))
-        if options.get("client") not in CLIENTS:
-            raise ValueError(f"name one of the clients {', '.join(CLIENTS)}")
-        if home:
-            agent = options.get("--agent") or os.environ.get("CAPSULE_AGENT") or None
-            reply = _handle(CLIENTS[options["client"]], home, agent, payload)
-            answer = reply if isinstance(reply, str) else json.dumps(reply)
+        client = client_named(options.get("client", ""))
+        if event := client.event(_payload()):
+            folder = event.folder or folder
+            paths = find_paths(options.get("--home"), folder)
+            workspace = InternalWorkspace(paths, options.get("--agent"), patience=PATIENCE_SECONDS, approved_only=True)
+            reply = client.reply(event, answer(client, event, workspace))
+    except NoWorkspace:
+        pass  # the session is none of our business
     except Exception as error:  # noqa: BLE001 - a fault of ours must not cost the agent its turn
-        if home:
-            from capsulekit.system import faults
-
-            faults.log(home, f"`capsule hook` failed: {type(error).__name__}: {error}")
+        with suppress(NoWorkspace, OSError, ValueError):  # there is nowhere to tell of it
+            workspace = InternalWorkspace(find_paths(options.get("--home"), folder))
+            workspace.log_fault(f"`capsule hook` failed: {type(error).__name__}: {error}")
     with suppress(OSError):
-        sys.stdout.buffer.write(answer.encode(errors="replace") + b"\n")
+        sys.stdout.buffer.write(reply.encode(errors="replace") + b"\n")
         sys.stdout.flush()
 
 
-def _handle(client: Client, home: Path, agent: str | None, payload: Payload) -> Payload | str:
-    event = payload["hook_event_name"]
-    job = client.events.get(event) or {"SessionEnd": "stop", "StopFailure": "stop"}.get(event)
-    if job is None:
-        return {}
-    _mark_fired(home, f"{client.name}.{event}")
-    if job in ("before", "after"):
-        from capsulekit.hooks import guards
-
-        if reason := guards.on_tool(client, home, agent, payload, is_before=job == "before"):
-            return client.denial(reason)
-    if job in ("stop", "compact"):
-        from capsulekit.hooks.turns import save
-
-        return save(client, home, agent, payload, is_compacting=job == "compact") or {}
-    if job == "start" or (client.name == "gemini" and job != "before" and gemini.has_lost_it(home, payload)):
-        from capsulekit.hooks.turns import wake_text
-
-        return {
-            "hookSpecificOutput": {"hookEventName": event, "additionalContext": wake_text(client, home, agent, payload)}
-        }
-    return {}
-
-
-def _mark_fired(home: Path, name: str) -> None:
-    """For `capsule doctor`."""
-    path = home / ".capsule" / "fired" / name
-    with suppress(OSError):
-        if not path.parent.is_dir():
-            home.joinpath(".capsule").mkdir(mode=0o700, exist_ok=True)
-            path.parent.mkdir(exist_ok=True)
-        path.touch()
+def _payload() -> Payload:
+    given = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1)
+    if len(given) > MAX_PAYLOAD_BYTES:
+        raise ValueError("its input is over the limit of 64 MiB")
+    payload: Payload = json.loads(given)
+    return payload
 
 
 def _options(arguments: list[str]) -> dict[str, str]:
@@ -83,11 +54,3 @@ def _options(arguments: list[str]) -> dict[str, str]:
         elif word != "hook" and not word.startswith("-"):
             options["client"] = word.lower()
     return options
-
-
-def _home(named: str | None, start: Path = Path()) -> Path | None:
-    named = named or os.environ.get("CAPSULE_HOME")
-    folder = Path(named or start).expanduser().resolve()
-    if named:
-        return folder if (folder / "capsule.toml").exists() or (folder / ".capsule").exists() else None
-    return next((each for each in (folder, *folder.parents) if (each / "capsule.toml").exists()), None)

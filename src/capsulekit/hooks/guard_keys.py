@@ -1,67 +1,33 @@
-"""The guards in force, and the keys that they give a tool call. The last valid ones outlast a broken `capsule.toml`."""
+"""The ledger keys that the guards give a tool call."""
 
 import json
 import re
-import zlib
-from contextlib import suppress
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from capsulekit.clients import Client, same_tool
-from capsulekit.errors import BadInput, CapsuleError
-
-
-class Rules(NamedTuple):
-    checksum: int
-    first_agent: str
-    guards: list[tuple[str, str, str | None]]  # tool, key, match
-    has_store: bool
+from capsulekit.clients.catalog import spelled
+from capsulekit.clients.client import Client
+from capsulekit.clients.events import ToolCall
+from capsulekit.config.essentials import Essentials
+from capsulekit.errors import BadInput
 
 
-def in_force(home: Path) -> Rules:
-    """Kept as JSON, which also spares a tool hook the libraries that check the configuration."""
-    kept, last = home / ".capsule" / "guards.json", None
-    with suppress(OSError, ValueError, TypeError):
-        last = Rules(*json.loads(kept.read_bytes()))
-    source = home / "capsule.toml"
-    checksum = zlib.crc32(source.read_bytes()) if source.is_file() else -1
-    if last and last.checksum == checksum:
-        return last
-    from capsulekit.config.parsing import parse
-    from capsulekit.config.schema import DEFAULT_AGENT
-    from capsulekit.store.sqlite import make_state_folder
-    from capsulekit.system import faults
-    from capsulekit.system.files import read_handwritten, replace
-
-    try:
-        parsed = parse(read_handwritten(source))
-    except BadInput as error:
-        faults.log(home, f"the last valid guards apply, since {error}" if last else f"no guard applies, since {error}")
-        return last or Rules(checksum, DEFAULT_AGENT, [], False)
-    rules = Rules(
-        checksum,
-        parsed.agent.name,
-        [(each.tool, each.key, each.match) for each in parsed.guard],
-        parsed.store.url is not None,
-    )
-    with suppress(CapsuleError):
-        replace(make_state_folder(home) / kept.name, json.dumps(rules))
-    return rules
-
-
-def keys_for(rules: Rules, client: Client, tool: str, given: Any) -> list[str]:
+def keys_for(essentials: Essentials, client: Client, call: ToolCall) -> list[str]:
     """Raises `BadInput` if a guard applies and the call lacks a field of its key."""
-    fields, keys = given if isinstance(given, dict) else {}, []
-    for guarded, template, pattern in rules.guards:
-        if not same_tool(client.spelled(guarded), tool):
+    fields, keys = call.arguments if isinstance(call.arguments, dict) else {}, []
+    for tool, template, pattern in essentials.guards:
+        if not _is_same_tool(spelled(client, tool), call.tool):
             continue
-        command = fields.get("command") if tool == client.shell_tool else json.dumps(given, ensure_ascii=False)
-        text = " ".join(command) if isinstance(command, list) else str(command)
+        text = json.dumps(call.arguments, ensure_ascii=False) if call.command is None else call.command
         for found in re.finditer(pattern or "^", text):
             key = _filled(template, fields | found.groupdict())
-            if not (tool == client.shell_tool and _claims_it_itself(text, key, found.start())):
+            if call.command is None or not _claims_it_itself(text, key, found.start()):
                 keys.append(key)
     return keys
+
+
+def _is_same_tool(one: str, other: str) -> bool:
+    """Clients replace the characters in a name that their model's API refuses."""
+    return re.sub(r"\W", "_", one).lower() == re.sub(r"\W", "_", other).lower()
 
 
 def _claims_it_itself(command: str, key: str, place: int) -> bool:

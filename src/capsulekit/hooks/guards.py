@@ -1,72 +1,47 @@
-"""A guarded tool call claims its key before it runs, and its outcome settles the claim."""
+"""A guarded tool call claims its keys before it runs, and its ending settles the claim."""
 
-import json
-import os
-import zlib
-from pathlib import Path
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, cast
-
-from capsulekit.clients import Client, Payload
+from capsulekit.clients.catalog import recorded_ending
+from capsulekit.clients.client import Client
+from capsulekit.clients.events import DENIED, Event
 from capsulekit.errors import BadInput
-from capsulekit.hooks import guard_keys
-
-if TYPE_CHECKING:
-    from capsulekit.config.schema import Config
-    from capsulekit.store.context import Context
-
-DENIED = "capsule denied this call: "
-PATIENCE_SECONDS = 3
+from capsulekit.hooks.guard_keys import keys_for
+from capsulekit.ledger.calls import Call
+from capsulekit.workspace import InternalWorkspace
 
 
-def on_tool(client: Client, home: Path, agent: str | None, payload: Payload, *, is_before: bool) -> str | None:
+def before_call(client: Client, event: Event, workspace: InternalWorkspace) -> str:
     """The reason for denying the call, if there is one."""
-    in_force = guard_keys.in_force(home)
+    assert event.call
     try:
-        keys = guard_keys.keys_for(in_force, client, payload["tool_name"], payload.get("tool_input"))
+        keys = keys_for(workspace.essentials(), client, event.call)
     except BadInput as error:
-        return f"{DENIED}{error}" if is_before else None
+        return f"{DENIED}{error}"
     if not keys:
-        return None
-    from capsulekit.ledger import guarded_calls
-    from capsulekit.system import faults
-
+        return ""
     try:
-        context, call = _context(home, agent, in_force), guarded_calls.Call.of(client, payload, _identity(payload))
-        if is_before:
-            refusal = guarded_calls.claim(context, keys, call)
-            return refusal and DENIED + refusal
-        guarded_calls.after(context, keys, call, payload)
+        refusal = workspace.claim_for_call(keys, _call(client, event), recorded_ending)
     except Exception as error:  # noqa: BLE001 - the one place where we fail closed
-        faults.log(home, f"a guard could not use the ledger: {error}")
-        if is_before:
-            from capsulekit.text.lines import one_line
+        from capsulekit.text.lines import one_line
 
-            cause = one_line(str(error), 300)
-            return (
-                f"{DENIED}the ledger cannot say whether it has happened ({cause}). Try again later, or tell the user."
-            )
-    return None
+        workspace.log_fault(f"a guard could not use the ledger: {error}")
+        cause = one_line(str(error), 300)
+        refusal = f"the ledger cannot say whether it has happened ({cause}). Try again later, or tell the user."
+    return DENIED + refusal if refusal else ""
 
 
-def fingerprint(tool: str, given: object) -> str:
-    """Stands in for the call id that Gemini does not give."""
-    return f"input-{zlib.crc32(json.dumps([tool, given], sort_keys=True).encode()):08x}"
+def after_call(client: Client, event: Event, workspace: InternalWorkspace) -> None:
+    assert event.call
+    try:
+        keys = keys_for(workspace.essentials(), client, event.call)
+    except BadInput:  # it has no key, and so claimed none
+        return
+    with workspace.logging_faults("a guard could not use the ledger: "):
+        if keys:
+            workspace.finish_call(keys, _call(client, event), client.ending(event), recorded_ending)
 
 
-def _identity(payload: Payload) -> str:
-    return str(payload.get("tool_use_id") or fingerprint(payload["tool_name"], payload.get("tool_input")))
-
-
-def _context(home: Path, agent: str | None, in_force: guard_keys.Rules) -> "Context":
-    from capsulekit.store.context import Context
-    from capsulekit.store.opening import URL_VARIABLE
-    from capsulekit.store.sqlite import SQLite
-
-    if in_force.has_store or os.environ.get(URL_VARIABLE):
-        from capsulekit.workspace import Workspace
-
-        return Workspace(home, agent, patience=PATIENCE_SECONDS).context
-    # Of the configuration, the ledger needs only the first agent's name.
-    config = cast("Config", SimpleNamespace(agent=SimpleNamespace(name=in_force.first_agent)))
-    return Context(home, config, agent or in_force.first_agent, SQLite(home, PATIENCE_SECONDS))
+def _call(client: Client, event: Event) -> Call:
+    assert event.call
+    transcript = event.transcript
+    length = transcript.stat().st_size if transcript and transcript.is_file() else 0
+    return Call(event.call.id, client.name, event.call.tool, str(transcript or ""), length)

@@ -3,6 +3,7 @@
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 
 from capsulekit.index import embedder, model_files
 from capsulekit.index.by_words import UNTELLING
@@ -13,6 +14,7 @@ from capsulekit.store.passages import PassageRow
 from capsulekit.system.progress import Progress
 
 _BATCH = 32
+_QUICK_CHARACTERS = 4000  # a whole batch of long passages would overrun a deadline
 
 
 def embedder_of(context: Context, *, insist: bool) -> Embedder:
@@ -29,6 +31,8 @@ def embed_backlog(
     total = passages.count_not_embedded(db) if progress else 0
     with ThreadPoolExecutor(embedder.threads()) as pool:
         while time.monotonic() < deadline and (rows := passages.not_embedded(db, _BATCH)):
+            if seconds < math.inf:
+                rows = _quick_share(rows)
             said = _texts(context, rows)
             made = dict(zip(said, pool.map(lambda text: model.embed(text).packed(), said.values()), strict=True))
             done += vectors.add(db, model.identity, made)
@@ -37,6 +41,11 @@ def embed_backlog(
             if progress:
                 progress("Embedding", done, total)
     return done
+
+
+def _quick_share(rows: list[PassageRow]) -> list[PassageRow]:
+    before = accumulate((row.length for row in rows), initial=0)
+    return [row for row, characters in zip(rows, before, strict=False) if characters < _QUICK_CHARACTERS]
 
 
 def _texts(context: Context, rows: list[PassageRow]) -> dict[int, str]:

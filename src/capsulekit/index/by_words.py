@@ -1,4 +1,4 @@
-"""Makes messages and memories findable by words. Hooks only store messages; whoever searches next does this."""
+"""Cuts messages and memories into passages, each with the terms by which it is found."""
 
 import json
 import math
@@ -19,6 +19,7 @@ from capsulekit.text.terms import identifiers_in, terms_in
 
 PASSAGE_LENGTH = 800
 UNTELLING = ("event", "fact")  # trajectories that are too common to search by
+_IN_PROSE = (*SPOKEN, "helper")
 _BATCH = 100  # small, so that a hook never waits long for the store
 _MOST_IDENTIFIERS = 40  # of a tool's input or output
 
@@ -33,25 +34,35 @@ class Trait(IntEnum):
 
 
 def index_backlog(context: Context, progress: Progress | None = None) -> None:
+    """All that waits, oldest first."""
     db, agent = context.db, context.agent
     total, done = backlog.count(db, agent, Step.INDEX) if progress else 0, 0
     while ids := backlog.waiting(db, agent, Step.INDEX, _BATCH):
-        rows = sorted(messages.with_ids(db, ids))
-        made = {row.id: list(_passages(agent, row)) for row in rows}
-        with db.writing():
-            mine = backlog.take(db, agent, Step.INDEX, ids)
-            passages.add(db, list(_numbered(context, [made[row.id] for row in rows if row.id in mine])))
-            backlog.add(db, agent, Step.DISTIL, [row.id for row in rows if row.id in mine and row.role in SPOKEN])
+        index_messages(context, ids)
         done += len(ids)
         if progress:
             progress("Indexing", done, total)
+
+
+def index_messages(context: Context, ids: Sequence[int]) -> None:
+    """Those of them that still wait. They then wait to be distilled."""
+    db, agent = context.db, context.agent
+    rows = sorted(messages.with_ids(db, ids))
+    made = {row.id: list(_passages(agent, row)) for row in rows}
+    with db.writing():
+        taken = backlog.take(db, agent, Step.INDEX, ids)
+        mine = [row for row in rows if row.id in taken]
+        turns = _turns(context, mine)
+        passages.add(db, [passage._replace(turn=turns.get(row.id)) for row in mine for passage in made[row.id]])
+        backlog.add(db, agent, Step.DISTIL, [row.id for row in mine if row.role in SPOKEN])
 
 
 def memory_passage(context: Context, row: MemoryRow, pointers: Sequence[Pointer]) -> PassageRow:
     message_id = pointers[0].message_id if pointers else None
     line = passages.first_of(context.db, message_id) if message_id else None
     facts = () if row.origin == "distilled" else json.loads(row.context).values()
-    about = " ".join((row.essence, *facts, row.key or "", row.trajectory * (row.trajectory not in UNTELLING)))
+    trajectory = "" if row.trajectory in UNTELLING else row.trajectory
+    about = " ".join((row.essence, *facts, row.key or "", trajectory))
     return PassageRow(
         id=0,
         agent=None if row.shared else row.agent,
@@ -73,7 +84,7 @@ def memory_passage(context: Context, row: MemoryRow, pointers: Sequence[Pointer]
 def _passages(agent: str, row: MessageRow) -> Iterator[PassageRow]:
     speaker = row.speaker.lower() if row.speaker else None
     blank = PassageRow(0, agent, row.id, None, row.transcript_id, None, row.role, speaker, row.dated, 0, 0, 0, 0, "")
-    if row.role in (*SPOKEN, "helper"):
+    if row.role in _IN_PROSE:
         for start, end in _stretches(row.text):
             text = row.text[start:end]
             yield blank._replace(start=start, length=end - start, traits=_traits(text), terms=_terms(text))
@@ -84,15 +95,15 @@ def _passages(agent: str, row: MessageRow) -> Iterator[PassageRow]:
             yield blank._replace(length=len(row.text), embedded=WORDS_ONLY, terms=" ".join(found))
 
 
-def _numbered(context: Context, by_message: list[list[PassageRow]]) -> Iterator[PassageRow]:
+def _turns(context: Context, rows: Sequence[MessageRow]) -> dict[int, int]:
+    """By message. They are the same in whatever order the messages are indexed."""
+    lines: dict[int, list[int]] = {}
+    for row in rows:
+        lines.setdefault(row.transcript_id, []).append(row.line)
     turns: dict[int, int] = {}
-    for rows in filter(None, by_message):
-        transcript_id = rows[0].transcript_id or 0
-        if rows[0].embedded == WORDS_ONLY:
-            yield from rows
-            continue
-        turns[transcript_id] = (turns.get(transcript_id) or passages.last_turn(context.db, transcript_id)) + 1
-        yield from (row._replace(turn=turns[transcript_id]) for row in rows)
+    for transcript_id, its_lines in lines.items():
+        turns |= passages.turns(context.db, transcript_id, min(its_lines), max(its_lines), _IN_PROSE)
+    return turns
 
 
 def _stretches(text: str) -> Iterator[tuple[int, int]]:
@@ -101,11 +112,17 @@ def _stretches(text: str) -> Iterator[tuple[int, int]]:
     while (left := len(text) - start) > PASSAGE_LENGTH:
         even = left // math.ceil(left / PASSAGE_LENGTH)
         low, high = start + even * 2 // 3, start + min(even * 5 // 4, PASSAGE_LENGTH)
-        ends = (text.rfind(mark, low, high) + 1 for mark in ("\n", ". ", "。", " "))
-        end = next(filter(None, ends), high)
+        end = _best_break(text, low, high)
         yield start, end
         start = end
     yield start, len(text)
+
+
+def _best_break(text: str, low: int, high: int) -> int:
+    for mark in ("\n", ". ", "。", " "):
+        if (place := text.rfind(mark, low, high)) >= 0:
+            return place + 1
+    return high
 
 
 def _terms(text: str) -> str:
@@ -114,9 +131,10 @@ def _terms(text: str) -> str:
 
 def _traits(text: str) -> int:
     lowered = text.lower()
-    return int(
-        Trait.ASKS * ("?" in text or "？" in text)
-        | Trait.ENDS_ASKING * text.rstrip().endswith(("?", "？"))
-        | Trait.FIRST_PERSON * bool(re.search(FIRST_PERSON, lowered))
-        | Trait.SAYS_WHEN * bool(re.search(TIME_SAID, lowered))
-    )
+    has = {
+        Trait.ASKS: "?" in text or "？" in text,
+        Trait.ENDS_ASKING: text.rstrip().endswith(("?", "？")),
+        Trait.FIRST_PERSON: re.search(FIRST_PERSON, lowered),
+        Trait.SAYS_WHEN: re.search(TIME_SAID, lowered),
+    }
+    return sum(int(trait) for trait in has if has[trait])

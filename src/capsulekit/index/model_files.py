@@ -29,7 +29,7 @@ def locate(context: Context, *, insist: bool) -> ModelFiles:
     if _is_folder(context, name):
         return _in_folder(context.path(name))
     # Remembered here, since importing huggingface_hub takes longer than a search.
-    memo = context.state_folder / "cache" / "model.json"
+    memo = context.paths.cache / "model.json"
     with suppress(OSError, ValueError, LookupError, TypeError):  # a cache that cannot be read is made again
         known = json.loads(memo.read_bytes())[name]
         if isinstance(known, str) and not insist and 0 <= time.time() - memo.stat().st_mtime < HOUR:

@@ -52,11 +52,11 @@ def bring_up_to_date(context: Context, model: Embedder) -> None:
 
 
 def _index_of(context: Context, model: Embedder) -> "Index":
-    return _opened(context.state_folder / "cache", model.identity, model.dimensions)
+    return _opened(context.paths.cache, model.identity, model.dimensions)
 
 
 def drop_files(context: Context) -> None:
-    for path in (context.state_folder / "cache").glob("vectors-*"):
+    for path in context.paths.cache.glob("vectors-*"):
         path.unlink(missing_ok=True)
 
 

@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from capsulekit.errors import BadInput, NoTranscript
+from capsulekit.ingest.read_so_far import ReadSoFar
 from capsulekit.ingest.writer import Tally, Writer, path_text, prepared, stem_of
-from capsulekit.readers import MISSHAPEN, BrokenRecord, Event, Message, PartlyRead
-from capsulekit.readers.recognising import AnyReader, Export, Log, recognise
+from capsulekit.readers import MISSHAPEN, BrokenRecord, Entry, Message, PartlyRead
+from capsulekit.readers.catalog import is_side_folder
+from capsulekit.readers.chat_exports import conversation
+from capsulekit.readers.recognising import Export, Log, recognise
 from capsulekit.readers.streams import Bookmark
 from capsulekit.store import messages, transcripts
 from capsulekit.store.context import Context
 from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.system.files import walk
 from capsulekit.system.progress import Progress
-from capsulekit.text.redact import redact, redact_within
+from capsulekit.text.redact import redact
 
 _BATCH_MESSAGES, _BATCH_CHARACTERS = 400, 2**19
 _PROBLEMS_NAMED = 100
@@ -34,11 +35,6 @@ class Problem:
         return f"{self.path}{f', line {self.line}' if self.line else ''}: {self.cause}"
 
 
-class ReadSoFar(msgspec.Struct):
-    bookmark: Bookmark
-    reader: AnyReader
-
-
 class Ingest:
     def __init__(self, context: Context, day_first: bool | None = None, progress: Progress | None = None) -> None:
         self._context, self._day_first, self._progress = context, day_first, progress
@@ -46,6 +42,7 @@ class Ingest:
         self.tally = Tally(context)
         self.problems: list[Problem] = []
         self.skipped_lines = 0
+        self.first_skipped: Problem | None = None
 
     def paths(self, paths: Sequence[Path]) -> None:
         for path in paths:
@@ -80,6 +77,12 @@ class Ingest:
             assert isinstance(found, Log)
         return writer.row
 
+    def sub_agents_of(self, row: TranscriptRow, path: Path) -> None:
+        """Stores what is new in the transcripts of the sub-agents of `row`, which was read from `path`."""
+        if row.progress:
+            files = ReadSoFar.decoded(row.progress).reader.sub_agent_files(path, row.session)
+            self.files([(file, False) for file in files])
+
     def _files_in(self, path: Path) -> Iterator[Path]:
         def unreadable(error: OSError) -> None:
             self.problems.append(Problem(redact(str(error.filename)), None, f"{error.strerror}.", refused=True))
@@ -97,7 +100,7 @@ class Ingest:
         for folder, entries in walk(path, unreadable, passed_over):
             for link in (Path(entry) for entry in entries if entry.is_dir()):
                 passed_over(link)
-            if folder.name != "tool-results":  # Claude Code keeps long tool output there
+            if not is_side_folder(folder.name):
                 yield from (Path(entry) for entry in entries if entry.is_file() and entry.name[0] != ".")
 
     def _log(self, path: Path, log: Log) -> Writer | None:
@@ -108,11 +111,11 @@ class Ingest:
             return writer
         if self._day_first is not None and hasattr(reading.reader, "dates"):
             reading.reader.dates.day_first = self._day_first
-        for events in self._batches(path, log.stream.records(reading.bookmark), reading):
+        for entries in self._batches(path, log.stream.records(reading.bookmark), reading):
             before, reading.bookmark = reading.bookmark, log.stream.bookmark()
-            if not events and (before == reading.bookmark or not writer.row):
+            if not entries and (before == reading.bookmark or not writer.row):
                 continue
-            progress = _encoded(reading)
+            progress = reading.encoded()
             with db.writing():
                 if writer.row:
                     writer.row = transcripts.advance(db, writer.row, path_text(path), progress)
@@ -120,7 +123,7 @@ class Ingest:
                     writer.open(progress)
                 if not writer.row:
                     return None
-                writer.write(events)
+                writer.write(entries)
                 if log.origin.session:
                     writer.apply_rewind_files()
             self._report(reading.bookmark.offset)
@@ -136,7 +139,7 @@ class Ingest:
             if row.forgotten and (log.origin.session or not row.progress):
                 writer.row = row
             elif row.progress:
-                reading = msgspec.json.decode(row.progress, type=ReadSoFar)
+                reading = ReadSoFar.decoded(row.progress)
                 if type(reading.reader) is type(log.reader) and log.stream.continues(reading.bookmark):
                     writer.row = row
                     return writer, reading
@@ -145,16 +148,16 @@ class Ingest:
         writer.earlier_version = here[-1] if here else None
         return writer, ReadSoFar(Bookmark(), log.reader)
 
-    def _batches(self, path: Path, records: Iterable[tuple[int, Any]], reading: ReadSoFar) -> Iterator[list[Event]]:
-        batch: list[Event] = []
+    def _batches(self, path: Path, records: Iterable[tuple[int, Any]], reading: ReadSoFar) -> Iterator[list[Entry]]:
+        batch: list[Entry] = []
         characters = 0
         for line, record in records:
             try:
                 if isinstance(record, BrokenRecord):
                     raise record
-                for event in map(prepared, reading.reader.read(line, record)):
-                    batch.append(event)
-                    characters += len(event.text) if isinstance(event, Message) else 0
+                for entry in map(prepared, reading.reader.read(line, record)):
+                    batch.append(entry)
+                    characters += len(entry.text) if isinstance(entry, Message) else 0
             except BadInput as error:
                 raise BadInput(f"on line {line}, {error}") from None
             except (BrokenRecord, *MISSHAPEN) as error:
@@ -165,8 +168,6 @@ class Ingest:
         yield [*batch, *map(prepared, reading.reader.flush())]
 
     def _export(self, path: Path, export: Export) -> TranscriptRow | None:
-        from capsulekit.readers.chat_exports import conversation
-
         db, row = self._context.db, None
         for number, record in enumerate(export.records, 1):
             try:
@@ -176,7 +177,8 @@ class Ingest:
                 self._skip(path, None, error, f"conversation {number}")
                 continue
             with db.writing():
-                known = next(iter(transcripts.with_stem(db, self._context.agent, stem_of(origin))), None)
+                stored = transcripts.with_stem(db, self._context.agent, stem_of(origin))
+                known = stored[0] if stored else None
                 if ready and not (known and known.forgotten):
                     writer = Writer(self._context, self.tally, origin, path, known)
                     row = known or writer.open("", title)
@@ -200,11 +202,13 @@ class Ingest:
 
     def _skip(self, path: Path, line: int | None, error: BaseException, what: str = "") -> None:
         cause = str(error) if isinstance(error, BrokenRecord) else f"its shape is unexpected ({error!r:.80})"
-        is_kept = isinstance(error, PartlyRead)
-        self.skipped_lines += not is_kept
-        self._note(
-            Problem(path_text(path), line, redact(f"{cause}." if is_kept else f"{what} skipped: {cause}.".strip()))
-        )
+        if isinstance(error, PartlyRead):
+            self._note(Problem(path_text(path), line, redact(f"{cause}.")))
+            return
+        problem = Problem(path_text(path), line, redact(f"{what} skipped: {cause}.".strip()))
+        self.skipped_lines += 1
+        self.first_skipped = self.first_skipped or problem
+        self._note(problem)
 
     def _note(self, problem: Problem) -> None:
         if len(self.problems) < _PROBLEMS_NAMED:
@@ -213,8 +217,3 @@ class Ingest:
     def _report(self, offset: int) -> None:
         if self._progress:
             self._progress("Reading", self._bytes_done + offset, self._bytes_in_all)
-
-
-def _encoded(reading: ReadSoFar) -> str:
-    """A reader's state holds raw text, so it is redacted too."""
-    return msgspec.json.encode(redact_within(msgspec.to_builtins(reading))).decode()

@@ -95,7 +95,7 @@ def _at_line(context: Context, transcript: TranscriptRow, line: int | None) -> M
     raise BadInput(f"no message is stored for line {line} of {transcript.name}.{nearest}")
 
 
-def as_text(passage: Passage, *, full: bool = False) -> str:
+def passage_text(passage: Passage, *, full: bool = False) -> str:
     return "\n".join(_shown(line, line.transcript_ref == passage.transcript_ref, full) for line in passage.lines)
 
 

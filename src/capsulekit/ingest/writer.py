@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from capsulekit.readers import Event, Message, Origin, Rewind
+from capsulekit.readers import Entry, Message, Origin, Rewind
 from capsulekit.store import backlog, digests, erasure, messages, transcripts
 from capsulekit.store.context import Context
 from capsulekit.store.messages import NewMessage
@@ -31,11 +31,11 @@ def stem_of(origin: Origin) -> str:
     return one_line(origin.name.replace("#", "_"), 200) or "transcript"
 
 
-def prepared(event: Event) -> Event:
+def prepared(entry: Entry) -> Entry:
     """Done outside the transaction, since redaction is the slow part."""
-    if isinstance(event, Rewind):
-        return event
-    line, role, text, at, uid, speaker, kind, call_id = event
+    if isinstance(entry, Rewind):
+        return entry
+    line, role, text, at, uid, speaker, kind, call_id = entry
     text = _excerpt(text, LONGEST.get(role, LONGEST_SPEECH))
     return Message(line, role, text, at, _label(uid), speaker and one_line(speaker, 100), kind, _label(call_id))
 
@@ -68,16 +68,16 @@ class Writer:
         self._tally.transcripts += 1
         return self.row
 
-    def write(self, events: Sequence[Event]) -> None:
+    def write(self, entries: Sequence[Entry]) -> None:
         pending: list[Message] = []
-        for event in events:
-            if isinstance(event, Message):
-                pending.append(event)
+        for entry in entries:
+            if isinstance(entry, Message):
+                pending.append(entry)
             else:
                 self._insert(pending)
                 pending = []
                 assert self.row
-                line = event.line or messages.line_of(self._context.db, self.row.id, _label(event.uid) or "")
+                line = entry.line or messages.line_of(self._context.db, self.row.id, _label(entry.uid) or "")
                 if line:
                     self.rewind(self.row, line)
         self._insert(pending)

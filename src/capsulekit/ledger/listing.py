@@ -61,7 +61,7 @@ def as_it_stands(row: ActionRow, owners: Owners, now: float) -> ActionRow:
 
 def by_state(context: Context, limit: int, prefix: str = "") -> dict[str, tuple[list[ActionRow], int]]:
     """For each state, its latest actions and how many it has in all."""
-    db, owners, now = context.db, Owners(context.home), context.db.now()
+    db, owners, now = context.db, Owners(context.paths.state), context.db.now()
     standing = ((row, as_it_stands(row, owners, now)) for row in actions.latest(db, "running", ALL, prefix))
     # An owner that finished while we looked is gone, but has not died.
     claimed = [row for stored, row in standing if row == stored or actions.find(db, row.key) == stored]
@@ -89,7 +89,7 @@ def with_history(context: Context, key: str) -> Action | None:
     stored = actions.find(context.db, key_named(context, key))
     if stored is None:
         return None
-    row = as_it_stands(stored, Owners(context.home), context.db.now())
+    row = as_it_stands(stored, Owners(context.paths.state), context.db.now())
     events = actions.events(context.db, row.key)
     if row != stored:
         events.append(actions.Event(row.state, row.agent, row.changed_at, row.detail))
@@ -117,7 +117,7 @@ def settling(context: Context, step: str, key: str, *options: str) -> str:
     return context.command("ledger", step, *options, *(["--"] if key.startswith("-") else []), key)
 
 
-def as_text(ledger: Ledger) -> str:
+def ledger_text(ledger: Ledger) -> str:
     lines = [_line(action) for action in ledger.actions]
     if ledger.total > len(lines):
         lines.append(f"({ledger.total - len(lines):,} more: narrow the list, or add --limit {ledger.total})")

@@ -102,7 +102,7 @@ def settle_doubt(context: Context, key: str, policy: Policy) -> None:
 @contextmanager
 def attempting(context: Context, key: str, policy: Policy) -> Iterator[Attempt]:
     """Claims the key. Whatever is raised inside leaves it in doubt, but for `NotStarted`."""
-    with Presence(context.home) as presence:
+    with Presence(context.paths.state) as presence:
         token = presence.owner.token
         row = transitions.claim(context, key, presence.owner, policy.lease, policy.every)
         if row.token != token and row.state != "done":

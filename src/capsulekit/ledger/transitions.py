@@ -82,6 +82,14 @@ def let_go(context: Context, key: str, token: str, state: str, why: str) -> None
             _move(context, row, state, why)
 
 
+def end_lease(context: Context, key: str, token: str, why: str) -> None:
+    """Puts a running claim in doubt now, since no word of it will come."""
+    with context.db.writing():
+        row, now = actions.find(context.db, key), context.db.now()
+        if row and row.token == token and row.state == "running":
+            actions.change(context.db, row, row._replace(state="in_doubt", detail=why, changed_at=now, lease_until=now))
+
+
 def abandoned(context: Context, key: str) -> str | None:
     """The token of the key's claim, if that is in doubt and none of its processes lives."""
     with context.db.writing():
@@ -94,7 +102,7 @@ def abandoned(context: Context, key: str) -> str | None:
 
 def record_doubts(context: Context) -> None:
     """Writes down the claims that have lapsed, so that later readers need not look for their owners again."""
-    owners, now = Owners(context.home), context.db.now()
+    owners, now = Owners(context.paths.state), context.db.now()
     lapsed = [row for row in actions.latest(context.db, "running", ALL) if as_it_stands(row, owners, now) != row]
     for row in lapsed:
         with context.db.writing():
@@ -107,7 +115,7 @@ def current(context: Context, key: str, owners: Owners | None = None) -> ActionR
     stored = actions.find(context.db, key)
     if stored is None:
         return None
-    owners = owners or Owners(context.home)
+    owners = owners or Owners(context.paths.state)
     row = as_it_stands(stored, owners, context.db.now())
     if row != stored:
         actions.change(context.db, stored, row)
@@ -121,7 +129,7 @@ def _move(context: Context, row: ActionRow, state: str, detail: str) -> ActionRo
 
 
 def _refuse_while_alive(context: Context, row: ActionRow) -> None:
-    owners = Owners(context.home)
+    owners = Owners(context.paths.state)
     if owners.lives(owner_of(row)):
         which = f" (it began as process {row.pid})" if row.pid else ""
         raise ActionRunning(

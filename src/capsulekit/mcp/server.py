@@ -11,9 +11,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from capsulekit.errors import ActionInDoubt, CapsuleError
 from capsulekit.mcp.tools import INSTRUCTIONS, Tools
-from capsulekit.system import faults
 from capsulekit.text.redact import redact
-from capsulekit.workspace import Workspace
+from capsulekit.workspace import InternalWorkspace
 
 IDLE_SECONDS = 5
 
@@ -21,7 +20,7 @@ Arguments = ParamSpec("Arguments")
 
 
 class Server:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: InternalWorkspace) -> None:
         self._workspace, self._last_call = workspace, time.monotonic()
         self.mcp = MCPServer("capsule", instructions=INSTRUCTIONS, log_level="ERROR")
         tools = Tools(workspace)
@@ -55,10 +54,8 @@ class Server:
             time.sleep(pause)
             pause = IDLE_SECONDS
             if time.monotonic() - self._last_call >= IDLE_SECONDS:
-                from capsulekit.memory.upkeep import work_a_little
-
                 try:
-                    pause = 0.05 if work_a_little(self._workspace.context) else IDLE_SECONDS
+                    pause = 0.05 if self._workspace.work_a_little() else IDLE_SECONDS
                 except (CapsuleError, OSError) as error:
-                    faults.log(self._workspace.home, f"the MCP server's background work failed: {error}")
+                    self._workspace.log_fault(f"the MCP server's background work failed: {error}")
                     pause = 600

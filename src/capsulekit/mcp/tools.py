@@ -2,8 +2,11 @@
 
 from typing import Literal
 
-from capsulekit.handoff.followed_transcripts import catch_up
-from capsulekit.workspace import Workspace
+from capsulekit.ingest.show import passage_text
+from capsulekit.ledger.listing import ledger_text
+from capsulekit.recall.report import recall_text
+from capsulekit.shadow.report import shadow_text, trace_text
+from capsulekit.workspace import InternalWorkspace
 
 INSTRUCTIONS = """\
 This server carries your work across context resets.
@@ -19,7 +22,7 @@ NoteKind = Literal["doing", "next", "done", "blocked", "decision", "priority", "
 class Tools:
     """Each public method is a tool, and its docstring is what the model reads."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: InternalWorkspace) -> None:
         self._workspace = workspace
 
     def wake(self, section: str = "") -> str:
@@ -44,7 +47,7 @@ class Tools:
         """Keep one fact for the long term, in a sentence that stands alone. quote: exact words of its source line.
         key: a name for a fact that can change; the new value supersedes the old. trajectory: why it matters later.
         """
-        catch_up(self._workspace.context)
+        self._workspace.save_followed_transcripts()
         memory = self._workspace.remember(
             essence, quote=quote, key=key, trajectory=trajectory, tags=tags, shared=shared
         )
@@ -54,35 +57,25 @@ class Tools:
 
     def recall(self, query: str, limit: int = 8, since: str | None = None, until: str | None = None) -> str:
         """Search memories and past transcripts with a plain question. since and until are ISO dates."""
-        from capsulekit.recall.report import as_text
-
-        catch_up(self._workspace.context)
-        return as_text(self._workspace.recall(query, limit=limit, since=since or None, until=until or None), query)
+        self._workspace.save_followed_transcripts()
+        return recall_text(self._workspace.recall(query, limit=limit, since=since or None, until=until or None), query)
 
     def show(self, ref: str) -> str:
         """The transcript around a pointer (NAME#line_N) or a memory's id."""
-        from capsulekit.ingest.show import as_text
-
-        return as_text(self._workspace.show(ref))
+        return passage_text(self._workspace.show(ref))
 
     def ledger(self, step: Literal["list", "claim", "done"], key: str = "", result: str = "") -> str:
         """Actions that must happen once. claim a key before acting; done afterwards. list takes a key's start."""
-        from capsulekit.ledger.listing import as_text
-
         if step == "claim":
             return f"Claimed {self._workspace.claim(key).key}. Act now, then record it with done."
         if step == "done":
             return f"Recorded {self._workspace.done(key, result).key} as done."
-        return as_text(self._workspace.actions(prefix=key, limit=30))
+        return ledger_text(self._workspace.actions(prefix=key, limit=30))
 
     def shadow(self) -> str:
         """State that wake does not report on, by risk."""
-        from capsulekit.shadow.report import shadow_text
-
         return shadow_text(self._workspace.shadow())
 
     def trace(self, fact: str) -> str:
         """Why a fact that you should have known did not reach you."""
-        from capsulekit.shadow.report import trace_text
-
         return trace_text(self._workspace.trace(fact))

@@ -1,5 +1,7 @@
 """What time does to memory: notes are promoted, idle memories are archived, and old text is pruned."""
 
+from collections.abc import Sequence
+
 from capsulekit.memory.records import Memory, complete
 from capsulekit.memory.storing import LONGEST_ESSENCE, Draft, store
 from capsulekit.memory.trajectories import trajectory_of
@@ -9,6 +11,7 @@ from capsulekit.system.clock import seconds
 from capsulekit.text.lines import clip
 
 IMPORTANT = 0.6
+_HITS_USED = 3
 
 
 def promote_notes(context: Context) -> list[Memory]:
@@ -30,6 +33,12 @@ def promote_notes(context: Context) -> list[Memory]:
             if not rows:
                 return complete(db, promoted)
             settings.put(db, mark, str(rows[-1].id))
+
+
+def count_as_used(context: Context, recalled: Sequence[Memory | None]) -> None:
+    """The memories of the first few hits. Use keeps a memory out of the archive."""
+    if used := {memory.capsule_id for memory in recalled[:_HITS_USED] if memory}:
+        memories.mark_used(context.db, used)
 
 
 def archive_idle(context: Context) -> int:

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-import msgspec
-
+from capsulekit.config.paths import CAPSULE_FILE
 from capsulekit.errors import BadInput
-from capsulekit.ingest.files import ReadSoFar
+from capsulekit.ingest.read_so_far import ReadSoFar
 from capsulekit.memory.records import Memory, complete, with_id
 from capsulekit.store import erasure, memories, transcripts, wakes
-from capsulekit.store.context import CAPSULE_FILE, Context
+from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.transcripts import TranscriptRow
 
@@ -55,9 +54,11 @@ def _forget_transcript(context: Context, row: TranscriptRow) -> Forgotten:
     session = transcripts.of_session(context.db, row.agent, row.session) if row.name == row.session else []
     versions = [each for each in transcripts.with_stem(context.db, row.agent, row.stem) if each.path == row.path]
     family = sorted({*session, *versions})
-    counts = [erasure.transcript(context.db, each.id) for each in family]
+    messages = distilled = 0
     for each in family:
-        reading = msgspec.json.decode(each.progress, type=ReadSoFar) if each.progress else None
-        bare = msgspec.json.encode(ReadSoFar(reading.bookmark, type(reading.reader)())).decode() if reading else ""
-        transcripts.mark_forgotten(context.db, each.id, bare)
-    return Forgotten([], [each.name for each in family], *map(sum, zip(*counts, strict=True)))
+        its_messages, its_memories = erasure.transcript(context.db, each.id)
+        messages += its_messages
+        distilled += its_memories
+        progress = ReadSoFar.decoded(each.progress).without_text().encoded() if each.progress else ""
+        transcripts.mark_forgotten(context.db, each.id, progress)
+    return Forgotten([], [each.name for each in family], messages, distilled)

@@ -79,6 +79,10 @@ def listing(
     return Memories(complete(context.db, rows), total)
 
 
+def latest_first(db: Database, ids: Sequence[int]) -> list[Memory]:
+    return complete(db, sorted(memories.with_ids(db, ids), key=lambda row: (-row.dated, -row.id)))
+
+
 def with_id(context: Context, start: str) -> MemoryRow | None:
     """By its id, or by at least 8 characters of it."""
     if not re.fullmatch(r"[\w-]{8,100}", start):

@@ -46,20 +46,41 @@ class Consolidated:
 
 
 def after_ingest(context: Context, read: Ingest, progress: Progress | None, *, embed: bool) -> Ingested:
-    made = _distilled(context, progress)
-    embedded = embed_all(context, progress, made.warnings) if embed else None
-    counts = (read.tally.transcripts, read.tally.messages, made.memories, read.skipped_lines)
-    return Ingested(*counts, read.problems, embedded is not None, made.tokens, made.dropped, made.queued, made.warnings)
+    distilled = _distilled(context, progress)
+    embedded = embed_all(context, progress, distilled.warnings) if embed else None
+    return Ingested(
+        transcripts=read.tally.transcripts,
+        messages=read.tally.messages,
+        memories=distilled.memories,
+        skipped_lines=read.skipped_lines,
+        problems=read.problems,
+        by_meaning=embedded is not None,
+        tokens=distilled.tokens,
+        dropped=distilled.dropped,
+        queued=distilled.queued,
+        warnings=distilled.warnings,
+    )
 
 
 def consolidate(context: Context, progress: Progress | None) -> Consolidated:
-    promoted, made = ageing.promote_notes(context), _distilled(context, progress)
-    archived, pruned = ageing.archive_idle(context), ageing.prune(context)
-    if pruned:
+    promoted = ageing.promote_notes(context)
+    distilled = _distilled(context, progress)
+    archived = ageing.archive_idle(context)
+    if pruned := ageing.prune(context):
         scrub(context)
-    embedded = embed_all(context, progress, made.warnings)
-    counts = (made.memories, embedded or 0, archived, pruned)
-    return Consolidated(promoted, *counts, embedded is not None, made.tokens, made.dropped, made.queued, made.warnings)
+    embedded = embed_all(context, progress, distilled.warnings)
+    return Consolidated(
+        memories=promoted,
+        distilled=distilled.memories,
+        embedded=embedded or 0,
+        archived=archived,
+        pruned=pruned,
+        by_meaning=embedded is not None,
+        tokens=distilled.tokens,
+        dropped=distilled.dropped,
+        queued=distilled.queued,
+        warnings=distilled.warnings,
+    )
 
 
 def work_a_little(context: Context) -> bool:

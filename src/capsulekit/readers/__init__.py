@@ -1,7 +1,6 @@
-"""Transcripts of every kind as one stream of messages: one small file for each format, behind the `Reader` protocol."""
+"""Transcripts of every kind as one stream of messages: one small file for each format, behind `Reader`."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 SPOKEN = ("user", "assistant", "log")
 
@@ -17,7 +16,7 @@ class Message(NamedTuple):
     at: float | None = None
     uid: str | None = None  # the format's own id, by which copies are known
     speaker: str | None = None  # a name; for a call, the tool
-    kind: str | None = None  # of a call: see `tools.call`; of a result: ok, error or refused
+    kind: str | None = None  # of a call: see `tool_calls.call`; of a result: ok, error or refused
     call_id: str | None = None
 
 
@@ -37,16 +36,7 @@ class Origin(NamedTuple):
     first_position: int = 0  # a file that continues the session from there takes back what earlier files say later
 
 
-Event = Message | Rewind
-
-
-class Reader(Protocol):
-    """A msgspec Struct, so that its state can be stored between two reads of a growing file."""
-
-    def read(self, line: int, record: Any) -> Iterable[Event]: ...
-
-    def flush(self) -> Iterable[Event]:
-        """What it held back, at the end of the file."""
+Entry = Message | Rewind
 
 
 class BrokenRecord(Exception):

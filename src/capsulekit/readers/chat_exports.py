@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from capsulekit.readers import BrokenRecord, Message, Origin, Record, tool_calls
+from capsulekit.readers.catalog import known_tools
 from capsulekit.readers.content import moment, text_of, without_injections
 from capsulekit.readers.plain_json import tool_block
 
@@ -56,13 +57,14 @@ def _chatgpt(record: Record) -> Iterator[Message]:
             continue
         text = text_of(content.get("parts") or content.get("text") or content.get("result"))
         text = re.sub(_CITATION_MARKS, "", text)
+        said = Message(0, role, without_injections(text), at, uid)
         if role == "tool":
-            yield tool_calls.result(0, at, call_id or uid, "ok", text)._replace(uid=uid)
+            yield tool_calls.result(said, call_id or uid, "ok", text)._replace(uid=uid)
         elif (recipient := message.get("recipient") or "all") != "all":
             call_id = uid
-            yield tool_calls.call(0, at, uid, recipient, text)
+            yield tool_calls.call(said, uid, recipient, text, known_tools())
         elif role in ("user", "assistant"):
-            yield Message(0, role, without_injections(text), at, uid)
+            yield said
 
 
 def _claude(record: Record) -> Iterator[Message]:
@@ -73,9 +75,10 @@ def _claude(record: Record) -> Iterator[Message]:
     for uid, node in _thread(nodes, last, "parent_message_uuid") if is_tree else nodes.items():
         at, blocks = moment(node.get("created_at") or record.get("created_at")), node.get("content") or []
         text = text_of([block for block in blocks if block.get("type") == "text"]) if blocks else text_of(node["text"])
-        yield Message(0, "user" if node["sender"] == "human" else "assistant", without_injections(text), at, uid)
+        said = Message(0, "user" if node["sender"] == "human" else "assistant", without_injections(text), at, uid)
+        yield said
         for number, block in enumerate(blocks):
-            if message := tool_block(0, at, block):
+            if message := tool_block(said, block):
                 yield message._replace(uid=f"{uid} block {number}")
         for number, file in enumerate(node.get("attachments") or ()):
             text, name = text_of(file.get("extracted_content")), text_of(file.get("file_name"))

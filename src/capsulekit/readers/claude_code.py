@@ -1,23 +1,33 @@
 """Claude Code's session files. Records are read in file order, since parallel calls branch the tree of parents."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import ClassVar
 
-from msgspec import Struct
-
-from capsulekit.readers import Event, Message, Origin, Record, Rewind, tool_calls
+from capsulekit.readers import Entry, Message, Origin, Record, Rewind, tool_calls
 from capsulekit.readers.content import keep_latest, moment, text_of, without_injections
+from capsulekit.readers.reader import Reader, files_in_session_folder, is_uuid
 
 _NOT_TYPED = (
     *("<command-", "<local-command-", "<bash-input>", "<bash-std", "<task-notification>", "<agent-notification>"),
     *("<ide_", "<user-prompt-submit-hook>", "<teammate-message", "[Request interrupted", "Caveat: The messages below"),
 )
 _REJECTED = "The user doesn't want to proceed with this tool use."
-_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
-class ClaudeCode(Struct, tag=True):
+class ClaudeCodeReader(Reader):
+    tool_kinds: ClassVar[Mapping[str, str]] = {
+        "Bash": "shell",
+        **dict.fromkeys(("Edit", "MultiEdit", "Write", "NotebookEdit"), "edit"),
+        "Read": "read",
+        **dict.fromkeys(("Grep", "Glob"), "search"),
+        "TodoWrite": "todos",
+        **dict.fromkeys(("TaskCreate", "TaskUpdate"), "task"),
+        "SendMessage": "other",
+    }
+    side_folders: ClassVar[tuple[str, ...]] = ("tool-results",)
+
     prompts: dict[str, tuple[int, str]] = {}  # the parent of each recent prompt, with the prompt's line and id
     calls: dict[str, str] = {}  # the tool of each call that awaits its result
     queue: list[str] = []  # typed while the agent was working
@@ -30,10 +40,10 @@ class ClaudeCode(Struct, tag=True):
         if record.get("isSidechain") and (record.get("agentId") or path.stem.startswith("agent-")):
             return Origin(f"{session}~agent-{record.get('agentId') or path.stem[6:]}", session, is_helper=True)
         # A resumed session may start with records that still carry the old id.
-        session = path.stem if re.fullmatch(_UUID, path.stem) else session
+        session = path.stem if is_uuid(path.stem) else session
         return Origin(session, session)
 
-    def read(self, line: int, record: Record) -> Iterable[Event]:
+    def read(self, line: int, record: Record) -> Iterable[Entry]:
         kind = record.get("type")
         if kind in ("user", "assistant"):
             return list(self._conversation(line, record))
@@ -43,10 +53,10 @@ class ClaudeCode(Struct, tag=True):
             return self._taken_mid_turn(line, record, text_of(record["attachment"].get("prompt")))
         return ()
 
-    def flush(self) -> Iterable[Event]:
-        return ()
+    def sub_agent_files(self, path: Path, session: str) -> list[Path]:
+        return files_in_session_folder(path, session)
 
-    def _conversation(self, line: int, record: Record) -> Iterator[Event]:
+    def _conversation(self, line: int, record: Record) -> Iterator[Entry]:
         content = record["message"]["content"]
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
         said = Message(line, "", "", moment(record.get("timestamp")), record.get("uuid"))
@@ -59,7 +69,7 @@ class ClaudeCode(Struct, tag=True):
             elif block.get("type") == "tool_result":
                 yield from self._result(said, record, block)
 
-    def _speech(self, said: Message, record: Record, texts: list[str]) -> Iterator[Event]:
+    def _speech(self, said: Message, record: Record, texts: list[str]) -> Iterator[Entry]:
         if record.get("isCompactSummary"):
             yield said._replace(role="summary", text="\n".join(texts))
         elif record.get("isSidechain"):
@@ -82,7 +92,7 @@ class ClaudeCode(Struct, tag=True):
             return said._replace(
                 role="helper" if record.get("isSidechain") else "assistant", text=plan, uid=block["id"]
             )
-        return tool_calls.call(said.line, said.at, block["id"], block["name"], block.get("input"))
+        return tool_calls.call(said, block["id"], block["name"], block.get("input"), self.tool_kinds)
 
     def _result(self, said: Message, record: Record, block: Record) -> Iterator[Message]:
         tool, output = self.calls.pop(block["tool_use_id"], ""), text_of(block.get("content"))
@@ -95,11 +105,11 @@ class ClaudeCode(Struct, tag=True):
         elif tool == "AskUserQuestion" and not failed:
             words = "\n".join(f"{question} {answer}" for question, answer in re.findall(r'"([^"]+)"="([^"]*)"', output))
         outcome = "refused" if refused else "error" if failed else "ok"
-        yield tool_calls.result(said.line, said.at, block["tool_use_id"], outcome, output)
+        yield tool_calls.result(said, block["tool_use_id"], outcome, output)
         if words and not record.get("isSidechain"):
             yield said._replace(role="user", text=without_injections(words), uid=f"answer {block['tool_use_id']}")
 
-    def _queue_operation(self, line: int, record: Record) -> Iterable[Event]:
+    def _queue_operation(self, line: int, record: Record) -> Iterable[Entry]:
         """A message that leaves the queue by "remove" was read mid-turn, and gets no user record."""
         operation = record.get("operation")
         if operation == "enqueue":
@@ -110,7 +120,7 @@ class ClaudeCode(Struct, tag=True):
             return self._taken_mid_turn(line, record, text_of(record.get("content")) or text)
         return ()
 
-    def _taken_mid_turn(self, line: int, record: Record, text: str) -> Iterable[Event]:
+    def _taken_mid_turn(self, line: int, record: Record, text: str) -> Iterable[Entry]:
         text = _typed([text])
         if text in self.taken_from_queue:  # newer releases record it both ways
             self.taken_from_queue.remove(text)

@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import ClassVar
 
-from msgspec import Struct
-
-from capsulekit.readers import Event, Message, Origin, Record, Rewind, tool_calls
+from capsulekit.readers import Entry, Message, Origin, Record, Rewind, tool_calls
 from capsulekit.readers.content import keep_latest, moment, text_of, without_injections
+from capsulekit.readers.reader import Reader
 
 _SPEECH = {"user_message": "user", "UserMessage": "user", "agent_message": "assistant", "AgentMessage": "assistant"}
 _REFUSED = r"(?:Script failed\n(?:.*\n){0,4})?(?:.* blocked by PreToolUse hook|(?:exec command|patch) rejected by user)"
@@ -16,10 +16,19 @@ _STATUS = r'(?m)^(?:Process exited with code|Exit code:) (-?\d+)|"exit_code": ?(
 _CODE_MODE = "exec"
 
 
-class Codex(Struct, tag=True):
+class CodexReader(Reader):
+    tool_kinds: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(("shell", "shell_command", "exec_command", "local_shell"), "shell"),
+        "apply_patch": "edit",
+        "read_file": "read",
+        "update_plan": "todos",
+        "send_input": "other",
+    }
+
     is_helper: bool = False
     prompts: list[int] = []  # the lines of recent prompts
     calls: dict[str, str] = {}  # direct calls that have no result yet; for code mode, the script
+    sub_agents: list[str] = []  # the ids of their threads
 
     @staticmethod
     def origin(record: Record, path: Path) -> Origin | None:
@@ -34,7 +43,7 @@ class Codex(Struct, tag=True):
             return Origin(f"{thread}~rewind-{position}", thread, first_position=position)
         return Origin(thread, thread)
 
-    def read(self, line: int, record: Record) -> Iterable[Event]:
+    def read(self, line: int, record: Record) -> Iterable[Entry]:
         kind, payload = record.get("type"), record.get("payload")
         if not isinstance(payload, dict):
             return ()
@@ -49,10 +58,17 @@ class Codex(Struct, tag=True):
             return list(self._response(said, payload))
         return ()
 
-    def flush(self) -> Iterable[Event]:
-        return ()
+    def sub_agent_files(self, path: Path, session: str) -> list[Path]:
+        """Each is filed under the day on which it started, as sessions/2026/03/02, which may be a later one."""
+        if not self.sub_agents:
+            return []
+        folders = [path.parent]
+        if path.match("[0-9]*/[0-9]*/[0-9]*/*"):
+            folders = [day for day in path.parents[3].glob("[0-9]*/[0-9]*/[0-9]*") if day >= path.parent]
+        endings = tuple(f"-{thread}.jsonl" for thread in self.sub_agents)
+        return sorted(file for folder in folders for file in folder.iterdir() if file.name.endswith(endings))
 
-    def _event(self, said: Message, item: Record) -> Iterator[Event]:
+    def _event(self, said: Message, item: Record) -> Iterator[Entry]:
         kind = item.get("type", "")
         if kind in _SPEECH:
             text = text_of(item.get("message") or item.get("content"))
@@ -63,32 +79,34 @@ class Codex(Struct, tag=True):
         elif kind == "thread_rolled_back" and item["num_turns"] > 0 and self.prompts:
             yield Rewind(line=self.prompts[-item["num_turns"] :][0])
             del self.prompts[-item["num_turns"] :]
+        elif kind == "SubAgentActivity" and (thread := str(item.get("agent_thread_id"))) not in self.sub_agents:
+            self.sub_agents = [*self.sub_agents[-100:], thread]
         elif kind in ("CommandExecution", "FileChange", "McpToolCall"):
             tool, arguments, output = _performed(item)
             if self.calls.pop(item["id"], None) is None:
-                yield tool_calls.call(said.line, said.at, item["id"], tool, arguments)
-            yield tool_calls.result(said.line, said.at, item["id"], _outcome_of_item(item), output)
+                yield tool_calls.call(said, item["id"], tool, arguments, self.tool_kinds)
+            yield tool_calls.result(said, item["id"], _outcome_of_item(item), output)
 
-    def _response(self, said: Message, item: Record) -> Iterator[Event]:
+    def _response(self, said: Message, item: Record) -> Iterator[Entry]:
         kind = item.get("type")
         if kind == "custom_tool_call" and item["name"] == _CODE_MODE:
             self.calls[item["call_id"]] = item["input"][:2000]
             if plan := _plan_in(item["input"]):
-                yield tool_calls.call(said.line, said.at, f"plan {item['call_id']}", "update_plan", {"plan": plan})
-                yield tool_calls.result(said.line, said.at, f"plan {item['call_id']}", "ok", "")
+                yield tool_calls.call(said, f"plan {item['call_id']}", "update_plan", {"plan": plan}, self.tool_kinds)
+                yield tool_calls.result(said, f"plan {item['call_id']}", "ok", "")
         elif kind in ("function_call", "custom_tool_call"):
             self.calls[item["call_id"]] = ""
             arguments = json.loads(item["arguments"] or "{}") if kind == "function_call" else item["input"]
             space = str(item.get("namespace") or "")
             tool = f"{space.rstrip('_')}__{item['name']}" if space.startswith("mcp__") else item["name"]
-            yield tool_calls.call(said.line, said.at, item["call_id"], tool, arguments)
+            yield tool_calls.call(said, item["call_id"], tool, arguments, self.tool_kinds)
         elif kind in ("function_call_output", "custom_tool_call_output") and item["call_id"] in self.calls:
             script, output = self.calls.pop(item["call_id"]), text_of(item["output"])
             outcome = _outcome_of_output(output)
             if script and outcome == "refused":  # a refused inner call leaves no item of its own
-                yield tool_calls.call(said.line, said.at, item["call_id"], _CODE_MODE, script)
+                yield tool_calls.call(said, item["call_id"], _CODE_MODE, script, self.tool_kinds)
             if not script or outcome == "refused":
-                yield tool_calls.result(said.line, said.at, item["call_id"], outcome, output)
+                yield tool_calls.result(said, item["call_id"], outcome, output)
         keep_latest(self.calls, 50)
 
 

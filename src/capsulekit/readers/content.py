@@ -53,18 +53,6 @@ def epoch(when: datetime) -> float:
     return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
 
 
-def gemini_ending(is_shell: bool, status: str, output: str) -> tuple[str, str]:
-    """The outcome of a Gemini call, which the status alone does not tell, and its bare output."""
-    output = re.sub(r"</?untrusted_context>|(?m:^Process Group PGID: \d+$)", "", output).strip()
-    if status != "success":
-        refused = output.startswith(("Tool execution blocked", "Tool execution denied")) or "User denied" in output[:60]
-        return "refused" if refused else "error", output
-    if not is_shell:
-        return "ok", output
-    failed = re.search(r"(?m)^(?:Exit Code: -?[1-9]|Signal: \d|Command was (?:automatically )?cancelled)", output)
-    return "error" if failed else "ok", output.removeprefix("Output: ")
-
-
 def keep_latest(entries: dict[str, Any], most: int) -> None:
     """Bounds a reader's state."""
     while len(entries) > most:

@@ -1,15 +1,24 @@
 """Gemini CLI's chats: a log of changes, in which a message is written again as its calls progress."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import ClassVar
 
-from msgspec import Struct
+from capsulekit.readers import Entry, Message, Origin, Record, Rewind, tool_calls
+from capsulekit.readers.content import keep_latest, moment, text_of, without_injections
+from capsulekit.readers.reader import Reader, files_in_session_folder
 
-from capsulekit.readers import Event, Message, Origin, Record, Rewind, tool_calls
-from capsulekit.readers.content import gemini_ending, keep_latest, moment, text_of, without_injections
 
+class GeminiReader(Reader):
+    tool_kinds: ClassVar[Mapping[str, str]] = {
+        "run_shell_command": "shell",
+        **dict.fromkeys(("replace", "write_file"), "edit"),
+        "read_file": "read",
+        **dict.fromkeys(("grep_search", "search_file_content", "glob"), "search"),
+        "write_todos": "todos",
+    }
 
-class Gemini(Struct, tag=True):
     is_helper: bool = False
     in_copies: bool = False  # between a summary and the change that ends a compression
     seen: dict[str, None] = {}
@@ -22,7 +31,7 @@ class Gemini(Struct, tag=True):
             return Origin(f"{path.parent.name}~agent-{session}", path.parent.name, is_helper=True)
         return Origin(session, session)
 
-    def read(self, line: int, record: Record) -> Iterable[Event]:
+    def read(self, line: int, record: Record) -> Iterable[Entry]:
         if "$rewindTo" in record:
             return [Rewind(uid=str(record["$rewindTo"]))]
         if "type" not in record:
@@ -34,8 +43,8 @@ class Gemini(Struct, tag=True):
         keep_latest(self.seen, 100)
         return events
 
-    def flush(self) -> Iterable[Event]:
-        return ()
+    def sub_agent_files(self, path: Path, session: str) -> list[Path]:
+        return files_in_session_folder(path, session)
 
     def _message(self, line: int, record: Record) -> Iterator[Message]:
         text = without_injections(text_of(record.get("content")))
@@ -50,15 +59,27 @@ class Gemini(Struct, tag=True):
         elif record["type"] == "gemini":
             yield said._replace(role="helper" if self.is_helper else "assistant")
             for call in record.get("toolCalls") or ():
-                yield tool_calls.call(line, said.at, call["id"], call["name"], call.get("args"))
+                yield tool_calls.call(said, call["id"], call["name"], call.get("args"), self.tool_kinds)
                 if ending := ending_of(call):
                     outcome, output = ending
-                    yield tool_calls.result(line, said.at, call["id"], outcome, output or outcome)
+                    yield tool_calls.result(said, call["id"], outcome, output or outcome)
 
 
 def ending_of(call: Record) -> tuple[str, str] | None:
     is_over = call.get("status") in ("success", "error", "cancelled")
-    return gemini_ending(call["name"] in tool_calls.SHELL_TOOLS, call["status"], _response(call)) if is_over else None
+    return ending_told(call["name"], call["status"], _response(call)) if is_over else None
+
+
+def ending_told(tool: str, status: str, output: str) -> tuple[str, str]:
+    """The outcome of a call, which the status alone does not tell, and its bare output."""
+    output = re.sub(r"</?untrusted_context>|(?m:^Process Group PGID: \d+$)", "", output).strip()
+    if status != "success":
+        refused = output.startswith(("Tool execution blocked", "Tool execution denied")) or "User denied" in output[:60]
+        return "refused" if refused else "error", output
+    if GeminiReader.tool_kinds.get(tool) != "shell":
+        return "ok", output
+    failed = re.search(r"(?m)^(?:Exit Code: -?[1-9]|Signal: \d|Command was (?:automatically )?cancelled)", output)
+    return "error" if failed else "ok", output.removeprefix("Output: ")
 
 
 def _response(call: Record) -> str:

@@ -1,16 +1,18 @@
 """Plain messages, as JSON Lines or a JSON array: `role`, `content`, and optionally `name` and `timestamp`."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from unicodedata import normalize
 
-from msgspec import Struct, field
+from msgspec import field
 
-from capsulekit.readers import BrokenRecord, Event, Message, Origin, PartlyRead, Record, tool_calls
+from capsulekit.readers import BrokenRecord, Entry, Message, Origin, PartlyRead, Record, tool_calls
+from capsulekit.readers.catalog import known_tools
 from capsulekit.readers.content import text_of, without_injections
 from capsulekit.readers.dates import Dates
+from capsulekit.readers.reader import Reader
 
 ROLES = {
     **dict.fromkeys(("user", "human", "me", "you"), "user"),
@@ -22,14 +24,14 @@ ROLES = {
 _TIME_KEYS = ("timestamp", "time", "created_at", "date")
 
 
-class Plain(Struct, tag=True):
+class PlainJsonReader(Reader):
     dates: Dates = field(default_factory=Dates)
 
     @staticmethod
     def origin(record: Record, path: Path) -> Origin | None:
         return Origin(path.stem) if _lowered(record).keys() >= {"role", "content"} else None
 
-    def read(self, line: int, record: Record) -> Iterator[Event]:
+    def read(self, line: int, record: Record) -> Iterator[Entry]:
         fields = _lowered(record)
         written = fields.get("role")
         if not isinstance(written, str) or not written.strip() or not fields.keys() & {"content", "tool_calls"}:
@@ -45,40 +47,36 @@ class Plain(Struct, tag=True):
         if bad_time:
             raise PartlyRead(f"kept without its time, since {bad_time}")
 
-    def flush(self) -> Iterable[Event]:
-        return ()
-
 
 def _lowered(record: Record) -> Record:
     return {key.strip().lower(): value for key, value in record.items()}
 
 
 def _messages(said: Message, fields: Record) -> Iterator[Message]:
-    line, at, content = said.line, said.at, fields.get("content")
+    line, content = said.line, fields.get("content")
     if isinstance(content, dict) and content and "text" not in content:
         content = content.get("parts") or json.dumps(content, ensure_ascii=False)
     text = str(content) if isinstance(content, int | float) else without_injections(text_of(content))
     if said.role == "result":
-        yield tool_calls.result(line, at, str(fields.get("tool_call_id", line)), "ok", text)._replace(uid=None)
+        yield tool_calls.result(said, str(fields.get("tool_call_id", line)), "ok", text)._replace(uid=None)
     elif said.role != "system":
         yield said._replace(text=text)
     for call in fields.get("tool_calls") or ():
         arguments = call["function"].get("arguments")
         with suppress(TypeError, ValueError):  # what does not parse is kept as text
             arguments = json.loads(arguments)
-        yield tool_calls.call(line, at, str(call.get("id", line)), call["function"]["name"], arguments)._replace(
-            uid=None
-        )
+        made = tool_calls.call(said, str(call.get("id", line)), call["function"]["name"], arguments, known_tools())
+        yield made._replace(uid=None)
     for block in content if isinstance(content, list) else ():
-        if isinstance(block, dict) and (message := tool_block(line, at, block)):
+        if isinstance(block, dict) and (message := tool_block(said, block)):
             yield message._replace(uid=None)
 
 
-def tool_block(line: int, at: float | None, block: Record) -> Message | None:
+def tool_block(said: Message, block: Record) -> Message | None:
     """A call or a result in the shape of Anthropic's API."""
     if block.get("type") == "tool_use":
-        return tool_calls.call(line, at, str(block.get("id")), block["name"], block.get("input"))
+        return tool_calls.call(said, str(block.get("id")), block["name"], block.get("input"), known_tools())
     if block.get("type") == "tool_result":
         outcome = "error" if block.get("is_error") else "ok"
-        return tool_calls.result(line, at, str(block.get("tool_use_id")), outcome, text_of(block.get("content")))
+        return tool_calls.result(said, str(block.get("tool_use_id")), outcome, text_of(block.get("content")))
     return None

@@ -65,13 +65,14 @@ class Lines:
         with self._path.open("rb") as file:
             file.seek(self._offset)
             while raw := file.readline(MAX_RECORD_BYTES + 1):
-                record = BrokenRecord(_TOO_LONG) if len(raw) > MAX_RECORD_BYTES else self._parsed(raw)
+                is_too_long = len(raw) > MAX_RECORD_BYTES
+                record = BrokenRecord(_TOO_LONG) if is_too_long else self._parsed(raw)
                 checksum = zlib.crc32(raw, self._checksum)
                 while raw[-1:] != b"\n" and len(raw) > MAX_RECORD_BYTES:
                     raw = file.readline(MAX_RECORD_BYTES + 1)
                     checksum = zlib.crc32(raw, checksum)
                 number, is_ended = self._lines + 1, raw.endswith(b"\n")
-                if not is_ended and isinstance(record, BrokenRecord) and record.args != (_TOO_LONG,):
+                if not is_ended and isinstance(record, BrokenRecord) and not is_too_long:
                     self.is_half_written = True
                     return
                 self._offset, self._lines, self._checksum = file.tell(), self._lines + is_ended, checksum

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import ClassVar
 from unicodedata import normalize
 
-from msgspec import Struct, field
+from msgspec import field
 
-from capsulekit.readers import BrokenRecord, Event, Message
+from capsulekit.readers import BrokenRecord, Entry, Message, Origin
 from capsulekit.readers.dates import DATE, TIME, Dates
 from capsulekit.readers.plain_json import ROLES
+from capsulekit.readers.reader import Reader
 from capsulekit.system.clock import DAY
 from capsulekit.text.lines import flatten
 from capsulekit.text.redact import redact
@@ -25,9 +28,16 @@ _LABELS = (
 _KEY_LINE = r"[A-Za-z0-9+/=]{16}|^[>\s]*[A-Za-z0-9+/=]*$|^(?:Proc-Type|DEK-Info|Version|Comment): |-----END"
 _VERB = r"(?:is|was|will|would|has|had|marks|works|suits)\b"  # after a date that is the subject of its sentence
 _WRAP_COLUMN = 60
+_SUFFIXES = {".txt", ".text", ".md", ".markdown", ".log"}
 
 
-class Text(Struct, tag=True):
+def is_named_as_text(path: Path) -> bool:
+    return not path.suffix or any(suffix.lower() in _SUFFIXES for suffix in path.suffixes)
+
+
+class TextLogReader(Reader):
+    reads_json: ClassVar[bool] = False
+
     dates: Dates = field(default_factory=Dates)
     at: float | None = None
     role: str = "log"
@@ -37,7 +47,12 @@ class Text(Struct, tag=True):
     in_wake_text: bool = False
     in_private_key: bool = False
 
-    def read(self, line: int, record: str) -> Iterator[Event]:
+    @staticmethod
+    def origin(record: str, path: Path) -> Origin | None:
+        turns = re.findall(r"(?im)^\W*(?:user|human|assistant)\W{0,2}:", record)
+        return Origin(path.stem) if is_named_as_text(path) or len(turns) > 1 else None
+
+    def read(self, line: int, record: str) -> Iterator[Entry]:
         text = normalize("NFC", flatten(record))
         if self._is_key_material(text):
             return
@@ -51,7 +66,7 @@ class Text(Struct, tag=True):
         if len(text) < _WRAP_COLUMN or text[-1] in ".!?:" or len(self.held.text if self.held else "") > 2000:
             yield from self.flush()
 
-    def flush(self) -> Iterable[Event]:
+    def flush(self) -> Iterable[Entry]:
         held, self.held = self.held, None
         return [held] if held else []
 

@@ -8,31 +8,24 @@ from typing import Any
 from capsulekit.readers import Message
 from capsulekit.readers.content import without_injections
 
-SHELL_TOOLS = ("Bash", "shell", "shell_command", "exec_command", "local_shell", "run_shell_command")
-_KINDS = {
-    **dict.fromkeys(SHELL_TOOLS, "shell"),
-    **dict.fromkeys(("Edit", "MultiEdit", "Write", "NotebookEdit", "apply_patch", "replace", "write_file"), "edit"),
-    **dict.fromkeys(("Read", "read_file"), "read"),
-    **dict.fromkeys(("Grep", "Glob", "grep_search", "search_file_content", "glob"), "search"),
-    **dict.fromkeys(("TodoWrite", "write_todos", "update_plan"), "todos"),
-    **dict.fromkeys(("TaskCreate", "TaskUpdate"), "task"),
-}
 
+def call(said: Message, call_id: str, tool: str, arguments: Any, kinds: Mapping[str, str]) -> Message:
+    """A call made in the message `said`. `kinds` has the kind of each of the client's own tools.
 
-def call(line: int, at: float | None, call_id: str, tool: str, arguments: Any) -> Message:
-    """The text is, by kind: shell, the command; edit and read, a path on each line; search, the pattern and the place;
+    The text is, by kind: shell, the command; edit and read, a path on each line; search, the pattern and the place;
     todos, the whole list as "[status] text"; task, "id [status] text"; other, "name: value" lines.
     """
     fields = arguments if isinstance(arguments, dict) else {"input": arguments}
-    kind = _KINDS.get(tool, "other")
+    kind = kinds.get(tool, "other")
     text = _rendered(kind, fields)
     if not text:
         kind, text = "other", "\n".join(f"{name}: {_plain(value)}" for name, value in fields.items())
-    return Message(line, "call", text, at, f"call {call_id}", tool, kind, call_id)
+    return Message(said.line, "call", text, said.at, f"call {call_id}", tool, kind, call_id)
 
 
-def result(line: int, at: float | None, call_id: str, outcome: str, output: str) -> Message:
-    return Message(line, "result", without_injections(output), at, f"result {call_id}", None, outcome, call_id)
+def result(said: Message, call_id: str, outcome: str, output: str) -> Message:
+    text = without_injections(output)
+    return Message(said.line, "result", text, said.at, f"result {call_id}", None, outcome, call_id)
 
 
 def shell_command(fields: Mapping[str, Any]) -> str:

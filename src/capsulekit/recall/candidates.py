@@ -14,6 +14,7 @@ TOLD_WITHIN = 7 * DAY  # an event is often told of some days later
 _BEST = 80
 _WITH_NEIGHBOURS = 40
 _MOST_NEIGHBOURS = 600
+_NEWEST_MEMORIES = 100
 
 Nearest = Callable[[Filter, int], list[int]]
 
@@ -28,6 +29,10 @@ class Candidate:
     @property
     def first(self) -> PassageRow:
         return self.passages[0]
+
+    @property
+    def terms(self) -> set[str]:
+        return {term for row in self.passages for term in row.terms.split()}
 
 
 def gather(
@@ -45,6 +50,17 @@ def gather(
     }
     rows |= {row.id: row for row in passages.at_turns(db, turns, only, _MOST_NEIGHBOURS + len(rows))}
     return _grouped(context, sorted(rows.values(), key=lambda row: row.id), only, archived)
+
+
+def gather_memories(context: Context, question: Question, only: Filter, limit: int) -> list[Candidate]:
+    """Each memory on its own. A common word is looked for only in the newest, which stays quick as history grows."""
+    db = context.db
+    ids = db.best_by_words(question.rarest, *only.sql(), limit) if question.rarest else []
+    if question.rarest != question.found:
+        ids += passages.of_newest_memories(db, only, _NEWEST_MEMORIES)
+    rows = {row.memory_id or 0: row for row in passages.with_ids(db, ids, only)}
+    found = sorted(memories.with_ids(db, rows), reverse=True)
+    return [Candidate([rows[memory.id]], [memory]) for memory in found if memory.state != "archived"]
 
 
 def _best_lists(

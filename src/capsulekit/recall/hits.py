@@ -1,6 +1,6 @@
 """What recall returns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from capsulekit.ingest.show import speaker_of
@@ -10,7 +10,7 @@ from capsulekit.recall.question import Question
 from capsulekit.recall.weights import WEIGHTS
 from capsulekit.store import messages, passages
 from capsulekit.store.context import Context
-from capsulekit.store.passages import WORDS_ONLY
+from capsulekit.store.passages import WORDS_ONLY, PassageRow
 from capsulekit.system.clock import iso
 from capsulekit.text.lines import clip
 
@@ -48,28 +48,39 @@ def hits_of(context: Context, question: Question, best: Sequence[Ranked], *, exp
     whole = dict(zip((memory.id for memory in known), complete(db, known), strict=True))
     hits = []
     for hit in best:
-        passage, memory = hit.passage, whole[hit.memories[0].id] if hit.memories else None
+        passage, memories = hit.passage, [whole[memory.id] for memory in hit.memories]
         line = lines.get(passage.message_id or 0) if passage else None
-        is_the_memory = memory and (
-            not line or hit.memories[0].origin != "distilled" or (passage and passage.memory_id)
-        )
-        text = memory.essence if memory and is_the_memory else texts.get(passage.id if passage else 0) or ""
-        if passage and passage.embedded == WORDS_ONLY and not is_the_memory:
-            text = _around(text, list(question.identifiers.values()))
+        if memories and (line is None or _memory_speaks_for_the_line(hit)):
+            text = memories[0].essence
+            time: str | None = memories[0].context["date"]
+        else:
+            text, time = _excerpt(passage, texts, question), iso(line.at) if line and line.at else None
         hits.append(
             Hit(
                 text=text.strip(),
-                transcript_ref=line.ref if line else (memory and memory.transcript_ref) or None,
-                time=memory.context["date"] if memory and is_the_memory else iso(line.at) if line and line.at else None,
+                transcript_ref=line.ref if line else memories[0].transcript_ref if memories else None,
+                time=time,
                 score=round(hit.score, 3),
-                memory=memory,
+                memory=memories[0] if memories else None,
                 speaker=speaker_of(line) if line else None,
-                other_memories=[whole[each.id] for each in hit.memories[1:]],
+                other_memories=memories[1:],
                 superseded=hit.is_superseded,
                 why=_why(hit, best) if explain else None,
             )
         )
     return hits
+
+
+def _memory_speaks_for_the_line(hit: Ranked) -> bool:
+    """A distilled one is only a part of its line, so it does only where it matches better."""
+    return hit.memories[0].origin != "distilled" or bool(hit.passage and hit.passage.memory_id)
+
+
+def _excerpt(passage: PassageRow | None, texts: Mapping[int, str], question: Question) -> str:
+    if passage is None:
+        return ""
+    text = texts.get(passage.id) or ""
+    return _around(text, list(question.identifiers.values())) if passage.embedded == WORDS_ONLY else text
 
 
 def _around(output: str, identifiers: list[str]) -> str:

@@ -1,6 +1,7 @@
 """From scores to the final order: the rules that no weight may override."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 from capsulekit.recall.candidates import Candidate
@@ -30,8 +31,8 @@ def ranked(
 ) -> Ranked:
     best_first = sorted(candidate.passages, key=lambda row: -closeness[row.id])
     places = {row.memory_id: place for place, row in enumerate(best_first)}
-    terms = {term for row in best_first for term in row.terms.split()} if question.identifiers else set()
-    exact = [row for row in best_first if question.identifiers.keys() & set(row.terms.split())] if terms else []
+    identifiers = candidate.terms & question.identifiers.keys() if question.identifiers else set()
+    exact = [row for row in best_first if identifiers and identifiers.intersection(row.terms.split())]
     return Ranked(
         score,
         signals,
@@ -39,13 +40,13 @@ def ranked(
         sorted(
             candidate.memories, key=lambda memory: (memory.origin == "distilled", places.get(memory.id, len(places)))
         ),
-        identifiers=len(terms & question.identifiers.keys()),
+        identifiers=len(identifiers),
     )
 
 
 def in_order(context: Context, hits: Sequence[Ranked], question: Question, as_of: float | None) -> Iterator[Ranked]:
     by_score = sorted(hits, key=lambda hit: (-hit.identifiers, -hit.score))
-    return _current_first(context, by_score if question.period else _newer_first(by_score), as_of)
+    return _current_values_first(context, by_score if question.period else _newer_first(by_score), as_of)
 
 
 def _newer_first(hits: list[Ranked]) -> list[Ranked]:
@@ -61,30 +62,32 @@ def _newer_first(hits: list[Ranked]) -> list[Ranked]:
     return hits
 
 
-def _current_first(context: Context, hits: Sequence[Ranked], as_of: float | None) -> Iterator[Ranked]:
+def _current_values_first(context: Context, hits: Sequence[Ranked], as_of: float | None) -> Iterator[Ranked]:
     """A superseded value, or the line that it came from, follows the current value. Without one, it is left out."""
-    by_memory = {memory.id: hit for hit in hits for memory in hit.memories}
-    heads: dict[str, MemoryRow | None] = {}
+    current_value = cache(partial(_current_value, context, as_of))
+    hit_of = {memory.id: hit for hit in hits for memory in hit.memories}
     given: set[int] = set()
     for hit in hits:
-        keyed = [memory for memory in hit.memories if memory.key]
-        for key in {memory.key or "" for memory in keyed} - heads.keys():
-            latest = memories.with_key(context.db, context.agent, key, NEVER if as_of is None else as_of, 1)
-            heads[key] = next((row for row in latest if as_of is not None or row.state != "superseded"), None)
-        current = [heads[memory.key or ""] for memory in keyed]
-        stale = [memory for memory, head in zip(keyed, current, strict=True) if memory != head]
-        if as_of is not None:
-            stale = [memory for memory in stale if memory.dated <= as_of]
-            hit = hit._replace(memories=[memory for memory in hit.memories if memory.dated <= as_of])
-        successors = [head for memory in stale if (head := heads[memory.key or ""])]
-        for head in successors:
-            own = by_memory.get(head.id, hit._replace(passage=None, signals={}))
-            if head.id not in given:
-                given.add(head.id)
-                yield own._replace(score=hit.score, memories=[head])
-        if (successors or not stale) and not given & {memory.id for memory in hit.memories}:
-            given.update(memory.id for memory in hit.memories if memory.key)
-            yield hit._replace(is_superseded=bool(stale), memories=stale or hit.memories)
+        known = [memory for memory in hit.memories if as_of is None or memory.dated <= as_of]
+        superseded = [memory for memory in known if memory.key and memory != current_value(memory.key)]
+        successors = [value for memory in superseded if (value := current_value(memory.key))]
+        for successor in successors:
+            if successor.id not in given:
+                given.add(successor.id)
+                its_hit = hit_of.get(successor.id) or hit._replace(passage=None, signals={})
+                yield its_hit._replace(score=hit.score, memories=[successor])
+        if (superseded and not successors) or any(memory.id in given for memory in known):
+            continue
+        given.update(memory.id for memory in known if memory.key)
+        yield hit._replace(is_superseded=bool(superseded), memories=superseded or known)
+
+
+def _current_value(context: Context, as_of: float | None, key: str) -> MemoryRow | None:
+    """Then, a value that has been superseded since was still current."""
+    latest = memories.with_key(context.db, context.agent, key, NEVER if as_of is None else as_of, 1)
+    if latest and (as_of is not None or latest[0].state != "superseded"):
+        return latest[0]
+    return None
 
 
 def _words(hit: Ranked) -> set[str]:

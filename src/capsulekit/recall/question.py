@@ -35,9 +35,12 @@ class Question(NamedTuple):
     corpus: int  # how many passages there are
 
 
-def question_of(db: Database, query: str, now: float) -> Question:
+def check_query(query: str) -> None:
     if len(query) > LONGEST_QUERY or not query.strip():
         raise BadInput(f"a query needs 1 to {LONGEST_QUERY:,} characters. Ask for one thing, in a sentence.")
+
+
+def question_of(db: Database, query: str, now: float) -> Question:
     text = flatten(redact(query))
     period = period_in(text, now)
     undated = re.sub(re.escape(period.words), " ", text, flags=re.IGNORECASE) if period else text

@@ -9,7 +9,7 @@ BUDGET_BYTES = 4000
 _EXCERPT = 360
 
 
-def as_text(recalled: Recalled, query: str, budget: int = BUDGET_BYTES) -> str:
+def recall_text(recalled: Recalled, query: str, budget: int = BUDGET_BYTES) -> str:
     head = [
         f"{name} appears nowhere in memory. Do not take another's record for it." for name in recalled.unmatched[:5]
     ]

@@ -1,185 +1,79 @@
-"""Recall: catch up, gather candidates, weigh them, put them in order."""
+"""The search that recall and wake share: gather candidates, weigh them, put them in order. It only reads."""
 
 import math
-import re
-import time
-from datetime import datetime
-from functools import partial
+from collections.abc import Sequence
 from itertools import islice
-from typing import NamedTuple, TypedDict, Unpack
 
-import numpy as np
-
-from capsulekit.errors import BadInput, ModelError, check_options, unknown
-from capsulekit.index.by_meaning import embed_backlog, embedder_of
-from capsulekit.index.by_words import index_backlog
-from capsulekit.index.embedder import Embedder
-from capsulekit.index.nearest import nearest
-from capsulekit.memory.distil import distil
-from capsulekit.memory.records import label
-from capsulekit.readers.dates import moment_of
-from capsulekit.recall.candidates import Candidate, gather
-from capsulekit.recall.hits import Recalled, hits_of
-from capsulekit.recall.order import in_order, ranked
-from capsulekit.recall.periods import period_in
-from capsulekit.recall.question import Question, question_of
+from capsulekit.recall.candidates import Candidate, gather, gather_memories
+from capsulekit.recall.order import Ranked, in_order, ranked
+from capsulekit.recall.question import Question
 from capsulekit.recall.signals import Meaning, Signals, signals_of
 from capsulekit.recall.weights import WEIGHTS
-from capsulekit.store import memories, passages, vectors
 from capsulekit.store.context import Context
 from capsulekit.store.passages import Filter
-from capsulekit.system.clock import DAY
-from capsulekit.text.prose import is_cjk
 
-MOST_HITS = 500
-_EMBEDDING_SECONDS = 0.3
-_USED_HITS = 3
 _CONSIDERED = 20
 # Either shows that the store has something on the question; a share of it, that a hit has.
 _ENOUGH_TERMS, _ENOUGH_MEANING = 0.4, 0.4
 _SHARE_FOR_A_HIT = 0.45
-_FILTERS = ("tag", "trajectory", "speaker", "author", "since", "until", "as_of")
-
-When = str | float | datetime
+_SHARE_OF_THE_BEST = 1 / 3
 
 
-class RecallOptions(TypedDict, total=False):
-    tag: str | None
-    trajectory: str | None
-    speaker: str | None
-    author: str | None  # only what this agent wrote
-    since: When | None
-    until: When | None
-    as_of: When | None  # what was known then: nothing later, and each key's value at that time
-    archived: bool  # archived memories too
-    explain: bool
-    record: bool  # unless False, the best hits count as used, and waiting text is distilled
-
-
-class Examined(NamedTuple):
-    question: Question
-    candidates: list[Candidate]
-    signals: Signals
-    trusts_meaning: bool
-
-
-def recall(context: Context, query: str, limit: int, now: When | None, **options: Unpack[RecallOptions]) -> Recalled:
-    check_options(options, RecallOptions)
-    if not 1 <= limit <= MOST_HITS:
-        raise BadInput(f"ask for 1 to {MOST_HITS} hits.")
-    as_of, only = _time(options.get("as_of"), end_of_day=True), _filter(context, options)
-    model, notices = _caught_up(context, distils=options.get("record", True))
-    question, candidates, signals, trusts = examine(
-        context, query, _time(now), only, model, limit, options.get("archived", False)
-    )
-    kept = []
-    if candidates:
-        names = list(signals.values)
-        table = np.stack([signals.values[name] for name in names], axis=1)
-        scores = np.einsum("ns,s->n", table, np.array([WEIGHTS.get(name, 0) for name in names]))
-        relevant = np.flatnonzero(_is_relevant(question, candidates, signals, trusts))
-        most = None if question.identifiers else _CONSIDERED + 3 * limit  # an identifier outranks any score
-        kept = [
-            ranked(
-                candidates[n],
-                question,
-                float(scores[n]),
-                dict(zip(names, table[n].tolist(), strict=True)),
-                signals.by_passage,
-            )
-            for n in relevant[np.argsort(-scores[relevant], kind="stable")][:most]
-        ]
-    best = list(islice(in_order(context, kept, question, as_of), limit))
-    used = {hit.memories[0].id for hit in best[:_USED_HITS] if hit.memories}
-    if used and options.get("record", True):
-        memories.mark_used(context.db, used)
-    filters = [name.replace("_", " ") for name in _FILTERS if options.get(name) is not None]
-    if filters and not best:
-        notices.append(f"The search was narrowed by {' and '.join(filters)}. Check the values, or search without.")
-    unmatched = [written for term, written in question.identifiers.items() if term not in question.found]
-    return Recalled(
-        hits_of(context, question, best, explain=options.get("explain", False)), unmatched, model is not None, notices
-    )
-
-
-def examine(
+def search(
     context: Context,
-    query: str,
-    now: float | None,
+    question: Question,
     only: Filter,
-    model: Embedder | None,
     limit: int,
+    meaning: Meaning | None = None,
+    *,
     archived: bool = False,
-) -> Examined:
-    question = question_of(context.db, query, context.db.now() if now is None else now)
-    asked = model.embed(question.text) if model else None
-    search = partial(nearest, context, model, asked.vector) if model and asked else None
-    candidates = gather(context, question, only, search, limit, archived=archived)
-    trusts = model is not None and (model.reads_cjk or not any(map(is_cjk, question.weights)))
+    as_of: float | None = None,
+    is_topic: bool = False,
+) -> list[Ranked]:
+    """With no `meaning` it goes by words, and loads no heavy library.
+
+    A topic, unlike a question, has many words that no one hit has, so a hit need only come near the best.
+    """
+    if only.memories_only:
+        candidates = gather_memories(context, question, only, limit)
+    else:
+        candidates = gather(context, question, only, meaning.nearest if meaning else None, limit, archived=archived)
     if not candidates:
-        return Examined(question, [], Signals({}, {}), trusts)
-    ids = [row.id for candidate in candidates for row in candidate.passages]
-    meaning = Meaning(asked, vectors.of(context.db, ids), 1 if trusts else 0.2) if asked else None
-    return Examined(question, candidates, signals_of(question, candidates, meaning), trusts)
+        return []
+    signals = signals_of(question, candidates, meaning)
+    trusts_meaning = meaning is not None and meaning.is_trusted
+    relevant = _near_the_best(signals) if is_topic else _answering(question, candidates, signals, trusts_meaning)
+    most = None if question.identifiers else _CONSIDERED + 3 * limit  # an identifier outranks any score
+    scores = signals.weighed(WEIGHTS)
+    best = sorted(relevant, key=lambda number: -scores[number])[:most]
+    hits = [ranked(candidates[n], question, scores[n], signals.of(n), signals.by_passage) for n in best]
+    return list(islice(in_order(context, hits, question, as_of), limit))
 
 
-def _caught_up(context: Context, *, distils: bool) -> tuple[Embedder | None, list[str]]:
-    """Indexes what hooks have stored, and embeds for a moment. It never calls a chat model."""
-    index_backlog(context)
-    if distils and context.config.llm is None:
-        distil(context)
-    try:
-        model = embedder_of(context, insist=False)
-    except ModelError as error:
-        return None, [f"Searched by words alone: {error}."]
-    embed_backlog(context, model, seconds=_EMBEDDING_SECONDS)
-    if passages.not_embedded(context.db, 1):
-        return model, [f"Some text is found by its words alone until `{context.command('consolidate')}` embeds it."]
-    return model, []
+def _near_the_best(signals: Signals) -> list[int]:
+    enough = _SHARE_OF_THE_BEST * max(signals.values["terms"])
+    return [number for number, terms in enumerate(signals.values["terms"]) if terms and terms >= enough]
 
 
-def _is_relevant(question: Question, candidates: list[Candidate], signals: Signals, trusts_meaning: bool) -> np.ndarray:
+def _answering(
+    question: Question, candidates: Sequence[Candidate], signals: Signals, trusts_meaning: bool
+) -> list[int]:
+    """The numbers of the candidates that have enough of the question."""
     values = signals.values
-    own, beside = values["terms"] / _ENOUGH_TERMS, values["with lines around: terms"] / _ENOUGH_TERMS
+    evidence = [terms / _ENOUGH_TERMS for terms in values["terms"]]
     if trusts_meaning:
-        # The more passages there are, the nearer the nearest is by chance. Words in another sense count for less.
-        enough = min(_ENOUGH_MEANING, 0.16 + 0.07 * math.log10(question.corpus))
-        own = np.maximum(np.where(values["meaning"] < 0.6 * enough, own / 2, own), values["meaning"] / enough)
-    exact = question.identifiers.keys() & question.found.keys()
-    has_identifier = np.array(
-        [bool(exact) and any(exact & set(row.terms.split()) for row in each.passages) for each in candidates]
-    )
-    in_period = values["in the period"] > 0
-    if not (own.max() >= 1 or has_identifier.any()):
-        return in_period & (len(question.weights) <= 2)  # as in "what happened yesterday?"
-    relevant: np.ndarray = (np.maximum(own, beside / 2) >= _SHARE_FOR_A_HIT) | has_identifier | in_period
-    return relevant
+        evidence = [_with_meaning(*pair, question.corpus) for pair in zip(evidence, values["meaning"], strict=True)]
+    identifiers = question.identifiers.keys() & question.found.keys()
+    exact = {number for number, each in enumerate(candidates) if identifiers and identifiers & each.terms}
+    in_period = {number for number, is_in in enumerate(values["in the period"]) if is_in}
+    if max(evidence) < 1 and not exact:
+        return sorted(in_period) if len(question.weights) <= 2 else []  # as in "what happened yesterday?"
+    beside = [terms / _ENOUGH_TERMS / 2 for terms in values["with lines around: terms"]]
+    close = {number for number, share in enumerate(map(max, evidence, beside)) if share >= _SHARE_FOR_A_HIT}
+    return sorted(close | exact | in_period)
 
 
-def _filter(context: Context, options: RecallOptions) -> Filter:
-    if (author := options.get("author")) and author not in context.config.agent.names:
-        raise unknown("agent", author, context.config.agent.names)
-    ends = [_time(options.get("until"), end_of_day=True), _time(options.get("as_of"), end_of_day=True)]
-    return Filter(
-        context.agent,
-        author,
-        label(options.get("tag")),
-        label(options.get("trajectory")),
-        label(options.get("speaker")),
-        _time(options.get("since")),
-        min((end for end in ends if end is not None), default=None),
-    )
-
-
-def _time(when: When | None, *, end_of_day: bool = False) -> float | None:
-    """As an end, a year, month, day or second counts whole."""
-    if when is None:
-        return None
-    if isinstance(when, str) and re.fullmatch(r"(?i)\d{4}(?:-\d\d)?|[a-z][a-z ]+(?: \d{4})?|\d+ \w+ ago", when):
-        period = period_in(f"in {when}", time.time())
-        if period:
-            return period.end - 1e-3 if end_of_day else period.start
-    moment = moment_of(when)
-    if end_of_day and isinstance(when, str) and moment % 1 == 0:
-        return moment + (1 if ":" in when or when.isdecimal() else DAY) - 1e-3
-    return moment
+def _with_meaning(by_terms: float, cosine: float, corpus: int) -> float:
+    """The more passages there are, the nearer the nearest is by chance. Words in another sense count for less."""
+    enough = min(_ENOUGH_MEANING, 0.16 + 0.07 * math.log10(corpus))
+    return max(by_terms / 2 if cosine < 0.6 * enough else by_terms, cosine / enough)

@@ -1,18 +1,18 @@
-"""What is known for or against each candidate, as numbers that `weights.py` sums to a score."""
+"""What is known for or against each candidate, as numbers that `weights.py` sums to a score.
+
+It does without numpy, which wake has no time to load.
+"""
 
 import math
 import re
-from collections.abc import Mapping, Sequence
-from operator import methodcaller
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Collection, Mapping, Sequence
+from operator import mul
+from typing import NamedTuple, Protocol
 
 from capsulekit.index.by_words import Trait
-from capsulekit.index.embedder import Embedding, Floats, unpacked
 from capsulekit.recall.candidates import TOLD_WITHIN, Candidate
 from capsulekit.recall.question import Question
-from capsulekit.store.passages import PassageRow
+from capsulekit.store.passages import Filter, PassageRow
 from capsulekit.system.clock import DAY
 from capsulekit.text.terms import terms_in
 
@@ -21,139 +21,185 @@ _ASKS_WHAT_THE_AGENT_SAID = (
 )
 _ASKS_WHEN = r"\b(?:when|how long|how many (?:days|weeks|months|years)|(?:what|which) (?:date|day|month|year))\b"
 _USUAL_TERMS = 25
+_WEIGHT_OF_DISTRUSTED_MEANING = 0.2
 _NEIGHBOURS = {"line before": -1, "line after": 1, "two before": -2, "two after": 2}
 
-
-class Meaning(NamedTuple):
-    query: Embedding
-    stored: Mapping[int, tuple[bytes, bytes]]  # by passage
-    trust: float  # from 0 to 1
+Parts = Sequence[float]  # one for each of the query's terms or words
+Columns = dict[str, Sequence[float]]  # for each signal, its value for each candidate
 
 
-class Matches(NamedTuple):
-    """How well each of some passages or candidates matches, in four ways."""
+class Likeness(NamedTuple):
+    cosine: float
+    senses: Parts  # empty if the model finds no word in the query that matters
 
-    words: Floats  # BM25, as a share of the best
-    meaning: Floats  # the cosine
-    terms: Floats  # for each of the query's terms, its share of the query if it is there
-    senses: Floats  # for each of the query's words, its share times the likeness of the nearest word
+
+class Meaning(Protocol):
+    """The query as an embedding model sees it."""
+
+    is_trusted: bool  # the model can read the query's script
+
+    def nearest(self, only: Filter, limit: int) -> list[int]: ...
+
+    def likeness(self, passage_ids: Collection[int], weights: Mapping[str, float]) -> dict[int, Likeness]:
+        """Of those that have a vector."""
+
+
+class Match(NamedTuple):
+    """How well a passage or a candidate matches, in four ways."""
+
+    words: float  # BM25, as a share of the best
+    meaning: float  # the cosine
+    terms: Parts  # for each of the query's terms, its share of the query if it is there
+    senses: Parts  # for each of the query's words, its share times the likeness of the nearest word
 
 
 class Signals(NamedTuple):
-    values: dict[str, Floats]  # by candidate
+    values: Columns
     by_passage: dict[int, float]  # which of a candidate's passages matches best
+
+    def of(self, number: int) -> dict[str, float]:
+        return {name: column[number] for name, column in self.values.items()}
+
+    def weighed(self, weights: Mapping[str, float]) -> list[float]:
+        factors = [weights.get(name, 0) for name in self.values]
+        return [sum(map(mul, factors, row)) for row in zip(*self.values.values(), strict=True)]
 
 
 def signals_of(question: Question, candidates: Sequence[Candidate], meaning: Meaning | None) -> Signals:
     rows = [row for candidate in candidates for row in candidate.passages]
-    speakers = {row.speaker for row in rows if row.speaker and row.turn}
-    named = {
-        name for name in speakers if re.search(rf"(?<!\w){re.escape(name.split()[0])}(?!\w)", question.text.lower())
-    }
-    of_passages = _matches(question, rows, meaning, {term for name in named for term in terms_in(name)})
-    starts = np.cumsum([0, *(len(candidate.passages) for candidate in candidates[:-1])])
-    own = Matches(*(np.maximum.reduceat(each, starts) for each in of_passages))
-    values = _totals(own) | _from_the_conversation(candidates, own) | _from_the_line(question, candidates, named)
-    closeness = of_passages.words + of_passages.meaning + of_passages.senses.sum(axis=1)
-    return Signals(values, dict(zip((row.id for row in rows), closeness.tolist(), strict=True)))
-
-
-def _totals(matches: Matches) -> dict[str, Floats]:
-    return {
-        "words": matches.words,
-        "meaning": matches.meaning,
-        "terms": matches.terms.sum(axis=1),
-        "senses": matches.senses.sum(axis=1),
-    }
-
-
-def _matches(question: Question, rows: Sequence[PassageRow], meaning: Meaning | None, names: set[str]) -> Matches:
-    """A speaker's name is left out of the words: their own lines are the ones that do not have it."""
-    weights = (
-        {term: weight for term, weight in question.weights.items() if term not in names} or question.weights or {"": 1}
-    )
-    shares = np.array(list(weights.values()), np.float32) / sum(weights.values())
-    bags = [f" {row.terms} ".replace(" ", "  ") for row in rows]  # so that each term has spaces of its own
-    counts = np.zeros((len(rows), len(weights)), np.float32)
-    for column, term in enumerate(weights):
-        if term in question.found:
-            counts[:, column] = list(map(methodcaller("count", f" {term} "), bags))
-    lengths = np.array([row.terms.count(" ") + 1 for row in rows], np.float32)[:, None]
-    bm25 = (shares * counts / (counts + 1.2 * (0.5 + 0.5 * lengths / _USUAL_TERMS))).sum(axis=1)
-    terms = shares * (counts > 0)
-    # Where there is no vector, the words stand in with what such a match usually comes to.
-    cosines, senses = 0.2 + 0.5 * terms.sum(axis=1), 0.3 * shares + 0.6 * terms
+    speakers, asked = {row.speaker for row in rows if row.speaker and row.turn}, question.text.lower()
+    named = {name for name in speakers if re.search(rf"(?<!\w){re.escape(name.split()[0])}(?!\w)", asked)}
+    # A speaker's name is left out of the words: their own lines are the ones that do not have it.
+    names = {term for name in named for term in terms_in(name)}
+    weights = {term: weight for term, weight in question.weights.items() if term not in names}
+    weights = weights or question.weights or {"": 1}
+    matches = _by_words(question, rows, weights)
     if meaning:
-        has = np.array([row.id in meaning.stored for row in rows])
-        real_cosines, real_senses = _by_meaning(
-            meaning, [meaning.stored[row.id] for row in rows if row.id in meaning.stored], weights
-        )
-        cosines[has] += meaning.trust * (real_cosines - cosines[has])
-        if real_senses.size and meaning.trust == 1:
-            stand_in = senses.sum(axis=1, keepdims=True) / real_senses.shape[1]
-            senses = np.repeat(stand_in, real_senses.shape[1], axis=1)
-            senses[has] = real_senses
-    return Matches(bm25 / max(bm25.max(), 1e-9), cosines, terms, senses.astype(np.float32))
-
-
-def _by_meaning(
-    meaning: Meaning, stored: Sequence[tuple[bytes, bytes]], weights: Mapping[str, float]
-) -> tuple[Floats, Floats]:
-    query = meaning.query
-    dimensions, width = len(query.vector), math.ceil(len(query.vector) / 8)
-    matrix = unpacked([vector for vector, _ in stored], dimensions)
-    cosines = np.einsum("nd,d->n", matrix, query.vector)
-    rarities = np.array(
-        [max((weights.get(term, 0) for term in terms_in(word)), default=0) for word in query.words], np.float32
+        matches = _with_meaning(matches, meaning, weights)
+    own = [_best_of([matches[row.id] for row in candidate.passages]) for candidate in candidates]
+    totals = _totals(own)
+    beside = _neighbours(candidates)
+    values = (
+        totals
+        | _from_the_neighbours(candidates, totals, beside)
+        | _with_the_neighbours(own, beside)
+        | _from_the_transcript(candidates, own)
+        | _from_the_line(question, candidates, named)
     )
-    if not stored or not rarities.any():
-        return cosines, np.empty(0, np.float32)
-    signs = [words or bytes(width) for _, words in stored]
-    bits = np.frombuffer(b"".join(signs), np.uint8).reshape(-1, width)
-    asked = query.word_vectors[rarities > 0]
-    asked = asked / np.abs(asked).sum(axis=1, keepdims=True)
-    # The dot product with a vector of signs, looked up a byte at a time.
-    padded = np.pad(asked, ((0, 0), (0, 8 * width - dimensions))).reshape(len(asked), width, 8)
-    table = np.einsum(
-        "wbk,vk->bvw", padded, np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) * np.float32(2) - 1
-    )
-    likeness = sum(np.take(table[place], bits[:, place], axis=0) for place in range(width))
-    starts = np.cumsum([0, *(len(each) // width for each in signs[:-1])])
-    return cosines, np.maximum.reduceat(likeness, starts) * (rarities[rarities > 0] / rarities.sum())
+    return Signals(values, {key: each.words + each.meaning + sum(each.senses) for key, each in matches.items()})
 
 
-def _from_the_conversation(candidates: Sequence[Candidate], own: Matches) -> dict[str, Floats]:
-    """An answer often shares no word with the query, while the question before it, or the talk around it, does."""
-    firsts = [candidate.first for candidate in candidates]
-    places = {(row.transcript_id, row.turn): number for number, row in enumerate(firsts) if row.turn}
-    totals, values = _totals(own), {}
-    beside = {
-        step: np.array([places.get((row.transcript_id, (row.turn or -9) + step), -1) for row in firsts])
+def _by_words(question: Question, rows: Sequence[PassageRow], weights: Mapping[str, float]) -> dict[int, Match]:
+    """By passage. Until there is a vector, the words stand in with what such a match usually comes to."""
+    total = sum(weights.values())
+    shares = {term: weight / total for term, weight in weights.items()}
+    found = shares.keys() & question.found.keys()
+    scores, held = {}, {}
+    for row in rows:
+        terms = row.terms.split(" ")
+        damping = 0.6 + 0.6 * len(terms) / _USUAL_TERMS
+        held[row.id] = frozenset(found.intersection(terms))
+        counts = [(term, terms.count(term)) for term in sorted(held[row.id])]
+        scores[row.id] = sum(shares[term] * times / (times + damping) for term, times in counts)
+    best, by_terms = max(*scores.values(), 1e-9), {}
+    for some in set(held.values()):  # many passages hold the same few terms
+        parts = [share if term in some else 0 for term, share in shares.items()]
+        senses = [0.3 * share + 0.6 * part for share, part in zip(shares.values(), parts, strict=True)]
+        by_terms[some] = 0.2 + 0.5 * sum(parts), parts, senses
+    return {row.id: Match(scores[row.id] / best, *by_terms[held[row.id]]) for row in rows}
+
+
+def _with_meaning(matches: dict[int, Match], meaning: Meaning, weights: Mapping[str, float]) -> dict[int, Match]:
+    known = meaning.likeness(matches, weights)
+    trust = 1 if meaning.is_trusted else _WEIGHT_OF_DISTRUSTED_MEANING
+    width = max((len(each.senses) for each in known.values()), default=0) if meaning.is_trusted else 0
+    improved = {}
+    for passage_id, (words, cosine, terms, senses) in matches.items():
+        likeness = known.get(passage_id)
+        if likeness:
+            cosine += trust * (likeness.cosine - cosine)
+        if width:
+            senses = likeness.senses if likeness else [sum(senses) / width] * width
+        improved[passage_id] = Match(words, cosine, terms, senses)
+    return improved
+
+
+def _best_of(matches: Sequence[Match]) -> Match:
+    if len(matches) == 1:
+        return matches[0]
+    words, meaning, terms, senses = zip(*matches, strict=True)
+    return Match(max(words), max(meaning), list(map(max, *terms)), list(map(max, *senses)))
+
+
+def _nothing_like(match: Match) -> Match:
+    return Match(0, 0, [0] * len(match.terms), [0] * len(match.senses))
+
+
+def _totals(matches: Sequence[Match]) -> Columns:
+    words, meaning, terms, senses = zip(*matches, strict=True)
+    return {"words": words, "meaning": meaning, "terms": list(map(sum, terms)), "senses": list(map(sum, senses))}
+
+
+def _neighbours(candidates: Sequence[Candidate]) -> dict[int, list[int]]:
+    """For each step, the number of the candidate so many turns from each one; where there is none, one past the end."""
+    turns = [(each.first.transcript_id, each.first.turn) for each in candidates]
+    numbers, nobody = {place: number for number, place in enumerate(turns)}, len(candidates)
+    return {
+        step: [numbers.get((transcript, turn + step), nobody) if turn else nobody for transcript, turn in turns]
         for step in _NEIGHBOURS.values()
     }
+
+
+def _from_the_neighbours(candidates: Sequence[Candidate], totals: Columns, beside: Mapping[int, list[int]]) -> Columns:
+    """An answer often shares no word with the query, while the question before it, or the talk around it, does."""
     # A memory with no line is its own surroundings, or else it would lose to any line of a conversation.
-    alone = np.array([row.turn is None for row in firsts])
-    above = {way: np.maximum(each - np.median(each) * (len(each) > 20), 0) for way, each in totals.items()}
-    for name, step in _NEIGHBOURS.items():
-        for way in ("words", "meaning", "senses") if abs(step) == 1 else ("senses",):
-            values[f"{name}: {way}"] = np.where(alone, above[way] / 2, above[way][beside[step]] * (beside[step] >= 0))
-    asks = np.array([bool(candidate.passages[0].traits & Trait.ASKS) for candidate in candidates])
+    alone = [number for number, each in enumerate(candidates) if each.first.turn is None]
+    asks = [*(each.first.traits & Trait.ASKS for each in candidates), 0]
+    values: Columns = {}
     for way in ("words", "meaning", "senses"):
-        values[f"question before: {way}"] = values[f"line before: {way}"] * asks[beside[-1]] * ~alone
-    talks = np.unique([row.transcript_id or -row.id for row in firsts], return_inverse=True)[1]
-    for way, each in own._asdict().items():
-        columns = each.reshape(len(firsts), -1)
-        best = np.zeros((talks.max() + 1, columns.shape[1]), np.float32)
-        np.maximum.at(best, talks, columns)
-        values[f"transcript: {way}"] = best[talks].sum(axis=1)
-        if each.ndim == 2:
-            near = [np.where(beside[step][:, None] >= 0, each[beside[step]], 0) for step in (-1, 1, -2)]
-            values[f"with line before: {way}"] = np.maximum(each, near[0]).sum(axis=1)
-            values[f"with lines around: {way}"] = np.maximum.reduce([each, *near]).sum(axis=1)
+        above = [*_above_the_usual(totals[way]), 0]
+        for name, step in _NEIGHBOURS.items():
+            if abs(step) == 1 or way == "senses":
+                values[f"{name}: {way}"] = column = [above[neighbour] for neighbour in beside[step]]
+                for number in alone:
+                    column[number] = above[number] / 2
+        values[f"question before: {way}"] = [above[before] if asks[before] else 0 for before in beside[-1]]
     return values
 
 
-def _from_the_line(question: Question, candidates: Sequence[Candidate], named: set[str]) -> dict[str, Floats]:
+def _above_the_usual(column: Sequence[float]) -> list[float]:
+    ordered, size = sorted(column), len(column)
+    median = (ordered[size // 2] + ordered[(size - 1) // 2]) / 2 if size > 20 else 0
+    return [value - median if value > median else 0 for value in column]
+
+
+def _with_the_neighbours(own: Sequence[Match], beside: Mapping[int, list[int]]) -> Columns:
+    """How much of the query a line has together with those around it."""
+    values: Columns = {}
+    for way in ("terms", "senses"):
+        parts = [getattr(match, way) for match in (*own, _nothing_like(own[0]))]
+        before, after, two_before = ([parts[neighbour] for neighbour in beside[step]] for step in (-1, 1, -2))
+        values[f"with line before: {way}"] = list(map(_sum_of_the_best, parts, before))
+        values[f"with lines around: {way}"] = list(map(_sum_of_the_best, parts, before, after, two_before))
+    return values
+
+
+def _sum_of_the_best(*parts: Parts) -> float:
+    return float(sum(map(max, *parts)))
+
+
+def _from_the_transcript(candidates: Sequence[Candidate], own: Sequence[Match]) -> Columns:
+    """How much of the query all the candidates of a transcript have together."""
+    transcripts = [each.first.transcript_id or -each.first.id for each in candidates]
+    members = {transcript: [_nothing_like(own[0])] for transcript in set(transcripts)}
+    for transcript, match in zip(transcripts, own, strict=True):
+        members[transcript].append(match)
+    best = {transcript: _best_of(matches) for transcript, matches in members.items()}
+    totals = _totals([best[transcript] for transcript in transcripts])
+    return {f"transcript: {way}": column for way, column in totals.items()}
+
+
+def _from_the_line(question: Question, candidates: Sequence[Candidate], named: set[str]) -> Columns:
     asked = question.text.lower()
     about_agent, asks_when = bool(re.search(_ASKS_WHAT_THE_AGENT_SAID, asked)), bool(re.search(_ASKS_WHEN, asked))
 
@@ -183,4 +229,4 @@ def _from_the_line(question: Question, candidates: Sequence[Candidate], named: s
         }
 
     facts = [of(candidate) for candidate in candidates]
-    return dict(zip(facts[0], np.array([list(each.values()) for each in facts], np.float32).T, strict=True))
+    return dict(zip(facts[0], zip(*(each.values() for each in facts), strict=True), strict=True))

@@ -12,9 +12,11 @@ from itertools import count
 from capsulekit.errors import BadInput, CapsuleError
 from capsulekit.handoff import heartbeat
 from capsulekit.runner.sole_runner import sole_runner
+from capsulekit.shadow.audit import audit
+from capsulekit.store.context import Context
 from capsulekit.system.clock import MINUTE, span
 from capsulekit.system.processes import Family, ending
-from capsulekit.workspace import Workspace
+from capsulekit.wake.deliver import handoff, wake
 
 _GRACE_SECONDS = 5
 _AUDIT_SECONDS = 4 * MINUTE  # at the least, between two audits
@@ -22,7 +24,7 @@ _AUDIT_SECONDS = 4 * MINUTE  # at the least, between two audits
 
 @dataclass
 class Runner:
-    workspace: Workspace
+    current_context: Callable[[], Context]  # follows edits to `capsule.toml`
     command: Sequence[str]
     every: float  # from one start to the next
     timeout: float
@@ -31,7 +33,7 @@ class Runner:
     def __post_init__(self) -> None:
         if not shutil.which(self.command[0]):
             raise BadInput(f"cannot start {self.command[0]}: no such program, or it is not executable. Correct it.")
-        self._context = self.workspace.context  # heartbeats and endings go on while capsule.toml is broken
+        self._context = self.current_context()  # heartbeats and endings go on while capsule.toml is broken
 
     def run(self, loops: int | None) -> bool:
         """Runs that many loops, or for ever. Returns whether any of them went well."""
@@ -42,7 +44,7 @@ class Runner:
                 failures = 0 if self._loop(family) else failures + 1
                 any_well |= not failures
                 if time.monotonic() > next_audit:
-                    self._or_log(self.workspace.shadow)
+                    self._or_log(lambda: audit(self.current_context()))
                     next_audit = time.monotonic() + _AUDIT_SECONDS
                 if number == loops:
                     break
@@ -51,7 +53,7 @@ class Runner:
 
     def _loop(self, family: Family) -> bool:
         try:
-            woken = self.workspace.wake()
+            woken = wake(self.current_context(), record=True)
             for warning in woken.warnings:
                 self.log(warning)
             heartbeat.open_loop(self._context, woken.loop)
@@ -64,13 +66,13 @@ class Runner:
         finally:
             self.log(f"loop {woken.loop} {failure or 'ended well'}")
             self._or_log(lambda: heartbeat.end_loop(self._context, failure))
-            self._or_log(self.workspace.handoff)
+            self._or_log(lambda: handoff(self.current_context()))
         return failure is None
 
     def _instance(self, family: Family, text: str, loop: int) -> str | None:
         """Runs the command, and returns how it failed."""
         context = self._context
-        told = {"CAPSULE_HOME": str(context.home), "CAPSULE_AGENT": context.agent, "CAPSULE_LOOP": str(loop)}
+        told = {"CAPSULE_HOME": str(context.paths.project), "CAPSULE_AGENT": context.agent, "CAPSULE_LOOP": str(loop)}
         process = None
         try:
             with tempfile.TemporaryFile() as stdin:  # unlike a pipe, it cannot block on an agent that does not read

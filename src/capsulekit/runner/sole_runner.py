@@ -16,7 +16,7 @@ from capsulekit.system.processes import Family
 def sole_runner(context: Context) -> Iterator[Family]:
     """Makes this process the agent's runner, and ends what a killed one left. Yields the family for its commands."""
     db = context.db
-    with Presence(context.home) as presence:
+    with Presence(context.paths.state) as presence:
         with db.writing():
             last = agents.find(db, context.agent)
             if has_runner(context, last):
@@ -26,7 +26,7 @@ def sole_runner(context: Context) -> Iterator[Family]:
                 )
             if last.token:
                 Family(last.token).end(grace=0)
-                Owners(context.home).bury(Owner(last.token, last.host))
+                Owners(context.paths.state).bury(Owner(last.token, last.host))
             mine = without_open_loop(last)._replace(heartbeat_at=db.now(), **presence.owner._asdict())
             agents.save(db, context.agent, mine)
         try:

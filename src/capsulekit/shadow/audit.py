@@ -29,14 +29,14 @@ def audit(context: Context, named: Sequence[str] = (), *, record: bool = True) -
     """With `record`, the next wakes name the riskiest blind spots."""
     now, deliveries, places = time.time(), rehearse(context), Places(context, named)
     stores = survey(places, now)
-    items = [item_of(store, automated(context.home, store, deliveries), deliveries, now) for store in stores]
+    items = [item_of(store, automated(context.paths.project, store, deliveries), deliveries, now) for store in stores]
     shadow = assembled(context, [*items, *other_items(context, deliveries, places)], places, deliveries)
     if record:
-        _save_edge(context, shadow, stores, now)
+        _save_blind_spots(context, shadow, stores, now)
     return shadow
 
 
-def _save_edge(context: Context, shadow: Shadow, stores: Sequence[Store], now: float) -> None:
+def _save_blind_spots(context: Context, shadow: Shadow, stores: Sequence[Store], now: float) -> None:
     unwatched = {item.location for item in shadow.items if item.automated == "blind" and item.risk >= WORTH_SAYING}
     riskiest = sorted((store for store in stores if store.location in unwatched), key=lambda store: -store.risk(now))
     blind_spots.save(

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from capsulekit.handoff.digest import Digest
 from capsulekit.handoff.from_transcript import hand_off, unread
+from capsulekit.handoff.outward_actions import IN_GIT
 from capsulekit.handoff.remark_ranking import is_instruction, terms_of
 from capsulekit.shadow.results import Shadow, ShadowItem
 from capsulekit.store import transcripts
 from capsulekit.store.context import Context
-from capsulekit.store.sqlite import SQLite
+from capsulekit.store.opening import open_store
 from capsulekit.text.lines import clip, count
 
 _FIX = "Run `capsule connect CLIENT`, so that the handoff follows each compaction."
@@ -22,8 +23,9 @@ def audit_transcript(context: Context, path: Path) -> Shadow:
     items: list[ShadowItem] = []
     compactions, digest = 0, Digest()
     with tempfile.TemporaryDirectory() as folder:
-        scratch = context._replace(home=Path(folder), db=SQLite(Path(folder)))
-        session, problems = hand_off(scratch, path)
+        paths = context.paths.kept_in(Path(folder))
+        scratch = context._replace(paths=paths, db=open_store(paths, None, None, patience=30))
+        session, ingest = hand_off(scratch, path)
         files = [
             file for file in transcripts.of_session(scratch.db, scratch.agent, session or "") if not file.is_helper
         ]
@@ -37,7 +39,7 @@ def audit_transcript(context: Context, path: Path) -> Shadow:
             digest.trim()
         scratch.db.close()
     told = f"{count(compactions, 'compaction')} with a readable summary; {count(len(items), 'loss', 'losses')}."
-    return Shadow(sorted(items, key=lambda item: -item.risk), len(items), warnings=[told, *map(str, problems)])
+    return Shadow(sorted(items, key=lambda item: -item.risk), len(items), warnings=[told, *map(str, ingest.problems)])
 
 
 def _lost(digest: Digest, summary: str) -> Iterator[tuple[str, str, float]]:
@@ -53,7 +55,7 @@ def _lost(digest: Digest, summary: str) -> Iterator[tuple[str, str, float]]:
     for name, action in digest.work.actions.items():
         number = re.search(r"^commit (\w+)|#(\d+)$", name)
         if not (re.search(rf"\b{number[1] or number[2]}", lowered) if number else is_told(name)):
-            yield f"the action {name}", action.ref, 0.8 if not name.startswith(("commit", "push")) else 0.5
+            yield f"the action {name}", action.ref, 0.5 if action.kind in IN_GIT else 0.8
     for todo in digest.work.todos.values():
         if not is_told(todo.text):
             yield f'the open to-do "{clip(todo.text, 120)}"', todo.ref, 0.6

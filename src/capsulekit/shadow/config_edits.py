@@ -6,7 +6,6 @@ from typing import Any
 import tomlkit
 
 from capsulekit.config.parsing import parse
-from capsulekit.config.schema import FILE_NAME
 from capsulekit.config.snippets import section_toml
 from capsulekit.errors import BadInput
 from capsulekit.store.context import Context
@@ -47,10 +46,10 @@ def _spelled(table: Iterable[str], key: str) -> str:
 
 
 def _read(context: Context) -> Any:
-    return tomlkit.parse(read_handwritten(context.home / FILE_NAME))
+    return tomlkit.parse(read_handwritten(context.paths.config))
 
 
 def _write(context: Context, document: tomlkit.TOMLDocument) -> None:
     text = tomlkit.dumps(document)
     parse(text)
-    replace((context.home / FILE_NAME).resolve(), text)
+    replace((context.paths.config).resolve(), text)

@@ -14,7 +14,6 @@ from capsulekit.wake.deliveries import Delivery
 Sight = Literal["seen", "partial", "blind"]
 
 DELIBERATE_PARTS = ("handoff", "actions", "mood")
-UNRUN_SOURCES = ("command", "python")
 
 
 class View(NamedTuple):
@@ -30,7 +29,7 @@ def readers(home: Path, place: str, table: str | None, deliveries: Iterable[Deli
     def reads(delivery: Delivery) -> bool:
         named = [each for each in delivery.reads if not each.startswith(("git:", "notes:", "ledger:"))]
         paths = [(home / user_path(each)).resolve() for each in named if "://" not in each]
-        is_command = delivery.source in UNRUN_SOURCES
+        is_command = delivery.runs_code
         if redact(place) in named or path in paths or (is_command and any(each in path.parents for each in paths)):
             return (
                 table is None
@@ -55,9 +54,7 @@ def automated(home: Path, store: Store, deliveries: Sequence[Delivery]) -> View:
     arrived = [each for each in working if each.has_space and (each.shown or not each.total)]
     if not arrived:
         return View("blind", f"{titles} reads it, but the budget left none of it in wake", 1)
-    if any(not each.total or each.source in UNRUN_SOURCES for each in arrived) and not any(
-        each.window.startswith("its age only") for each in arrived
-    ):
+    if any(not each.total or each.runs_code for each in arrived) and not any(each.is_age_only for each in arrived):
         return View("seen", f"{titles} reads it", 0.1)
     return _by_rows(store, arrived, titles)
 
@@ -78,7 +75,7 @@ def shown_text(deliveries: Iterable[Delivery]) -> str:
 
 def _by_rows(store: Store, arrived: Sequence[Delivery], titles: str) -> View:
     text, dropped = shown_text(arrived), sum(each.over_budget + each.over_limit for each in arrived)
-    if any(each.window.startswith("its age only") for each in arrived) and not text:
+    if any(each.is_age_only for each in arrived) and not text:
         return View("partial", f"{titles} gives only its age", 0.8)
     if not store.open_count:
         return (
@@ -106,7 +103,7 @@ def _has_table(delivery: Delivery, table: str) -> bool:
     """The database says which tables a query read. For a command or a query that failed, the text has to."""
     if delivery.source == "sql" and not delivery.failure:
         return any(each.lower().startswith(f"{table.lower()}.") for each in delivery.touched)
-    return _names(delivery.window.partition(": ")[2], table.rpartition(".")[2])
+    return _names(delivery.code or delivery.window, table.rpartition(".")[2])
 
 
 def _names(text: str, name: str) -> bool:

@@ -111,7 +111,7 @@ def opened(place: str, path: Path | None, seconds: float = SECONDS_FOR_A_QUERY) 
             try:
                 return file.execute(query, values).fetchall()
             except sqlite3.Error as error:
-                raise (TimeoutError() if "interrupt" in str(error) else SourceError(str(error))) from None
+                raise TimeoutError() if time.monotonic() > deadline else SourceError(str(error)) from None
 
         yield UserDatabase(place, path, run)
 

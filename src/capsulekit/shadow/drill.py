@@ -16,7 +16,7 @@ import yaml
 from capsulekit.config.schema import Boot, Section
 from capsulekit.errors import SourceError
 from capsulekit.shadow.audit import assembled, item_of
-from capsulekit.shadow.coverage import UNRUN_SOURCES, View, readers, shown_text
+from capsulekit.shadow.coverage import View, readers, shown_text
 from capsulekit.shadow.results import Shadow
 from capsulekit.shadow.survey import Places, survey
 from capsulekit.shadow.user_stores import Store
@@ -34,7 +34,7 @@ LARGEST_COPY = 2**28
 def drill(context: Context, named: Sequence[str] = ()) -> Shadow:
     now, before, places, items = time.time(), rehearse(context), Places(context, named), []
     for store in survey(places, now):
-        sections = readers(context.home, store.place, store.table, before)
+        sections = readers(context.paths.project, store.place, store.table, before)
         try:
             view = (
                 _drilled(context, store, sections)
@@ -49,7 +49,7 @@ def drill(context: Context, named: Sequence[str] = ()) -> Shadow:
 
 
 def _drilled(context: Context, store: Store, sections: Sequence[Delivery]) -> View:
-    if all(each.source in UNRUN_SOURCES for each in sections):
+    if all(each.runs_code for each in sections):
         raise SourceError("only a command reads it, and a drill runs none")
     if store.path is None or store.path.stat().st_size > LARGEST_COPY:
         raise SourceError("only files of up to 256 MiB are copied")
@@ -58,7 +58,9 @@ def _drilled(context: Context, store: Store, sections: Sequence[Delivery]) -> Vi
         _plant(store, store.path, copy)
         after = rehearse(_redirected(context, store.path, copy))
     reading = [
-        each for each in readers(context.home, str(copy), store.table, after) if each.has_space and not each.failure
+        each
+        for each in readers(context.paths.project, str(copy), store.table, after)
+        if each.has_space and not each.failure
     ]
     if MARK in shown_text(reading):
         return View("seen", "A planted change arrived in wake", 0.1)
@@ -66,7 +68,7 @@ def _drilled(context: Context, store: Store, sections: Sequence[Delivery]) -> Vi
         return View("partial", "A planted change did not arrive, though wake counts what it cuts", 0.4)
     if (
         store.kind == "table"
-        and shown_text(reading) != shown_text(each for each in sections if each.source not in UNRUN_SOURCES)
+        and shown_text(reading) != shown_text(each for each in sections if not each.runs_code)
         and reading
     ):
         return View("partial", "A planted row changed wake, but could not be told from the others", 0.4)
@@ -87,9 +89,7 @@ def _redirected(context: Context, real: Path, copy: Path) -> Context:
 
     config = context.config
     boot = Boot(tuple(map(moved, config.boot.order)))
-    return context._replace(
-        config=msgspec.structs.replace(config, section=list(map(section, config.section)), boot=boot)
-    )
+    return context.with_config(msgspec.structs.replace(config, section=list(map(section, config.section)), boot=boot))
 
 
 def _plant(store: Store, real: Path, copy: Path) -> None:

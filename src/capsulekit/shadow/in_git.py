@@ -16,7 +16,7 @@ GIT_SECONDS = 3
 
 def items(context: Context, deliveries: Sequence[Delivery]) -> Iterator[ShadowItem]:
     """Raises `SourceError` or `TimeoutError` if git cannot tell."""
-    if not has_repository(home := context.home):
+    if not has_repository(home := context.paths.project):
         return
 
     def lines(*arguments: str) -> list[str]:
@@ -29,7 +29,7 @@ def items(context: Context, deliveries: Sequence[Delivery]) -> Iterator[ShadowIt
         name: str, why: str, risk: float, command: str, *, by_git_source: bool, names: Sequence[str]
     ) -> ShadowItem:
         is_seen = any(
-            (by_git_source and each.source == "git") or f"git {command.split()[1]}" in each.window for each in working
+            (by_git_source and each.source == "git") or f"git {command.split()[1]}" in each.code for each in working
         )
         fix = (
             section_toml(title="Repository", source="git")

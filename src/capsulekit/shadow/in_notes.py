@@ -34,8 +34,8 @@ def items(context: Context, deliveries: Sequence[Delivery]) -> Iterator[ShadowIt
 def _without_a_commit(context: Context, deliveries: Sequence[Delivery]) -> Iterator[ShadowItem]:
     db, now = context.db, context.db.now()
     commits = (
-        git(context.home, "log", "--all", "-1", "--format=%ct", timeout=GIT_SECONDS)
-        if has_repository(context.home)
+        git(context.paths.project, "log", "--all", "-1", "--format=%ct", timeout=GIT_SECONDS)
+        if has_repository(context.paths.project)
         else ""
     )
     if done := [

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from capsulekit.config.snippets import section_toml
 from capsulekit.errors import SourceError
 from capsulekit.shadow import config_edits, databases
-from capsulekit.shadow.coverage import UNRUN_SOURCES, automated, readers, shown_text
+from capsulekit.shadow.coverage import automated, readers, shown_text
 from capsulekit.shadow.fact_search import Sighting
 from capsulekit.shadow.survey import store_at
 from capsulekit.shadow.user_stores import Store, mentions
@@ -88,11 +88,11 @@ def _place(context: Context, incident: Incident) -> str:
 
 
 def _gap(context: Context, store: Store, lost: str, deliveries: Sequence[Delivery]) -> str | None:
-    view = automated(context.home, store, deliveries)
-    own = readers(context.home, store.place, store.table, deliveries)
+    view = automated(context.paths.project, store, deliveries)
+    own = readers(context.paths.project, store.place, store.table, deliveries)
     if view.sight == "blind" or (lost == "open" and view.exposure > 0.5):
         return view.remark
-    rows = store.marks(lost) if lost != "any" and not any(each.source in UNRUN_SOURCES for each in own) else []
+    rows = store.marks(lost) if lost != "any" and not any(each.runs_code for each in own) else []
     return (
         f"Wake shows none of its {lost} rows"
         if rows and not any(mentions(shown_text(own), marks) for marks in rows)

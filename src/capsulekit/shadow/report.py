@@ -42,11 +42,7 @@ def trace_text(trace: Trace) -> str:
     if trace.fixed:
         lines.append("Written to capsule.toml, and saved as an incident that `capsule check` tests:")
     else:
-        lines.append(
-            "Fix (--fix adds it to capsule.toml):"
-            if trace.fix.startswith("[[section]]") and trace.encoder == "automated"
-            else "Fix:"
-        )
+        lines.append("Fix (--fix adds it to capsule.toml):" if trace.fixable else "Fix:")
     return "\n".join([*lines, indent(trace.fix.rstrip(), "  "), *_not_surveyed(trace.not_surveyed, everything=False)])
 
 

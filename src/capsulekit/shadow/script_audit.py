@@ -40,7 +40,7 @@ def audit_script(context: Context, command: str, named: Sequence[str] = ()) -> S
     deliveries = _as_deliveries(observed, places)
     outputs = {entry[0] for entry in observed.get("wrote", ())}.difference(read)
     stores = [store for store in survey(places, now) if str(store.path) not in outputs]
-    items = [item_of(store, _view(context.home, store, deliveries), [], now) for store in stores]
+    items = [item_of(store, _view(context.paths.project, store, deliveries), [], now) for store in stores]
     for [child] in observed.get("command", ()):
         places.skip(f"child process: {child}", "unobserved: what it reads cannot be seen from here")
     shadow = assembled(context, [*items, *other_items(context, deliveries, places)], places, deliveries)
@@ -84,8 +84,9 @@ def _run(command: str) -> tuple[Observed, list[str]]:
 
 
 def _as_deliveries(observed: Observed, places: Places) -> list[Delivery]:
-    def delivery(title: str, source: str, reads: list[str], touched: list[str], window: str = "") -> Delivery:
-        return Delivery(title, "capsule", source, reads=reads, touched=touched, window=window)
+    def delivery(title: str, source: str, reads: list[str], touched: list[str], code: str = "") -> Delivery:
+        window = f"unobserved: {code}" if code else ""
+        return Delivery(title, "capsule", source, reads=reads, touched=touched, window=window, code=code)
 
     tables: dict[str, list[str]] = {}
     for database, column in observed.get("table", ()):
@@ -96,10 +97,7 @@ def _as_deliveries(observed: Observed, places: Places) -> list[Delivery]:
     return [
         *(delivery("Tables", "sql", [database], columns) for database, columns in tables.items()),
         *([delivery("Files", "file", files, [])] if files else []),
-        *(
-            delivery("Command", "git" if "git status" in each else "command", [], [], f"unobserved: {each}")
-            for each in commands
-        ),
+        *(delivery("Command", "git" if "git status" in each else "command", [], [], each) for each in commands),
         *(delivery("Port", "port", [address], []) for [address] in observed.get("port", ())),
     ]
 

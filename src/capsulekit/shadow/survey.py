@@ -8,12 +8,12 @@ from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
-from capsulekit.config.schema import FILE_NAME
+from capsulekit.config.paths import CAPSULE_FILE, CONFIG_FILE, HANDOFF_FILE
 from capsulekit.errors import SourceError
 from capsulekit.shadow import databases, state_files
 from capsulekit.shadow.user_stores import Store
 from capsulekit.sources.sql import is_postgres, is_sqlite
-from capsulekit.store.context import CAPSULE_FILE, HANDOFF_FILE, Context
+from capsulekit.store.context import Context
 from capsulekit.system.files import walk
 from capsulekit.text.lines import count, one_line
 from capsulekit.text.redact import redact
@@ -21,7 +21,7 @@ from capsulekit.text.redact import redact
 MOST_FILES_READ = 300
 _SECONDS_FOR_DATABASES, _SECONDS_FOR_FILES = 8, 1.5
 _DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".db3")
-_OURS = (FILE_NAME, CAPSULE_FILE, HANDOFF_FILE)
+_OURS = (CONFIG_FILE, CAPSULE_FILE, HANDOFF_FILE)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Places:
     """Where state could be, from one walk. `files` holds those with a name that state files have."""
 
     def __init__(self, context: Context, named: Sequence[str] = ()) -> None:
-        self.home = context.home
+        self.home = context.paths.project
         self.databases: dict[str, Path | None] = {}
         self.files: list[File] = []
         self.folders: dict[Path, list[File]] = {}

@@ -44,6 +44,7 @@ class Trace:
     position: str | None  # for a fact that was delivered, its place in the boot order
     not_surveyed: list[NotSurveyed]
     fixed: bool = False
+    fixable: bool = False  # `fix` is a section that tracing with `fix` would add
 
 
 class Woken(NamedTuple):
@@ -83,6 +84,7 @@ def trace(context: Context, text: str, at: str | None, *, fix: bool) -> Trace:
         encoder="automated" if best.store or best.kind == "memory" else "deliberate",
         fix=redact(section_toml(**section)) if section else advice,
         why=why,
+        fixable=section is not None,
         fixed=fix and incidents.close(context, best, section, fact.text, cause),
     )
 
@@ -119,7 +121,11 @@ def _arrival(context: Context, fact: Fact, best: Sighting | None, woken: Woken) 
 
     From the fact's own store it is, if it still reads the same.
     """
-    own = readers(context.home, best.store.place, best.store.table, woken.deliveries) if best and best.store else []
+    own = (
+        readers(context.paths.project, best.store.place, best.store.table, woken.deliveries)
+        if best and best.store
+        else []
+    )
     for delivery in woken.deliveries:
         for line in delivery.shown if not delivery.failure else ():
             if delivery in own:
@@ -153,7 +159,7 @@ def _is_unchanged(context: Context, delivery: Delivery, line: str) -> bool:
 def _of_a_store(context: Context, fact: Fact, best: Sighting, woken: Woken) -> tuple[Cause, str, str]:
     """The cause, in words too, and the advice; none if a new section is the cure."""
     assert best.store
-    own = readers(context.home, best.store.place, best.store.table, woken.deliveries)
+    own = readers(context.paths.project, best.store.place, best.store.table, woken.deliveries)
     if not own:
         return "never_read", f"No section read {best.location}.", ""
     working = [each for each in own if not each.failure]

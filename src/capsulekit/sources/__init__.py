@@ -42,6 +42,22 @@ class Scope:
     reads: Sequence[str]
     window: str
     limit: int = 10
+    code: str = ""  # the query or command that it runs, in which the audit looks for names
+    is_age_only: bool = False  # it tells when something changed, and nothing of what
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a kind of source says of itself, in a class attribute `traits`. Saying nothing is the cautious choice."""
+
+    needs_approval: bool = True  # before a hook or the MCP server may run it
+    runs_code: bool = False  # the user's own, so nobody knows what it reads
+    is_service: bool = False  # it has an entry in the handoff's status line, even while it fails
+    is_run_by_audits: bool = False  # it only reads local state; of the others, an audit takes the last value
+
+
+READS_STATE = Traits(needs_approval=False, is_run_by_audits=True)
+PROBES_A_SERVICE = Traits(needs_approval=False, is_service=True)
 
 
 class Source(Protocol):

@@ -1,20 +1,24 @@
 """The output of a shell command, a line to an item."""
 
+from typing import ClassVar
+
 from msgspec import Struct
 
 from capsulekit.errors import SourceError
-from capsulekit.sources import Reading, Request, Scope
+from capsulekit.sources import Reading, Request, Scope, Traits
 from capsulekit.system.capture import capture
 from capsulekit.text.redact import redact
 
 
 class CommandSource(Struct):
+    traits: ClassVar[Traits] = Traits(runs_code=True)
+
     command: str
     reads: tuple[str, ...] = ()
 
     @property
     def scope(self) -> Scope:
-        return Scope(self.reads, f"the output of: {self.command}")
+        return Scope(self.reads, f"the output of: {self.command}", code=self.command)
 
     def __call__(self, request: Request) -> Reading:
         result = capture(("/bin/sh", "-c", self.command), request.home, request.timeout)

@@ -1,11 +1,12 @@
 """The last lines of a file, and how long ago it changed."""
 
 import time
+from typing import ClassVar
 
 from msgspec import Struct
 
 from capsulekit.errors import SourceError
-from capsulekit.sources import Reading, Request, Scope
+from capsulekit.sources import READS_STATE, Reading, Request, Scope, Traits
 from capsulekit.system.clock import ago, seconds
 from capsulekit.text.redact import redact
 
@@ -13,6 +14,8 @@ _TAIL_BYTES = 2**18
 
 
 class FileSource(Struct):
+    traits: ClassVar[Traits] = READS_STATE
+
     path: str
     tail: bool = True
     stale_after: str | float | None = None
@@ -23,7 +26,8 @@ class FileSource(Struct):
 
     @property
     def scope(self) -> Scope:
-        return Scope([self.path], "its age and its last lines" if self.tail else "its age only", limit=5)
+        window = "its age and its last lines" if self.tail else "its age only"
+        return Scope([self.path], window, limit=5, is_age_only=not self.tail)
 
     def __call__(self, request: Request) -> Reading:
         path, now = request.path(self.path), time.time()

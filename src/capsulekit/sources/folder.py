@@ -3,16 +3,19 @@
 import os
 import time
 from pathlib import Path
+from typing import ClassVar
 
 from msgspec import Struct
 
 from capsulekit.errors import SourceError
-from capsulekit.sources import Reading, Request, Scope
+from capsulekit.sources import READS_STATE, Reading, Request, Scope, Traits
 from capsulekit.sources.records import LATEST_CLOSED, within
 from capsulekit.system.clock import ago
 
 
 class FolderSource(Struct):
+    traits: ClassVar[Traits] = READS_STATE
+
     path: str
     done: str = ""  # the folder that files move to
     closed: int = LATEST_CLOSED

@@ -2,12 +2,12 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
 from capsulekit.errors import SourceError
-from capsulekit.sources import Reading, Request, Scope
+from capsulekit.sources import READS_STATE, Reading, Request, Scope, Traits
 from capsulekit.system.capture import capture
 from capsulekit.text.lines import clip, count
 
@@ -24,6 +24,8 @@ def git(folder: Path, *arguments: str, timeout: float) -> str:
 
 
 class GitSource(Struct):
+    traits: ClassVar[Traits] = READS_STATE
+
     path: str = "."
     commits: Annotated[int, Meta(ge=1, le=1000)] = 5
 

@@ -5,16 +5,18 @@ import email.policy
 import imaplib
 import os
 import ssl
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
 from capsulekit.config.schema import Port
 from capsulekit.errors import SourceError, choose
-from capsulekit.sources import Reading, Request, Scope
+from capsulekit.sources import Reading, Request, Scope, Traits
 
 
 class ImapSource(Struct):
+    traits: ClassVar[Traits] = Traits()  # it needs approval, since it sends an environment variable to a host
+
     host: str
     user: str
     password_env: str

@@ -1,14 +1,17 @@
 """Whether something listens on a TCP port."""
 
 import socket
+from typing import ClassVar
 
 from msgspec import Struct
 
 from capsulekit.config.schema import Port
-from capsulekit.sources import Reading, Request, Scope
+from capsulekit.sources import PROBES_A_SERVICE, Reading, Request, Scope, Traits
 
 
 class PortSource(Struct):
+    traits: ClassVar[Traits] = PROBES_A_SERVICE
+
     port: Port
     host: str = "127.0.0.1"
 

@@ -8,16 +8,19 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import ClassVar
 
 import msgspec
 
 from capsulekit.errors import BadInput, SourceError
-from capsulekit.sources import Reading, Request, Scope
+from capsulekit.sources import Reading, Request, Scope, Traits
 from capsulekit.system.capture import capture
 from capsulekit.text.redact import redact
 
 
 class PythonSource(msgspec.Struct):
+    traits: ClassVar[Traits] = Traits(runs_code=True)
+
     function: str
     reads: tuple[str, ...] = ()
     window: str = ""

@@ -1,8 +1,10 @@
 """The open entries of a data file, and the latest closed ones."""
 
+from typing import ClassVar
+
 from msgspec import Struct
 
-from capsulekit.sources import Reading, Request, Scope
+from capsulekit.sources import READS_STATE, Reading, Request, Scope, Traits
 from capsulekit.sources.sql import describe_row
 from capsulekit.sources.tables import table_in
 
@@ -10,6 +12,8 @@ LATEST_CLOSED = 3
 
 
 class RecordsSource(Struct):
+    traits: ClassVar[Traits] = READS_STATE
+
     path: str
     closed: int = LATEST_CLOSED
 

@@ -8,12 +8,12 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import Struct
 
 from capsulekit.errors import SourceError
-from capsulekit.sources import Reading, Request, Scope
+from capsulekit.sources import READS_STATE, Reading, Request, Scope, Traits
 
 if TYPE_CHECKING:
     import psycopg
@@ -67,7 +67,7 @@ def open_sqlite(path: Path, timeout: float, *, traceless: bool = False) -> Itera
     except sqlite3.Error as error:
         if time.monotonic() > deadline:
             raise TimeoutError from error
-        refused = "authoriz" in str(error) or "readonly" in str(error)
+        refused = getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_AUTH, sqlite3.SQLITE_READONLY)
         raise SourceError("the query must only read; use one SELECT" if refused else str(error)) from error
 
 
@@ -90,12 +90,14 @@ def open_postgres(url: str, timeout: float) -> "Iterator[psycopg.Connection[Any]
 
 
 class SqlSource(Struct):
+    traits: ClassVar[Traits] = READS_STATE
+
     database: str
     query: str
 
     @property
     def scope(self) -> Scope:
-        return Scope([self.database], f"the rows of: {self.query}")
+        return Scope([self.database], f"the rows of: {self.query}", code=self.query)
 
     def __call__(self, request: Request) -> Reading:
         return self._postgres(request) if is_postgres(self.database) else self._sqlite(request)

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from capsulekit.config.parsing import parse
-from capsulekit.config.schema import DEFAULT_AGENT, FILE_NAME
+from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE, Paths
+from capsulekit.config.schema import DEFAULT_AGENT
 from capsulekit.errors import BadInput
 from capsulekit.starter.adopt import LeftOut, adopt
 from capsulekit.starter.template import adopted_config, new_config
-from capsulekit.store.context import CAPSULE_FILE, HANDOFF_FILE
-from capsulekit.store.sqlite import make_state_folder
-from capsulekit.system.files import read_handwritten, replace
+from capsulekit.system.files import make_private_folder, read_handwritten, replace
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,8 @@ class Started:
 def start(home: Path, agent: str | None, state_file: Path | None) -> Started:
     """Creates what is missing. An existing `capsule.toml` only ever gains the sections of a state file."""
     adoption = adopt(state_file, home) if state_file else None
-    path = home / FILE_NAME
+    paths = Paths.in_folder(home)
+    path = paths.config
     created = not path.exists()
     try:
         home.mkdir(parents=True, exist_ok=True)
@@ -37,7 +37,7 @@ def start(home: Path, agent: str | None, state_file: Path | None) -> Started:
         parse(text)
     if created or adoption:
         replace(path.resolve(), text)
-    make_state_folder(home)
+    make_private_folder(paths.state)
     _ignore_generated_files(home)
     if adoption is None:
         return Started(str(path), created, [], [])

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import tomlkit
 
+from capsulekit.config.paths import URL_VARIABLE
 from capsulekit.config.snippets import section_toml
 from capsulekit.errors import SourceError
 from capsulekit.sources.git import has_repository
 from capsulekit.sources.sql import is_sqlite, open_sqlite, quoted
 from capsulekit.starter.adopt import Adoption
-from capsulekit.store.opening import URL_VARIABLE
 from capsulekit.system.files import walk
 from capsulekit.text.lines import flatten
 

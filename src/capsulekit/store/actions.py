@@ -18,6 +18,11 @@ class ActionRow(NamedTuple):
     lease_until: float
     call: str | None = None  # the client's tool call that a guard let through
 
+    @property
+    def has_lapsed(self) -> bool:
+        """It fell into doubt as its lease ended, and not through word of a failure."""
+        return self.state == "in_doubt" and self.changed_at == self.lease_until
+
 
 class Event(NamedTuple):
     state: str

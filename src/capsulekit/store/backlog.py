@@ -27,6 +27,11 @@ def waiting(db: Database, agent: str, step: Step, limit: int, after: int = 0) ->
     return [row[0] for row in db.run(query, agent, int(step), after, limit)]
 
 
+def newest(db: Database, agent: str, step: Step, limit: int) -> list[int]:
+    query = "SELECT message_id FROM backlog WHERE agent = ? AND step = ? ORDER BY message_id DESC LIMIT ?"
+    return [row[0] for row in db.run(query, agent, int(step), limit)]
+
+
 def count(db: Database, agent: str, step: Step) -> int:
     return int(db.run("SELECT count(*) FROM backlog WHERE agent = ? AND step = ?", agent, int(step))[0][0])
 

@@ -1,47 +1,50 @@
-"""One agent in one workspace: what every verb starts from."""
+"""One agent in one workspace, with its store: what every verb starts from."""
 
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from capsulekit.config.paths import Paths
 from capsulekit.store.database import Database
-from capsulekit.store.sqlite import STATE_FOLDER
 from capsulekit.system.files import user_path
 
 if TYPE_CHECKING:
     from capsulekit.config.schema import Config
 
-CAPSULE_FILE = ".capsule.md"
-HANDOFF_FILE = ".loop-handoff.md"
-
 
 class Context(NamedTuple):
-    home: Path
-    config: "Config"
+    paths: Paths
     agent: str
+    first_agent: str
     db: Database
-    approved_only: bool = False  # run no command or Python source that `connect` has not approved
+    read_config: "Callable[[], Config]"  # called on demand, since a guarded call has no time to parse it
+    approved_only: bool = False  # run no source that needs approval and lacks it
     program: str | None = None  # the path of `capsule`, if the agent needs to be told
 
     @property
-    def is_first_agent(self) -> bool:
-        return self.agent == self.config.agent.name
-
-    @property
-    def state_folder(self) -> Path:
-        return self.home / STATE_FOLDER
+    def config(self) -> "Config":
+        return self.read_config()
 
     @property
     def agent_folder(self) -> Path:
-        return self.state_folder if self.is_first_agent else self.state_folder / "agents" / self.agent
+        return self.paths.agent_state(self.agent, self.first_agent)
+
+    @property
+    def agent_option(self) -> tuple[str, ...]:
+        """What a command line needs in order to act for this agent."""
+        return () if self.agent == self.first_agent else ("--agent", self.agent)
+
+    def with_config(self, config: "Config") -> "Context":
+        return self._replace(read_config=lambda: config)
 
     def generated(self, name: str) -> Path:
-        return (self.home if self.is_first_agent else self.agent_folder) / name
+        return self.paths.generated(name, self.agent, self.first_agent)
 
     def path(self, written: str) -> Path:
         """A path as `capsule.toml` means it."""
-        return self.home / user_path(written)
+        return self.paths.project / user_path(written)
 
     def command(self, *words: str) -> str:
         """A `capsule` command line that acts for this agent, ready to paste."""
-        return shlex.join(("capsule", *(() if self.is_first_agent else ("--agent", self.agent)), *words))
+        return shlex.join(("capsule", *self.agent_option, *words))

@@ -133,8 +133,9 @@ def older_one(db: Database, agent: str, before: float, importance: float, turn: 
     return next((row for start in starts for row in _where(db, where, start, agent, before, importance)), None)
 
 
-def mark_used(db: Database, ids: Collection[int]) -> None:
-    db.run(f"UPDATE memories SET uses = uses + 1, used_at = ? WHERE id IN ({marks(ids)})", db.now(), *ids)
+def mark_used(db: Database, capsule_ids: Collection[str]) -> None:
+    update = f"UPDATE memories SET uses = uses + 1, used_at = ? WHERE capsule_id IN ({marks(capsule_ids)})"
+    db.run(update, db.now(), *capsule_ids)
 
 
 def archive(db: Database, agent: str, idle_since: float, importance: float) -> int:

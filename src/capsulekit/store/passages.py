@@ -67,8 +67,19 @@ def count(db: Database) -> int:
     return counters.value(db, "passages")
 
 
-def last_turn(db: Database, transcript_id: int) -> int:
-    return int(db.run("SELECT coalesce(max(turn), 0) FROM passages WHERE transcript_id = ?", transcript_id)[0][0])
+def turns(db: Database, transcript_id: int, first_line: int, last_line: int, roles: Sequence[str]) -> dict[int, int]:
+    """The turn of each message with one of these roles, counted on from the last one before that has a number."""
+    numbered = (
+        "SELECT p.turn, m.line, m.id FROM messages m CROSS JOIN passages p WHERE m.transcript_id = ? AND m.line < ? "
+        "AND p.message_id = m.id AND p.turn + 0 IS NOT NULL ORDER BY m.line DESC, m.id DESC LIMIT 1"
+    )
+    turn, line, message_id = (db.run(numbered, transcript_id, first_line) or [(0, 0, 0)])[0]
+    later = (
+        "SELECT id FROM messages WHERE transcript_id = ? AND line BETWEEN ? AND ? AND (line > ? OR id > ?) "
+        f"AND same_as IS NULL AND rewound = 0 AND role IN ({marks(roles)}) ORDER BY line, id"
+    )
+    rows = db.run(later, transcript_id, line, last_line, line, message_id, *roles)
+    return {row[0]: number for number, row in enumerate(rows, turn + 1)}
 
 
 def first_of(db: Database, message_id: int) -> PassageRow | None:

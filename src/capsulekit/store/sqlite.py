@@ -13,8 +13,8 @@ from capsulekit.errors import BadInput, StoreError
 from capsulekit.store import sqlite_words
 from capsulekit.store.database import NOT_UNICODE, Row
 from capsulekit.store.migrations import migrate
+from capsulekit.system.files import make_private_folder
 
-STATE_FOLDER = ".capsule"
 _POLL_SECONDS = 0.002
 _REMEDIES = {
     sqlite3.SQLITE_BUSY: "Another process holds it. Try again, or end that process.",
@@ -24,18 +24,6 @@ _REMEDIES = {
         "Move it aside, with its -wal and -shm files, and `capsule import` your last export.",
     ),
 }
-
-
-def make_state_folder(home: Path) -> Path:
-    folder = home / STATE_FOLDER
-    ignore = folder / ".gitignore"
-    try:
-        folder.mkdir(mode=0o700, exist_ok=True)
-        if not ignore.exists() or not ignore.stat().st_size:
-            ignore.write_text("*\n")
-    except OSError as error:
-        raise StoreError(f"cannot create {folder}: {error.strerror}. Check the permissions and free space.") from None
-    return folder
 
 
 class SQLite:
@@ -49,10 +37,9 @@ class SQLite:
     }
     own_steps: Mapping[int, Sequence[str]] = {4: sqlite_words.SCHEMA}
 
-    def __init__(self, home: Path, patience: float = 30) -> None:
-        self.path = home / STATE_FOLDER / "store.db"
+    def __init__(self, state: Path, patience: float = 30) -> None:
+        self.path = state / "store.db"
         self.place = str(self.path)
-        self._home = home
         self._patience = patience
         self._local = threading.local()
         _STORES.add(self)
@@ -147,7 +134,7 @@ class SQLite:
 
     def _connection(self) -> sqlite3.Connection:
         if not self._is_connected():
-            make_state_folder(self._home)
+            make_private_folder(self.path.parent)
             self._local.connection = sqlite3.connect(self.path, timeout=0, isolation_level=None)
             self._local.pid, self._local.inode = os.getpid(), self._inode()
             try:

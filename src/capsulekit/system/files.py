@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from stat import S_ISREG
 
-from capsulekit.errors import BadInput, CapsuleError
+from capsulekit.errors import BadInput, CapsuleError, StoreError
 
 MAX_HANDWRITTEN_BYTES = 2**21
 _NOT_STATE = frozenset(
@@ -52,6 +52,18 @@ def replace(path: Path, text: str) -> None:
         raise CapsuleError(
             f"cannot write {path}: {error.strerror}. Check the folder's permissions and space."
         ) from None
+
+
+def make_private_folder(folder: Path) -> Path:
+    """A folder of ours, which only the user can read and git ignores."""
+    ignore = folder / ".gitignore"
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if not ignore.exists() or not ignore.stat().st_size:
+            ignore.write_text("*\n")
+    except OSError as error:
+        raise StoreError(f"cannot create {folder}: {error.strerror}. Check the permissions and free space.") from None
+    return folder
 
 
 def walk(

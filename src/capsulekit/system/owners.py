@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from capsulekit.errors import StoreError
-from capsulekit.store.sqlite import STATE_FOLDER, make_state_folder
+from capsulekit.system.files import make_private_folder
 from capsulekit.system.processes import Family, is_alive
 
 
@@ -34,11 +34,11 @@ def this_host() -> str:
 class Presence:
     """A locked file that stands for this process. The kernel unlocks it when all who inherited it are dead."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, state: Path) -> None:
         self.owner = Owner(new_token(), this_host(), os.getpid())
-        self._path = _lock_path(home, self.owner)
+        self._path = _lock_path(state, self.owner)
         try:
-            (make_state_folder(home) / "owners").mkdir(exist_ok=True)
+            (make_private_folder(state) / "owners").mkdir(exist_ok=True)
             self.descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         except OSError as error:
             raise StoreError(f"cannot create {self._path}: {error.strerror}. Check permissions and space.") from None
@@ -56,14 +56,14 @@ class Presence:
 class Owners:
     """One look at this machine's processes."""
 
-    def __init__(self, home: Path) -> None:
-        self._home = home
+    def __init__(self, state: Path) -> None:
+        self._state = state
 
     def holds(self, owner: Owner) -> bool | None:
         """Whether the owner's own process lives. None if it has none on this machine, so that only a lease can tell."""
         if owner.host is None:
             return None
-        locked = _is_locked(_lock_path(self._home, owner))
+        locked = _is_locked(_lock_path(self._state, owner))
         if locked is not None or owner.host != this_host():
             return locked
         return owner.pid is not None and _exists(owner.pid)
@@ -76,15 +76,15 @@ class Owners:
     def bury(self, owner: Owner) -> None:
         """Clears away the file of an owner that was killed."""
         if owner.host:
-            _remove_if_unlocked(_lock_path(self._home, owner))
+            _remove_if_unlocked(_lock_path(self._state, owner))
 
     @cached_property
     def _families(self) -> set[str]:
         return Family.living()
 
 
-def _lock_path(home: Path, owner: Owner) -> Path:
-    return home / STATE_FOLDER / "owners" / Path(owner.token).name
+def _lock_path(state: Path, owner: Owner) -> Path:
+    return state / "owners" / Path(owner.token).name
 
 
 def _is_locked(path: Path) -> bool | None:

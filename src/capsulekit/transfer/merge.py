@@ -10,7 +10,7 @@ import msgspec
 from capsulekit.errors import BadInput
 from capsulekit.handoff.summary import Summary
 from capsulekit.index.by_words import index_backlog, memory_passage
-from capsulekit.ingest.files import ReadSoFar
+from capsulekit.ingest.read_so_far import ReadSoFar
 from capsulekit.sources import Reading
 from capsulekit.store import actions, agents, backlog, digests, memories, passages, tables, transcripts, wakes
 from capsulekit.store.backlog import Step
@@ -23,10 +23,14 @@ from capsulekit.transfer import records
 from capsulekit.transfer.ids import Ids
 from capsulekit.transfer.records import TABLES, Record, row_of
 from capsulekit.wake.deliveries import Delivery
-from capsulekit.wake.sections.blind_spots import Edge
+from capsulekit.wake.sections.blind_spots import BlindSpots
 
 _CERTAINTY = ("released", "running", "in_doubt", "done")
-_SETTINGS: dict[str, Any] = {"edge for ": Edge, "notes promoted for ": int, "transcripts followed by ": dict[str, int]}
+_SETTINGS: dict[str, Any] = {
+    "edge for ": BlindSpots,
+    "notes promoted for ": int,
+    "transcripts followed by ": dict[str, int],
+}
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,8 @@ class Merge:
         return self._numbered("action_events", row, "key", "state", "changed_at")
 
     def _transcript(self, record: records.Transcript, row: Columns) -> bool:
-        msgspec.convert(record.progress, ReadSoFar | None)
+        if row["progress"]:
+            ReadSoFar.decoded(row["progress"])
         own = transcripts.named(self._db, record.name)
         if own and (own.agent, own.dated) != (record.agent, record.dated):
             raise BadInput(f"the store has another transcript named {record.name}; import into a new workspace")

@@ -6,12 +6,12 @@ import msgspec
 
 from capsulekit.config.schema import ROLES, Section
 from capsulekit.sources import Source
-from capsulekit.sources.catalog import source_of
 from capsulekit.store import readings
 from capsulekit.store.context import Context
 from capsulekit.text.lines import one_line
 from capsulekit.wake.blocks import Block, OwnSource, Tier, unknown_block
-from capsulekit.wake.sections.blind_spots import edge_blocks
+from capsulekit.wake.section_sources import source_of
+from capsulekit.wake.sections.blind_spots import blind_spot_blocks
 from capsulekit.wake.sections.hand_written import section_block
 from capsulekit.wake.sections.live_source import Probe, identity_of
 from capsulekit.wake.sections.standing_notes import DEFAULT_SECTIONS, NotesSource
@@ -53,12 +53,12 @@ class Capsule:
                 blocks.append(unknown_block(section.title, "capsule", Tier.REST, "the store cannot be read"))
         unplaced = self._unplaced_notes() if with_store else []
         priority = [block for block in unplaced if block.tier == Tier.PRIORITY]
-        edge = edge_blocks(context, blocks, full=self._full) if with_store else []
+        spots = blind_spot_blocks(context, blocks, full=self._full) if with_store else []
         blocks = [
             *priority,
             *blocks,
             *(block for block in unplaced if block not in priority),
-            *edge,
+            *spots,
             where_to_look(context),
         ]
         return sorted(blocks, key=lambda block: ROLES.index(block.role))

@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from capsulekit.config.schema import FILE_NAME, PARTS
-from capsulekit.store.context import HANDOFF_FILE, Context
+from capsulekit.config.paths import CONFIG_FILE, HANDOFF_FILE
+from capsulekit.config.schema import PARTS
+from capsulekit.store.context import Context
 from capsulekit.system.clock import DAY, ago
 from capsulekit.text.redact import redact
 from capsulekit.wake.blocks import Block, Tier
@@ -91,7 +92,7 @@ def _failures(blocks: list[Block]) -> Iterator[Finding]:
     for block in blocks:
         if block.failure:
             problem = f"The source of {block.title!r} failed: {block.failure.rstrip('.')}."
-            yield Finding("source_failed", problem, f"Repair what it reads, or correct its entry in {FILE_NAME}.")
+            yield Finding("source_failed", problem, f"Repair what it reads, or correct its entry in {CONFIG_FILE}.")
 
 
 def _written_text(context: Context, blocks: list[Block]) -> Iterator[Finding]:
@@ -108,7 +109,7 @@ def _written_text(context: Context, blocks: list[Block]) -> Iterator[Finding]:
         if not context.path(path).exists():
             problem = f"{where} points to {path}, which is missing."
             yield Finding(
-                "missing_file", problem, f"Create the file, or correct the path; it is relative to {FILE_NAME}."
+                "missing_file", problem, f"Create the file, or correct the path; it is relative to {CONFIG_FILE}."
             )
 
 
@@ -118,7 +119,7 @@ def _secrets(context: Context) -> Iterator[Finding]:
         *(section.file for section in sections),
         *(entry for entry in context.config.boot.order if entry not in PARTS),
     )
-    for name in dict.fromkeys((FILE_NAME, *filter(None, named))):
+    for name in dict.fromkeys((CONFIG_FILE, *filter(None, named))):
         if context.path(name).is_file():
             lines = context.path(name).read_text(encoding="utf-8", errors="replace").splitlines()
             for number, line in enumerate(lines, 1):

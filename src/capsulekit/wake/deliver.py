@@ -7,13 +7,14 @@ from typing import Literal
 
 import msgspec
 
+from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE
 from capsulekit.config.schema import PARTS
 from capsulekit.errors import CapsuleError, StoreError, unknown
 from capsulekit.handoff.followed_transcripts import catch_up
 from capsulekit.handoff.heartbeat import begin_loop, touch_heartbeat_file
 from capsulekit.ledger.transitions import record_doubts
 from capsulekit.store import agents, wakes
-from capsulekit.store.context import CAPSULE_FILE, HANDOFF_FILE, Context
+from capsulekit.store.context import Context
 from capsulekit.system import faults
 from capsulekit.wake import generated_files
 from capsulekit.wake.budget import HANDOFF_FLOOR, Fit, Space, fit
@@ -64,7 +65,7 @@ def wake(context: Context, *, record: bool, session: str | None = None) -> Wake:
     gathered = gather(context, capsule, agent_row, session)
     gathered.blocks.extend(fault_blocks(context))
     if record:
-        faults.mark_said(context.home)
+        faults.mark_said(context.paths.state)
     try:
         gathered.blocks.extend(kept_copy_blocks(context, CAPSULE_FILE, HANDOFF_FILE))
         layout = lay_out(context, gathered)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from capsulekit.sources.catalog import traits_of
 from capsulekit.text.redact import redact
 from capsulekit.wake.budget import Fit, Shown
 
@@ -18,6 +19,8 @@ class Delivery(Struct, frozen=True):
     reads: list[str] = []
     touched: list[str] = []  # "table.column"
     window: str = ""
+    code: str = ""
+    is_age_only: bool = False
     limit: int | None = None
     failure: str | None = None
     has_space: bool = True
@@ -26,6 +29,10 @@ class Delivery(Struct, frozen=True):
     cut: list[str] = []  # the first of the lines that the budget dropped
     over_budget: int = 0
     over_limit: int = 0
+
+    @property
+    def runs_code(self) -> bool:
+        return traits_of(self.source).runs_code
 
     @property
     def total(self) -> int:
@@ -49,6 +56,8 @@ def _delivery(shown: Shown, is_printed: bool) -> Delivery:
         reads=[redact(each) for each in scope.reads] if scope else [],
         touched=list(block.touched),
         window=redact(scope.window) if scope else "",
+        code=redact(scope.code) if scope else "",
+        is_age_only=scope is not None and scope.is_age_only,
         limit=scope.limit if scope and (block.source or block.part == "actions") else None,
         failure=block.failure,
         has_space=shown.is_open and is_printed,

@@ -10,6 +10,7 @@ import msgspec
 from capsulekit.config.schema import PARTS
 from capsulekit.errors import StoreError
 from capsulekit.sources import Reading
+from capsulekit.sources.catalog import traits_of
 from capsulekit.store import agents, readings
 from capsulekit.store.agents import AgentRow
 from capsulekit.store.context import Context
@@ -22,12 +23,9 @@ from capsulekit.wake.deliveries import Delivery, deliveries_of
 from capsulekit.wake.sections.actions import action_blocks
 from capsulekit.wake.sections.hand_written import file_block
 from capsulekit.wake.sections.handoff import handoff_blocks
-from capsulekit.wake.sections.hook_faults import fault_blocks
 from capsulekit.wake.sections.live_source import identity_of
 from capsulekit.wake.sections.mood import mood_blocks
 from capsulekit.wake.sections.store_outage import outage_blocks
-
-_SERVICE_SOURCES = ("port", "http", "process")
 
 
 class Gathered(NamedTuple):
@@ -48,7 +46,7 @@ def gather(
     try:
         agent_row = agent_row or agents.find(context.db, context.agent)
         blocks = _configured_blocks(context, capsule, str(agent_row.loop), with_store=True)
-        services = {block.title: None if block.failure else block.up for block in blocks if _is_service(context, block)}
+        services = {block.title: None if block.failure else block.up for block in blocks if _is_service(block)}
         return Gathered(
             [*blocks, *record_blocks(context, agent_row, services, session, full=full)], agent_row.loop, None
         )
@@ -60,13 +58,6 @@ def gather(
 def lay_out(context: Context, gathered: Gathered) -> Fit:
     budget = context.config.budget
     return fit(gathered.blocks, title_line(context, gathered.loop), Space(budget.lines, budget.bytes), context.command)
-
-
-def preview(context: Context) -> Fit:
-    """What a wake would deliver now. Writes nothing."""
-    gathered = gather(context, Capsule(context))
-    gathered.blocks.extend(fault_blocks(context))
-    return lay_out(context, gathered)
 
 
 def rehearse(context: Context, only: str | None = None) -> list[Delivery]:
@@ -104,9 +95,8 @@ def record_blocks(
     ]
 
 
-def _is_service(context: Context, block: Block) -> bool:
-    sections = (section for section in context.config.section if section.title == block.title)
-    return block.up is not None or any(section.source in _SERVICE_SOURCES for section in sections)
+def _is_service(block: Block) -> bool:
+    return block.up is not None or traits_of(block.source).is_service
 
 
 def last_known_services(context: Context) -> dict[str, bool | None]:

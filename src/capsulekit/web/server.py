@@ -20,7 +20,7 @@ from capsulekit.errors import BadInput, CapsuleError, unknown
 from capsulekit.text.lines import count
 from capsulekit.text.redact import redact
 from capsulekit.web import views
-from capsulekit.workspace import Workspace
+from capsulekit.workspace import InternalWorkspace
 
 VIEWS = {
     "wake": views.wake,
@@ -33,7 +33,7 @@ VIEWS = {
 
 
 class Site:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: InternalWorkspace) -> None:
         self._workspace, self.token = workspace, secrets.token_urlsafe(24)
         style = (files("capsulekit.web") / "templates" / "style.css").read_text(encoding="utf-8")
         self._templates = jinja2.Environment(
@@ -68,13 +68,13 @@ class Site:
             return PlainTextResponse("Open the whole address that `capsule ui` printed.", 403, self._headers)
         view, agent = request.path_params["view"] or "wake", request.query_params.get("agent", "")
         try:
-            context = self._workspace.context
+            declared = self._workspace.config.agent.names
             if view not in VIEWS:
                 return self._render("error", "", 404, {"problem": unknown("view", view, VIEWS)})
-            if agent and agent not in context.config.agent.names:
-                return self._render("error", "", 404, {"problem": unknown("agent", agent, context.config.agent.names)})
-            context = context._replace(agent=agent or context.agent)
-            return self._render(view, context.agent, 200, VIEWS[view](context, request.query_params))
+            if agent and agent not in declared:
+                return self._render("error", "", 404, {"problem": unknown("agent", agent, declared)})
+            workspace = self._workspace.as_agent(agent) if agent else self._workspace
+            return self._render(view, workspace.agent, 200, VIEWS[view](workspace, request.query_params))
         except (CapsuleError, OSError) as error:
             return self._render("error", agent, 400 if isinstance(error, BadInput) else 503, {"problem": error})
 
@@ -88,7 +88,7 @@ class Site:
         return f"/{view}?" + urlencode({"token": self.token, **{name: value for name, value in query.items() if value}})
 
 
-def serve(workspace: Workspace, port: int, announce: Callable[[str], None]) -> None:
+def serve(workspace: InternalWorkspace, port: int, announce: Callable[[str], None]) -> None:
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:

@@ -4,23 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-
 from capsulekit.errors import BadInput
-from capsulekit.ledger import listing
-from capsulekit.memory.records import complete, passage_of
-from capsulekit.recall.search import recall
-from capsulekit.shadow.audit import audit
-from capsulekit.store import agents as agent_table
-from capsulekit.store import memories as memory_table
-from capsulekit.store import wakes
-from capsulekit.store.context import Context
+from capsulekit.ledger.listing import STATES
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import size
-from capsulekit.wake.deliver import render
-from capsulekit.wake.deliveries import Delivery, deliveries_of
-from capsulekit.wake.gather import preview
+from capsulekit.wake.deliveries import Delivery
 from capsulekit.web import pictures
+from capsulekit.workspace import InternalWorkspace
 
 PAGE = 50
 
@@ -28,66 +18,55 @@ Query = Mapping[str, str]
 Values = dict[str, Any]
 
 
-def wake(context: Context, _: Query) -> Values:
-    layout, order, budget = preview(context), context.config.boot.order, context.config.budget
-    text = render(layout, order)
-    parts = [each for part in order for each in layout.shown if each.block.part == part]
-    is_stored = not any(each.block.part == "handoff" and each.block.failure for each in parts)
-    last = next(iter(wakes.latest(context.db, context.agent, 1)), None) if is_stored else None
-    before = msgspec.json.decode(last.deliveries, type=list[Delivery]) if last else []
+def wake(workspace: InternalWorkspace, _: Query) -> Values:
+    preview, budget = workspace.preview(), workspace.config.budget
+    parts, last = preview.sections, preview.last
     return {
-        "text": text,
-        "used": size(text),
-        "lines": render(layout, ["capsule"]).count("\n"),
+        "text": preview.text,
+        "used": size(preview.text),
+        "lines": preview.capsule_lines,
         "budget": budget,
         "bar": pictures.bar([(each.block.title, int(each.cost.bytes)) for each in parts if each.is_open], budget.bytes),
         "cut": [each for each in parts if len(each.chosen) < each.block.total or not each.is_open],
         "failed": [each.block for each in parts if each.block.failure],
-        "last": last and f"loop {last.loop}, {ago(last.woken_at, context.db.now())}",
-        "changes": _changes(before, deliveries_of(layout, order)) if last else {},
+        "last": last and f"loop {last.loop}, {ago(last.woken_at, workspace.now())}",
+        "changes": _changes(preview.last_deliveries, preview.deliveries) if last else {},
     }
 
 
-def shadow(context: Context, _: Query) -> Values:
-    found = audit(context, record=False)
+def shadow(workspace: InternalWorkspace, _: Query) -> Values:
+    found = workspace.unrecorded_shadow()
     return {"shadow": found, "regions": pictures.regions(found.items)}
 
 
-def actions(context: Context, query: Query) -> Values:
+def actions(workspace: InternalWorkspace, query: Query) -> Values:
     prefix, most = query.get("prefix", ""), _number(query, "most") or PAGE
     groups = {}
-    for state in listing.STATES:
-        ledger = listing.listing(context, state, prefix, most)
-        groups[state] = [listing.with_history(context, action.key) for action in ledger.actions], ledger.total
-    return {
-        "groups": groups,
-        "prefix": prefix,
-        "most": most,
-        "settling": lambda *step: listing.settling(context, *step),
-    }
+    for state in STATES:
+        ledger = workspace.actions(state, prefix=prefix, limit=most)
+        groups[state] = [workspace.action(action.key) for action in ledger.actions], ledger.total
+    return {"groups": groups, "prefix": prefix, "most": most, "settling": workspace.settling}
 
 
-def memories(context: Context, query: Query) -> Values:
+def memories(workspace: InternalWorkspace, query: Query) -> Values:
     words, trajectory, skip = query.get("q", "").strip(), query.get("trajectory", ""), _number(query, "skip")
     values: Values = {"q": words, "trajectory": trajectory, "skip": skip, "page": PAGE}
     if words:
-        return values | {"found": recall(context, words, 20, None, record=False)}
-    everything = memory_table.timeline(context.db, context.agent)
+        return values | {"found": workspace.recall(words, limit=20, record=False)}
+    everything = workspace.memory_timeline()
     chosen = [memory_id for memory_id, its_trajectory, _ in everything if trajectory in ("", its_trajectory)]
-    rows = memory_table.with_ids(context.db, chosen[skip : skip + PAGE])
-    listed = complete(context.db, sorted(rows, key=lambda row: (-row.dated, -row.id)))
+    listed = workspace.memories_with_ids(chosen[skip : skip + PAGE])
     return values | {"timeline": pictures.timeline(everything), "memories": listed, "total": len(chosen)}
 
 
-def line(context: Context, query: Query) -> Values:
-    around = _number(query, "around") or 5
-    return {"passage": passage_of(context, query.get("ref", ""), around), "ref": query.get("ref"), "around": around}
+def line(workspace: InternalWorkspace, query: Query) -> Values:
+    ref, around = query.get("ref", ""), _number(query, "around") or 5
+    return {"passage": workspace.show(ref, around=around), "ref": ref, "around": around}
 
 
-def agents(context: Context, _: Query) -> Values:
-    declared, now = context.config.agent.names, context.db.now()
-    agent_rows = dict.fromkeys(declared, agent_table.AgentRow()) | agent_table.by_name(context.db)
-    return {"agent_rows": agent_rows, "declared": set(declared), "ago": lambda moment: ago(moment, now)}
+def agents(workspace: InternalWorkspace, _: Query) -> Values:
+    declared, now = set(workspace.config.agent.names), workspace.now()
+    return {"agent_rows": workspace.agent_rows(), "declared": declared, "ago": lambda moment: ago(moment, now)}
 
 
 def _changes(before: list[Delivery], after: list[Delivery]) -> dict[str, list[tuple[str, str]]]:

@@ -10,13 +10,13 @@ from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier
 
 _DOUBTS_ASSURED = 5
 _LISTED = {"in_doubt": 30, "running": 10, "done": 10}
-_TITLES = {"in_doubt": "Actions in doubt", "running": "Actions running", "done": "Actions done"}
+TITLES = {"in_doubt": "Actions in doubt", "running": "Actions running", "done": "Actions done"}
 
 
 def action_blocks(context: Context, *, full: bool) -> list[Block]:
     found, now = by_state(context, UNLIMITED if full else max(_LISTED.values())), context.db.now()
     blocks = []
-    for state, title in _TITLES.items():
+    for state, title in TITLES.items():
         rows, total = found[state]
         rows = rows if full else rows[: _LISTED[state]]
         tiers = [Tier.DOUBT if state == "in_doubt" and n < _DOUBTS_ASSURED else Tier.REST for n in range(len(rows))]

@@ -22,36 +22,36 @@ class Unwatched(msgspec.Struct):
     state: str
 
 
-class Edge(msgspec.Struct):
+class BlindSpots(msgspec.Struct):
     audited_at: float
     unwatched: list[Unwatched]
 
 
 def save(context: Context, unwatched: list[Unwatched]) -> None:
-    edge = msgspec.json.encode(Edge(context.db.now(), unwatched)).decode()
-    settings.put(context.db, f"edge for {context.agent}", edge)
+    spots = msgspec.json.encode(BlindSpots(context.db.now(), unwatched)).decode()
+    settings.put(context.db, f"edge for {context.agent}", spots)
 
 
-def last(context: Context) -> Edge | None:
+def last(context: Context) -> BlindSpots | None:
     stored = settings.get(context.db, f"edge for {context.agent}")
-    return msgspec.json.decode(stored, type=Edge) if stored else None
+    return msgspec.json.decode(stored, type=BlindSpots) if stored else None
 
 
-def edge_blocks(context: Context, others: Sequence[Block], *, full: bool) -> list[Block]:
+def blind_spot_blocks(context: Context, others: Sequence[Block], *, full: bool) -> list[Block]:
     """Without what a section has come to read, or the user to accept, since the audit."""
-    if not (edge := last(context)):
+    if not (spots := last(context)):
         return []
     accepted = context.config.shadow.accepted
     left = [
         each
-        for each in edge.unwatched
+        for each in spots.unwatched
         if each.location not in accepted and not any(_reads(block, each) for block in others)
     ]
     lines = [Item(bullet(one_line(f"{each.location}: {each.state}", 200)), Tier.REST) for each in left]
     listed = lines if full else lines[:_SHOWN]
     summary = (
         "Nothing here reports on these, so look before acting on them (audit "
-        f"{ago(edge.audited_at, context.db.now())})."
+        f"{ago(spots.audited_at, context.db.now())})."
     )
     block = Block(
         title=TITLE, part="capsule", tier=Tier.REST, summary=summary, items=listed, unlisted=len(lines) - len(listed)

@@ -10,7 +10,7 @@ from capsulekit.store.context import Context
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet, clip
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier
-from capsulekit.wake.sections.transcript_handoff import derived
+from capsulekit.wake.sections.transcript_handoff import transcript_handoff
 
 _TITLES = {
     "doing": "Doing",
@@ -40,7 +40,7 @@ def handoff_blocks(
             blocks.append(
                 Block(title=title, part="handoff", tier=Tier.HANDOFF, items=items, unlisted=total - len(rows))
             )
-    automatic = derived(context, session, full=full)
+    automatic = transcript_handoff(context, session, full=full)
     written_at = max([*times, automatic.written_at or 0])
     head = "\n".join(
         filter(None, (_status(agent_row, services, written_at, now), last_failure(agent_row), automatic.source))

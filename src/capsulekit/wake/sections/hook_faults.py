@@ -7,7 +7,7 @@ from capsulekit.wake.blocks import Block, Tier
 
 
 def fault_blocks(context: Context) -> list[Block]:
-    if not (fault := faults.unsaid(context.home)):
+    if not (fault := faults.unsaid(context.paths.state)):
         return []
     said = f"{one_line(fault, 300)} (`{context.command('doctor')}`)"
     return [Block(title="Fault in a hook", part="handoff", tier=Tier.DOUBT, summary=said)]

@@ -10,7 +10,8 @@ def kept_copy_blocks(context: Context, *names: str) -> list[Block]:
     copies = {name: generated_files.keep_if_foreign(context.generated(name)) for name in names}
     items = [
         Item(
-            bullet(f"{name} held text that was not generated; it is now in {copy.relative_to(context.home)}"), Tier.REST
+            bullet(f"{name} held text that was not generated; it is now in {copy.relative_to(context.paths.project)}"),
+            Tier.REST,
         )
         for name, copy in copies.items()
         if copy

@@ -12,13 +12,13 @@ import msgspec
 from capsulekit.config.schema import Section
 from capsulekit.errors import CapsuleError, SourceError
 from capsulekit.sources import Reading, Request, Scope, Source
+from capsulekit.sources.catalog import traits_of
 from capsulekit.store.context import Context
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet, one_line
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, tier_of
 
 _ITEM_LENGTH = 300
-_HARMLESS = ("sql", "git", "file", "folder", "records")  # an audit runs these, and takes the last value of the others
 # A source that keeps its own time-out needs a moment more to end its processes.
 _GRACE_SECONDS = 0.5
 
@@ -29,11 +29,11 @@ def identity_of(section: Section) -> str:
 
 
 def _is_unapproved(context: Context, section: Section) -> bool:
-    if not section.needs_approval:
+    if not traits_of(section.source).needs_approval:
         return False
-    from capsulekit.sources.approvals import is_approved
+    from capsulekit.sources.approvals import is_approved  # hashlib is slow to load
 
-    return not is_approved(context.home, section)
+    return not is_approved(context.paths.project, section)
 
 
 class _Unapproved(NamedTuple):
@@ -54,11 +54,11 @@ class Probe(threading.Thread):
         self.section = section
         self.reading: Reading | None = None
         self._source = source
-        self._request = Request(context.home, context.agent, limit, section.timeout, is_audit)
+        self._request = Request(context.paths.project, context.agent, limit, section.timeout, is_audit)
         self._item_length = UNLIMITED if full else _ITEM_LENGTH
         self._cause = f"timed out after {section.timeout:g}s"
         self._deadline = time.monotonic() + section.timeout + _GRACE_SECONDS
-        self._is_run = not is_audit or section.source in _HARMLESS
+        self._is_run = not is_audit or traits_of(section.source).is_run_by_audits
         if self._is_run and context.approved_only and _is_unapproved(context, section):
             self._source = _Unapproved(source.scope)
         self.start()

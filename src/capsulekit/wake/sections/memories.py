@@ -1,21 +1,19 @@
 """The few memories that bear on the current priority. Found by words, since wake loads no model."""
 
-from heapq import nlargest
-
 from msgspec import Struct
 
 from capsulekit.config.schema import Section
 from capsulekit.recall.question import question_of
+from capsulekit.recall.search import search
 from capsulekit.sources import Scope
 from capsulekit.store import agents, memories, notes, passages
 from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow
-from capsulekit.system.clock import DAY, NEVER, iso
+from capsulekit.system.clock import DAY, iso
 from capsulekit.text.lines import bullet, clip, one_line
 from capsulekit.wake.blocks import Block, Item, tier_of
 
-_CANDIDATES = 30
-_NEWEST = 100  # a common word is looked for in only so many, which keeps wake quick as history grows
+_MOST = 30
 _OLD, _WORTH_RESURFACING = 30 * DAY, 0.6
 
 
@@ -50,22 +48,10 @@ class MemoriesSource(Struct):
         )
 
 
-def _bearing_on(context: Context, query: str) -> list[MemoryRow]:
-    db, only = context.db, passages.Filter(context.agent, memories_only=True)
-    question = question_of(db, query[:2000], db.now())
-    terms, rare = question.found, question.rarest
-    ids = db.best_by_words(rare, *only.sql(), _CANDIDATES) if rare else []
-    ids += passages.of_newest_memories(db, only, _NEWEST) if rare != terms else []
-    rows = passages.with_ids(db, ids, only) if ids else []
-    scores = ((sum(terms.get(term, 0) for term in set(row.terms.split())), row.memory_id or 0) for row in rows)
-    matched = {memory_id: score for score, memory_id in nlargest(_CANDIDATES, scores) if score}
-    current = [
-        memory
-        for memory in memories.with_ids(db, matched)
-        if memory.state == "current" and matched[memory.id] >= max(matched.values()) / 3
-        if not memory.key or memories.with_key(db, context.agent, memory.key, NEVER, 1) == [memory]
-    ]
-    return sorted(current, key=lambda memory: (-matched[memory.id] * (1 + memory.importance), -memory.dated))
+def _bearing_on(context: Context, topic: str) -> list[MemoryRow]:
+    question = question_of(context.db, topic[:2000], context.db.now())
+    hits = search(context, question, passages.Filter(context.agent, memories_only=True), _MOST, is_topic=True)
+    return [hit.memories[0] for hit in hits if not hit.is_superseded]
 
 
 def _line(memory: MemoryRow) -> str:

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from capsulekit.store.context import HANDOFF_FILE, Context
+from capsulekit.config.paths import HANDOFF_FILE
+from capsulekit.store.context import Context
 from capsulekit.system.files import replace
 from capsulekit.text.lines import one_line
 from capsulekit.wake.blocks import Block, Item, Tier, unknown_block
+from capsulekit.wake.sections import actions
 
 _NOTED = {Tier.RULES: ("Last known rules", "rules"), Tier.PRIORITY: ("Last known priority", "state")}
 _KEPT = "noted.json"
@@ -42,7 +44,7 @@ def outage_blocks(context: Context, failure: str) -> list[Block]:
 
 def _stale(section: str) -> Block:
     title, *lines = section.strip().split("\n")
-    tier = Tier.DOUBT if title == "Actions in doubt" else Tier.HANDOFF
+    tier = Tier.DOUBT if title == actions.TITLES["in_doubt"] else Tier.HANDOFF
     items = [Item(one_line(line, 5000), tier, rank) for rank, line in enumerate(lines)]
     return Block(title=f"Last handoff: {one_line(title, 200)}", part="handoff", tier=tier, items=items)
 

@@ -4,26 +4,36 @@ from typing import NamedTuple
 
 import msgspec
 
-from capsulekit.handoff.summary import TITLES, Entry, Summary
+from capsulekit.handoff.summary import Entry, Group, Summary
 from capsulekit.store import digests
 from capsulekit.store.context import Context
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet
 from capsulekit.wake.blocks import Block, Item, Tier
 
+HEADINGS = {
+    Group.REQUEST: "Last request",
+    Group.STANDING: "Where the work stood",
+    Group.ASKED: "The user said earlier",
+    Group.FOUND: "Findings and decisions",
+    Group.ACTIONS: "Already done outside",
+    Group.CHANGED: "Files changed",
+    Group.IN_USE: "In use",
+}
 
-class Derived(NamedTuple):
+
+class TranscriptHandoff(NamedTuple):
     blocks: list[Block]
     source: str = ""  # a line on where they come from
     written_at: float | None = None
 
 
-def derived(context: Context, session: str | None, *, full: bool) -> Derived:
+def transcript_handoff(context: Context, session: str | None, *, full: bool) -> TranscriptHandoff:
     """The session's own handoff. A session that has none is a new instance, and gets the latest."""
     latest = digests.latest(context.db, context.agent, 2)
     own = digests.latest(context.db, context.agent, 1, session) if session else []
     if not latest:
-        return Derived([])
+        return TranscriptHandoff([])
     row = (own or latest)[0]
     summary = msgspec.json.decode(row.summary, type=Summary)
     if full:
@@ -38,17 +48,17 @@ def derived(context: Context, session: str | None, *, full: bool) -> Derived:
             part="handoff",
             tier=Tier.HANDOFF,
             items=[Item(_line(entry, summary.transcript), Tier.HANDOFF, entry.rank) for entry in entries],
-            unlisted=summary.unlisted.get(title, 0),
+            unlisted=summary.unlisted_in(group),
             rest=("wake", *named, "--section", title),
         )
-        for title in TITLES
-        if (entries := [entry for entry in summary.entries if entry.title == title])
+        for group, title in HEADINGS.items()
+        if (entries := [entry for entry in summary.entries if entry.group is group])
     ]
     source = f"[L7] cites the transcript: `{context.command('show', f'{summary.transcript}#line_7')}`."
     for other in others[:1]:
         when = ago(other.written_at, context.db.now())
         source += f" Another session, {when}: `{context.command('handoff', '--session', other.session)}`."
-    return Derived(blocks, source, row.written_at)
+    return TranscriptHandoff(blocks, source, row.written_at)
 
 
 def _line(entry: Entry, transcript: str) -> str:

@@ -1,0 +1,43 @@
+"""The clients by name, and what needs to know all of them."""
+
+import re
+from pathlib import Path
+
+from capsulekit.clients.client import Client
+from capsulekit.clients.events import DENIED
+from capsulekit.errors import choose
+from capsulekit.ledger.calls import Call, Ending
+from capsulekit.system.registry import class_at
+
+# A name is stored with each guarded call, so a released one never changes.
+CLIENTS = {
+    "claude-code": "capsulekit.clients.claude_code:ClaudeCode",
+    "codex": "capsulekit.clients.codex:Codex",
+    "gemini": "capsulekit.clients.gemini:Gemini",
+}
+
+
+def client_named(name: str) -> Client:
+    name = choose("client", name, CLIENTS)
+    client: Client = class_at(CLIENTS[name])()
+    client.name = name
+    return client
+
+
+def spelled(client: Client, tool: str) -> str:
+    """A guard's tool as this client names it. Any client's name for its shell means the shell."""
+    if named := re.fullmatch("mcp__(.+?)__(.+)", tool):
+        return client.mcp_tool(named[1], named[2])
+    if tool.lower() == "shell" or any(tool == client_named(name).shell_tool for name in CLIENTS):
+        return client.shell_tool
+    return tool
+
+
+def recorded_ending(call: Call) -> Ending | None:
+    """How a call ended, according to the transcript of the client that made it."""
+    if call.client not in CLIENTS or not Path(call.transcript).is_file():
+        return None
+    for ending in client_named(call.client).recorded_endings(call):
+        if DENIED not in ending.output:
+            return ending
+    return None

@@ -1,0 +1,39 @@
+"""Codex."""
+
+from collections.abc import Mapping
+
+from capsulekit.clients.command_hooks import CommandHookClient
+from capsulekit.clients.events import Event, Moment
+from capsulekit.ledger.calls import Call, Ending
+
+
+class Codex(CommandHookClient):
+    hooks_file = ".codex/hooks.json"
+    mcp_file = ".codex/config.toml"
+    shell_tool = "Bash"
+    most_bytes = 9900
+    to_approve = (
+        "Start `codex` here once, trust the project and approve each hook: `codex exec` skips unapproved ones silently."
+    )
+    moments: Mapping[str, Moment] = {
+        "SessionStart": Moment.START,
+        "PreToolUse": Moment.BEFORE_CALL,
+        "PostToolUse": Moment.AFTER_CALL,
+        "PreCompact": Moment.COMPACTION,
+        "Stop": Moment.END_OF_TURN,
+    }
+
+    def ending(self, event: Event) -> Ending | None:
+        """Only an MCP tool's is told. For the shell, the exit code is in the transcript alone."""
+        from capsulekit.readers.content import text_of
+
+        response = event.payload.get("tool_response")
+        if not response or not isinstance(response, dict):
+            return None
+        return Ending("error" if response.get("isError") else "ok", text_of(response.get("content") or response))
+
+    def recorded_endings(self, call: Call) -> list[Ending]:
+        from capsulekit.clients.transcript_lookup import endings_by_id
+        from capsulekit.readers.codex import CodexReader
+
+        return endings_by_id(call, CodexReader(calls={call.id: ""}))

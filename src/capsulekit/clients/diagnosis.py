@@ -1,0 +1,43 @@
+"""The clients' part of `capsule doctor`."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from capsulekit.clients.catalog import CLIENTS, client_named
+from capsulekit.clients.client import Client
+from capsulekit.clients.installed import last_fired, unguarded
+from capsulekit.runner.doctor import Diagnosis
+from capsulekit.system.clock import ago
+from capsulekit.workspace import InternalWorkspace
+
+
+def diagnose_hooks(workspace: InternalWorkspace) -> Iterator[Diagnosis]:
+    connected = [client for client in map(client_named, CLIENTS) if client.installed_hooks(workspace.home)]
+    if not connected:
+        fix = "`capsule connect CLIENT` connects one."
+        yield Diagnosis("hooks", True, "no client is connected in this folder", fix)
+        return
+    for client in connected:
+        yield _diagnosis(workspace, client)
+    for section in workspace.unapproved():
+        state = f"the source of {section.title!r} is not approved, so hooks do not run it"
+        fix = f"Read it, then run `{workspace.command('connect', connected[0].name)}`."
+        yield Diagnosis("hooks", False, state, fix)
+
+
+def _diagnosis(workspace: InternalWorkspace, client: Client) -> Diagnosis:
+    part, hooks = f"hooks of {client.name}", client.installed_hooks(workspace.home)
+    connect_again = f"Run `{workspace.command('connect', client.name)}` again."
+    if _has_moved(hooks[0].command, workspace.home):
+        return Diagnosis(part, False, "they name a program or a workspace that has moved", connect_again)
+    if missing := unguarded(client, workspace.home, [guard.tool for guard in workspace.config.guard]):
+        return Diagnosis(part, False, f"the guard on {', '.join(missing)} is not registered", connect_again)
+    ages = {event: ago(moment, time.time()) for event, moment in last_fired(workspace.paths, client).items()}
+    fired = ", ".join(f"{hook.event} {ages.get(hook.event, 'never')}" for hook in hooks)
+    return Diagnosis(part, True, f"registered; last fired: {fired}", "" if ages else client.to_approve)
+
+
+def _has_moved(command: list[str], project: Path) -> bool:
+    program_is_gone = "/" in command[0] and not Path(command[0]).exists()
+    return program_is_gone or ("--home" in command and str(project) not in command)

@@ -1,0 +1,45 @@
+"""What a client tells a hook, and what the hook answers, in terms that fit every client."""
+
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, NamedTuple
+
+# Starts each denial, so that a transcript's record of it is not taken for the ending of the call that it repeats.
+DENIED = "capsule denied this call: "
+
+Payload = dict[str, Any]
+
+
+class Moment(Enum):
+    START = auto()  # of a session, or of what follows a compaction
+    PROMPT = auto()
+    BEFORE_CALL = auto()
+    AFTER_CALL = auto()
+    COMPACTION = auto()  # just before one
+    END_OF_TURN = auto()
+
+
+class ToolCall(NamedTuple):
+    id: str
+    tool: str  # as the client spells it
+    arguments: object
+    command: str | None  # if the tool is the client's shell
+
+
+class Event(NamedTuple):
+    name: str  # the client's own
+    moment: Moment
+    payload: Payload  # for the client alone to read
+    folder: Path | None = None  # where the session works
+    session: str | None = None
+    transcript: Path | None = None
+    call: ToolCall | None = None
+    last_words: str = ""  # the reply that ended the turn, which may not be in the transcript yet
+
+
+class Answer(NamedTuple):
+    """At most one of these is given."""
+
+    wake_text: str = ""
+    denial: str = ""
+    for_summariser: str = ""

@@ -1,0 +1,44 @@
+"""The end of a turn, and the moment before a compaction: store what is new, and write the handoff."""
+
+from contextlib import suppress
+
+from capsulekit.clients.catalog import recorded_ending
+from capsulekit.clients.client import Client
+from capsulekit.clients.events import Event, Moment
+from capsulekit.errors import NoTranscript
+from capsulekit.text.lines import clip
+from capsulekit.workspace import InternalWorkspace
+
+_MUST_SURVIVE = (
+    "The summary must keep, word for word: the user's last request, and their standing instructions and corrections; "
+    "each decision with its reason; approaches that failed; open to-dos; and every action already done outside "
+    "(commits, pull requests, messages, payments) with its id, so that none is repeated. "
+    "It can leave out the text headed 'capsule wake', which is given again."
+)
+
+
+def save_turn(client: Client, event: Event, workspace: InternalWorkspace) -> str:
+    """Returns instructions for the summariser, where the client takes some."""
+    is_compacting = event.moment is Moment.COMPACTION
+    is_asked = is_compacting and client.instructs_summariser
+    done = []
+    with workspace.logging_faults():
+        session = _stored_session(event, workspace)
+        has_ended = event.transcript and not is_compacting
+        workspace.settle_open_calls(str(event.transcript) if has_ended else None, recorded_ending)
+        workspace.handoff(session=session)
+        workspace.touch_heartbeat_file()
+        if is_asked and session:
+            done = workspace.done_outside(session)
+    if not is_asked:
+        return ""
+    return f"{_MUST_SURVIVE} Done so far: {clip('; '.join(done), 1500)}" if done else _MUST_SURVIVE
+
+
+def _stored_session(event: Event, workspace: InternalWorkspace) -> str | None:
+    if event.transcript and event.transcript.is_file():
+        with suppress(NoTranscript):  # so far it holds only bookkeeping
+            return workspace.save_transcript(event.transcript, event.last_words)
+    elif event.transcript:
+        workspace.log_fault(f"the turn was not saved, since its transcript {event.transcript} does not exist")
+    return None

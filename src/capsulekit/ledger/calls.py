@@ -1,0 +1,36 @@
+"""A client's tool call, as the ledger keeps it with a claim, and how it ended."""
+
+import json
+import zlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+_FROM_INPUT = "input-"
+
+
+class Call(NamedTuple):
+    """Enough for any later hook to look up how it ended. It is stored as a JSON array of these fields."""
+
+    id: str
+    client: str
+    tool: str
+    transcript: str
+    offset: int  # how long the transcript was when the call began
+
+    @property
+    def is_unique(self) -> bool:
+        """An id that was made from the input is also that of a repeat."""
+        return not self.id.startswith(_FROM_INPUT)
+
+
+class Ending(NamedTuple):
+    outcome: str  # ok, error or refused
+    output: str
+
+
+LookUp = Callable[[Call], Ending | None]  # in the client's transcript
+
+
+def id_from_input(tool: str, arguments: object) -> str:
+    """For a client that gives its calls no id."""
+    return f"{_FROM_INPUT}{zlib.crc32(json.dumps([tool, arguments], sort_keys=True).encode()):08x}"

@@ -1,0 +1,60 @@
+"""A query as the embedding model sees it: the passages nearest to it, and how like it each one is."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from capsulekit.index.embedder import Embedder, Floats, unpacked
+from capsulekit.index.nearest import nearest
+from capsulekit.recall.question import Question
+from capsulekit.recall.signals import Likeness
+from capsulekit.store import vectors
+from capsulekit.store.context import Context
+from capsulekit.store.passages import Filter
+from capsulekit.text.prose import is_cjk
+from capsulekit.text.terms import terms_in
+
+_SIGNS_OF_EACH_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) * np.float32(2) - 1
+
+
+class EmbeddedQuery:
+    def __init__(self, context: Context, model: Embedder, question: Question) -> None:
+        self._context, self._model = context, model
+        self._query = model.embed(question.text)
+        self.is_trusted = model.reads_cjk or not any(map(is_cjk, question.weights))
+
+    def nearest(self, only: Filter, limit: int) -> list[int]:
+        return nearest(self._context, self._model, self._query.vector, only, limit)
+
+    def likeness(self, passage_ids: Collection[int], weights: Mapping[str, float]) -> dict[int, Likeness]:
+        stored = vectors.of(self._context.db, passage_ids)
+        if not stored:
+            return {}
+        whole, by_word = zip(*stored.values(), strict=True)
+        cosines = np.einsum("nd,d->n", unpacked(list(whole), self._model.dimensions), self._query.vector)
+        senses = self._senses(by_word, weights)
+        return dict(zip(stored, map(Likeness, cosines.tolist(), senses.tolist()), strict=True))
+
+    def _senses(self, by_word: Sequence[bytes], weights: Mapping[str, float]) -> Floats:
+        """For each passage and each word of the query: its share, times the likeness of the passage's nearest word."""
+        query, dimensions = self._query, self._model.dimensions
+        rarities = np.array([_rarity(word, weights) for word in query.words], np.float32)
+        if not rarities.any():
+            return np.empty((len(by_word), 0), np.float32)
+        width = math.ceil(dimensions / 8)
+        signs = [words or bytes(width) for words in by_word]
+        bits = np.frombuffer(b"".join(signs), np.uint8).reshape(-1, width)
+        asked = query.word_vectors[rarities > 0]
+        asked = asked / np.abs(asked).sum(axis=1, keepdims=True)
+        # The dot product with a vector of signs, looked up a byte at a time.
+        padded = np.pad(asked, ((0, 0), (0, 8 * width - dimensions))).reshape(len(asked), width, 8)
+        table = np.einsum("wbk,vk->bvw", padded, _SIGNS_OF_EACH_BYTE)
+        likeness = sum(np.take(table[place], bits[:, place], axis=0) for place in range(width))
+        starts = np.cumsum([0, *(len(each) // width for each in signs[:-1])])
+        senses: Floats = np.maximum.reduceat(likeness, starts) * (rarities[rarities > 0] / rarities.sum())
+        return senses
+
+
+def _rarity(word: str, weights: Mapping[str, float]) -> float:
+    return max((weights.get(term, 0) for term in terms_in(word)), default=0)

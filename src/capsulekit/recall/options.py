@@ -1,0 +1,90 @@
+"""What a caller may ask of recall, checked and turned into a filter."""
+
+import re
+import time
+from datetime import datetime
+from typing import NamedTuple, TypedDict
+
+from capsulekit.errors import BadInput, check_options, unknown
+from capsulekit.memory.records import label
+from capsulekit.readers.dates import moment_of
+from capsulekit.recall.periods import period_in
+from capsulekit.recall.question import check_query
+from capsulekit.store.context import Context
+from capsulekit.store.passages import Filter
+from capsulekit.system.clock import DAY
+
+MOST_HITS = 500
+_FILTERS = ("tag", "trajectory", "speaker", "author", "since", "until", "as_of")
+
+When = str | float | datetime
+
+
+class RecallOptions(TypedDict, total=False):
+    tag: str | None
+    trajectory: str | None
+    speaker: str | None
+    author: str | None  # only what this agent wrote
+    since: When | None
+    until: When | None
+    as_of: When | None  # what was known then: nothing later, and each key's value at that time
+    archived: bool  # archived memories too
+    explain: bool
+    record: bool  # unless False, the best hits count as used
+
+
+class Asked(NamedTuple):
+    query: str
+    limit: int
+    now: float | None
+    only: Filter
+    filters: list[str]  # the names of those that were given
+    as_of: float | None
+    archived: bool
+    explain: bool
+
+    @classmethod
+    def of(cls, context: Context, query: str, limit: int, now: When | None, options: RecallOptions) -> "Asked":
+        check_options(options, RecallOptions)
+        check_query(query)
+        if not 1 <= limit <= MOST_HITS:
+            raise BadInput(f"ask for 1 to {MOST_HITS} hits.")
+        return cls(
+            query=query,
+            limit=limit,
+            now=_time(now),
+            only=_filter(context, options),
+            filters=[name.replace("_", " ") for name in _FILTERS if options.get(name) is not None],
+            as_of=_time(options.get("as_of"), end_of_day=True),
+            archived=options.get("archived", False),
+            explain=options.get("explain", False),
+        )
+
+
+def _filter(context: Context, options: RecallOptions) -> Filter:
+    if (author := options.get("author")) and author not in context.config.agent.names:
+        raise unknown("agent", author, context.config.agent.names)
+    ends = [_time(options.get("until"), end_of_day=True), _time(options.get("as_of"), end_of_day=True)]
+    return Filter(
+        context.agent,
+        author,
+        label(options.get("tag")),
+        label(options.get("trajectory")),
+        label(options.get("speaker")),
+        _time(options.get("since")),
+        min((end for end in ends if end is not None), default=None),
+    )
+
+
+def _time(when: When | None, *, end_of_day: bool = False) -> float | None:
+    """As an end, a year, month, day or second counts whole."""
+    if when is None:
+        return None
+    if isinstance(when, str) and re.fullmatch(r"(?i)\d{4}(?:-\d\d)?|[a-z][a-z ]+(?: \d{4})?|\d+ \w+ ago", when):
+        period = period_in(f"in {when}", time.time())
+        if period:
+            return period.end - 1e-3 if end_of_day else period.start
+    moment = moment_of(when)
+    if end_of_day and isinstance(when, str) and moment % 1 == 0:
+        return moment + (1 if ":" in when or when.isdecimal() else DAY) - 1e-3
+    return moment
