@@ -77,7 +77,7 @@ def live(home: Path, loops: int) -> None:
             workspace.handoff(transcript)
             if loop % 5 == 0:
                 workspace.remember(f"Customer {loop} prefers a refund to a new kettle")
-                faults.log(home, f"a fault as a hook would log it, in loop {loop}")
+                faults.log(home / ".capsule", f"a fault as a hook would log it, in loop {loop}")
             if loop % LOOPS_A_SESSION == 0:
                 workspace.consolidate()
 

@@ -1,5 +1,6 @@
 """Prints docs/reference.md, from the code."""
 
+import dataclasses
 import inspect
 import json
 import re
@@ -110,6 +111,11 @@ def reference() -> str:
         for name in capsulekit.__all__
         if isinstance(each := getattr(capsulekit, name), type) and issubclass(each, Exception)
     ]
+    results = [
+        (f"`{name}`", listed(field.name for field in dataclasses.fields(each)))
+        for name in sorted(capsulekit.__all__)
+        if dataclasses.is_dataclass(each := getattr(capsulekit, name))
+    ]
     records = [(f"`{kind.__struct_config__.tag}`", listed(kind.__struct_fields__)) for kind in TABLES]
     return "\n".join(
         [
@@ -121,6 +127,7 @@ def reference() -> str:
             *table(("`capsulekit.`", "Does"), methods(capsulekit, ["init", "open"])),
             *table(("`Workspace.`", "Does"), methods(capsulekit.Workspace, public(capsulekit.Workspace))),
             *table(("Options", "Keywords, which match the command's flags"), options),
+            *table(("Type", "Fields, which match the keys of `--json`"), results),
             *table(("Error", "Means"), errors),
             "## MCP tools\n",
             *table(("Tool", "Description"), methods(Tools, public(Tools))),

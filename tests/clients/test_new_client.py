@@ -1,4 +1,4 @@
-"""A client is one file and one line in the catalog. This one's hooks are a JavaScript plugin, with payloads of its own."""
+"""A client is one file and one line in the catalog. This one's hooks are a JavaScript plugin."""
 
 import io
 import json
@@ -32,7 +32,9 @@ class PluginClient(Client):
     to_approve = "Enable the plugin."
 
     def new_files(self, project, installation):
-        return {project / "plugins/capsule.mjs": PLUGIN.format(hook=json.dumps(installation.hook)) if installation else ""}
+        return {
+            project / "plugins/capsule.mjs": PLUGIN.format(hook=json.dumps(installation.hook)) if installation else ""
+        }
 
     def installed_hooks(self, project):
         if not (plugin := project / "plugins/capsule.mjs").exists():

@@ -1,14 +1,13 @@
 import json
+import os
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 
 import pytest
-import tomlkit
-from helpers import RECORDED, Session, jsonl, on_both_stores, sqlite_only
+from helpers import RECORDED, Session, Site, jsonl, on_both_stores, sqlite_only
 
-from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.hooks import entry
 
 pytestmark = on_both_stores
@@ -212,55 +211,44 @@ def test_hooks_run_only_approved_code(site):
     assert "not approved" in site.run("doctor", status=1).stdout
 
 
-@pytest.mark.parametrize("client", map(client_named, CLIENTS), ids=CLIENTS)
-@sqlite_only
-def test_connect_keeps_other_settings_is_idempotent_and_can_be_undone(guarded, client):
-    site, other = guarded, {"hooks": [{"type": "command", "command": "other"}]}
-    last_event = list(client.moments)[-1]
-    mine = {"mcp_servers" if client.name == "codex" else "mcpServers": {"mine": {"command": "x"}}}
-    site.write(client.mcp_file, "# Mine.\n" + tomlkit.dumps(mine) if client.name == "codex" else json.dumps(mine))
-    site.write(
-        client.hooks_file,
-        "\ufeff"
-        + json.dumps({"theme": "dark", "hooks": {last_event: [other]}} | (mine if client.name == "gemini" else {})),
-    )
-
-    def settings():
-        files = (site.home / name for name in (client.hooks_file, client.mcp_file))
-        return [file.read_text().strip() if file.suffix == ".toml" else json.loads(file.read_bytes()) for file in files]
-
-    before = settings()
-    assert "Would change" in site.run("connect", client.name, "--dry-run").stdout
-    assert settings() == before
-    site.run("connect", client.name)
-    assert settings()[0]["hooks"][last_event][0] == other
-    assert "capsule" in str(settings()[1])
-    assert site.json("connect", client.name)["changed"] == []
-    assert "registered" in site.run("doctor").stdout
-    site.run("connect", client.name, "--remove")
-    assert settings() == before
-
-
-@sqlite_only
-def test_connect_refuses_what_it_cannot_parse_and_otherwise_starts_a_workspace(site, tmp_path):
-    project = tmp_path / "it's new"
-    (project / ".claude").mkdir(parents=True)
-    (project / ".mcp.json").write_text("{ // a comment")
-    assert ".mcp.json" in site.run("connect", "claude-code", cwd=project, status=2).stderr
-    assert sorted(path.name for path in project.rglob("*")) == [".claude", ".mcp.json"]
-    (project / ".mcp.json").unlink()
-    site.run("connect", "claude-code", cwd=project)
-    hooks = json.loads((project / ".claude/settings.json").read_text())["hooks"]
-    command = hooks["SessionStart"][0]["hooks"][0]["command"]
-    assert "PreToolUse" not in hooks
-    assert "capsule wake" in subprocess.check_output(
-        command, shell=True, input='{"hook_event_name": "SessionStart"}', text=True
-    )
-    assert subprocess.check_output(f"/uninstalled{command}", shell=True, stderr=subprocess.STDOUT) == b"{}\n"
-
-
 def test_a_guard_added_after_connect_is_not_silently_idle(site):
     site.run("connect", "claude-code")
     site.configure(guard=GUARDS)
     assert "is not in force" in started(site)
     assert "not registered" in site.run("doctor", status=1).stdout
+
+
+@sqlite_only
+def test_a_hook_goes_by_the_folder_of_its_session(site, tmp_path):
+    other = Site(tmp_path / "other")
+    other.configure({"title": "Who", "text": "You sail the other boat."})
+    (other.home / "deep").mkdir()
+    assert "the other boat" in started(site, cwd=other.home / "deep")
+    assert fire(site, "SessionStart", cwd=tmp_path) == {}
+
+
+@sqlite_only
+def test_a_guard_opens_the_store_that_commands_open(guarded, postgres):
+    guarded.configure(guard=GUARDS, store={"workspace": os.urandom(8).hex()})
+    guarded.run("ledger", "done", "reply:4471", env=os.environ | {"CAPSULE_STORE_URL": postgres})
+    assert "no URL is given" in denial(guarded)
+
+
+def test_a_call_that_failed_stays_in_doubt_whatever_its_transcript_says(guarded, tmp_path):
+    session = Session(tmp_path).user("Go")
+    call = {"tool_name": "mcp__mail__send", "tool_input": {"in_reply_to": 4471}, "tool_use_id": "first"}
+    assert not denial(guarded, "first", transcript_path=session.path)
+    fire(guarded, "PostToolUseFailure", **call, error="interrupted")
+    refusal = {"type": "tool_result", "tool_use_id": "first", "content": "No", "is_error": True}
+    session.add("user", [refusal], toolDenialKind="user")
+    assert "nobody knows" in denial(guarded, "second", transcript_path=session.path)
+
+
+def test_a_refusal_that_is_recorded_after_the_turn_still_releases(guarded, tmp_path):
+    session = Session(tmp_path).user("Go")
+    assert not denial(guarded, "first", transcript_path=session.path)
+    fire(guarded, "Stop", transcript_path=session.path)
+    assert state(guarded) == "in_doubt"
+    refusal = {"type": "tool_result", "tool_use_id": "first", "content": "No", "is_error": True}
+    session.add("user", [refusal], toolDenialKind="user")
+    assert not denial(guarded, "second", transcript_path=session.path)

@@ -64,4 +64,4 @@ def test_wake_shares_the_search_and_loads_no_heavy_library(site):
     woken = subprocess.run(command, cwd=site.home, capture_output=True, text=True)
     assert "Largs" in woken.stdout
     assert "is in Oban" not in woken.stdout
-    assert "numpy" not in woken.stderr
+    assert " numpy\n" not in woken.stderr

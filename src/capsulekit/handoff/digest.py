@@ -81,7 +81,8 @@ class Digest(Struct):
         by_user = row.role == "user"
         if by_user:
             for remark in takewhile(lambda remark: remark.turn == self.turn, reversed(self.remarks)):
-                remark.worth += CONCLUSION * (not remark.by_user)
+                if not remark.by_user:
+                    remark.worth += CONCLUSION
             self.request = Said(row.ref, clip(flatten(row.text[: 2 * _REQUEST_LENGTH]), _REQUEST_LENGTH))
             self.proposal, self.latest = self.latest, None
         elif text := tidy(row.text):

@@ -41,7 +41,10 @@ def weighed(ref: str, text: str, turn: int, *, by_user: bool, is_typed: bool, is
     lowered = text.lower()
     cues = (*_CUES, _INSTRUCTION) if by_user else _CUES
     worth = sum(weight for weight, cue in cues if re.search(rf"\b(?:{cue})\b", lowered))
-    worth += (_TYPED if is_typed else _PASTED * by_user) + _OPENING * is_first
+    if by_user:
+        worth += _TYPED if is_typed else _PASTED
+    if is_first:
+        worth += _OPENING
     worth += _SYMBOLS * min(1, 10 * len(re.findall(r"[{}=<>/\\|_\d]", text)) / len(text))
     return Remark(ref, by_user, text, round(worth, 3), turn, " ".join(terms_of(text)))
 

@@ -6,6 +6,7 @@ from capsulekit.clients.events import DENIED, Event
 from capsulekit.errors import BadInput
 from capsulekit.hooks.guard_keys import keys_for
 from capsulekit.ledger.calls import Call
+from capsulekit.text.lines import one_line
 from capsulekit.workspace import InternalWorkspace
 
 
@@ -21,8 +22,6 @@ def before_call(client: Client, event: Event, workspace: InternalWorkspace) -> s
     try:
         refusal = workspace.claim_for_call(keys, _call(client, event), recorded_ending)
     except Exception as error:  # noqa: BLE001 - the one place where we fail closed
-        from capsulekit.text.lines import one_line
-
         workspace.log_fault(f"a guard could not use the ledger: {error}")
         cause = one_line(str(error), 300)
         refusal = f"the ledger cannot say whether it has happened ({cause}). Try again later, or tell the user."

@@ -89,7 +89,8 @@ def _copy(process: subprocess.Popen[bytes], pipe: IO[bytes], output: int | None)
             if not (chunk := os.read(pipe.fileno(), _KEPT_BYTES)):
                 return tail
             tail = tail[-_KEPT_BYTES:] + chunk
-            after_exit += len(chunk) * ended
+            if ended:
+                after_exit += len(chunk)
             output = _passed_on(chunk, output)
         elif ended:
             break

@@ -82,7 +82,7 @@ class Statement(NamedTuple):
 def extract(rows: Sequence[MessageRow], trajectories: Mapping[str, Sequence[str]]) -> list[Statement]:
     """`rows` are consecutive messages of one transcript."""
     found = {row: sorted(_scored(row, trajectories), key=lambda each: -each[0]) for row in rows}
-    ranked = sorted((row for row in rows if found[row]), key=lambda row: -_merit(row, found[row]))
+    ranked = sorted((row for row in rows if found[row]), key=lambda row: -_worth_of_line(row, found[row]))
     talk = [row for row in rows if row.role != "log" or row.speaker]
     if len(talk) >= _CHATTY_FROM:
         best_talk = [row for row in ranked if row in talk][: int(len(talk) * _CHATTY_SHARE)]
@@ -113,16 +113,17 @@ def _with_repeats_alike(statements: list[Statement]) -> list[Statement]:
     for number, each in enumerate(statements):
         if each.message.role == "assistant":
             words, marks = set(stems(content_words(each.essence))), set(re.findall(_MARKS, each.essence))
-            first = next(
-                (text for other, its, text in seen if its == marks and len(words & other) > 0.75 * len(words | other)),
-                None,
-            )
-            statements[number] = each._replace(essence=first or each.essence)
-            seen.append((words, marks, first or each.essence))
+            wording = each.essence
+            for earlier_words, earlier_marks, earlier_wording in seen:
+                if earlier_marks == marks and len(words & earlier_words) > 0.75 * len(words | earlier_words):
+                    wording = earlier_wording
+                    break
+            statements[number] = each._replace(essence=wording)
+            seen.append((words, marks, wording))
     return statements
 
 
-def _merit(row: MessageRow, found: list[tuple[float, Statement]]) -> float:
+def _worth_of_line(row: MessageRow, found: list[tuple[float, Statement]]) -> float:
     """A line's best statement counts most, and a line that says more is likelier to be asked about."""
     return sum(score / place for place, (score, _) in enumerate(found, 1)) + min(_substance(row.text[:600]), 20) / 2
 

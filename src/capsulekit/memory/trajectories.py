@@ -66,12 +66,16 @@ def trajectory_of(statement: str, configured: Mapping[str, Sequence[str]]) -> tu
     for name, words in configured.items():
         if any(re.search(rf"(?<![a-z]){re.escape(word.lower())}", lowered) for word in words if word):
             return name, 0.75
-    edge = r"\b" if lowered.isascii() else "(?:(?<![a-z])|(?![a-z]))"
-    kind = next(
-        (kind for kind, (_, cue) in KINDS.items() if re.search(rf"{edge}(?:{cue})(?:{edge}|(?<=\W))", lowered)),
-        FALLBACK,
-    )
+    kind = _kind_by_cue(lowered)
     return named_kind(kind, configured), KINDS[kind][0]
+
+
+def _kind_by_cue(lowered: str) -> str:
+    edge = r"\b" if lowered.isascii() else "(?:(?<![a-z])|(?![a-z]))"
+    for kind, (_, cue) in KINDS.items():
+        if re.search(rf"{edge}(?:{cue})(?:{edge}|(?<=\W))", lowered):
+            return kind
+    return FALLBACK
 
 
 def named_kind(kind: str, configured: Mapping[str, Sequence[str]]) -> str:

@@ -1,6 +1,7 @@
 """Tells a file's format from its content."""
 
 import re
+import zlib
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -102,7 +103,6 @@ def _entries(path: Path) -> Iterator[Any]:
 def _zipped(archive: Path | IO[bytes], depth: int = 1) -> Iterator[Any]:
     """The conversations in an export's zip. ChatGPT's privacy portal puts that zip inside another."""
     import zipfile
-    import zlib
 
     wanted = r"(?i)(?:^|/)conversations(?:-\d+)?\.json$" + (r"|(?:^|/)conversations[^/]*\.zip$" if depth == 1 else "")
     try:

@@ -209,7 +209,8 @@ def _telling_columns(store: Store) -> Sequence[str]:
             return 9
         is_bulky = any(isinstance(value, bytes) or len(plain(value)) >= 200 for value in values)
         is_time = has_word(store.columns[number], TIME_WORDS)
-        return len(set(map(plain, values))) / (len(values) or 1) - 0.8 * is_bulky - 0.7 * is_time
+        variety = len(set(map(plain, values))) / (len(values) or 1)
+        return variety - (0.8 if is_bulky else 0) - (0.7 if is_time else 0)
 
     allowed = [number for number, name in enumerate(store.columns) if not has_word(name, _SECRET)] or [0]
     return [store.columns[number] for number in sorted(sorted(allowed, key=lambda n: -worth(n))[:_COLUMNS_SHOWN])]

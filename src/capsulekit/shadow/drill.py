@@ -116,10 +116,8 @@ def _plant(store: Store, real: Path, copy: Path) -> None:
 
 def _new_row(store: Store) -> dict[str, Any]:
     """Like the latest open row, with the mark in each value that is its own."""
-    model = next(
-        (row for row in reversed(store.rows) if store.is_open(row)),
-        store.rows[-1] if store.rows else [None] * len(store.columns),
-    )
+    open_rows = [row for row in store.rows if store.is_open(row)]
+    model = (open_rows or store.rows or [[None] * len(store.columns)])[-1]
     row = dict(zip(store.columns, model, strict=True))
     for number, name in enumerate(store.columns):
         values = [each[number] for each in store.rows]

@@ -120,7 +120,9 @@ def _in_rows(store: Store, rows: list[Row], fact: Fact) -> Iterator[Sighting]:
         text = describe_row(store.columns, row)
         is_its_key = bool(fact.identifiers) and any(str(value).lower() in fact.identifiers for value in row[:2])
         if fit := fact.fit(text, f"{store.table or store.place}"):
-            yield Sighting(store.location, "store", text, fit + 0.2 * is_its_key, store.changed_at, store, row)
+            if is_its_key:
+                fit += 0.2
+            yield Sighting(store.location, "store", text, fit, store.changed_at, store, row)
 
 
 def _in_files(places: Places, fact: Fact, deadline: float) -> Iterator[Sighting]:

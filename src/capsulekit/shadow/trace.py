@@ -140,15 +140,10 @@ def _arrival(context: Context, fact: Fact, best: Sighting | None, woken: Woken) 
 
 def _now_in_full(context: Context, delivery: Delivery) -> Delivery | None:
     """The same section today, with no limit. None if it has been changed or removed since."""
-    today = rehearse(context, only=delivery.title)
-    return next(
-        (
-            each
-            for each in today
-            if (each.title, each.identity) == (delivery.title, delivery.identity) and not each.failure
-        ),
-        None,
-    )
+    for today in rehearse(context, only=delivery.title):
+        if (today.title, today.identity) == (delivery.title, delivery.identity) and not today.failure:
+            return today
+    return None
 
 
 def _is_unchanged(context: Context, delivery: Delivery, line: str) -> bool:

@@ -86,20 +86,30 @@ class Store:
 
     def risk(self, now: float) -> float:
         """From 0 to 1, if no encoder sees it. Open work that nobody has touched for months is hardly work."""
-        fresh = 0.5 ** (max(now - self.changed_at, 0) / _HALF_LIFE)
-        alive = 0.55 + 0.45 * 0.5 ** (max(now - self.changed_at, 0) / (6 * _HALF_LIFE))
-        is_mixed = any(not self.is_open(row) for row in self.rows)
-        pending = (
-            self.obligation.confidence * (0.92 + 0.08 * is_mixed if self.open_count else 0.1) if self.obligation else 0
-        )
+        idle = max(now - self.changed_at, 0)
+        fresh = 0.5 ** (idle / _HALF_LIFE)
+        alive = 0.55 + 0.45 * 0.5 ** (idle / (6 * _HALF_LIFE))
         name = f"{self.place if self.path else ''} {self.table or ''}"
-        stakes = (
-            0.09 * self._concerns(_PEOPLE) + 0.07 * self._concerns(_MONEY) + 0.08 * has_word(self.table or name, _WORK)
-        )
+        stakes = self._stakes(self.table or name)
         if not self.open_count:
-            stakes, fresh = stakes / 2, fresh * 0.6 * bool(self.rows or self.kind == "text")
+            stakes /= 2
+            fresh = fresh * 0.6 if self.rows or self.kind == "text" else 0
+        risk = float((0.58 * self._pending() + stakes) * alive + 0.18 * fresh)
         is_inert = has_word(name, _INERT) or (self.path and has_word(str(Path(self.place).parent), _INERT_FOLDERS))
-        return float(((0.58 * pending + stakes) * alive + 0.18 * fresh) * (0.3 if is_inert else 1))
+        return risk * 0.3 if is_inert else risk
+
+    def _pending(self) -> float:
+        """How sure it is that work waits here."""
+        if not self.obligation:
+            return 0
+        if not self.open_count:
+            return self.obligation.confidence * 0.1
+        has_closed_rows = any(not self.is_open(row) for row in self.rows)
+        return self.obligation.confidence * (1 if has_closed_rows else 0.92)
+
+    def _stakes(self, name: str) -> float:
+        signs = ((0.09, self._concerns(_PEOPLE)), (0.07, self._concerns(_MONEY)), (0.08, has_word(name, _WORK)))
+        return sum(weight for weight, is_present in signs if is_present)
 
     def _concerns(self, words: str) -> bool:
         has_address = words == _PEOPLE and any("@" in str(value) for row in self.rows[-5:] for value in row)

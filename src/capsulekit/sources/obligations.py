@@ -62,7 +62,11 @@ def obligation_in(columns: Sequence[str], rows: Sequence[Row]) -> Obligation | N
         for number, name in enumerate(columns)
         for each in _readings(number, name, [plain(row[number]) for row in rows])
     )
-    return max(found, key=lambda each: each.confidence + 0.15 * any(map(each.is_open, rows)), default=None)
+
+    def likelihood(each: Obligation) -> float:
+        return each.confidence + (0.15 if any(map(each.is_open, rows)) else 0)
+
+    return max(found, key=likelihood, default=None)
 
 
 def _readings(column: int, name: str, values: list[str]) -> Iterator[Obligation]:

@@ -98,7 +98,9 @@ def _csv(text: str) -> list[dict[str, str]]:
     reader = csv.reader(text.splitlines(keepends=True), delimiter=delimiter_of(text))
     rows = [row for row in reader if any(map(str.strip, row))]
     widths = [sum(bool(cell.strip()) for cell in row) for row in rows[:20]]
-    start = next((n for n, width in enumerate(widths) if width >= min(max(widths), max(max(widths) - 1, 2))), 0)
+    widest = max(widths, default=0)
+    enough = widest - 1 if widest > 2 else widest
+    start = next((n for n, width in enumerate(widths) if width >= enough), 0)
     return [
         {name.strip() or f"column {n}": cell for n, (name, cell) in enumerate(zip(rows[start], row, strict=False), 1)}
         for row in rows[start + 1 :]

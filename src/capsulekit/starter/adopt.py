@@ -126,15 +126,12 @@ def _is_history(stretch: Stretch) -> bool:
 
 
 def _history_title(stretch: Stretch) -> str:
-    past = (heading for heading in stretch.headings if re.search(_HISTORY, heading) or re.search(_DATED, heading))
-    return next(
-        (
-            heading
-            for heading in past
-            if not re.search(rf"(?i)\b(?:current|next|{_KINDS[0][1]}|{_KINDS[2][1]})\b", heading)
-        ),
-        "",
-    )
+    still_holds = rf"(?i)\b(?:current|next|{_KINDS[0][1]}|{_KINDS[2][1]})\b"
+    for heading in stretch.headings:
+        is_past = re.search(_HISTORY, heading) or re.search(_DATED, heading)
+        if is_past and not re.search(still_holds, heading):
+            return heading
+    return ""
 
 
 def _full_title(stretch: Stretch, title: str) -> str:

@@ -129,8 +129,11 @@ def older_one(db: Database, agent: str, before: float, importance: float, turn: 
     """An important memory from before then, a different one for each `turn`."""
     last = db.run("SELECT coalesce(max(id), 0) FROM memories")[0][0]
     where = f"id >= ? AND {_VISIBLE} AND state = 'current' AND dated < ? AND importance >= ? ORDER BY id LIMIT 1"
-    starts = (turn * 7919 % (last + 1), 0)
-    return next((row for start in starts for row in _where(db, where, start, agent, before, importance)), None)
+    somewhere = turn * 7919 % (last + 1)  # a prime, so that the turns spread over the ids
+    for start in (somewhere, 0):
+        if rows := _where(db, where, start, agent, before, importance):
+            return rows[0]
+    return None
 
 
 def mark_used(db: Database, capsule_ids: Collection[str]) -> None:

@@ -89,9 +89,8 @@ def _identity(context: Context, bare: Bare, date: str | None) -> tuple[str, Memo
     essence, own = flatten(redact(bare.essence)), redact(str(bare.capsule_id or "")).lower()
     derived = str(uuid.uuid5(uuid.NAMESPACE_OID, repr((context.agent, own, essence, date))))
     for candidate in (own, derived) if re.fullmatch(r"(?a)[\w-]{8,100}", own) else (derived,):
-        holder = next(
-            (row for row in memories.with_capsule_id(context.db, candidate) if row.capsule_id == candidate), None
-        )
+        holders = [row for row in memories.with_capsule_id(context.db, candidate) if row.capsule_id == candidate]
+        holder = holders[0] if holders else None
         if holder is None or (holder.essence == essence and (holder.shared or holder.agent == context.agent)):
             break
     return candidate, holder

@@ -21,8 +21,8 @@ from capsulekit.wake.budget import HANDOFF_FLOOR, Fit, Space, fit
 from capsulekit.wake.capsule import Capsule
 from capsulekit.wake.deliveries import deliveries_of
 from capsulekit.wake.gather import gather, last_known_services, lay_out, record_blocks, title_line
+from capsulekit.wake.sections.hand_edits import kept_copy_blocks
 from capsulekit.wake.sections.hook_faults import fault_blocks
-from capsulekit.wake.sections.kept_copies import kept_copy_blocks
 from capsulekit.wake.sections.store_outage import keep_noted
 
 _HANDOFF_PARTS = ("actions", "handoff", "mood")

@@ -9,7 +9,7 @@ from capsulekit.ledger.listing import STATES
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import size
 from capsulekit.wake.deliveries import Delivery
-from capsulekit.web import pictures
+from capsulekit.web import charts
 from capsulekit.workspace import InternalWorkspace
 
 PAGE = 50
@@ -26,7 +26,7 @@ def wake(workspace: InternalWorkspace, _: Query) -> Values:
         "used": size(preview.text),
         "lines": preview.capsule_lines,
         "budget": budget,
-        "bar": pictures.bar([(each.block.title, int(each.cost.bytes)) for each in parts if each.is_open], budget.bytes),
+        "bar": charts.bar([(each.block.title, int(each.cost.bytes)) for each in parts if each.is_open], budget.bytes),
         "cut": [each for each in parts if len(each.chosen) < each.block.total or not each.is_open],
         "failed": [each.block for each in parts if each.block.failure],
         "last": last and f"loop {last.loop}, {ago(last.woken_at, workspace.now())}",
@@ -36,7 +36,7 @@ def wake(workspace: InternalWorkspace, _: Query) -> Values:
 
 def shadow(workspace: InternalWorkspace, _: Query) -> Values:
     found = workspace.unrecorded_shadow()
-    return {"shadow": found, "regions": pictures.regions(found.items)}
+    return {"shadow": found, "regions": charts.regions(found.items)}
 
 
 def actions(workspace: InternalWorkspace, query: Query) -> Values:
@@ -56,7 +56,7 @@ def memories(workspace: InternalWorkspace, query: Query) -> Values:
     everything = workspace.memory_timeline()
     chosen = [memory_id for memory_id, its_trajectory, _ in everything if trajectory in ("", its_trajectory)]
     listed = workspace.memories_with_ids(chosen[skip : skip + PAGE])
-    return values | {"timeline": pictures.timeline(everything), "memories": listed, "total": len(chosen)}
+    return values | {"timeline": charts.timeline(everything), "memories": listed, "total": len(chosen)}
 
 
 def line(workspace: InternalWorkspace, query: Query) -> Values:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from textwrap import dedent
 
 from capsulekit.config.schema import Section
 from capsulekit.errors import BadInput
@@ -17,8 +18,6 @@ LIST_MARKER = r"(?:[-*+•]|\d{1,3}[.)])\s"
 
 def text_of(context: Context, section: Section) -> str:
     if section.file is None:
-        from textwrap import dedent
-
         return dedent(section.text or "")
     # The section has a title already.
     return re.sub(r"\A\s*# .*\n(?=\s*\S)", "", read_handwritten(context.path(section.file)))

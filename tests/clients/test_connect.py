@@ -1,0 +1,53 @@
+import json
+import subprocess
+
+import pytest
+import tomlkit
+
+from capsulekit.clients.catalog import CLIENTS, client_named
+
+
+@pytest.mark.parametrize("client", [client_named(name) for name in CLIENTS], ids=CLIENTS)
+def test_connect_keeps_other_settings_is_idempotent_and_can_be_undone(site, client):
+    site.configure(guard=[{"tool": "mcp__mail__send", "key": "reply:{to}"}])
+    other = {"hooks": [{"type": "command", "command": "other"}]}
+    last_event = list(client.moments)[-1]
+    mine = {"mcp_servers" if client.name == "codex" else "mcpServers": {"mine": {"command": "x"}}}
+    site.write(client.mcp_file, "# Mine.\n" + tomlkit.dumps(mine) if client.name == "codex" else json.dumps(mine))
+    site.write(
+        client.hooks_file,
+        "\ufeff"
+        + json.dumps({"theme": "dark", "hooks": {last_event: [other]}} | (mine if client.name == "gemini" else {})),
+    )
+
+    def settings():
+        files = (site.home / name for name in (client.hooks_file, client.mcp_file))
+        return [file.read_text().strip() if file.suffix == ".toml" else json.loads(file.read_bytes()) for file in files]
+
+    before = settings()
+    assert "Would change" in site.run("connect", client.name, "--dry-run").stdout
+    assert settings() == before
+    site.run("connect", client.name)
+    assert settings()[0]["hooks"][last_event][0] == other
+    assert "capsule" in str(settings()[1])
+    assert site.json("connect", client.name)["changed"] == []
+    assert "registered" in site.run("doctor").stdout
+    site.run("connect", client.name, "--remove")
+    assert settings() == before
+
+
+def test_connect_refuses_what_it_cannot_parse_and_otherwise_starts_a_workspace(site, tmp_path):
+    project = tmp_path / "it's new"
+    (project / ".claude").mkdir(parents=True)
+    (project / ".mcp.json").write_text("{ // a comment")
+    assert ".mcp.json" in site.run("connect", "claude-code", cwd=project, status=2).stderr
+    assert sorted(path.name for path in project.rglob("*")) == [".claude", ".mcp.json"]
+    (project / ".mcp.json").unlink()
+    site.run("connect", "claude-code", cwd=project)
+    hooks = json.loads((project / ".claude/settings.json").read_text())["hooks"]
+    command = hooks["SessionStart"][0]["hooks"][0]["command"]
+    assert "PreToolUse" not in hooks
+    assert "capsule wake" in subprocess.check_output(
+        command, shell=True, input='{"hook_event_name": "SessionStart"}', text=True
+    )
+    assert subprocess.check_output(f"/uninstalled{command}", shell=True, stderr=subprocess.STDOUT) == b"{}\n"
