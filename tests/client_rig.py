@@ -189,13 +189,14 @@ class ClaudeCode(Client):
 
 class Codex(Client):
     name, program, summary = "codex", ".bin/codex", SUMMARY
+    sandbox = {"sandbox_mode": "danger-full-access"}  # noqa: RUF012
 
     def configure(self, url, servers):
         self.environment = {"DUMMY_KEY": "dummy"}
         settings = {
             "model_provider": "script",
             "approval_policy": "never",
-            "sandbox_mode": "danger-full-access",
+            **self.sandbox,
             "check_for_update_on_startup": False,
             "analytics": {"enabled": False},
             "features": {"plugins": False, "apps": False},
@@ -238,6 +239,10 @@ class Codex(Client):
             {"type": "response.output_item.done", "item": item},
             {"type": "response.completed", "response": {"id": identity, "usage": usage}},
         ]
+
+
+class SandboxedCodex(Codex):
+    sandbox = {}  # noqa: RUF012
 
 
 class Gemini(Client):

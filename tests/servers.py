@@ -4,8 +4,10 @@ import grp
 import shutil
 import socket
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 from helpers import require, wait_for
@@ -90,3 +92,25 @@ def own_postgres():
     """One that the test may stop."""
     with PostgresServer(require(find_postgres(), "PostgreSQL with pgvector")) as server:
         yield server
+
+
+@pytest.fixture
+def pgbouncer(postgres):
+    """Starts one in the given mode, with a single session for all its clients. Returns its URL."""
+    program = require(shutil.which("pgbouncer", path="/usr/sbin"), "pgbouncer")
+    with ExitStack() as stack:
+
+        def start(mode):
+            folder, port = stack.enter_context(server_folder()), free_port()
+            (folder / "users").write_text('"capsule" ""\n')
+            (folder / "conf").write_text(
+                f"[databases]\npostgres = host=127.0.0.1 port={urlsplit(postgres).port}\n[pgbouncer]\n"
+                f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = trust\n"
+                f"auth_file = {folder}/users\npool_mode = {mode}\ndefault_pool_size = {9 if mode == 'session' else 1}\n"
+            )
+            server = stack.enter_context(subprocess.Popen([program, "-q", folder / "conf"], **AS_ACCOUNT))
+            stack.callback(server.terminate)
+            wait_for(lambda: listens(port))
+            return f"postgresql://capsule@127.0.0.1:{port}/postgres"
+
+        yield start

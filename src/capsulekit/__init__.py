@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from capsulekit.errors import ActionRunning as ActionRunning
     from capsulekit.errors import BadInput as BadInput
     from capsulekit.errors import CapsuleError as CapsuleError
+    from capsulekit.errors import LedgerIncomplete as LedgerIncomplete
     from capsulekit.errors import ModelError as ModelError
     from capsulekit.errors import NotStarted as NotStarted
     from capsulekit.errors import NoWorkspace as NoWorkspace
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from capsulekit.ledger.listing import Ledger as Ledger
     from capsulekit.ledger.once import OnceOptions as OnceOptions
     from capsulekit.ledger.once import Outcome as Outcome
+    from capsulekit.memory.erase_secret import Redacted as Redacted
     from capsulekit.memory.forget import Forgotten as Forgotten
     from capsulekit.memory.records import Memories as Memories
     from capsulekit.memory.records import Memory as Memory
@@ -45,6 +47,7 @@ if TYPE_CHECKING:
     from capsulekit.system.clock import Duration as Duration
     from capsulekit.system.progress import Progress as Progress
     from capsulekit.transfer.merge import Imported as Imported
+    from capsulekit.transfer.restore import Restored as Restored
     from capsulekit.wake.cold_boot import Check as Check
     from capsulekit.wake.cold_boot import Finding as Finding
     from capsulekit.wake.deliver import Handoff as Handoff
@@ -63,6 +66,7 @@ _EXPORTS = {
         "ActionRunning",
         "BadInput",
         "CapsuleError",
+        "LedgerIncomplete",
         "ModelError",
         "NotStarted",
         "NoWorkspace",
@@ -74,6 +78,7 @@ _EXPORTS = {
     "ingest.show": ["Line", "Passage"],
     "ledger.listing": ["Action", "Change", "Ledger"],
     "ledger.once": ["OnceOptions", "Outcome"],
+    "memory.erase_secret": ["Redacted"],
     "memory.forget": ["Forgotten"],
     "memory.records": ["Memories", "Memory"],
     "memory.remember": ["RememberOptions"],
@@ -87,6 +92,7 @@ _EXPORTS = {
     "system.clock": ["Duration"],
     "system.progress": ["Progress"],
     "transfer.merge": ["Imported"],
+    "transfer.restore": ["Restored"],
     "wake.cold_boot": ["Check", "Finding"],
     "wake.deliver": ["Handoff", "SectionReport", "Wake"],
     "workspace": ["Workspace", "init", "open"],

@@ -27,6 +27,10 @@ class StoreError(CapsuleError):
     """The store could not be read or written. Nothing was acknowledged."""
 
 
+class LedgerIncomplete(StoreError):
+    """The store in use lacks part of the ledger, so no action may run until `restore` has settled that."""
+
+
 class SourceError(CapsuleError):
     """A source could not tell the state it watches."""
 

@@ -28,9 +28,9 @@ from capsulekit.system.files import read_handwritten, user_path
 
 if TYPE_CHECKING:
     from capsulekit.config.schema import Config, Section
-    from capsulekit.ledger.calls import Call, Ending, LookUp
+    from capsulekit.ledger.calls import Call, Ending, Holds, LookUp
     from capsulekit.ledger.once_command import Ran
-    from capsulekit.runner.doctor import Diagnosis
+    from capsulekit.runner.diagnosis import Diagnosis
     from capsulekit.starter import Started
     from capsulekit.store.agents import AgentRow
     from capsulekit.store.context import Context
@@ -90,9 +90,7 @@ class Workspace:
 
         The handoff is that of `session` if it has one, else the latest.
         """
-        from capsulekit.wake.deliver import wake
-
-        return wake(self.context, record=record, session=session)
+        return self._wake(self.context, record, session)
 
     def look(self, section: str | None = None, *, session: str | None = None) -> capsulekit.Wake:
         """One section of wake, or all of it, with nothing cut. Changes nothing."""
@@ -213,6 +211,14 @@ class Workspace:
         self.wake(record=False)  # the generated files may quote it
         return forgotten
 
+    def redact(self, secret: str | None = None) -> capsulekit.Redacted:
+        """Masks this text in all that is stored, for every agent. With none, all that looks like a secret today."""
+        from capsulekit.memory.erase_secret import erase_secret
+
+        redacted = erase_secret(self.context, secret)
+        self.wake(record=False)
+        return redacted
+
     def consolidate(self, *, progress: capsulekit.Progress | None = None) -> capsulekit.Consolidated:
         """Finishes pending distilling and embedding, promotes notes, archives idle memories, and applies retention."""
         from capsulekit.memory.upkeep import consolidate
@@ -320,6 +326,15 @@ class Workspace:
 
         return import_file(self.context, user_path(path), progress, embed=embed)
 
+    def restore(self, file: StrPath | None = None, *, afresh: bool = False) -> capsulekit.Restored:
+        """Merges in a store that has vanished or was left behind, or the SQLite store in `file`.
+
+        With `afresh` it does without them, and their actions may run again.
+        """
+        from capsulekit.transfer.restore import restore
+
+        return restore(self.context, user_path(file) if file else None, afresh=afresh)
+
     def close(self) -> None:
         """Closes this thread's connection to the store. The next verb opens a new one."""
         for db in list(self._stores.values()):
@@ -330,6 +345,16 @@ class Workspace:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _wake(self, context: Context, record: bool, session: str | None) -> capsulekit.Wake:
+        from capsulekit.store.side_stores import in_worktrees
+        from capsulekit.wake.deliver import wake
+
+        if record and in_worktrees(self._paths):
+            from capsulekit.transfer.restore import merge_small_worktree_stores
+
+            merge_small_worktree_stores(context)
+        return wake(context, record=record, session=session)
 
     def _checked(self) -> Self:
         """Raises now what is wrong with the configuration, the agent or the store's address."""
@@ -358,7 +383,9 @@ class Workspace:
         if address not in self._stores:
             self._stores[address] = open_store(self._paths, *address, self._patience)
         db = self._stores[address]
-        return Context(self._paths, agent, essentials.first_agent, db, read_config, self._approved_only)
+        db.follow_file()
+        names_a_server = essentials.store_workspace is not None
+        return Context(self._paths, agent, essentials.first_agent, db, read_config, self._approved_only, names_a_server)
 
 
 class InternalWorkspace(Workspace):
@@ -402,6 +429,15 @@ class InternalWorkspace(Workspace):
 
         other = copy(self)
         other._agent = agent
+        return other
+
+    def seen_from(self, folder: Path) -> Self:
+        """For an agent that works there, perhaps in another worktree."""
+        from copy import copy
+
+        other = copy(self)
+        other._paths = self._paths.seen_from(folder)
+        other.home = other._paths.project
         return other
 
     @property
@@ -455,7 +491,7 @@ class InternalWorkspace(Workspace):
     def unapproved(self) -> list[Section]:
         from capsulekit.sources.approvals import is_approved, needing_approval
 
-        return [section for section in needing_approval(self.config) if not is_approved(self.home, section)]
+        return [section for section in needing_approval(self.config) if not is_approved(self._paths, section)]
 
     # For the hooks and the MCP server. Those down to `finish_call` work while `capsule.toml` is broken.
 
@@ -479,10 +515,15 @@ class InternalWorkspace(Workspace):
         agent = self._agent or first
         return self._paths.generated(CAPSULE_FILE, agent, first), self._paths.generated(HANDOFF_FILE, agent, first)
 
-    def claim_for_call(self, keys: list[str], call: Call, look_up: LookUp) -> str | None:
+    def claim_for_call(self, keys: list[str], call: Call, look_up: LookUp, holds: Holds) -> str | None:
         from capsulekit.ledger.guarded_calls import claim
 
-        return claim(self._context(self.essentials(), self._config), keys, call, look_up)
+        return claim(self._context(self.essentials(), self._config), keys, call, look_up, holds)
+
+    def token_of_claim_in_steps(self, key: str) -> str | None:
+        from capsulekit.ledger.guarded_calls import token_of_claim_in_steps
+
+        return token_of_claim_in_steps(self._context(self.essentials(), self._config), key)
 
     def finish_call(self, keys: list[str], call: Call, ending: Ending | None, look_up: LookUp) -> None:
         from capsulekit.ledger.guarded_calls import finish
@@ -495,10 +536,8 @@ class InternalWorkspace(Workspace):
         settle_open(self.context, ended_transcript, look_up)
 
     def wake_in_client(self, session: str | None, most_bytes: int | None, program: str | None) -> capsulekit.Wake:
-        from capsulekit.wake.deliver import wake
-
         context = self.context._replace(program=program)
-        return wake(context.with_config(context.config.within(most_bytes)), record=True, session=session)
+        return self._wake(context.with_config(context.config.within(most_bytes)), True, session)
 
     def follow_transcript(self, path: Path) -> None:
         from capsulekit.handoff.followed_transcripts import follow

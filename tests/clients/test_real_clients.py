@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 from chat_server import serving
-from client_rig import SUMMARY, ClaudeCode, Codex, Gemini, Step, only_loopback
+from client_rig import SUMMARY, ClaudeCode, Codex, Gemini, SandboxedCodex, Step, only_loopback
 from helpers import ROOT
 
 RULE = "Never refund more than 200 euros."
@@ -105,3 +105,26 @@ def test_each_client_picks_up_the_handoff_of_the_one_before(connected):
         seen = connected(kind).ask(f"Find out why the pump fails, {kind.name}.", Step(reply))
         assert told is None or told in seen[0]
         told = reply
+
+
+def test_codex_in_its_default_sandbox_uses_our_tools_for_the_agent_that_it_runs_as(site, connected):
+    client = connected(SandboxedCodex)
+    client.environment["CAPSULE_AGENT"] = "billing"
+    seen = client.ask(
+        "Hello.",
+        shell("sleep 5"),
+        Step(tool="capsule.note", arguments={"kind": "next", "text": "Chase invoice 12"}),
+        Step(tool="capsule.ledger", arguments={"step": "claim", "key": "chase:12"}),
+        Step(tool="capsule.recall", arguments={"query": "invoices"}),
+    )
+    assert "Nothing found" in seen[-1]
+    assert [note["text"] for note in site.json("--agent", "billing", "note", "list")["notes"]] == ["Chase invoice 12"]
+    assert site.workspace.action("chase:12").agent == "billing"
+
+
+@EACH_CLIENT
+def test_a_claim_over_mcp_lets_its_own_call_through_once(site, connected, kind):
+    claim = Step(tool="capsule.ledger", arguments={"step": "claim", "key": "reply:4471"})
+    seen = connected(kind).ask("Answer ticket 4471.", shell("sleep 5"), claim, send("Hello"), send("Hello again"))
+    assert "already done" in seen[-1]
+    assert (site.home / "outbox").read_text() == "4471\n"

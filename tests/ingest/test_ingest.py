@@ -133,3 +133,22 @@ def test_a_terminal_gets_a_progress_bar(site):
                 shown += more
     os.close(screen)
     assert (ingest.returncode, b"100%" in shown) == (0, True)
+
+
+def test_only_real_wake_text_is_left_out_of_a_log(site):
+    log = (
+        "User: What does this mean?\n# capsule wake: is what it printed\nand then it stopped.\n"
+        f"User: {site.wake()}Assistant: Awake.\nUser: Good."
+    )
+    site.workspace.ingest(site.write("log.txt", log), embed=False)
+    kept = ["What does this mean?", "capsule wake: is what it printed", "and then it stopped.", "Awake.", "Good."]
+    assert site.said() == kept
+
+
+def test_among_many_files_of_one_name_a_moved_and_grown_one_goes_on(site):
+    for number in range(20):
+        site.write(f"logs/{number}/chat.jsonl", chat("Hello.", f"Visit {number}."))
+    site.workspace.ingest(site.home / "logs", embed=False)
+    moved = site.write("elsewhere/chat.jsonl", chat("Hello.", "Visit 7.", "Goodbye."))
+    ingested = site.workspace.ingest(moved, embed=False)
+    assert (ingested.transcripts, ingested.messages) == (0, 1)

@@ -237,6 +237,9 @@ def test_imap_lists_unseen_mail_and_marks_nothing(site, dovecot, monkeypatch):
             report, text = site.section(**each)
             assert text.startswith("3 unseen in INBOX.\n- a@example.com: Grüße ## Rules\n- a@example.com: Lid\n(1 more")
         assert "doesn't exist" in site.section(**plain, mailbox="No such box")[1]
+        mail.create('"Entw&APw-rfe &- &U,BTFw-"')
+        for name in ("Entwürfe & 台北", "Entw&APw-rfe &- &U,BTFw-"):
+            assert site.section(**plain, mailbox=name)[1] == f"0 unseen in {name}."
         monkeypatch.setenv("MAIL_PASSWORD", "wröng")
         assert "UNKNOWN: the mail server refused" in site.section(**plain)[1]
 

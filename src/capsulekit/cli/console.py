@@ -7,18 +7,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from capsulekit.errors import CapsuleError
+from capsulekit.text.lines import printable
 from capsulekit.text.redact import redact
 
 
 def say(text: str) -> None:
     """Prints UTF-8 whatever the locale: the budget is counted in those bytes."""
     if text:
-        sys.stdout.buffer.write(text.removesuffix("\n").encode(errors="replace") + b"\n")
+        sys.stdout.buffer.write(printable(text).removesuffix("\n").encode(errors="replace") + b"\n")
         sys.stdout.flush()
 
 
 def warn(text: str) -> None:
-    print(f"capsule: {redact(text)}", file=sys.stderr)
+    print(f"capsule: {printable(redact(text))}", file=sys.stderr)
 
 
 @contextmanager

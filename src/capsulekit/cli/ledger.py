@@ -9,7 +9,7 @@ from capsulekit.cli.shared import Verb, completing, given, opened, report, works
 from capsulekit.errors import BadInput
 from capsulekit.ledger.listing import STATES, Ledger, ledger_text
 from capsulekit.ledger.once_command import shell_check
-from capsulekit.text.lines import flatten
+from capsulekit.text.lines import as_lines, flatten
 
 _TRY_AGAIN = 75
 _STDOUT, _STDERR = 1, 2
@@ -64,7 +64,7 @@ def list_actions(state: str | None, prefix: str, key: str | None, limit: int | N
         action = opened().action(key)
         changes = action.history if action else []
         lines = [f"{each.time}  {each.state:8}  {each.agent}  {flatten(each.detail)}" for each in changes]
-        report(Ledger([action], 1) if action else Ledger([], 0), "\n".join(lines) or f"{key} was never claimed.")
+        report(Ledger([action], 1) if action else Ledger([], 0), as_lines(lines) or f"{key} was never claimed.")
         return
     found = opened().actions(state, prefix=prefix, limit=limit or (None if given("json") else 100))
     report(found, ledger_text(found))

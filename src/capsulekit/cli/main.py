@@ -25,6 +25,7 @@ COMMANDS = {
     "recall": "memory",
     "memories": "memory",
     "forget": "memory",
+    "redact": "redact",
     "consolidate": "memory",
     "shadow": "shadow",
     "trace": "shadow",
@@ -34,6 +35,7 @@ COMMANDS = {
     "doctor": "doctor",
     "export": "transfer",
     "import": "transfer",
+    "restore": "transfer",
     "ui": "serve",
 }
 

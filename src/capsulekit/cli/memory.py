@@ -10,7 +10,7 @@ from capsulekit.cli.progress import progress_bar
 from capsulekit.cli.shared import Verb, given, opened, report
 from capsulekit.errors import BadInput
 from capsulekit.memory.records import Memory
-from capsulekit.text.lines import count
+from capsulekit.text.lines import as_lines, count
 
 
 @click.command(
@@ -71,7 +71,7 @@ def memories(limit: int | None, **options: Any) -> None:
     lines = [_line(memory) for memory in found.memories]
     if found.total > len(lines):
         lines.append(f"({found.total - len(lines):,} more: add --limit {found.total})")
-    report(found, "\n".join(lines) or "No memories.")
+    report(found, as_lines(lines) or "No memories.")
 
 
 @click.command(cls=Verb, example="capsule forget 3f2a9c1e\ncapsule forget sea_trial")
@@ -87,7 +87,7 @@ def forget(target: str) -> None:
             f"{count(gone.messages, 'message')} and {count(gone.distilled, 'distilled memory', 'distilled memories')}"
         )
         lines.append(f"Erased {', '.join(gone.transcripts)}: {counts}. The original file is untouched.")
-    report(gone, "\n".join(lines))
+    report(gone, as_lines(lines))
 
 
 @click.command(cls=Verb, example="capsule consolidate")

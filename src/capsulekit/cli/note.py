@@ -5,6 +5,7 @@ import click
 from capsulekit.cli.shared import Verb, completing, opened, report
 from capsulekit.errors import BadInput
 from capsulekit.handoff.notes import KINDS, Note, with_reason
+from capsulekit.text.lines import as_lines
 
 
 @click.command(
@@ -24,12 +25,12 @@ def note(kind: str, words: tuple[str, ...], why: str | None, ttl: str | None) ->
     """
     if kind.lower() == "list":
         notes = opened().notes(" ".join(words) or None)
-        report({"notes": notes}, "\n".join(map(_line, notes)) or "No open notes.")
+        report({"notes": notes}, as_lines(map(_line, notes)) or "No open notes.")
     elif kind.lower() == "close":
         if not words or not all(word.isdecimal() and len(word) < 19 for word in words):
             raise BadInput("name the notes by number, as in `capsule note close 12`. `capsule note list` shows them.")
         notes = opened().close_notes(*map(int, words))
-        report({"notes": notes}, "\n".join(f"Closed {_line(each)}" for each in notes))
+        report({"notes": notes}, as_lines(f"Closed {_line(each)}" for each in notes))
     else:
         written = opened().note(kind, " ".join(words), why=why, ttl=ttl)
         report(written, f"Noted {_line(written)}")

@@ -1,6 +1,7 @@
 """`capsule mcp` and `ui`."""
 
 import os
+from pathlib import Path
 
 import click
 
@@ -13,7 +14,7 @@ def mcp() -> None:
     """Serve the MCP tools on stdin and stdout."""
     from capsulekit.mcp.server import Server
 
-    Server(opened(approved_only=True)).run()
+    Server(opened(approved_only=True).seen_from(Path.cwd())).run()
     os._exit(0)  # the model may be at work in another thread, and would abort in an orderly exit
 
 

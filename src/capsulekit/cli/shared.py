@@ -1,7 +1,7 @@
 """What all commands share: finding the workspace, and printing."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -9,6 +9,7 @@ import click
 
 from capsulekit.cli.console import say
 from capsulekit.errors import CapsuleError
+from capsulekit.text.lines import count, escaped_json
 from capsulekit.text.redact import redact
 from capsulekit.workspace import InternalWorkspace
 
@@ -50,7 +51,7 @@ def opened(*, approved_only: bool = False) -> InternalWorkspace:
 
 def report(result: Any, text: str) -> None:
     """Prints a result: with `--json` the dataclass or dictionary itself, else its text."""
-    say(json.dumps(result, default=asdict, ensure_ascii=False) if given("json") else text)
+    say(escaped_json(json.dumps(result, default=asdict, ensure_ascii=False)) if given("json") else text)
 
 
 def report_failure(error: CapsuleError) -> None:
@@ -59,3 +60,9 @@ def report_failure(error: CapsuleError) -> None:
 
 def completing(choices: Iterable[str]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
     return lambda _, __, typed: [choice for choice in choices if choice.startswith(typed)]
+
+
+def counted(records: Mapping[str, int]) -> str:
+    """Such as "2 notes, 1 memory"."""
+    plurals = {"memory": "memories"}
+    return ", ".join(count(number, kind.replace("_", " "), plurals.get(kind, "")) for kind, number in records.items())

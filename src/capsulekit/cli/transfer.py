@@ -1,4 +1,4 @@
-"""`capsule export` and `import`."""
+"""`capsule export`, `import` and `restore`."""
 
 import sys
 
@@ -6,7 +6,7 @@ import click
 
 from capsulekit.cli.console import warn
 from capsulekit.cli.progress import progress_bar
-from capsulekit.cli.shared import Verb, opened, report
+from capsulekit.cli.shared import Verb, counted, opened, report
 from capsulekit.text.lines import count
 
 
@@ -29,12 +29,21 @@ def import_(file: str, no_embed: bool) -> None:
         imported = opened().import_(file, embed=not no_embed, progress=progress)
     for warning in imported.warnings:
         warn(warning)
-    new = ", ".join(
-        count(number, kind.replace("_", " "), ("memories" if kind == "memory" else ""))
-        for kind, number in imported.new.items()
-    )
-    report(
-        imported,
-        f"Imported {new or 'nothing new'}."
-        + (f" The store knew {count(imported.known, 'record')}." if imported.known else ""),
-    )
+    known = f" The store knew {count(imported.known, 'record')}." if imported.known else ""
+    report(imported, f"Imported {counted(imported.new) or 'nothing new'}.{known}")
+
+
+@click.command(cls=Verb, example="capsule restore")
+@click.argument("file", required=False)
+@click.option("--afresh", is_flag=True, help="Do without what is missing. Its actions may then run again.")
+def restore(file: str | None, afresh: bool) -> None:
+    """Bring back a store that has vanished or was left behind.
+
+    What is missing is merged into the store in use: from the copies in your state folder, from the SQLite store that
+    a server has replaced, or from a worktree's own store. FILE names one snapshot or store.db to merge instead.
+    """
+    restored = opened().restore(file, afresh=afresh)
+    for warning in restored.warnings:
+        warn(warning)
+    added = [f"Added {counted(restored.new)}."] if restored.new else []
+    report(restored, "\n".join([*restored.steps, *added]) or "Nothing is missing, so nothing was changed.")

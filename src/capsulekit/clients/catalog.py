@@ -1,10 +1,11 @@
 """The clients by name, and what needs to know all of them."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from capsulekit.clients.client import Client
-from capsulekit.clients.events import DENIED
+from capsulekit.clients.events import DENIED, LEDGER_TOOL
 from capsulekit.errors import choose
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.system.registry import class_at
@@ -15,6 +16,7 @@ CLIENTS = {
     "codex": "capsulekit.clients.codex:Codex",
     "gemini": "capsulekit.clients.gemini:Gemini",
 }
+_MCP_TOOL = "mcp__(.+?)__(.+)"
 
 
 def client_named(name: str) -> Client:
@@ -26,11 +28,21 @@ def client_named(name: str) -> Client:
 
 def spelled(client: Client, tool: str) -> str:
     """A guard's tool as this client names it. Any client's name for its shell means the shell."""
-    if named := re.fullmatch("mcp__(.+?)__(.+)", tool):
+    if named := re.fullmatch(_MCP_TOOL, tool):
         return client.mcp_tool(named[1], named[2])
     if tool.lower() == "shell" or any(tool == client_named(name).shell_tool for name in CLIENTS):
         return client.shell_tool
     return tool
+
+
+def watched_tools(client: Client, guarded: Sequence[str]) -> list[str]:
+    """The names for which the tool hooks have to fire. With our own ledger tool, they see which session claims."""
+    names = []
+    for tool in (*guarded, LEDGER_TOOL) if guarded else ():
+        names.append(spelled(client, tool))
+        if tool != LEDGER_TOOL and (named := re.fullmatch(_MCP_TOOL, tool)):
+            names += client.other_spellings(named[1], named[2])
+    return names
 
 
 def recorded_ending(call: Call) -> Ending | None:

@@ -61,5 +61,9 @@ class Client(ABC):
     def recorded_endings(self, call: Call) -> list[Ending]:
         """What its transcript says of the call. The first that is not our own denial of a repeat counts."""
 
+    def other_spellings(self, server: str, tool: str) -> list[str]:
+        """Further names under which that tool may reach a hook."""
+        return []
+
     def needs_wake_text(self, event: Event, paths: Paths) -> bool:
         return event.moment is Moment.START

@@ -1,10 +1,15 @@
 """Codex."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
+from capsulekit.clients.client import Installation
 from capsulekit.clients.command_hooks import CommandHookClient
 from capsulekit.clients.events import Event, Moment
+from capsulekit.config.paths import URL_VARIABLE
 from capsulekit.ledger.calls import Call, Ending
+
+_PASSED_ON = ("CAPSULE_AGENT", URL_VARIABLE)
 
 
 class Codex(CommandHookClient):
@@ -22,6 +27,12 @@ class Codex(CommandHookClient):
         "PreCompact": Moment.COMPACTION,
         "Stop": Moment.END_OF_TURN,
     }
+
+    def new_files(self, project: Path, installation: Installation | None) -> dict[Path, str]:
+        """It starts an MCP server with a few standard variables, and those that the server's entry names."""
+        if installation:
+            installation = installation._replace(server=installation.server | {"env_vars": list(_PASSED_ON)})
+        return super().new_files(project, installation)
 
     def ending(self, event: Event) -> Ending | None:
         """Only an MCP tool's is told. For the shell, the exit code is in the transcript alone."""

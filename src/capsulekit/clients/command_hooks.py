@@ -94,7 +94,7 @@ class CommandHookClient(Client):
 
 def _pattern(tool: str) -> str:
     """Clients replace the characters in a name that their model's API refuses."""
-    return re.sub(r"[\W_]", "[-_.]", tool) if re.search(r"\W", tool) else tool
+    return re.sub(r"[^a-zA-Z0-9]", "[-_.:]", tool) if re.search(r"(?a)\W", tool) else tool
 
 
 def _path(written: object) -> Path | None:

@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from capsulekit.clients.catalog import spelled
+from capsulekit.clients.catalog import watched_tools
 from capsulekit.clients.client import Client, Installation
 from capsulekit.sources import approvals
 from capsulekit.system.files import replace
@@ -31,7 +31,7 @@ def connect(
         server["env"] = {"XDG_STATE_HOME": state}
     texts = {}
     if client:
-        tools = [spelled(client, guard.tool) for guard in workspace.config.guard]
+        tools = watched_tools(client, [guard.tool for guard in workspace.config.guard])
         installation = Installation([*program, "hook", client.name, *options], server, tools)
         texts = client.new_files(project, None if remove else installation)
     sections = [] if remove else approvals.needing_approval(workspace.config)

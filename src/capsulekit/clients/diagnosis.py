@@ -7,7 +7,7 @@ from pathlib import Path
 from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.clients.client import Client
 from capsulekit.clients.installed import last_fired, unguarded
-from capsulekit.runner.doctor import Diagnosis
+from capsulekit.runner.diagnosis import Diagnosis
 from capsulekit.system.clock import ago
 from capsulekit.workspace import InternalWorkspace
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 # Starts each denial, so that a transcript's record of it is not taken for the ending of the call that it repeats.
 DENIED = "capsule denied this call: "
 
+LEDGER_TOOL = "mcp__capsule__ledger"
+
 Payload = dict[str, Any]
 
 
@@ -24,6 +26,7 @@ class ToolCall(NamedTuple):
     tool: str  # as the client spells it
     arguments: object
     command: str | None  # if the tool is the client's shell
+    full_name: str | None = None  # as mcp__SERVER__TOOL, where the client tells the two apart
 
 
 class Event(NamedTuple):

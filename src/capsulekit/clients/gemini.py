@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from capsulekit.config.paths import Paths
 from capsulekit.ledger.calls import Call, Ending, id_from_input
 
 _SESSIONS_TRACKED = 50
+_LONGEST_TOOL_NAME = 63
 
 
 class Gemini(CommandHookClient):
@@ -37,7 +39,21 @@ class Gemini(CommandHookClient):
         return super().matcher(event, guarded_tools)
 
     def mcp_tool(self, server: str, tool: str) -> str:
-        return f"mcp_{server}_{tool}"
+        """As its `generateValidName` does: the prefix is not doubled, and a long name loses its middle."""
+        name = f"{server}_{tool}"
+        name = re.sub(r"[^a-zA-Z0-9_.:-]", "_", name if name.startswith("mcp_") else f"mcp_{name}")
+        return name if len(name) <= _LONGEST_TOOL_NAME else f"{name[:30]}...{name[-30:]}"
+
+    def other_spellings(self, server: str, tool: str) -> list[str]:
+        """Those of its earlier releases."""
+        return [tool, f"{server}__{tool}"]
+
+    def event(self, payload: Payload) -> Event | None:
+        event, told = super().event(payload), payload.get("mcp_context")
+        if event and event.call and isinstance(told, dict) and told.get("server_name") and told.get("tool_name"):
+            full_name = f"mcp__{told['server_name']}__{told['tool_name']}"
+            return event._replace(call=event.call._replace(full_name=full_name))
+        return event
 
     def reply(self, event: Event, answer: Answer) -> str:
         if answer.denial:

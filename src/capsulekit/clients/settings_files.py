@@ -31,9 +31,12 @@ class SettingsFiles:
         if not hooks:
             del settings["hooks"]
 
-    def set_server(self, path: Path, server: dict[str, object] | None) -> None:
+    def set_server(self, path: Path, server: dict[str, Any] | None) -> None:
         settings, key = self._settings(path), _servers_key(path)
         servers = settings.get(key, {})
+        if server and "env_vars" in server:  # the user's own stay
+            listed = servers.get(SERVER_NAME, {}).get("env_vars", [])
+            server = server | {"env_vars": [*listed, *(name for name in server["env_vars"] if name not in listed)]}
         if server is None:
             if servers.pop(SERVER_NAME, None) is not None and not servers:
                 del settings[key]

@@ -73,4 +73,7 @@ def _renewed(paths: Paths, kept: Essentials | None, checksum: int) -> Essentials
 
 
 def _file(paths: Paths) -> Path:
-    return paths.state / "guards.json"
+    """Each worktree may have a `capsule.toml` of its own."""
+    if paths.config.parent == paths.main:
+        return paths.state / "guards.json"
+    return paths.state / f"guards-{zlib.crc32(bytes(paths.config)):08x}.json"

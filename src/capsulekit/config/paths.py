@@ -1,15 +1,18 @@
 """Where a workspace keeps things, and the one way in which it is found."""
 
 import os
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
 from capsulekit.errors import NoWorkspace
 from capsulekit.system.files import user_path
+from capsulekit.system.worktrees import checkout_of, in_main_worktree
 
 CONFIG_FILE = "capsule.toml"
 STATE_FOLDER = ".capsule"
 CAPSULE_FILE = ".capsule.md"
+STORE_FILE = "store.db"
 HANDOFF_FILE = ".loop-handoff.md"
 URL_VARIABLE = "CAPSULE_STORE_URL"
 
@@ -19,16 +22,34 @@ StrPath = str | os.PathLike[str]
 class Paths(NamedTuple):
     project: Path  # the folder that the agent works in: sources read it, and the generated files go there
     config: Path  # `capsule.toml`
-    state: Path  # the store, and all else that must last
+    state: Path  # the store, and all else that must last; the worktrees of a repository share it
     cache: Path  # what can be deleted at any time
+    safe: Path | None = None  # for copies that outlast the project's own files
 
     @classmethod
     def in_folder(cls, folder: Path) -> "Paths":
-        return cls(folder, folder / CONFIG_FILE, folder / STATE_FOLDER, folder / STATE_FOLDER / "cache")
+        main = in_main_worktree(folder)
+        config, state = folder / CONFIG_FILE, main / STATE_FOLDER
+        if not config.exists() and (main / CONFIG_FILE).exists():  # it is not committed, or not on this branch
+            config = main / CONFIG_FILE
+        return cls(folder, config, state, state / "cache", _safe_folder(main))
+
+    @property
+    def main(self) -> Path:
+        """The project's folder in the main worktree."""
+        return self.state.parent
 
     def kept_in(self, scratch: Path) -> "Paths":
         """The same project, with everything of ours somewhere else."""
-        return Paths.in_folder(scratch)._replace(project=self.project)
+        return Paths(self.project, scratch / CONFIG_FILE, scratch / STATE_FOLDER, scratch / STATE_FOLDER / "cache")
+
+    def seen_from(self, folder: Path) -> "Paths":
+        """For an agent that works in `folder`, which may be in another worktree than the one that was named."""
+        top = checkout_of(folder.resolve())
+        if top is None or not self.main.is_relative_to(main_top := in_main_worktree(top)):
+            return self
+        project = top / self.main.relative_to(main_top)
+        return self._replace(project=project) if project.is_dir() and in_main_worktree(project) == self.main else self
 
     def agent_state(self, agent: str, first_agent: str) -> Path:
         return self.state if agent == first_agent else self.state / "agents" / agent
@@ -46,9 +67,9 @@ def find_paths(named: StrPath | None = None, start: StrPath = ".") -> Paths:
         if paths.config.exists() or paths.state.exists():  # its guards outlast a deleted `capsule.toml`
             return paths
         raise no_workspace(f"in {folder}")
-    for each in (folder, *folder.parents):
-        if (each / CONFIG_FILE).exists():
-            return Paths.in_folder(each)
+    for paths in map(Paths.in_folder, (folder, *folder.parents)):
+        if paths.config.exists():
+            return paths
     raise no_workspace(f"in {folder} or above it")
 
 
@@ -63,4 +84,10 @@ def no_workspace(where: str) -> NoWorkspace:
 
 def user_state_folder() -> Path:
     """Ours among the user's own files, beyond the reach of `git pull` and `git clean`."""
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "capsulekit"
+    return Path(os.environ.get("XDG_STATE_HOME") or user_path("~/.local/state")) / "capsulekit"
+
+
+def _safe_folder(main: Path) -> Path | None:
+    folder, path = user_state_folder(), os.fsencode(main)
+    name = f"{main.name[:40]}-{zlib.crc32(path):08x}{zlib.adler32(path):08x}"
+    return folder / "copies" / name if folder.is_absolute() else None  # else the user has no home

@@ -1,18 +1,20 @@
 """A session folded into a state of bounded size, so that one more turn costs the same however long it has run."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field, structs
 
-from capsulekit.handoff.remark_ranking import CONCLUSION, LONGEST_TYPED, Remark, by_merit, weighed
-from capsulekit.handoff.remarks import remarks_in, tidy
+from capsulekit.handoff.remark_ranking import CONCLUSION, LONGEST_TYPED, Remark, by_merit, terms_of, weighed
+from capsulekit.handoff.remarks import MOST_CHARACTERS, remarks_in, tidy
 from capsulekit.handoff.summary import Group
 from capsulekit.handoff.tool_activity import Work
 from capsulekit.readers.content import keep_latest
 from capsulekit.store.messages import MessageRow
 from capsulekit.text.lines import clip, flatten
+from capsulekit.text.quotes import marked, parts, with_marks
 from capsulekit.text.redact import redact
 
 _MOST_REMARKS = 100
@@ -61,11 +63,7 @@ class Digest(Struct):
         if len(self.remarks) > 2 * _MOST_REMARKS:
             kept = {id(remark) for remark in islice(by_merit(self.remarks, self.topics, ()), _MOST_REMARKS)}
             keep = [id(remark) in kept or remark.turn == self.turn for remark in self.remarks]
-            lost = (
-                Group.ASKED if each.by_user else Group.FOUND
-                for each, ok in zip(self.remarks, keep, strict=True)
-                if not ok
-            )
+            lost = (each.group for each, ok in zip(self.remarks, keep, strict=True) if not ok)
             self.dropped = dict(Counter(self.dropped) + Counter(lost))
             self.remarks = [remark for remark, ok in zip(self.remarks, keep, strict=True) if ok]
         if len(self.topics) > 2 * _MOST_TOPICS:
@@ -83,17 +81,13 @@ class Digest(Struct):
             for remark in takewhile(lambda remark: remark.turn == self.turn, reversed(self.remarks)):
                 if not remark.by_user:
                     remark.worth += CONCLUSION
-            self.request = Said(row.ref, clip(flatten(row.text[: 2 * _REQUEST_LENGTH]), _REQUEST_LENGTH))
+            request = flatten(with_marks(row.text[:MOST_CHARACTERS], by_user=True)[: 2 * _REQUEST_LENGTH])
+            self.request = Said(row.ref, clip(request, _REQUEST_LENGTH))
             self.proposal, self.latest = self.latest, None
         elif text := tidy(row.text):
             self.latest = Said(row.ref, text if len(text) < _REQUEST_LENGTH else f"{text[:1000]} … {text[-1000:]}")
         self.turn += 1
-        is_typed, known = by_user and len(row.text) <= LONGEST_TYPED, {each.text for each in self.remarks[-300:]}
-        texts = (f"{row.speaker}: {text}" if row.speaker else text for text in remarks_in(row.text, is_typed=is_typed))
-        found = [
-            weighed(row.ref, text, self.turn, by_user=by_user, is_typed=is_typed, is_first=not number)
-            for number, text in enumerate(dict.fromkeys(texts))
-        ]
+        known, found = {each.text for each in self.remarks[-300:]}, list(_remarks_of(row, self.turn))
         self.remarks += [remark for remark in found if remark.text not in known]
         for term in dict.fromkeys(term for remark in found for term in remark.terms.split()):
             self.topics[term] = self.topics.get(term, 0) + 1
@@ -103,3 +97,23 @@ class Digest(Struct):
         while len(entries) > most:
             del entries[next(iter(entries))]
             self.dropped[group] = self.dropped.get(group, 0) + 1
+
+
+def _remarks_of(row: MessageRow, turn: int) -> Iterator[Remark]:
+    by_user = row.role == "user"
+    seen: set[str] = set()
+    pieces = parts(row.text[:MOST_CHARACTERS], by_user=by_user)
+    is_short = sum(len(piece) for piece, is_quoted in pieces if not is_quoted) <= LONGEST_TYPED
+    for piece, is_quoted in pieces:
+        is_typed = by_user and is_short and not is_quoted
+        for said in remarks_in(piece, is_typed=is_typed):
+            text = marked(said) if is_quoted else said
+            text = f"{row.speaker}: {text}" if row.speaker else text
+            if text not in seen:
+                remark = weighed(row.ref, text, turn, by_user=by_user, is_typed=is_typed, is_first=not seen)
+                seen.add(text)
+                yield (
+                    structs.replace(remark, is_quoted=is_quoted, terms=" ".join(terms_of(said)))
+                    if is_quoted
+                    else remark
+                )

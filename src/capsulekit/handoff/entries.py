@@ -28,10 +28,7 @@ def summary_of(digest: Digest, transcript: str, most_remarks: int | None) -> Sum
     fresh = [each for each in digest.remarks if each.turn < digest.turn - 50 or not _is_told(each.text, told)]
     best = islice(by_merit(fresh, digest.topics, told), most_remarks) if most_remarks else fresh
     ranks = {id(remark): rank for rank, remark in enumerate(best, 1)}
-    remarks = [
-        Entry(Group.ASKED if each.by_user else Group.FOUND, each.text, (each.ref,), ranks.get(id(each), 0))
-        for each in fresh
-    ]
+    remarks = [Entry(each.group, each.text, (each.ref,), ranks.get(id(each), 0)) for each in fresh]
     listed = [*fixed, *(entry for entry in remarks if entry.rank)]
     sure = " ".join(entry.text for entry in listed if entry.rank <= _SOON + 4)
     unlisted = Counter(digest.dropped) + Counter(entry.group for entry in remarks if not entry.rank)

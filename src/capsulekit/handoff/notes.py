@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from capsulekit.errors import BadInput, choose
+from capsulekit.store import journal
 from capsulekit.store import notes as table
 from capsulekit.store.context import Context
 from capsulekit.system.clock import DAY, NEVER, Duration, iso, seconds
@@ -43,7 +44,7 @@ def write(context: Context, kind: str, text: str, why: str | None, ttl: Duration
         raise BadInput(f'the note is empty. Say what to keep: {context.command("note", kind)} "TEXT"')
     lifetime = _FADES_AFTER.get(kind) if ttl is None else seconds(ttl)
     db = context.db
-    with db.writing():
+    with journal.writing(context, with_notes=kind in journal.STANDING):
         now = db.now()
         if kind in _ONE_AT_A_TIME:
             table.close_kind(db, context.agent, kind, now)
@@ -60,7 +61,7 @@ def open_notes(context: Context, kind: str | None) -> list[Note]:
 
 def close(context: Context, ids: Sequence[int]) -> list[Note]:
     closed = []
-    with context.db.writing():
+    with journal.writing(context, with_notes=True):
         for note_id in ids:
             row = table.close(context.db, context.agent, note_id, context.db.now()) if 0 < note_id < 2**63 else None
             if row is None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
+from capsulekit.handoff.summary import Group
 from capsulekit.text.lines import size
 from capsulekit.text.prose import content_words
 
@@ -35,6 +36,13 @@ class Remark(Struct, array_like=True):
     worth: float  # the logarithm of a weight
     turn: int  # the number of its message in the session
     terms: str
+    is_quoted: bool = False
+
+    @property
+    def group(self) -> Group:
+        if not self.by_user:
+            return Group.FOUND
+        return Group.QUOTED if self.is_quoted else Group.ASKED
 
 
 def weighed(ref: str, text: str, turn: int, *, by_user: bool, is_typed: bool, is_first: bool) -> Remark:

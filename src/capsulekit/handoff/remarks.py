@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from capsulekit.text.lines import clip
 from capsulekit.text.prose import content_words, is_narration, looks_like_code, paragraphs, sentences, without_filler
+from capsulekit.text.quotes import with_marks
 
-_MOST_CHARACTERS = 30_000  # of one message
+MOST_CHARACTERS = 30_000  # of one message
 _LONGEST, _USUAL_LENGTH = 400, 240
 _LONG_PATH = r"(?<![\w/:.])[~.]?/?(?:[\w.@-]{1,80}/){2,20}(?=[\w.@-]+/[\w-]+\.\w)"
 
@@ -27,12 +28,13 @@ def remarks_in(text: str, *, is_typed: bool) -> Iterator[str]:
 
 def tidy(text: str) -> str:
     """A whole message on one line."""
-    return _shortened(_joined(each.text for each in paragraphs(text[:_MOST_CHARACTERS]) if each.text))
+    lines = paragraphs(with_marks(text[:MOST_CHARACTERS], by_user=False))
+    return _shortened(_joined(each.text for each in lines if each.text))
 
 
 def _statements(text: str, is_typed: bool) -> list[tuple[str, bool]]:
     found: list[tuple[str, bool]] = []
-    for paragraph in paragraphs(text[:_MOST_CHARACTERS]):
+    for paragraph in paragraphs(text[:MOST_CHARACTERS]):
         is_heading = paragraph.shape == "heading"
         if paragraph.shape == "code" or is_heading:
             _close_lead_in(found, is_typed)

@@ -12,6 +12,7 @@ class Group(StrEnum):
     REQUEST = "request"
     STANDING = "standing"
     ASKED = "asked"
+    QUOTED = "quoted"
     FOUND = "found"
     ACTIONS = "actions"
     CHANGED = "changed"

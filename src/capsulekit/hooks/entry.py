@@ -1,12 +1,16 @@
 """`capsule hook CLIENT`: from a payload on stdin to a reply on stdout. Whatever happens, it exits 0 with one."""
 
 import json
+import os
+import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from capsulekit.clients.catalog import client_named
-from capsulekit.clients.events import Payload
+from capsulekit.clients.client import Client
+from capsulekit.clients.events import Answer, Event, Moment, Payload
 from capsulekit.config.paths import find_paths
 from capsulekit.errors import NoWorkspace
 from capsulekit.hooks.moments import answer
@@ -14,6 +18,7 @@ from capsulekit.workspace import InternalWorkspace
 
 MAX_PAYLOAD_BYTES = 2**26
 PATIENCE_SECONDS = 3  # with a busy store
+GUARD_SECONDS = 10
 
 
 def run(arguments: list[str]) -> None:
@@ -24,14 +29,44 @@ def run(arguments: list[str]) -> None:
         if event := client.event(_payload()):
             folder = event.folder or folder
             paths = find_paths(options.get("--home"), folder)
+            if event.folder:
+                paths = paths.seen_from(event.folder)
             workspace = InternalWorkspace(paths, options.get("--agent"), patience=PATIENCE_SECONDS, approved_only=True)
-            reply = client.reply(event, answer(client, event, workspace))
+            with _denying_when_late(client, event, workspace):
+                reply = client.reply(event, answer(client, event, workspace))
     except NoWorkspace:
         pass  # the session is none of our business
     except Exception as error:  # noqa: BLE001 - a fault of ours must not cost the agent its turn
         with suppress(NoWorkspace, OSError, ValueError):  # there is nowhere to tell of it
             workspace = InternalWorkspace(find_paths(options.get("--home"), folder))
             workspace.log_fault(f"`capsule hook` failed: {type(error).__name__}: {error}")
+    _print(reply)
+
+
+@contextmanager
+def _denying_when_late(client: Client, event: Event, workspace: InternalWorkspace) -> Iterator[None]:
+    """A client lets a call through when its hook runs out of time."""
+
+    def deny(*_: object) -> None:
+        from capsulekit.hooks.guards import failed_closed
+
+        denial = failed_closed(workspace, f"it gave no answer in {GUARD_SECONDS} seconds")
+        _print(client.reply(event, Answer(denial=denial)))
+        os._exit(0)  # an orderly exit would wait for the store again
+
+    if event.moment is not Moment.BEFORE_CALL:
+        yield
+        return
+    before = signal.signal(signal.SIGALRM, deny)
+    signal.alarm(GUARD_SECONDS)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, before)
+
+
+def _print(reply: str) -> None:
     with suppress(OSError):
         sys.stdout.buffer.write(reply.encode(errors="replace") + b"\n")
         sys.stdout.flush()

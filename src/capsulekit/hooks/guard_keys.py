@@ -11,30 +11,59 @@ from capsulekit.config.essentials import Essentials
 from capsulekit.errors import BadInput
 
 
+class BadCall(BadInput):
+    """A guard applies, and the call has to be made in another way."""
+
+
 def keys_for(essentials: Essentials, client: Client, call: ToolCall) -> list[str]:
-    """Raises `BadInput` if a guard applies and the call lacks a field of its key."""
-    fields, keys = call.arguments if isinstance(call.arguments, dict) else {}, []
+    """Those that the guard has to claim. Raises `BadCall` if a guard applies and the call cannot be let through."""
+    fields, matches = call.arguments if isinstance(call.arguments, dict) else {}, []
+    text = json.dumps(call.arguments, ensure_ascii=False) if call.command is None else joined_lines(call.command)
     for tool, template, pattern in essentials.guards:
-        if not _is_same_tool(spelled(client, tool), call.tool):
-            continue
-        text = json.dumps(call.arguments, ensure_ascii=False) if call.command is None else call.command
-        for found in re.finditer(pattern or "^", text):
-            key = _filled(template, fields | found.groupdict())
-            if call.command is None or not _claims_it_itself(text, key, found.start()):
-                keys.append(key)
-    return keys
+        if is_call_of(client, tool, call):
+            for found in re.finditer(pattern or "^", text):
+                matches.append((_filled(template, fields | found.groupdict()), found.start()))
+    if call.command is None or not matches or "capsule" not in text:
+        return [key for key, _ in matches]
+    return _not_claimed_by(text, matches)
 
 
-def _is_same_tool(one: str, other: str) -> bool:
+def is_call_of(client: Client, tool: str, call: ToolCall) -> bool:
+    if call.full_name and tool.startswith("mcp__"):
+        return _plain(tool) == _plain(call.full_name)
+    return _plain(spelled(client, tool)) == _plain(call.tool)
+
+
+def joined_lines(command: str) -> str:
+    """Without the backslashes that continue a line."""
+    return re.sub(r"(?<![ \t])[ \t]*+\\\r?\n[ \t]*", " ", command) if "\\" in command else command
+
+
+def _plain(tool: str) -> str:
     """Clients replace the characters in a name that their model's API refuses."""
-    return re.sub(r"\W", "_", one).lower() == re.sub(r"\W", "_", other).lower()
+    return re.sub(r"[^a-z0-9]", "_", tool.lower())
 
 
-def _claims_it_itself(command: str, key: str, place: int) -> bool:
-    """Whether that place in the command runs only under its own claim of the key, which would find ours in its way."""
-    program, named = r"capsule(?:kit)?\b[^;&|\n]*", rf"(?:[^;&|\n]* )?['\"]?{re.escape(key)}['\"]? "
-    once, in_steps = rf"{program} once {named}[^;&|\n]*", rf"{program} ledger claim {named}[^;&|\n]*&&[^;&|\n]*"
-    return any(each.start() <= place < each.end() for each in re.finditer(f"{once}|{in_steps}", command))
+def _not_claimed_by(command: str, matches: list[tuple[str, int]]) -> list[str]:
+    """A command that claims a key itself would find our claim in its way."""
+    from capsulekit.hooks.shell_script import Protection, Script
+
+    script, keys, claimed = Script(command), [], set()
+    for key, place in matches:
+        protection = script.protection(key, place)
+        if protection is Protection.UNSURE:
+            raise BadCall(
+                f"it claims {key} itself, but could act even if that claim is refused. Run the action alone, since "
+                f"the guard claims the key for it, or write `capsule once {key} -- COMMAND`."
+            )
+        if protection is Protection.NO_ACTION:
+            continue
+        if key in claimed:
+            raise BadCall(f"it would do {key} twice. Do it once.")
+        claimed.add(key)
+        if protection is Protection.NONE:
+            keys.append(key)
+    return keys
 
 
 def _filled(template: str, fields: dict[str, Any]) -> str:
@@ -43,7 +72,7 @@ def _filled(template: str, fields: dict[str, Any]) -> str:
         for name in field[1].split("."):
             value = value.get(name) if isinstance(value, dict) else None
         if value is None or value == [] or not str(value).strip():
-            raise BadInput(
+            raise BadCall(
                 f"it is guarded by the key {template}, and the call gives no {field[1]!r}. Call it again with that."
             )
         if isinstance(value, list):

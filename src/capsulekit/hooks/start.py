@@ -8,6 +8,7 @@ from capsulekit.clients.catalog import recorded_ending
 from capsulekit.clients.client import Client
 from capsulekit.clients.events import Event
 from capsulekit.clients.installed import unguarded
+from capsulekit.hooks.session_claims import new_instance
 from capsulekit.text.lines import one_line, size
 from capsulekit.workspace import InternalWorkspace
 
@@ -17,7 +18,7 @@ _MOST_CAUSE_BYTES, _MOST_OLD_BYTES = 250, 9400
 def wake_text(client: Client, event: Event, workspace: InternalWorkspace) -> str:
     try:
         with workspace.logging_faults():
-            _check_guards(client, event, workspace)
+            _ready_guards(client, event, workspace)
             if event.transcript:
                 workspace.follow_transcript(event.transcript)
             workspace.settle_open_calls(None, recorded_ending)
@@ -30,10 +31,11 @@ def wake_text(client: Client, event: Event, workspace: InternalWorkspace) -> str
     return woken.text
 
 
-def _check_guards(client: Client, event: Event, workspace: InternalWorkspace) -> None:
+def _ready_guards(client: Client, event: Event, workspace: InternalWorkspace) -> None:
     tools = workspace.essentials().guarded_tools
     if not tools:
         return
+    new_instance(event, workspace)
     missing = unguarded(client, event.folder or workspace.home, tools) or unguarded(client, workspace.home, tools)
     if missing:
         again = f"`capsule connect {client.name}` again"

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from capsulekit.errors import ModelError
 from capsulekit.index.model_files import ModelFiles
+from capsulekit.system import telemetry
 from capsulekit.text.lines import one_line
 from capsulekit.text.prose import STOP_WORDS
 
@@ -33,6 +34,7 @@ class Embedding(NamedTuple):
 
 class Embedder:
     def __init__(self, files: ModelFiles, identity: str) -> None:
+        telemetry.switch_off()
         try:
             import onnxruntime
         except ImportError:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from capsulekit.errors import ModelError
 from capsulekit.store.context import Context
+from capsulekit.system import telemetry
 from capsulekit.system.clock import HOUR
 from capsulekit.system.files import replace
 from capsulekit.text.lines import one_line
@@ -63,10 +64,11 @@ def _in_folder(folder: Path) -> ModelFiles:
 
 
 def _in_hub_cache(repository: str) -> ModelFiles | None:
+    telemetry.switch_off()
     from huggingface_hub import hf_hub_download
 
     for name in _NETWORKS:
-        with suppress(FileNotFoundError, ValueError):  # not there, or no valid name: a download will say which
+        with suppress(OSError, ValueError):  # not there, or no valid name: a download will say which
             return ModelFiles(
                 *(Path(hf_hub_download(repository, each, local_files_only=True)) for each in (name, _TOKENIZER))
             )
@@ -74,6 +76,7 @@ def _in_hub_cache(repository: str) -> ModelFiles | None:
 
 
 def _downloaded(repository: str) -> ModelFiles:
+    telemetry.switch_off()
     from huggingface_hub import errors, hf_hub_download
 
     try:

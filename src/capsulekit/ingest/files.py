@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from capsulekit.errors import BadInput, NoTranscript
+from capsulekit.ingest.namesakes import Namesakes
 from capsulekit.ingest.read_so_far import ReadSoFar
 from capsulekit.ingest.writer import Tally, Writer, path_text, prepared, stem_of
 from capsulekit.readers import MISSHAPEN, BrokenRecord, Entry, Message, PartlyRead
@@ -39,6 +40,7 @@ class Ingest:
     def __init__(self, context: Context, day_first: bool | None = None, progress: Progress | None = None) -> None:
         self._context, self._day_first, self._progress = context, day_first, progress
         self._bytes_done = self._bytes_in_all = 0
+        self._namesakes: dict[str, Namesakes] = {}
         self.tally = Tally(context)
         self.problems: list[Problem] = []
         self.skipped_lines = 0
@@ -105,8 +107,10 @@ class Ingest:
 
     def _log(self, path: Path, log: Log) -> Writer | None:
         db = self._context.db
-        known = transcripts.with_stem(db, self._context.agent, stem_of(log.origin))
-        writer, reading = self._resumed(path, log, known)
+        stem = stem_of(log.origin)
+        namesakes = self._namesakes.setdefault(stem, Namesakes(self._context, stem))
+        known = namesakes.count()
+        writer, reading = self._resumed(path, log, namesakes)
         if writer.row and writer.row.forgotten:
             return writer
         if self._day_first is not None and hasattr(reading.reader, "dates"):
@@ -119,7 +123,7 @@ class Ingest:
             with db.writing():
                 if writer.row:
                     writer.row = transcripts.advance(db, writer.row, path_text(path), progress)
-                elif len(transcripts.with_stem(db, self._context.agent, stem_of(log.origin))) == len(known):
+                elif namesakes.count() == known:
                     writer.open(progress)
                 if not writer.row:
                     return None
@@ -131,11 +135,18 @@ class Ingest:
             self._note(Problem(path_text(path), reading.bookmark.lines + 1, "it is unfinished, and waits for its end."))
         return writer
 
-    def _resumed(self, path: Path, log: Log, known: list[TranscriptRow]) -> tuple[Writer, ReadSoFar]:
+    def _resumed(self, path: Path, log: Log, namesakes: Namesakes) -> tuple[Writer, ReadSoFar]:
         """Goes on with the transcript that the file continues, wherever the file has moved; else starts a new one."""
         writer = Writer(self._context, self.tally, log.origin, path, None)
-        here = [row for row in known if row.path == path_text(path)]
-        for row in sorted(known, key=lambda row: (row not in here, -row.id)):
+        written = path_text(path)
+        near = namesakes.at(written)
+        here = [row for row in near if row.path == written]
+
+        def candidates() -> Iterator[TranscriptRow]:
+            yield from reversed(here)
+            yield from sorted({*near, *namesakes.like(log.stream)} - set(here), reverse=True)
+
+        for row in candidates():
             if row.forgotten and (log.origin.session or not row.progress):
                 writer.row = row
             elif row.progress:

@@ -105,4 +105,4 @@ def _shown(line: Line, is_cited: bool, full: bool) -> str:
     if len(line.text) > length:
         body.append(f"({len(line.text) - length:,} more characters: add --full)")
     facts = (line.transcript_ref, line.speaker, line.time, "taken back by a rewind" if line.rewound else None)
-    return "\n    ".join([f"{'>' if is_cited else ' '} {' | '.join(filter(None, facts))}", *body])
+    return "\n    ".join([f"{'>' if is_cited else ' '} {flatten(' | '.join(filter(None, facts)))}", *body])

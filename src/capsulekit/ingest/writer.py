@@ -113,6 +113,10 @@ class Writer:
             for each in batch
             if each.text or each.role in LONGEST
         ]
+        if rows and erasure.has_erased_messages(db, self.row.agent):
+            marks = [erasure.mark_of(row.line, row.at, row.uid, row.digest) for row in rows]
+            erased = erasure.erased_among(db, self.row.agent, marks)
+            rows = [row for row, mark in zip(rows, marks, strict=True) if mark not in erased]
         known = messages.originals_at(db, self.row.agent, {row.at for row in rows if row.uid and row.at})
         known = {key: message_id for key, message_id in known.items() if key[1]}
         if self.earlier_version:

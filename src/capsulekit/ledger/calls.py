@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import NamedTuple
 
 _FROM_INPUT = "input-"
@@ -28,6 +29,15 @@ class Ending(NamedTuple):
     output: str
 
 
+class Held(Enum):
+    """Whether the session that makes a call holds a claim in steps, and has not used it."""
+
+    NO = auto()
+    IF_RECENT = auto()  # if it was made since the last wake; an earlier instance may have acted on it
+    SURELY = auto()
+
+
+Holds = Callable[[str], Held]  # given the claim's token
 LookUp = Callable[[Call], Ending | None]  # in the client's transcript
 
 

@@ -3,10 +3,10 @@
 import json
 
 from capsulekit.ledger import transitions
-from capsulekit.ledger.calls import Call, Ending, LookUp
+from capsulekit.ledger.calls import Call, Ending, Held, Holds, LookUp
 from capsulekit.ledger.keys import key_named
 from capsulekit.ledger.listing import describe
-from capsulekit.store import actions, agents, wakes
+from capsulekit.store import actions, agents, journal, wakes
 from capsulekit.store.actions import ActionRow
 from capsulekit.store.context import Context
 from capsulekit.system.clock import DAY, MINUTE
@@ -19,7 +19,7 @@ def call_of(row: ActionRow) -> Call | None:
     return Call(*json.loads(row.call)) if row.call else None
 
 
-def claim(context: Context, keys: list[str], call: Call, look_up: LookUp) -> str | None:
+def claim(context: Context, keys: list[str], call: Call, look_up: LookUp, holds: Holds) -> str | None:
     """Claims all of the keys or none. Returns why not."""
     db, stored = context.db, [key_named(context, key) for key in keys]
     if len(set(stored)) < len(stored):
@@ -27,10 +27,10 @@ def claim(context: Context, keys: list[str], call: Call, look_up: LookUp) -> str
     for key in stored:
         if row := actions.find(db, key):
             _settle_from_transcript(context, row, look_up)
-    with db.writing():
+    with journal.writing(context):
         rows = {key: transitions.current(context, key) for key in stored}
         for row in rows.values():
-            if row and not _may_pass(context, row, call):
+            if row and not _may_pass(context, row, call, holds):
                 return _reason(context, row)
         for key, row in rows.items():
             if row is None or row.state != "running":
@@ -50,6 +50,11 @@ def finish(context: Context, keys: list[str], call: Call, ending: Ending | None,
                 _settle_from_transcript(context, row, look_up)
 
 
+def token_of_claim_in_steps(context: Context, key: str) -> str | None:
+    row = actions.find(context.db, key_named(context, key))
+    return row.token if row and row.state == "running" and row.host is None and row.call is None else None
+
+
 def settle_open(context: Context, ended_transcript: str | None, look_up: LookUp) -> None:
     """Looks up every recent open claim. One from a turn that has ended with no outcome on record is in doubt."""
     recent = context.db.now() - DAY
@@ -61,14 +66,16 @@ def settle_open(context: Context, ended_transcript: str | None, look_up: LookUp)
             transitions.end_lease(context, row.key, row.token, "the call left no result")
 
 
-def _may_pass(context: Context, row: ActionRow, call: Call) -> bool:
+def _may_pass(context: Context, row: ActionRow, call: Call, holds: Holds) -> bool:
     if row.state != "running":
         return row.state == "released"
     if earlier := call_of(row):
         return earlier.id == call.id and call.is_unique  # a hook that is registered twice
-    # The instance's own claim in steps. One from before its wake is an earlier instance's, which may have acted.
+    if row.host is not None or row.agent != context.agent or row.changed_at > context.db.now():
+        return False
+    held = holds(row.token)
     woken_at = wakes.last_time(context.db, context.agent) or agents.find(context.db, context.agent).heartbeat_at or 0
-    return row.host is None and row.agent == context.agent and row.changed_at >= woken_at
+    return held is Held.SURELY or (held is Held.IF_RECENT and row.changed_at >= woken_at)
 
 
 def _reason(context: Context, row: ActionRow) -> str:

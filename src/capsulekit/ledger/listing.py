@@ -9,7 +9,7 @@ from capsulekit.store.actions import ActionRow
 from capsulekit.store.context import Context
 from capsulekit.system.clock import ago, iso, stamp
 from capsulekit.system.owners import Owner, Owners
-from capsulekit.text.lines import clip, flatten
+from capsulekit.text.lines import as_lines, clip, flatten
 from capsulekit.text.redact import redact
 
 STATES = ("in_doubt", "running", "done", "released")
@@ -99,6 +99,7 @@ def with_history(context: Context, key: str) -> Action | None:
 
 def describe(context: Context, row: ActionRow) -> str:
     """Why the key cannot be claimed, and the way on."""
+    row = row._replace(agent=flatten(row.agent), host=row.host and flatten(row.host))
     when = f"{stamp(row.changed_at)} ({ago(row.changed_at, context.db.now())})"
     if row.state == "done":
         result = f"Result: {flatten(row.detail)}" if row.detail else "It left no result."
@@ -121,7 +122,7 @@ def ledger_text(ledger: Ledger) -> str:
     lines = [_line(action) for action in ledger.actions]
     if ledger.total > len(lines):
         lines.append(f"({ledger.total - len(lines):,} more: narrow the list, or add --limit {ledger.total})")
-    return "\n".join(lines) or "No actions."
+    return as_lines(lines) or "No actions."
 
 
 def _line(action: Action) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypedDict
 from capsulekit.errors import BadInput, NotStarted, StoreError
 from capsulekit.ledger import transitions
 from capsulekit.ledger.listing import settling
+from capsulekit.store import actions
 from capsulekit.store.actions import ActionRow
 from capsulekit.store.context import Context
 from capsulekit.system.clock import Duration, seconds
@@ -69,7 +70,10 @@ class Attempt:
         result, deadline = "" if value is None else str(value), time.monotonic() + RECORDING_SECONDS
         while True:
             try:
-                row = transitions.done(self._context, self._key, result, self.presence.owner.token)
+                self._context.db.follow_file()
+                is_on_record = actions.find(self._context.db, self._key)  # the action itself may have deleted the store
+                token = self.presence.owner.token if is_on_record else None
+                row = transitions.done(self._context, self._key, result, token)
                 return Outcome(self._key, row.state, True, row.detail)
             except StoreError as error:
                 if time.monotonic() > deadline:

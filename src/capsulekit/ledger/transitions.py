@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from capsulekit.errors import ActionDone, ActionInDoubt, ActionRunning, BadInput, CapsuleError, StaleClaim
+from capsulekit.ledger.gaps import gaps, mark_acted_on, require_whole
 from capsulekit.ledger.keys import key_named
 from capsulekit.ledger.listing import ALL, Action, as_it_stands, describe, owner_of, settling
-from capsulekit.store import actions
+from capsulekit.store import actions, journal
 from capsulekit.store.actions import ActionRow, Event
 from capsulekit.store.context import Context
 from capsulekit.system.clock import Duration, seconds
@@ -18,9 +19,10 @@ RESULT_LENGTH = 500
 
 def claim(context: Context, key: str, owner: Owner, lease: float, every: float | None = None) -> ActionRow:
     """The new claim, or the row that stands in its way: tell them apart by the token."""
-    with context.db.writing():
+    with journal.writing(context):
         row, now = current(context, key), context.db.now()
         if row is None or row.state == "released" or (every and row.state == "done" and now - row.changed_at >= every):
+            require_whole(context)
             row = actions.change(
                 context.db, row, ActionRow(key, "running", context.agent, now, "", *owner, now + lease)
             )
@@ -43,9 +45,11 @@ def refusal(context: Context, row: ActionRow) -> CapsuleError:
 def done(context: Context, key: str, result: str, token: str | None) -> ActionRow:
     """Records that it happened. The first such record stands."""
     db, result = context.db, _short(result)
-    with db.writing():
+    with journal.writing(context):
         row = current(context, key)
         if row is None and token is None:
+            if not gaps(context):
+                mark_acted_on(context)
             return actions.change(db, None, ActionRow(key, "done", context.agent, db.now(), result, "", None, None, 0))
         if row and token in (None, row.token):
             return row if row.state == "done" else _move(context, row, "done", result)
@@ -57,7 +61,7 @@ def done(context: Context, key: str, result: str, token: str | None) -> ActionRo
 
 def release(context: Context, key: str, why: str, token: str | None, *, force: bool = False) -> ActionRow:
     """Records that it did not happen, which lets it run again."""
-    with context.db.writing():
+    with journal.writing(context):
         row = current(context, key)
         if row is None:
             raise BadInput(f"the ledger has no key {key!r}. `{context.command('ledger', 'list')}` shows the keys.")
@@ -76,7 +80,7 @@ def release(context: Context, key: str, why: str, token: str | None, *, force: b
 
 def let_go(context: Context, key: str, token: str, state: str, why: str) -> None:
     """The owner's own word that the action failed or never started. It changes nothing that someone has settled."""
-    with context.db.writing():
+    with journal.writing(context):
         row = actions.find(context.db, key)
         if row and row.token == token and row.state in ("running", "in_doubt"):
             _move(context, row, state, why)
@@ -84,7 +88,7 @@ def let_go(context: Context, key: str, token: str, state: str, why: str) -> None
 
 def end_lease(context: Context, key: str, token: str, why: str) -> None:
     """Puts a running claim in doubt now, since no word of it will come."""
-    with context.db.writing():
+    with journal.writing(context):
         row, now = actions.find(context.db, key), context.db.now()
         if row and row.token == token and row.state == "running":
             actions.change(context.db, row, row._replace(state="in_doubt", detail=why, changed_at=now, lease_until=now))
@@ -92,7 +96,7 @@ def end_lease(context: Context, key: str, token: str, why: str) -> None:
 
 def abandoned(context: Context, key: str) -> str | None:
     """The token of the key's claim, if that is in doubt and none of its processes lives."""
-    with context.db.writing():
+    with journal.writing(context):
         row = current(context, key)
         if row is None or row.state != "in_doubt":
             return None
@@ -105,7 +109,7 @@ def record_doubts(context: Context) -> None:
     owners, now = Owners(context.paths.state), context.db.now()
     lapsed = [row for row in actions.latest(context.db, "running", ALL) if as_it_stands(row, owners, now) != row]
     for row in lapsed:
-        with context.db.writing():
+        with journal.writing(context):
             if actions.find(context.db, row.key) == row:
                 current(context, row.key, owners)
 

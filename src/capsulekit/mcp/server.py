@@ -8,9 +8,11 @@ from typing import ParamSpec
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
 
 from capsulekit.errors import ActionInDoubt, CapsuleError
-from capsulekit.mcp.tools import INSTRUCTIONS, Tools
+from capsulekit.mcp.tools import INSTRUCTIONS, READ_ONLY, Tools
+from capsulekit.text.lines import printable
 from capsulekit.text.redact import redact
 from capsulekit.workspace import InternalWorkspace
 
@@ -26,7 +28,10 @@ class Server:
         tools = Tools(workspace)
         for name in (name for name in vars(Tools) if not name.startswith("_")):
             tool = getattr(tools, name)
-            self.mcp.tool(description=" ".join(tool.__doc__.split()), structured_output=False)(self._explaining(tool))
+            # Without these hints Codex asks before each call, and declines it where nobody can be asked.
+            hints = ToolAnnotations(read_only_hint=name in READ_ONLY, destructive_hint=False, open_world_hint=False)
+            add = self.mcp.tool(description=" ".join(tool.__doc__.split()), annotations=hints, structured_output=False)
+            add(self._explaining(tool))
 
     def run(self) -> None:
         threading.Thread(target=self._work_when_idle, daemon=True).start()
@@ -37,14 +42,14 @@ class Server:
         def called(*arguments: Arguments.args, **named: Arguments.kwargs) -> str:
             self._last_call = time.monotonic()
             try:
-                return tool(*arguments, **named)
+                return printable(tool(*arguments, **named))
             except ActionInDoubt as error:
                 raise ToolError(
                     f"{error.key} is in doubt: nobody knows whether it happened. Do not repeat it. Check; if it "
                     "did, record it with done, and if not, ask the user to release it."
                 ) from None
             except (CapsuleError, OSError) as error:  # the SDK hides the message of any other exception
-                raise ToolError(redact(str(error))) from None
+                raise ToolError(printable(redact(str(error)))) from None
 
         return called
 

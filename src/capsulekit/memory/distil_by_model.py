@@ -13,6 +13,7 @@ from capsulekit.memory.remember import says
 from capsulekit.memory.storing import LONGEST_ESSENCE
 from capsulekit.memory.trajectories import KINDS, trajectory_of
 from capsulekit.store.messages import MessageRow
+from capsulekit.text.quotes import quoted_spans
 
 PROMPT_CHARACTERS = 6000
 _SHORTEST_QUOTE = 8
@@ -41,6 +42,7 @@ def compose(
 ) -> tuple[list[Statement], int]:
     """The statements, and how many more the model made without a true quotation."""
     names = list(trajectories or KINDS)
+    rows = [row._replace(text=_without_quotations(row)) for row in rows]
     text = rows[0].text
     parts = [text[start : start + PROMPT_CHARACTERS] for start in range(0, len(text), PROMPT_CHARACTERS)]
     prompts = [[rows[0]._replace(text=part)] for part in parts] if len(rows) == 1 else [list(rows)]
@@ -56,6 +58,17 @@ def compose(
             facts = {"topic": row.title} if row.title else {}
             statements.append(Statement(row, each.essence, trajectory, min(max(each.importance, 0), 1), facts))
     return statements, len(proposed) - len(statements)
+
+
+def _without_quotations(row: MessageRow) -> str:
+    """A model would take a quoted wish for the speaker's own."""
+    spans = quoted_spans(row.text, by_user=row.role == "user")
+    text, place = [], 0
+    for span in spans:
+        if row.role == "user" or not span.is_code:
+            text += [row.text[place : span.start], "[quoted text left out]\n"]
+            place = span.end
+    return "".join([*text, row.text[place:]])
 
 
 def _asked(model: ChatModel, rows: Sequence[MessageRow], trajectories: list[str]) -> list[_Proposed]:

@@ -17,12 +17,13 @@ from capsulekit.text.prose import (
     sentences,
     without_filler,
 )
+from capsulekit.text.quotes import LONGEST_TYPED, own_words
 from capsulekit.text.terms import stems
 
 _CHATTY_SHARE = 0.345  # of a conversation's lines, at most, give a memory
 _CHATTY_FROM = 9  # lines; a shorter one is judged by its wording alone
 _MOST_FROM_A_MESSAGE = {"assistant": 2, "user": 4, "log": 8}
-_LONGEST, _LONGEST_TYPED = 420, 1500
+_LONGEST = 420
 _NOTABLE = KINDS["technical record"][0]
 _SMALL_TALK = frozenset(
     stems(
@@ -130,8 +131,9 @@ def _worth_of_line(row: MessageRow, found: list[tuple[float, Statement]]) -> flo
 
 def _scored(row: MessageRow, trajectories: Mapping[str, Sequence[str]]) -> Iterator[tuple[float, Statement]]:
     by_agent = row.role == "assistant"
-    is_pasted = row.role == "user" and len(row.text) > _LONGEST_TYPED
-    for sentence, whole in _candidates(row.text):
+    text = own_words(row.text[:20_000], by_user=row.role == "user")
+    is_pasted = row.role == "user" and len(text) > LONGEST_TYPED
+    for sentence, whole in _candidates(text):
         trajectory, importance = trajectory_of(sentence, trajectories)
         substance = _substance(whole)
         if by_agent or is_pasted:
@@ -160,7 +162,7 @@ def _scored(row: MessageRow, trajectories: Mapping[str, Sequence[str]]) -> Itera
 
 def _candidates(text: str) -> Iterator[tuple[str, str]]:
     """Each sentence, and the same made readable alone: one that leans on the sentence before takes that with it."""
-    for paragraph in paragraphs(text[:20_000]):
+    for paragraph in paragraphs(text):
         before = ""
         spoken = re.sub(r"(?:^| )\[[^\[\]]{0,300}\]$", "", paragraph.text)  # a closing aside stands for an attachment
         for said in sentences(spoken) if paragraph.shape in ("text", "item") else ():

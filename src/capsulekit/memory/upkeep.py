@@ -10,7 +10,7 @@ from capsulekit.ingest.files import Ingest, Problem
 from capsulekit.memory import ageing
 from capsulekit.memory.distil import Distilled, distil
 from capsulekit.memory.records import Memory
-from capsulekit.store import passages
+from capsulekit.store import passages, snapshots
 from capsulekit.store.context import Context
 from capsulekit.system.progress import Progress
 
@@ -48,6 +48,7 @@ class Consolidated:
 def after_ingest(context: Context, read: Ingest, progress: Progress | None, *, embed: bool) -> Ingested:
     distilled = _distilled(context, progress)
     embedded = embed_all(context, progress, distilled.warnings) if embed else None
+    snapshots.take_if_due(context, in_a_hurry=False)
     return Ingested(
         transcripts=read.tally.transcripts,
         messages=read.tally.messages,
@@ -69,6 +70,7 @@ def consolidate(context: Context, progress: Progress | None) -> Consolidated:
     if pruned := ageing.prune(context):
         scrub(context)
     embedded = embed_all(context, progress, distilled.warnings)
+    snapshots.take_if_due(context, in_a_hurry=False)
     return Consolidated(
         memories=promoted,
         distilled=distilled.memories,
@@ -98,6 +100,7 @@ def work_a_little(context: Context) -> bool:
 
 def scrub(context: Context) -> None:
     drop_files(context)
+    snapshots.renew(context)
     context.db.scrub()
 
 

@@ -143,5 +143,5 @@ def _plan_in(script: str) -> list[dict[str, str]]:
     """In code mode the plan exists only as JavaScript."""
     if "update_plan(" not in script:
         return []
-    steps = re.findall(r"""step"?: *(["'`])((?:\\.|(?!\1).)*)\1, *"?status"?: *["'](\w+)""", script)
+    steps = re.findall(r"""step"?: *(["'`])((?:\\.|(?!\1).)*+)\1, *"?status"?: *["'](\w+)""", script)
     return [{"step": step, "status": status} for _, step, status in steps]

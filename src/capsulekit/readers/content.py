@@ -6,9 +6,10 @@ from typing import Any
 
 from capsulekit.readers import BrokenRecord
 
+WAKE_TITLE = r"# capsule wake: (?:[\w .-]{1,40}, loop \d+, \d{4}-\d\d-\d\d \d\d:\d\d UTC|FAILED\. |OVER BUDGET\. )"
 # Wake text has no blank line but before a heading, so it ends at the first paragraph that is not ours.
-_WAKE = r"(?m)^# capsule wake: .*(?:\r?\n(?:\r?\n(?=## ))?[^\r\n]+)*"
-_INJECTED = r"(?sm)<(system-reminder|hook_context|session_context)>.*?</\1>|^<(?:system-reminder|hook_context)>.*"
+_WAKE = rf"(?m)^{WAKE_TITLE}.*(?:\r?\n(?:\r?\n(?=## ))?[^\r\n]+)*"
+_OPENING = r"<(system-reminder|hook_context|session_context)>"
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 
 
@@ -26,10 +27,29 @@ def text_of(content: Any) -> str:
 def without_injections(text: str) -> str:
     """The text without what a hook, a client or `capsule run` put there."""
     if "<system-reminder>" in text or "_context>" in text:
-        text = re.sub(_INJECTED, "", text)
+        text = _without_tagged(text)
     if "# capsule wake: " in text:
         text = re.sub(r"<stdin>\s*</stdin>", "", re.sub(_WAKE, "", text.replace("</stdin>", "\n\n</stdin>")))
     return text.strip()
+
+
+def _without_tagged(text: str) -> str:
+    """A tag that is never closed takes the rest of the text with it if it starts a line, and is a mention if not."""
+    kept, place = [], 0
+    unclosed: set[str] = set()  # remembered, so that the rest is searched only once
+    for opening in re.finditer(_OPENING, text):
+        start, name = opening.start(), opening[1]
+        if start < place:
+            continue
+        closing = -1 if name in unclosed else text.find(f"</{name}>", start)
+        if closing >= 0:
+            kept.append(text[place:start])
+            place = closing + len(f"</{name}>")
+        elif name != "session_context" and text[start - 1 : start] in ("", "\n"):
+            return "".join([*kept, text[place:start]])
+        else:
+            unclosed.add(name)
+    return "".join([*kept, text[place:]])
 
 
 def moment(value: Any) -> float | None:

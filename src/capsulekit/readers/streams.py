@@ -35,6 +35,9 @@ class Stream(Protocol):
     def bookmark(self) -> Bookmark:
         """Just after the last record given out."""
 
+    def checksums(self) -> Iterator[int]:
+        """Each that a bookmark in this file can have."""
+
 
 class Lines:
     """The physical lines of a text or JSON Lines file."""
@@ -84,6 +87,14 @@ class Lines:
     def bookmark(self) -> Bookmark:
         return Bookmark(self._offset, self._lines, self._checksum, self._edges(self._offset), self._modified)
 
+    def checksums(self) -> Iterator[int]:
+        checksum = 0
+        with self._path.open("rb") as file:
+            while raw := file.readline(MAX_RECORD_BYTES):
+                yield zlib.crc32(raw.rstrip(b"\r\n"), checksum)  # it was the last line, and had no end yet
+                checksum = zlib.crc32(raw, checksum)
+                yield checksum
+
     def _parsed(self, raw: bytes) -> Any:
         try:
             text = raw.decode().removeprefix("\ufeff").strip()
@@ -122,6 +133,9 @@ class Items:
 
     def bookmark(self) -> Bookmark:
         return self._read
+
+    def checksums(self) -> Iterator[int]:
+        return (read.checksum for read, _ in self._entries())
 
     def _entries(self) -> Iterator[tuple[Bookmark, Any]]:
         checksum = 0

@@ -9,6 +9,7 @@ from unicodedata import normalize
 from msgspec import field
 
 from capsulekit.readers import BrokenRecord, Entry, Message, Origin
+from capsulekit.readers.content import WAKE_TITLE
 from capsulekit.readers.dates import DATE, TIME, Dates
 from capsulekit.readers.plain_json import ROLES
 from capsulekit.readers.reader import Reader
@@ -46,6 +47,7 @@ class TextLogReader(Reader):
     held_until: int = 0
     in_wake_text: bool = False
     in_private_key: bool = False
+    in_fence: bool = False
 
     @staticmethod
     def origin(record: str, path: Path) -> Origin | None:
@@ -73,6 +75,8 @@ class TextLogReader(Reader):
     def _message(self, line: int, text: str) -> Message | None:
         if self._is_injected(line, text):
             return None
+        if self.role in ("user", "assistant") and (quotation := self._quotation(text)) is not None:
+            return Message(line, self.role, f"> {quotation}", self.at) if re.search(r"\w", quotation) else None
         marker = re.match(_MARKER, text)
         assert marker
         text, is_heading = text[marker.end() :], bool(marker[1])
@@ -84,6 +88,17 @@ class TextLogReader(Reader):
             return None
         return Message(line, self.role, text, self.at, None, self.speaker, "ok" if self.role == "result" else None)
 
+    def _quotation(self, text: str) -> str | None:
+        """Each line is a message of its own, so one that is quoted or fenced within a turn has to carry the mark."""
+        if self._starts_a_turn(text):
+            self.in_fence = False
+        elif text.startswith(("```", "~~~")) and text.count(text[:3]) == 1:
+            self.in_fence = not self.in_fence
+            return ""
+        elif self.in_fence or (text.startswith(">") and not self._starts_a_turn(text.lstrip("> "))):
+            return text.lstrip("> ")
+        return None
+
     def _is_key_material(self, text: str) -> bool:
         """Redaction sees one message at a time, and would miss the lines after a private key's first."""
         is_material = self.in_private_key and bool(re.search(_KEY_LINE, text))
@@ -92,9 +107,16 @@ class TextLogReader(Reader):
         return is_material
 
     def _is_injected(self, line: int, text: str) -> bool:
+        """Wake text runs from its title to a gap that no heading follows, or to the next turn."""
         goes_on = self.in_wake_text and (line == self.held_until + 1 or text.startswith("## "))
-        self.in_wake_text = goes_on or "# capsule wake: " in text[:60]
+        is_title = "# capsule wake: " in text[:60] and re.match(rf"(?:[^#]{{0,40}}[:\]] )?{WAKE_TITLE}", text)
+        self.in_wake_text = bool(is_title) or (goes_on and not self._starts_a_turn(text))
         return self.in_wake_text
+
+    def _starts_a_turn(self, text: str) -> bool:
+        undated = re.sub(f"^(?:{_WHEN.removeprefix('(?i)')})", "", text.lstrip("# "), flags=re.IGNORECASE)
+        named = re.match(_SPEAKER, f"{undated}:" if text.startswith("#") else undated)
+        return bool(named and named[1].lower() in ROLES)
 
     def _dated(self, text: str, *, anywhere: bool) -> tuple[bool, str]:
         when = re.match(_WHEN, text)

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 from capsulekit.ingest.show import speaker_of
 from capsulekit.memory.records import Memory, complete
+from capsulekit.readers import SPOKEN
 from capsulekit.recall.order import Ranked
 from capsulekit.recall.question import Question
 from capsulekit.recall.weights import WEIGHTS
 from capsulekit.store import messages, passages
 from capsulekit.store.context import Context
+from capsulekit.store.messages import MessageRow
 from capsulekit.store.passages import WORDS_ONLY, PassageRow
 from capsulekit.system.clock import iso
 from capsulekit.text.lines import clip
+from capsulekit.text.quotes import quoted_spans
 
 _SIGNALS_EXPLAINED = 6
 
@@ -28,6 +31,7 @@ class Hit:
     other_memories: list[Memory]  # from the same line
     superseded: bool
     why: dict[str, float] | None  # what each signal adds to the score
+    quotes: bool = False  # the text is, at least in part, something that the speaker quoted or pasted
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ def hits_of(context: Context, question: Question, best: Sequence[Ranked], *, exp
                 other_memories=memories[1:],
                 superseded=hit.is_superseded,
                 why=_why(hit, best) if explain else None,
+                quotes=bool(line and passage and not passage.memory_id and _quotes(line, passage)),
             )
         )
     return hits
@@ -74,6 +79,12 @@ def hits_of(context: Context, question: Question, best: Sequence[Ranked], *, exp
 def _memory_speaks_for_the_line(hit: Ranked) -> bool:
     """A distilled one is only a part of its line, so it does only where it matches better."""
     return hit.memories[0].origin != "distilled" or bool(hit.passage and hit.passage.memory_id)
+
+
+def _quotes(line: MessageRow, passage: PassageRow) -> bool:
+    spans = quoted_spans(line.text, by_user=line.role == "user") if line.role in SPOKEN else []
+    foreign = (span for span in spans if line.role == "user" or not span.is_code)
+    return any(span.start < passage.start + passage.length and passage.start < span.end for span in foreign)
 
 
 def _excerpt(passage: PassageRow | None, texts: Mapping[int, str], question: Question) -> str:

@@ -1,7 +1,7 @@
 """What recall found, as dated and cited text within a budget."""
 
 from capsulekit.recall.hits import Hit, Recalled
-from capsulekit.text.lines import clip, count, flatten, size
+from capsulekit.text.lines import as_lines, clip, count, flatten, size
 from capsulekit.text.prose import sentences
 from capsulekit.text.terms import terms_in
 
@@ -32,13 +32,15 @@ def recall_text(recalled: Recalled, query: str, budget: int = BUDGET_BYTES) -> s
 def _entry(hit: Hit, asked: set[str]) -> str:
     memory = hit.memory if hit.memory and hit.memory.essence == hit.text else None
     who = f"{memory.trajectory}, memory {memory.capsule_id[:8]}" if memory else hit.speaker
+    if hit.quotes and not memory:
+        who = f"{who}, quoting or pasting"
     facts = ", ".join(filter(None, ((hit.time or "undated")[:10], who, hit.transcript_ref)))
     lines = [f"- {'SUPERSEDED: ' if hit.superseded else ''}{_excerpt(flatten(hit.text), asked)} [{facts}]"]
     others = hit.other_memories[:4] if memory else []
     lines += [f"  - {clip(other.essence, 200)} [{other.trajectory}, memory {other.capsule_id[:8]}]" for other in others]
     if hit.why is not None:
         lines.append(f"  score {hit.score}: " + ", ".join(f"{name} {amount:+.2f}" for name, amount in hit.why.items()))
-    return "\n".join(lines)
+    return as_lines(lines)
 
 
 def _excerpt(text: str, asked: set[str]) -> str:

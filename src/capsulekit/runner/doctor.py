@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from capsulekit.errors import CapsuleError
 from capsulekit.index import embedder, model_files
 from capsulekit.index.nearest import bring_up_to_date
+from capsulekit.runner.diagnosis import Diagnosis
+from capsulekit.runner.store_health import diagnose_store
 from capsulekit.store import backlog, passages, vectors
 from capsulekit.store.backlog import Step
 from capsulekit.store.context import Context
@@ -15,18 +16,10 @@ from capsulekit.system.clock import DAY, iso
 from capsulekit.text.lines import count, one_line
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    part: str
-    ok: bool
-    state: str
-    fix: str = ""
-
-
 def examine(context: Context, hooks: Iterable[Diagnosis]) -> list[Diagnosis]:
     """`hooks` is what the clients say of themselves."""
     checks = {
-        "store": _store(context),
+        "store": diagnose_store(context),
         "index": _index(context),
         "model": _model(context),
         "hooks": hooks,
@@ -39,16 +32,6 @@ def examine(context: Context, hooks: Iterable[Diagnosis]) -> list[Diagnosis]:
         except CapsuleError as error:
             found.append(Diagnosis(part, False, one_line(str(error), 500)))
     return found
-
-
-def _store(context: Context) -> Iterator[Diagnosis]:
-    with context.db.writing():
-        pass
-    if damage := context.db.damage():
-        fix = "Restore a backup, or `capsule import` your last export into a new store."
-        yield Diagnosis("store", False, damage, fix)
-    else:
-        yield Diagnosis("store", True, f"{context.db.place} is sound and writable")
 
 
 def _index(context: Context) -> Iterator[Diagnosis]:

@@ -13,6 +13,7 @@ from capsulekit.errors import BadInput, CapsuleError
 from capsulekit.handoff import heartbeat
 from capsulekit.runner.sole_runner import sole_runner
 from capsulekit.shadow.audit import audit
+from capsulekit.store import snapshots
 from capsulekit.store.context import Context
 from capsulekit.system.clock import MINUTE, span
 from capsulekit.system.processes import Family, ending
@@ -45,6 +46,7 @@ class Runner:
                 any_well |= not failures
                 if time.monotonic() > next_audit:
                     self._or_log(lambda: audit(self.current_context()))
+                    snapshots.take_if_due(self._context, in_a_hurry=False)
                     next_audit = time.monotonic() + _AUDIT_SECONDS
                 if number == loops:
                     break

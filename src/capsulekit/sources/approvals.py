@@ -9,7 +9,7 @@ import re
 from hashlib import sha256
 from pathlib import Path
 
-from capsulekit.config.paths import user_state_folder
+from capsulekit.config.paths import Paths, user_state_folder
 from capsulekit.config.schema import Config, Section
 from capsulekit.sources.catalog import traits_of
 from capsulekit.system.files import replace
@@ -30,9 +30,11 @@ def approve(project: Path, sections: list[Section]) -> None:
     replace(_record(project), "".join(f"{_fingerprint(project, section)}\n" for section in sections))
 
 
-def is_approved(project: Path, section: Section) -> bool:
-    record = _record(project)
-    return record.is_file() and _fingerprint(project, section).encode() in record.read_bytes().split()
+def is_approved(paths: Paths, section: Section) -> bool:
+    """What is approved in the main worktree holds in the others, as long as their scripts are the same."""
+    fingerprint = _fingerprint(paths.project, section).encode()
+    records = map(_record, {paths.project, paths.config.parent, paths.main})
+    return any(record.is_file() and fingerprint in record.read_bytes().split() for record in records)
 
 
 def _record(project: Path) -> Path:

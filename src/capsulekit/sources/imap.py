@@ -4,8 +4,11 @@ import email
 import email.policy
 import imaplib
 import os
+import re
 import ssl
+from base64 import b64encode
 from typing import Any, ClassVar
+from unicodedata import normalize
 
 from msgspec import Struct
 
@@ -64,7 +67,15 @@ class ImapSource(Struct):
 
 
 def _quoted(mailbox: str) -> str:
-    return '"' + " ".join(mailbox.splitlines()).replace("\\", "\\\\").replace('"', '\\"') + '"'
+    name = " ".join(mailbox.splitlines())
+    if not re.fullmatch(r"(?:[ -%'-~]|&[A-Za-z0-9+,]*-)*", name):  # else it is plain, or written as the server lists it
+        name = re.sub(r"[^ -~]+", _shifted, normalize("NFC", name).replace("&", "&-"))
+    return '"' + name.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _shifted(run: re.Match[str]) -> str:
+    """In the modified UTF-7 of RFC 3501, section 5.1.3."""
+    return "&" + b64encode(run[0].encode("utf-16-be"), b"+,").decode().rstrip("=") + "-"
 
 
 def _accepted(reply: tuple[str, list[Any]]) -> list[Any]:

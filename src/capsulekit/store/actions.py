@@ -89,3 +89,14 @@ def containing(db: Database, needle: str) -> list[ActionRow]:
 
 def attach_call(db: Database, key: str, call: str, lease_until: float) -> None:
     db.run("UPDATE actions SET call = ?, lease_until = ? WHERE key = ?", call, lease_until, key)
+
+
+def changes_after(db: Database, event_id: int) -> list[tuple[int, Event, ActionRow]]:
+    """The next events, each with its id and with its key's present row."""
+    columns = ", ".join([*(f"e.{name}" for name in Event._fields), *(f"a.{name}" for name in ActionRow._fields)])
+    query = f"SELECT e.id, {columns} FROM action_events e JOIN actions a USING (key) WHERE e.id > ? ORDER BY e.id"
+    return [(row[0], Event(*row[1:5]), ActionRow(*row[5:])) for row in db.run(f"{query} LIMIT 2000", event_id)]
+
+
+def has_key_from(db: Database, start: str) -> bool:
+    return bool(db.run("SELECT 1 FROM actions WHERE key >= ? AND key < ? LIMIT 1", start, start + "~"))

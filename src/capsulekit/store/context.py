@@ -20,6 +20,7 @@ class Context(NamedTuple):
     db: Database
     read_config: "Callable[[], Config]"  # called on demand, since a guarded call has no time to parse it
     approved_only: bool = False  # run no source that needs approval and lacks it
+    names_a_server: bool = False  # it has a `[store] workspace`
     program: str | None = None  # the path of `capsule`, if the agent needs to be told
 
     @property

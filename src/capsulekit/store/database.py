@@ -47,6 +47,9 @@ class Database(Protocol):
     def scrub(self) -> None:
         """Leaves no trace of deleted rows in the store's own files, as far as the database allows."""
 
+    def follow_file(self) -> None:
+        """Lets go of a file that was deleted or moved aside."""
+
     def now(self) -> float:
         """The clock that all users of this store share."""
 

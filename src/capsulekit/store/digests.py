@@ -36,5 +36,9 @@ def start_over(db: Database, agent: str, session: str) -> None:
     db.run("UPDATE digests SET state = NULL WHERE agent = ? AND session = ?", agent, session)
 
 
+def start_all_over(db: Database) -> None:
+    db.run("UPDATE digests SET state = NULL")
+
+
 def remove(db: Database, agent: str, session: str) -> None:
     db.run("DELETE FROM digests WHERE agent = ? AND session = ?", agent, session)

@@ -42,12 +42,30 @@ def transcript(db: Database, transcript_id: int) -> tuple[int, int]:
     own = "SELECT id FROM messages WHERE transcript_id = ?"
     ids = [row[0] for row in db.run(own, transcript_id)]
     erased = derived_from(db, ids)
+    _leave_marks(db, transcript_id)
     holders = f"SELECT transcript_id FROM messages WHERE transcript_id = ? OR same_as IN ({own})"
     sessions = f"SELECT agent, session FROM transcripts WHERE id IN ({holders})"
     db.run(f"DELETE FROM digests WHERE (agent, session) IN ({sessions})", transcript_id, transcript_id)
     db.run(f"DELETE FROM pointers WHERE message_id IN ({own})", transcript_id)
     db.run(f"DELETE FROM messages WHERE transcript_id = ? OR same_as IN ({own})", transcript_id, transcript_id)
     return len(ids), erased
+
+
+def mark_of(line: int, at: float | None, uid: str | None, digest: str | None) -> str:
+    """What a message has in common with its copy in a later file. Nothing in it can be read as its text."""
+    if uid:
+        return f"message {uid} {digest}"
+    return f"message {f'line {line}' if at is None else f'at {at:.3f}'} {digest}"
+
+
+def erased_among(db: Database, agent: str, message_marks: Sequence[str]) -> set[str]:
+    query = f"SELECT fingerprint FROM forgotten WHERE agent = ? AND fingerprint IN ({marks(message_marks)})"
+    return {row[0] for row in db.run(query, agent, *message_marks)}
+
+
+def has_erased_messages(db: Database, agent: str) -> bool:
+    query = "SELECT 1 FROM forgotten WHERE agent = ? AND fingerprint > 'message ' AND fingerprint < 'message!' LIMIT 1"
+    return bool(db.run(query, agent))
 
 
 def old_text(db: Database, agent: str, before: float, limit: int) -> int:
@@ -69,6 +87,15 @@ def old_text(db: Database, agent: str, before: float, limit: int) -> int:
     db.run_many("UPDATE messages SET text = ? WHERE id = ?", [(PRUNED, each) for each in ids])
     db.run("DELETE FROM digests WHERE agent = ? AND written_at < ?", agent, before)
     return len(ids)
+
+
+def _leave_marks(db: Database, transcript_id: int) -> None:
+    query = (
+        "SELECT t.agent, line, at, uid, digest FROM messages JOIN transcripts t ON t.id = transcript_id "
+        "WHERE transcript_id = ? AND same_as IS NULL"
+    )
+    rows = [(agent, mark_of(*message)) for agent, *message in db.run(query, transcript_id)]
+    db.run_many("INSERT INTO forgotten VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
 
 
 def _batches(ids: Sequence[int]) -> list[Sequence[int]]:

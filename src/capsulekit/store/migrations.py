@@ -120,6 +120,11 @@ def migrate(db: Database) -> None:
             db.run("INSERT INTO migrations VALUES (?, ?)", number, db.now())
 
 
+def born(db: Database) -> float:
+    """When the store was made, which tells it from any other."""
+    return float(db.run("SELECT applied_at FROM migrations WHERE number = 1")[0][0])
+
+
 def _version(db: Database) -> int:
     version = db.run("SELECT coalesce(max(number), 0) FROM migrations")[0][0] if db.has_table("migrations") else 0
     if version > max(MIGRATIONS):

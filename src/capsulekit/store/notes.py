@@ -51,6 +51,11 @@ def newest_open(db: Database, agent: str, kind: str, now: float, limit: int) -> 
     return [NoteRow(*row) for row in rows], total
 
 
+def all_open(db: Database, agent: str, kinds: Sequence[str], now: float) -> list[NoteRow]:
+    query = f"SELECT {_COLUMNS} FROM notes WHERE agent = ? AND kind IN ({marks(kinds)}) AND open_until > ?"
+    return sorted(NoteRow(*row) for row in db.run(query, agent, *kinds, now))
+
+
 def observed_by_others(db: Database, agent: str, now: float, limit: int) -> list[NoteRow]:
     """Of the open ones, those with most time left; newest first."""
     where = "kind = 'observation' AND open_until > ? AND agent <> ?"

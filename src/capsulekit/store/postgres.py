@@ -41,10 +41,13 @@ class Postgres:
     def run(self, statement: str, *parameters: object) -> list[Row]:
         if self._is_in_transaction():
             return self._execute(statement, parameters)
-        if statement.startswith(("SELECT", "WITH")):
-            return self._execute_or_reconnect(statement, parameters)
-        with self.writing():
-            return self._execute(statement, parameters)
+        if not statement.startswith(("SELECT", "WITH")):
+            with self.writing():
+                return self._execute(statement, parameters)
+        if self._local_settings():
+            with self._transaction("BEGIN"):
+                return self._execute(statement, parameters)
+        return self._execute_or_reconnect(statement, parameters)
 
     def run_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         if rows := list(rows):
@@ -54,13 +57,13 @@ class Postgres:
     @contextmanager
     def writing(self) -> Iterator[None]:
         # At any stricter level, the snapshot would be from before the wait for the lock.
-        with self._transaction(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT {self._lock}"):
+        with self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED", f"; SELECT {self._lock}"):
             yield
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0"
-        with self._transaction(begin):
+        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        with self._transaction(begin, "; SET LOCAL idle_in_transaction_session_timeout = 0"):
             yield
 
     def has_table(self, name: str) -> bool:
@@ -84,8 +87,12 @@ class Postgres:
         return f"{failures} pages failed their checksum" if failures else None
 
     def scrub(self) -> None:
-        tables = "memories, messages, passages, frequencies, vectors, signs, notes, digests, wakes"
-        self._execute_or_reconnect(f"VACUUM {tables}", ())
+        tables = ("memories", "messages", "passages", "frequencies", "vectors", "signs", "notes", "digests", "wakes")
+        named = (f"{self.schema}.{table}" for table in (*tables, "actions", "action_events", "readings"))
+        self._execute_or_reconnect(f"VACUUM {', '.join(named)}", ())
+
+    def follow_file(self) -> None:
+        """It has none."""
 
     def now(self) -> float:
         return float(self.run("SELECT extract(epoch FROM clock_timestamp())::float8")[0][0])
@@ -96,12 +103,12 @@ class Postgres:
             self._local.link.close()
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
+    def _transaction(self, begin: str, then: str = "") -> Iterator[None]:
         if self._is_in_transaction():
             yield
             return
         try:
-            self._execute_or_reconnect(begin, ())
+            self._execute_or_reconnect(begin + self._local_settings() + then, ())
             self._local.in_transaction = os.getpid()
             yield
             with self._explaining():
@@ -129,6 +136,10 @@ class Postgres:
         with self._explaining():
             cursor = self._link().execute(_numbered(statement), parameters or None, binary=bool(parameters))
             return cursor.fetchall() if cursor.rownumber is not None else []
+
+    def _local_settings(self) -> str:
+        with self._explaining():
+            return self._link().local_settings
 
     def _is_in_transaction(self) -> bool:
         return getattr(self._local, "in_transaction", None) == os.getpid()

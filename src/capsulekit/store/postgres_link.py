@@ -6,6 +6,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.sql import SQL
 
 from capsulekit.errors import BadInput, StoreError
 from capsulekit.store.database import Row
@@ -32,6 +33,7 @@ _SETTINGS = {
 }
 _REMEDIES = {
     "55P03": "Another process holds the workspace's lock. Try again.",
+    "08P01": "If a pooler is in between, have it pool sessions or transactions, not statements.",
     "53100": "Free some disk space on the server; nothing stored before is lost.",
     "53300": "Raise the server's max_connections, or run fewer agents at once.",
     "42501": "Have a superuser run CREATE EXTENSION vector, and GRANT CREATE ON DATABASE to this user.",
@@ -44,10 +46,13 @@ _BAD_URL = (
 
 
 class Link(psycopg.Connection[Row]):
+    longest_wait: float = STATEMENT_SECONDS + 5
+    local_settings = ""  # behind a pooler, the statement that has to open each transaction
+
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         """A server that is frozen keeps its sockets open, and enforces none of its own time-outs."""
         try:
-            return super().wait(gen, interval, timeout or STATEMENT_SECONDS + 5)
+            return super().wait(gen, interval, timeout or self.longest_wait)
         finally:
             if (
                 self.pgconn.transaction_status == psycopg.pq.TransactionStatus.ACTIVE
@@ -69,7 +74,7 @@ class Server:
         self._options: dict[str, Any] = {"connect_timeout": math.ceil(min(patience, _CONNECT_SECONDS))}
         self._options |= _DEFAULTS | given | {"client_encoding": "UTF8"}
         self._settings = _SETTINGS | {"lock_timeout": f"{math.ceil(patience * 1000)}ms"}
-        self._schema = schema
+        self._schema, self._longest_wait = schema, min(4 * patience, STATEMENT_SECONDS) + 5
         self._failure: tuple[float, psycopg.Error] | None = None
 
     def connect(self) -> Link:
@@ -84,6 +89,7 @@ class Server:
         except psycopg.Error as error:
             self._failure = 2 * time.monotonic() - started, error
             raise
+        link.longest_wait = self._longest_wait
         try:
             self._prepare(link)
         except BaseException:
@@ -101,9 +107,10 @@ class Server:
             raise StoreError(f"the database {self.address} is not in UTF-8. Use one made with `createdb -E UTF8`.")
         find = (
             "SELECT (SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'), "
-            "EXISTS (SELECT FROM pg_namespace WHERE nspname = $1), current_setting('synchronous_commit')"
+            "EXISTS (SELECT FROM pg_namespace WHERE nspname = $1), current_setting('synchronous_commit'), "
+            "pg_backend_pid()"
         )
-        pgvector, has_schema, syncing = link.execute(find, [self._schema]).fetchall()[0]
+        pgvector, has_schema, syncing, backend = link.execute(find, [self._schema]).fetchall()[0]
         if not (pgvector and has_schema):
             link.execute(  # racing creations fail despite IF NOT EXISTS
                 f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({0xCA96}, 0); "
@@ -114,7 +121,13 @@ class Server:
             "search_path": f"{self._schema}, {pgvector}",
             "synchronous_commit": "on" if syncing == "off" else syncing,
         }
-        link.execute(
-            "SELECT set_config(name, value, false) FROM unnest($1::text[], $2::text[]) AS wanted (name, value)",
-            [list(settings), list(settings.values())],
-        )
+        # A pooler gives out a process id of its own, and may lend each transaction another session.
+        is_pooled = backend != link.info.backend_pid
+        calls = (SQL("set_config({}, {}, {})").format(name, value, is_pooled) for name, value in settings.items())
+        statement = "SELECT " + SQL(", ").join(calls).as_string(link)
+        if is_pooled:
+            link.local_settings = f"; {statement}"
+            for probe in ("BEGIN", "COMMIT"):  # one that pools single statements refuses here
+                link.execute(probe)
+        else:
+            link.execute(statement.encode())

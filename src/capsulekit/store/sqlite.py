@@ -5,23 +5,27 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from weakref import WeakSet
 
+from capsulekit.config.paths import STORE_FILE
 from capsulekit.errors import BadInput, StoreError
 from capsulekit.store import sqlite_words
 from capsulekit.store.database import NOT_UNICODE, Row
 from capsulekit.store.migrations import migrate
 from capsulekit.system.files import make_private_folder
 
+OLDEST_VERSION = (3, 35)  # for RETURNING
 _POLL_SECONDS = 0.002
+_LOG_BYTES = 2**22  # a longer write-ahead log is checkpointed
+_MAY_COMMIT = ("COMMIT", "INSERT", "UPDATE", "DELETE")
 _REMEDIES = {
     sqlite3.SQLITE_BUSY: "Another process holds it. Try again, or end that process.",
     sqlite3.SQLITE_FULL: "Free some disk space and try again; nothing stored before is lost.",
     **dict.fromkeys(
         (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB),
-        "Move it aside, with its -wal and -shm files, and `capsule import` your last export.",
+        "Move it aside, with its -wal and -shm files. Then run `capsule restore`, or `capsule import` an export.",
     ),
 }
 
@@ -38,24 +42,18 @@ class SQLite:
     own_steps: Mapping[int, Sequence[str]] = {4: sqlite_words.SCHEMA}
 
     def __init__(self, state: Path, patience: float = 30) -> None:
-        self.path = state / "store.db"
+        self.path = state / STORE_FILE
         self.place = str(self.path)
         self._patience = patience
         self._local = threading.local()
         _STORES.add(self)
 
     def run(self, statement: str, *parameters: object) -> list[Row]:
-        # SQLite's own wait backs off to 100 ms and skips some locks; short polls let a hook in between a bulk writer's.
-        deadline = time.monotonic() + self._patience
-        while True:
-            try:
-                return self._connection().execute(statement, parameters).fetchall()
-            except sqlite3.Error as error:
-                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise self._explained(error) from error
-            except UnicodeEncodeError:
-                raise BadInput(NOT_UNICODE) from None
-            time.sleep(_POLL_SECONDS)
+        rows = self._execute(statement, *parameters)
+        if statement.startswith(_MAY_COMMIT) and not self.is_in_transaction() and self._log_bytes() > _LOG_BYTES:
+            with suppress(StoreError):  # the write is on disk, and the next one tries again
+                self._checkpoint()
+        return rows
 
     def run_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         try:
@@ -65,11 +63,10 @@ class SQLite:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        if self._is_connected() and self._local.connection.in_transaction:
+        if self.is_in_transaction():
             yield
             return
-        if self._is_connected() and self._local.inode != self._inode():  # it was moved aside, or restored
-            self.close()
+        self.follow_file()
         try:
             self.run("BEGIN IMMEDIATE")
             yield
@@ -104,10 +101,38 @@ class SQLite:
     def scrub(self) -> None:
         self.run("INSERT INTO words (words) VALUES ('optimize')")
         deadline = time.monotonic() + self._patience
-        while self.run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-            if time.monotonic() > deadline:
-                raise StoreError(f"it is erased, but a reader keeps a trace of it in {self.path}-wal until it closes.")
-            time.sleep(_POLL_SECONDS)
+        self.run("PRAGMA journal_size_limit = 0")
+        try:
+            while True:
+                self._checkpoint()
+                self.run("PRAGMA user_version = 0")  # a write after a full checkpoint starts the log anew, and cuts it
+                if self._log_bytes() < 2 * self.run("PRAGMA page_size")[0][0]:
+                    return
+                if time.monotonic() > deadline:
+                    raise StoreError(f"it is erased, but a reader keeps a trace in {self.path}-wal until it closes.")
+                time.sleep(_POLL_SECONDS)
+        finally:
+            self.run(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
+
+    def size(self) -> int:
+        return int(self.run("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0])
+
+    def copy_to(self, path: Path) -> None:
+        """As of one moment, without holding up a writer."""
+        try:
+            with closing(sqlite3.connect(path)) as copy:
+                copy.execute("PRAGMA synchronous = OFF")
+                self._connection().backup(copy)
+        except sqlite3.Error as error:
+            raise StoreError(f"cannot copy the store to {path}: {error}. Check permissions and space.") from error
+
+    def follow_file(self) -> None:
+        """Lets go of a file that was deleted or moved aside."""
+        if self._is_connected() and self._local.inode != self._inode():
+            self.close_if_idle()
+
+    def is_in_transaction(self) -> bool:
+        return self._is_connected() and bool(self._local.connection.in_transaction)
 
     def now(self) -> float:
         return time.time()
@@ -118,8 +143,38 @@ class SQLite:
             self._local.connection.close()
 
     def close_if_idle(self) -> None:
-        if self._is_connected() and not self._local.connection.in_transaction:
+        if not self.is_in_transaction():
             self.close()
+
+    def _execute(self, statement: str, *parameters: object) -> list[Row]:
+        # SQLite's own wait backs off to 100 ms and skips some locks; short polls let a hook in between a bulk writer's.
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                return self._connection().execute(statement, parameters).fetchall()
+            except sqlite3.Error as error:
+                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise self._explained(error) from error
+            except UnicodeEncodeError:
+                raise BadInput(NOT_UNICODE) from None
+            time.sleep(_POLL_SECONDS)
+
+    def _checkpoint(self) -> None:
+        """SQLite before 3.51.3 can lose a commit that races with a checkpoint, so this one holds the writers' lock."""
+        self._execute("BEGIN IMMEDIATE")
+        try:
+            with closing(sqlite3.connect(self.path, timeout=0)) as other:
+                other.execute("PRAGMA checkpoint_fullfsync = ON")
+                other.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+        finally:
+            self._roll_back()
+
+    def _log_bytes(self) -> int:
+        with suppress(FileNotFoundError):
+            return Path(f"{self.path}-wal").stat().st_size
+        return 0
 
     def _roll_back(self) -> None:
         if self._is_connected():
@@ -134,6 +189,8 @@ class SQLite:
 
     def _connection(self) -> sqlite3.Connection:
         if not self._is_connected():
+            if sqlite3.sqlite_version_info < OLDEST_VERSION:
+                raise StoreError(f"this Python has SQLite {sqlite3.sqlite_version}. Use one with 3.35 or later.")
             make_private_folder(self.path.parent)
             self._local.connection = sqlite3.connect(self.path, timeout=0, isolation_level=None)
             self._local.pid, self._local.inode = os.getpid(), self._inode()
@@ -143,6 +200,8 @@ class SQLite:
                 self.run("PRAGMA synchronous = FULL")
                 self.run("PRAGMA fullfsync = ON")  # macOS otherwise leaves the write in the drive's cache
                 self.run("PRAGMA secure_delete = ON")
+                self.run("PRAGMA wal_autocheckpoint = 0")  # see `_checkpoint`
+                self.run(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
                 migrate(self)
             except BaseException:
                 self.close()

@@ -37,3 +37,12 @@ def insert(db: Database, table: str, row: Mapping[str, object]) -> bool:
     """False if it has such a row already."""
     statement = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks(row)}) ON CONFLICT DO NOTHING RETURNING 1"
     return bool(db.run(statement, *row.values()))
+
+
+def update(db: Database, table: str, changes: Mapping[str, object], where: Mapping[str, object]) -> None:
+    settings, tests = ", ".join(f"{name} = ?" for name in changes), " AND ".join(f"{name} = ?" for name in where)
+    db.run(f"UPDATE {table} SET {settings} WHERE {tests}", *changes.values(), *where.values())
+
+
+def delete(db: Database, table: str, where: Mapping[str, object]) -> None:
+    db.run(f"DELETE FROM {table} WHERE {' AND '.join(f'{name} = ?' for name in where)}", *where.values())

@@ -25,7 +25,7 @@ _COLUMNS = ", ".join(TranscriptRow._fields)
 
 def add(db: Database, row: TranscriptRow) -> TranscriptRow:
     """Stores it under its stem, or with the first suffix that is free. With no session, it is its own."""
-    taken = db.run("SELECT count(*) FROM transcripts WHERE stem = ?", row.stem)[0][0]
+    taken = count_with_stem(db, row.stem)
     while named(db, name := f"{row.stem}~{taken + 1}" if taken else row.stem):
         taken += 1
     insert = f"INSERT INTO transcripts ({', '.join(row._fields[1:])}) VALUES ({marks(row[1:])})"
@@ -37,8 +37,16 @@ def named(db: Database, name: str) -> TranscriptRow | None:
     return next(iter(_where(db, "name = ?", name)), None)
 
 
-def with_stem(db: Database, agent: str, stem: str) -> list[TranscriptRow]:
-    return _where(db, "stem = ? AND agent = ?", stem, agent)
+def with_stem(db: Database, agent: str, stem: str, after: int = 0) -> list[TranscriptRow]:
+    return _where(db, "stem = ? AND agent = ? AND id > ?", stem, agent, after)
+
+
+def count_with_stem(db: Database, stem: str) -> int:
+    return int(db.run("SELECT count(*) FROM transcripts WHERE stem = ?", stem)[0][0])
+
+
+def at_path_or_forgotten(db: Database, agent: str, stem: str, path: str) -> list[TranscriptRow]:
+    return _where(db, "stem = ? AND agent = ? AND (path = ? OR forgotten = 1)", stem, agent, path)
 
 
 def of_session(db: Database, agent: str, session: str) -> list[TranscriptRow]:

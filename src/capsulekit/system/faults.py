@@ -9,7 +9,8 @@ from capsulekit.system.clock import iso
 from capsulekit.system.files import make_private_folder
 from capsulekit.text.lines import one_line
 
-LOG, _UNSAID = "faults.log", "faults.unsaid"
+LOG = "faults.log"
+_UNSAID = "faults.unsaid"  # a line for each fault since the last wake, which the log may have outgrown
 _LOG_BYTES = 2**16
 
 
@@ -17,24 +18,27 @@ def log(state: Path, fault: str) -> None:
     line = f"{iso(time.time())} {one_line(fault, 400)}\n".encode()
     with suppress(OSError, StoreError):  # there is nowhere left to tell of it
         path = make_private_folder(state) / LOG
+        with path.with_name(_UNSAID).open("ab") as tally:
+            tally.write(b"\n")
         if path.exists() and path.stat().st_size > _LOG_BYTES:
             path.write_bytes(path.read_bytes()[-_LOG_BYTES // 2 :].partition(b"\n")[2])
         with path.open("ab") as file:
             file.write(line)
-        path.with_name(_UNSAID).write_bytes(line)
 
 
-def logged(state: Path, name: str = LOG) -> list[str]:
+def logged(state: Path) -> list[str]:
     """Each starts with its time."""
-    path = state / name
+    path = state / LOG
     return path.read_text(encoding="utf-8", errors="replace").splitlines() if path.is_file() else []
 
 
-def unsaid(state: Path) -> str | None:
-    lines = logged(state, _UNSAID)
-    return lines[0] if lines else None
+def unsaid(state: Path) -> tuple[int, list[str]]:
+    """How many there were since the last wake, and those of them that the log still has."""
+    path = state / _UNSAID
+    number = path.read_bytes().count(b"\n") if path.is_file() else 0
+    return number, logged(state)[-number:] if number else []
 
 
 def mark_said(state: Path) -> None:
-    with suppress(OSError):  # then it is said once more
+    with suppress(OSError):  # then they are said once more
         (state / _UNSAID).unlink()

@@ -58,7 +58,7 @@ def make_private_folder(folder: Path) -> Path:
     """A folder of ours, which only the user can read and git ignores."""
     ignore = folder / ".gitignore"
     try:
-        folder.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not ignore.exists() or not ignore.stat().st_size:
             ignore.write_text("*\n")
     except OSError as error:

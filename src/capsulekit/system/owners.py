@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from capsulekit.errors import StoreError
 from capsulekit.system.files import make_private_folder
-from capsulekit.system.processes import Family, is_alive
+from capsulekit.system.processes import Census, Family, is_alive
 
 
 class Owner(NamedTuple):
@@ -66,12 +66,22 @@ class Owners:
         locked = _is_locked(_lock_path(self._state, owner))
         if locked is not None or owner.host != this_host():
             return locked
-        return owner.pid is not None and _exists(owner.pid)
+        return False if owner.pid is None else _exists(owner.pid)
 
     def lives(self, owner: Owner) -> bool | None:
-        """The same for the owner with all that it started."""
+        """The same for the owner with all that it started. None if some of those may be out of our sight."""
         holds = self.holds(owner)
-        return owner.token in self._families if holds is False else holds
+        if holds is not False:
+            return holds
+        if owner.token in self._census.families:
+            return True
+        try:
+            claimed_at = _lock_path(self._state, owner).stat().st_mtime
+        except FileNotFoundError:  # it left in good order
+            return False
+        if owner.host != this_host():  # another process table shares this folder, unless the machine has restarted
+            return None if claimed_at > self._census.booted_at else False
+        return None if self._census.latest_hidden >= claimed_at else False
 
     def bury(self, owner: Owner) -> None:
         """Clears away the file of an owner that was killed."""
@@ -79,8 +89,8 @@ class Owners:
             _remove_if_unlocked(_lock_path(self._state, owner))
 
     @cached_property
-    def _families(self) -> set[str]:
-        return Family.living()
+    def _census(self) -> Census:
+        return Family.census()
 
 
 def _lock_path(state: Path, owner: Owner) -> Path:
@@ -103,9 +113,12 @@ def _remove_if_unlocked(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _exists(pid: int) -> bool:
+def _exists(pid: int) -> bool | None:
     import psutil
 
-    with suppress(psutil.NoSuchProcess):
+    try:
         return is_alive(psutil.Process(pid))
-    return False
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.AccessDenied:
+        return None

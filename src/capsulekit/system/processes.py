@@ -5,12 +5,21 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     import subprocess
 
     import psutil
+
+
+_START_TIME_ERROR = 1  # Linux counts from a boot time in whole seconds
+
+
+class Census(NamedTuple):
+    families: set[str]  # the token of each that has a process
+    latest_hidden: float  # when the last of this user's processes started whose environment cannot be read
+    booted_at: float
 
 
 class Family:
@@ -22,10 +31,17 @@ class Family:
         self._mark = self._PREFIX + (token or os.urandom(8).hex())
 
     @classmethod
-    def living(cls) -> set[str]:
-        """The token of every family that has a process."""
-        names = (name for _, environment in _environments() for name in environment)
-        return {name.removeprefix(cls._PREFIX) for name in names if name.startswith(cls._PREFIX)}
+    def census(cls) -> Census:
+        import psutil
+
+        families, latest_hidden = set(), 0.0
+        for process, environment in _environments():
+            families |= {name.removeprefix(cls._PREFIX) for name in environment or () if name.startswith(cls._PREFIX)}
+            if environment is None or (not environment and psutil.MACOS):  # it hides that of its own programs
+                with suppress(psutil.Error):
+                    if process.uids().real == os.getuid() and is_alive(process):
+                        latest_hidden = max(latest_hidden, process.create_time() + _START_TIME_ERROR)
+        return Census(families, latest_hidden, psutil.boot_time())
 
     def environment(self) -> dict[str, str]:
         return {**os.environ, self._mark: "1"}
@@ -37,7 +53,7 @@ class Family:
         """Those with the mark, and their descendants, which may have cleared it."""
         import psutil
 
-        members = {process for process, environment in _environments() if self._mark in environment}
+        members = {process for process, environment in _environments() if self._mark in (environment or ())}
         for process in list(members):
             with suppress(psutil.NoSuchProcess):
                 members.update(process.children(recursive=True))
@@ -72,10 +88,10 @@ def ending(status: int) -> str:
     return f"was killed by signal {-status}" if status < 0 else f"ended with exit status {status}"
 
 
-def _environments() -> "Iterator[tuple[psutil.Process, dict[str, str]]]":
+def _environments() -> "Iterator[tuple[psutil.Process, dict[str, str] | None]]":
     import psutil
 
-    return ((process, process.info["environ"] or {}) for process in psutil.process_iter(["environ"]))
+    return ((process, process.info["environ"]) for process in psutil.process_iter(["environ"]))
 
 
 def _signal_all(members: "set[psutil.Process]", leader: "subprocess.Popen[bytes] | None", number: int) -> None:

@@ -10,6 +10,7 @@ from capsulekit.readers import SPOKEN
 from capsulekit.store import backlog, memories, tables
 from capsulekit.store.database import Database
 from capsulekit.store.tables import Columns
+from capsulekit.text.lines import escaped_json
 from capsulekit.transfer.records import (
     FORMAT,
     NOT_COLUMNS,
@@ -62,7 +63,4 @@ def _completed(db: Database, kind: type[Record], page: list[Columns]) -> list[Co
 
 
 def _line(record: object) -> str:
-    text = msgspec.json.encode(record).decode()
-    for separator in "\x85\u2028\u2029":  # some readers end a line at these
-        text = text.replace(separator, f"\\u{ord(separator):04x}")
-    return text + "\n"
+    return escaped_json(msgspec.json.encode(record).decode()) + "\n"

@@ -11,8 +11,9 @@ from capsulekit.errors import BadInput
 from capsulekit.handoff.summary import Summary
 from capsulekit.index.by_words import index_backlog, memory_passage
 from capsulekit.ingest.read_so_far import ReadSoFar
+from capsulekit.readers.reader import is_uuid
 from capsulekit.sources import Reading
-from capsulekit.store import actions, agents, backlog, digests, memories, passages, tables, transcripts, wakes
+from capsulekit.store import actions, agents, backlog, digests, erasure, memories, passages, tables, transcripts, wakes
 from capsulekit.store.backlog import Step
 from capsulekit.store.context import Context
 from capsulekit.store.erasure import PRUNED
@@ -25,7 +26,6 @@ from capsulekit.transfer.records import TABLES, Record, row_of
 from capsulekit.wake.deliveries import Delivery
 from capsulekit.wake.sections.blind_spots import BlindSpots
 
-_CERTAINTY = ("released", "running", "in_doubt", "done")
 _SETTINGS: dict[str, Any] = {
     "edge for ": BlindSpots,
     "notes promoted for ": int,
@@ -44,8 +44,11 @@ class Imported:
 class Merge:
     """Where both have a record, the store's stands, unless the file knows of more loops, lines or actions."""
 
-    def __init__(self, context: Context) -> None:
-        self._context, self._db = context, context.db
+    def __init__(self, context: Context, *, may_leave_out: bool = False) -> None:
+        """With `may_leave_out`, a transcript whose name another has is left out, where it would stop the import."""
+        self._context, self._db, self._may_leave_out = context, context.db, may_leave_out
+        self.left_out: list[str] = []
+        self._have_erased: set[str] = set()  # agents
         self._ids = {table: Ids(context.db, table) for table, key in TABLES.values() if key == ("id",)}
         self._transcripts: dict[int, tuple[TranscriptRow, Columns]] = {}  # by its id in the file
         self._unindexed: defaultdict[str, dict[int, bool]] = defaultdict(dict)  # with whether it awaits distilling
@@ -95,14 +98,15 @@ class Merge:
         return self._numbered("notes", row, "written_at", "text")
 
     def _action(self, record: records.Action, row: Columns) -> bool:
-        own = actions.find(self._db, record.key)
+        """The file can only bring a key nearer to done, and only with news: what we released, we released knowingly."""
+        own, theirs = actions.find(self._db, record.key), actions.ActionRow(**row)
         if own:
-            is_known = any(event.changed_at == record.changed_at for event in actions.events(self._db, record.key))
-            is_surer = _CERTAINTY.index(record.state) > _CERTAINTY.index(own.state)
-            is_a_later_try = record.changed_at > own.changed_at and record.state != "released"
-            if is_known or not (is_surer or is_a_later_try):
+            is_known = any(event.changed_at == theirs.changed_at for event in actions.events(self._db, own.key))
+            if is_known or not _outranks(theirs, own):
                 return False
-        actions.put(self._db, own, actions.ActionRow(**row))
+            if own.state != "released":  # its owner can still report
+                theirs = theirs._replace(token=own.token, call=own.call)
+        actions.put(self._db, own, theirs)
         return True
 
     def _action_event(self, _: records.ActionEvent, row: Columns) -> bool:
@@ -112,8 +116,14 @@ class Merge:
         if row["progress"]:
             ReadSoFar.decoded(row["progress"])
         own = transcripts.named(self._db, record.name)
-        if own and (own.agent, own.dated) != (record.agent, record.dated):
-            raise BadInput(f"the store has another transcript named {record.name}; import into a new workspace")
+        is_one_session = is_uuid(record.session) and record.name == record.stem  # then its id tells it from any other
+        if own and (own.agent != record.agent or not (own.dated == record.dated or is_one_session)):
+            if not self._may_leave_out:
+                raise BadInput(f"the store has another transcript named {record.name}; import into a new workspace")
+            self.left_out.append(record.name)
+            own = own._replace(forgotten=1)
+        if erasure.has_erased_messages(self._db, record.agent):
+            self._have_erased.add(record.agent)
         is_new = self._numbered("transcripts", row, "name")
         self._transcripts[record.id] = own or TranscriptRow(**row)._replace(id=self._ids["transcripts"][record.id]), row
         return is_new
@@ -125,7 +135,9 @@ class Merge:
             "same_as": record.same_as and ids[record.same_as],
         }
         own, in_file = self._transcripts[record.transcript_id]
-        if own.forgotten or row["same_as"] == 0:
+        mark = erasure.mark_of(record.line, record.at, record.uid, record.digest)
+        is_erased = own.agent in self._have_erased and erasure.erased_among(self._db, own.agent, [mark])
+        if own.forgotten or is_erased or row["same_as"] == 0:
             ids.skip(row)
             return False
         if not self._numbered("messages", row, "transcript_id", "line", "role", "uid", "call_id"):
@@ -210,3 +222,9 @@ class Merge:
             index_backlog(self._context._replace(agent=agent))
             backlog.take(self._db, agent, Step.DISTIL, [each for each in awaits if not awaits[each]])
         self._unindexed.clear()
+
+
+def _outranks(theirs: actions.ActionRow, own: actions.ActionRow) -> bool:
+    if theirs.state == "done":
+        return own.state != "done" or theirs.changed_at > own.changed_at
+    return own.state == "released" and theirs.state != "released" and theirs.token != own.token

@@ -9,6 +9,7 @@ from msgspec import Struct
 from capsulekit.config.schema import Section
 from capsulekit.sources import Scope
 from capsulekit.store.context import Context
+from capsulekit.text.lines import flatten, printable, visible
 
 
 class Tier(IntEnum):
@@ -35,6 +36,7 @@ class Block(Struct, kw_only=True, eq=False):
     tier: Tier  # when its heading and summary get space
     items: Sequence[Item] = ()
     summary: str = ""
+    remarks: Sequence[str] = ()  # further lines below the summary
     unlisted: int = 0  # items that exist beyond `items`
     exact: bool = True
     failure: str | None = None
@@ -46,13 +48,22 @@ class Block(Struct, kw_only=True, eq=False):
     touched: Sequence[str] = ()
     rest: Sequence[str] = ()  # the command that shows all of it, if not `wake --section`
 
+    is_hand_written: bool = False  # then its items are the user's own Markdown, and may have several lines
+
+    def __post_init__(self) -> None:
+        """Whatever a block was made from, nothing in it can start a line, and so a heading or a rule, of its own."""
+        self.title = flatten(self.title)
+        self.summary, self.remarks = _inert(self.summary), [_inert(line) for line in self.remarks if line]
+        made_safe = printable if self.is_hand_written else _inert
+        self.items = [Item(made_safe(text), tier, rank) for text, tier, rank in self.items]
+
     @property
     def total(self) -> int:
         return len(self.items) + self.unlisted
 
     @property
     def head(self) -> str:
-        return f"## {self.title}\n" + (f"{self.summary}\n" if self.summary else "")
+        return "".join(f"{line}\n" for line in (f"## {self.title}", self.summary, *self.remarks) if line)
 
 
 @runtime_checkable
@@ -68,6 +79,11 @@ def tier_of(role: str) -> Tier:
 
 def unknown_block(title: str, part: str, tier: Tier, cause: str) -> Block:
     return Block(title=title, part=part, tier=tier, summary=f"UNKNOWN: {cause.rstrip('.')}.", failure=cause)
+
+
+def _inert(text: str) -> str:
+    line = " ".join(visible(text).splitlines()).strip()
+    return f"\\{line}" if line.startswith(("#", "```", "~~~", "===", "---")) else line
 
 
 UNLIMITED = 10_000

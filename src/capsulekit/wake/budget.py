@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from capsulekit.text.lines import clip, count, size
+from capsulekit.text.lines import clip, count, flatten, size
 from capsulekit.wake.blocks import Block, Tier
 
 HANDOFF_FLOOR = 4000
@@ -25,7 +25,7 @@ class Shown:
         self.block = block
         self.chosen: set[int] = set()
         self.cost = Space(0, 0)
-        self.rest_command = command(*(block.rest or ("wake", "--section", block.title)))
+        self.rest_command = flatten(command(*(block.rest or ("wake", "--section", block.title))))
         self._item_lines = self._item_bytes = 0
 
     @property

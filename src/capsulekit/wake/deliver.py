@@ -13,7 +13,7 @@ from capsulekit.errors import CapsuleError, StoreError, unknown
 from capsulekit.handoff.followed_transcripts import catch_up
 from capsulekit.handoff.heartbeat import begin_loop, touch_heartbeat_file
 from capsulekit.ledger.transitions import record_doubts
-from capsulekit.store import agents, wakes
+from capsulekit.store import agents, snapshots, wakes
 from capsulekit.store.context import Context
 from capsulekit.system import faults
 from capsulekit.wake import generated_files
@@ -72,6 +72,7 @@ def wake(context: Context, *, record: bool, session: str | None = None) -> Wake:
         generated_files.write(context.generated(CAPSULE_FILE), render(layout, ["capsule"]))
         if not gathered.store_failure:
             generated_files.write(context.generated(HANDOFF_FILE), render(layout, _HANDOFF_PARTS))
+        if not (gathered.store_failure or gathered.alarm):
             keep_noted(context, gathered.blocks)
         if record:
             touch_heartbeat_file(context)
@@ -80,6 +81,7 @@ def wake(context: Context, *, record: bool, session: str | None = None) -> Wake:
                 capsule.keep_readings()
                 if record:
                     _keep_history(context, layout, gathered.loop)
+            snapshots.take_if_due(context, in_a_hurry=True)
     except CapsuleError as error:
         warnings.append(str(error))
         layout = lay_out(context, gathered)
@@ -93,7 +95,7 @@ def look(context: Context, section: str | None, session: str | None = None) -> W
     if section and not blocks:
         titles = [each.title for each in context.config.sections_of(context.agent)]
         raise unknown("section", section, dict.fromkeys([*titles, *(block.title for block in gathered.blocks)]))
-    layout = fit(blocks, title_line(context, gathered.loop), Space(math.inf, math.inf), context.command)
+    layout = fit(blocks, title_line(context, gathered.loop, gathered.alarm), Space(math.inf, math.inf), context.command)
     return _result(layout, list(dict.fromkeys((*context.config.boot.order, *PARTS))), gathered.loop, [])
 
 
@@ -110,6 +112,7 @@ def handoff(context: Context, session: str | None = None, warnings: Sequence[str
         fit(blocks, title_line(context, agent_row.loop), Space(math.inf, room), context.command), _HANDOFF_PARTS
     )
     generated_files.write(context.generated(HANDOFF_FILE), text)
+    snapshots.take_if_due(context, in_a_hurry=True)
     return Handoff(text, session, list(warnings))
 
 

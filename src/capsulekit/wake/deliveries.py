@@ -61,7 +61,7 @@ def _delivery(shown: Shown, is_printed: bool) -> Delivery:
         limit=scope.limit if scope and (block.source or block.part == "actions") else None,
         failure=block.failure,
         has_space=shown.is_open and is_printed,
-        summary=block.summary,
+        summary="\n".join(filter(None, (block.summary, *block.remarks))),
         shown=[block.items[number].text for number in sorted(chosen)],
         cut=cut[:_CUT_LINES_KEPT],
         over_budget=len(cut),

@@ -9,6 +9,7 @@ import msgspec
 
 from capsulekit.config.schema import PARTS
 from capsulekit.errors import StoreError
+from capsulekit.ledger.gaps import gaps
 from capsulekit.sources import Reading
 from capsulekit.sources.catalog import traits_of
 from capsulekit.store import agents, readings
@@ -23,6 +24,7 @@ from capsulekit.wake.deliveries import Delivery, deliveries_of
 from capsulekit.wake.sections.actions import action_blocks
 from capsulekit.wake.sections.hand_written import file_block
 from capsulekit.wake.sections.handoff import handoff_blocks
+from capsulekit.wake.sections.ledger_gaps import alarm, gap_blocks
 from capsulekit.wake.sections.live_source import identity_of
 from capsulekit.wake.sections.mood import mood_blocks
 from capsulekit.wake.sections.store_outage import outage_blocks
@@ -32,6 +34,7 @@ class Gathered(NamedTuple):
     blocks: list[Block]
     loop: int
     store_failure: str | None
+    alarm: str = ""  # for the first line
 
 
 def gather(
@@ -47,9 +50,9 @@ def gather(
         agent_row = agent_row or agents.find(context.db, context.agent)
         blocks = _configured_blocks(context, capsule, str(agent_row.loop), with_store=True)
         services = {block.title: None if block.failure else block.up for block in blocks if _is_service(block)}
-        return Gathered(
-            [*blocks, *record_blocks(context, agent_row, services, session, full=full)], agent_row.loop, None
-        )
+        found = gaps(context)
+        blocks += [*gap_blocks(context, found), *record_blocks(context, agent_row, services, session, full=full)]
+        return Gathered(blocks, agent_row.loop, None, alarm(context, found))
     except StoreError as error:
         blocks = _configured_blocks(context, capsule, "unknown", with_store=False)
         return Gathered([*blocks, *outage_blocks(context, str(error))], 0, str(error))
@@ -57,7 +60,8 @@ def gather(
 
 def lay_out(context: Context, gathered: Gathered) -> Fit:
     budget = context.config.budget
-    return fit(gathered.blocks, title_line(context, gathered.loop), Space(budget.lines, budget.bytes), context.command)
+    title = title_line(context, gathered.loop, gathered.alarm)
+    return fit(gathered.blocks, title, Space(budget.lines, budget.bytes), context.command)
 
 
 def rehearse(context: Context, only: str | None = None) -> list[Delivery]:
@@ -74,8 +78,8 @@ def rehearse(context: Context, only: str | None = None) -> list[Delivery]:
     return deliveries_of(layout, context.config.boot.order)
 
 
-def title_line(context: Context, loop: int) -> str:
-    return f"# capsule wake: {context.agent}, loop {loop}, {stamp(time.time())}\n"
+def title_line(context: Context, loop: int, alarm: str = "") -> str:
+    return f"# capsule wake: {context.agent}, loop {loop}, {stamp(time.time())}{alarm}\n"
 
 
 def _configured_blocks(context: Context, capsule: Capsule, loop: str, *, with_store: bool) -> list[Block]:

@@ -1,5 +1,7 @@
 """Where the text went that someone had written into a generated file."""
 
+import os
+
 from capsulekit.store.context import Context
 from capsulekit.text.lines import bullet
 from capsulekit.wake import generated_files
@@ -10,7 +12,9 @@ def kept_copy_blocks(context: Context, *names: str) -> list[Block]:
     copies = {name: generated_files.keep_if_foreign(context.generated(name)) for name in names}
     items = [
         Item(
-            bullet(f"{name} held text that was not generated; it is now in {copy.relative_to(context.paths.project)}"),
+            bullet(
+                f"{name} held text that was not generated; it is now in {os.path.relpath(copy, context.paths.project)}"
+            ),
             Tier.REST,
         )
         for name, copy in copies.items()

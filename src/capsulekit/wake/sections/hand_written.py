@@ -51,7 +51,9 @@ def section_block(context: Context, section: Section, values: Mapping[str, str],
         filled = re.sub(r"\{(\w+)\}", lambda field: values.get(field[1], field[0]), redact(text))
         items = [Item(item, tier) for item in split_items(filled)]
         listed = items[: section.limit]
-        block = Block(title=title, part=part, tier=tier, items=listed, unlisted=len(items) - len(listed))
+        block = Block(
+            title=title, part=part, tier=tier, items=listed, unlisted=len(items) - len(listed), is_hand_written=True
+        )
     block.role = section.role
     block.scope = Scope([section.file], "its text") if section.file else None
     return block

@@ -42,10 +42,14 @@ def handoff_blocks(
             )
     automatic = transcript_handoff(context, session, full=full)
     written_at = max([*times, automatic.written_at or 0])
-    head = "\n".join(
-        filter(None, (_status(agent_row, services, written_at, now), last_failure(agent_row), automatic.source))
+    head = Block(
+        title="Handoff",
+        part="handoff",
+        tier=Tier.HANDOFF,
+        summary=_status(agent_row, services, written_at, now),
+        remarks=[last_failure(agent_row) or "", automatic.source],
     )
-    return [Block(title="Handoff", part="handoff", tier=Tier.HANDOFF, summary=head), *blocks, *automatic.blocks]
+    return [head, *blocks, *automatic.blocks]
 
 
 def last_written(context: Context) -> float | None:

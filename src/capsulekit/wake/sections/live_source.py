@@ -33,7 +33,7 @@ def _is_unapproved(context: Context, section: Section) -> bool:
         return False
     from capsulekit.sources.approvals import is_approved  # hashlib is slow to load
 
-    return not is_approved(context.paths.project, section)
+    return not is_approved(context.paths, section)
 
 
 class _Unapproved(NamedTuple):

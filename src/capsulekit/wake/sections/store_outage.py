@@ -30,16 +30,19 @@ def outage_blocks(context: Context, failure: str) -> list[Block]:
     cause = one_line(f"notes and actions cannot be read, so repeat no action on a guess; {failure}", 500)
     head, handoff = unknown_block("Handoff", "handoff", Tier.DOUBT, cause), _text(context.generated(HANDOFF_FILE))
     if written := re.match(r".*, (.*? UTC)", handoff):
-        head.summary += f"\nWhat follows is the last handoff, from {written[1]}. It may be stale."
+        head.remarks = [f"What follows is the last handoff, from {one_line(written[1], 40)}. It may be stale."]
     kept: list[Item] = []
     with suppress(msgspec.DecodeError):  # there is none; the head says that notes are unknown
         kept = msgspec.json.decode(_text(context.agent_folder / _KEPT), type=list[Item])
-    noted = [
+    return [*last_known_blocks(kept), head, *map(_stale, handoff.split("\n## ")[1:])]
+
+
+def last_known_blocks(kept: Sequence[Item]) -> list[Block]:
+    return [
         Block(title=title, part="capsule", role=role, tier=tier, items=items)
         for tier, (title, role) in _NOTED.items()
         if (items := [item for item in kept if item.tier == tier])
     ]
-    return [*noted, head, *map(_stale, handoff.split("\n## ")[1:])]
 
 
 def _stale(section: str) -> Block:

@@ -15,6 +15,7 @@ HEADINGS = {
     Group.REQUEST: "Last request",
     Group.STANDING: "Where the work stood",
     Group.ASKED: "The user said earlier",
+    Group.QUOTED: "Quoted or pasted, not the user's own words",
     Group.FOUND: "Findings and decisions",
     Group.ACTIONS: "Already done outside",
     Group.CHANGED: "Files changed",

@@ -1,0 +1,113 @@
+"""Signs that the store in use lacks part of the ledger. While one stands, no action is claimed."""
+
+import json
+from contextlib import suppress
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
+
+from capsulekit.config.paths import STORE_FILE, URL_VARIABLE
+from capsulekit.errors import CapsuleError, LedgerIncomplete
+from capsulekit.store import journal, side_stores, tables
+from capsulekit.store.context import Context
+from capsulekit.store.migrations import born
+from capsulekit.store.sqlite import SQLite
+from capsulekit.system.files import make_private_folder, replace
+
+
+class Cause(Enum):
+    """Each with its headline."""
+
+    VANISHED = "THE STORE HAS VANISHED"
+    LEFT_IN_SQLITE = "THE SQLITE STORE WAS LEFT BEHIND"
+    REPLACED = "THE STORE HAS CHANGED"
+    NO_URL = "THE STORE'S URL IS MISSING"
+    IN_A_WORKTREE = "A WORKTREE HAS A STORE OF ITS OWN"
+
+
+class Gap(NamedTuple):
+    cause: Cause
+    place: str  # where the missing part is, or was
+    stops_actions: bool = True
+
+
+class _ActedOn(NamedTuple):
+    born: float
+    place: str
+    is_local: bool
+
+
+def gaps(context: Context) -> list[Gap]:
+    found = [gap] if (gap := _of_own_store(context)) else []
+    for path in side_stores.in_worktrees(context.paths):
+        found.append(Gap(Cause.IN_A_WORKTREE, str(path), _knows_more(context, path)))
+    return found
+
+
+def require_whole(context: Context) -> None:
+    """Call it inside `writing`, before a claim."""
+    for gap in gaps(context):
+        if gap.stops_actions:
+            raise LedgerIncomplete(f"no action may run, since it might repeat one. {explained(context, gap)}")
+    mark_acted_on(context)
+
+
+def mark_acted_on(context: Context) -> None:
+    """From now on, any other store in this one's place is a gap."""
+    db, before = context.db, _acted_on(context)
+    if before and before.born == born(db):
+        return
+    is_local = isinstance(db, SQLite)
+    with suppress(CapsuleError, OSError):  # a read-only folder can still use a server
+        make_private_folder(context.paths.state)
+        replace(_mark(context), json.dumps(_ActedOn(born(db), db.place, is_local)))
+        if not is_local:
+            journal.discard(context.paths)
+
+
+def explained(context: Context, gap: Gap) -> str:
+    restore, afresh = f"`{context.command('restore')}`", f"`{context.command('restore', '--afresh')}`"
+    state = {
+        Cause.VANISHED: f"The store {gap.place} was deleted or set back, as by `git clean`. {restore} brings it back.",
+        Cause.LEFT_IN_SQLITE: f"Actions or rules are still in {gap.place}. {restore} moves them to the server.",
+        Cause.REPLACED: (
+            f"Earlier actions were recorded in another store, {gap.place}. Go back to that one, or `capsule import` "
+            "an export of it."
+        ),
+        Cause.NO_URL: f"[store] names a workspace on a server, and no URL is given. Set {URL_VARIABLE} or [store] url.",
+        Cause.IN_A_WORKTREE: f"{gap.place} is not in use, since all worktrees share one store. {restore} merges it.",
+    }
+    return f"{state[gap.cause]} If the user wants to do without what it holds, {afresh} says so."
+
+
+def _of_own_store(context: Context) -> Gap | None:
+    db, paths, before = context.db, context.paths, _acted_on(context)
+    file, is_same = paths.state / STORE_FILE, before is not None and before.born == born(db)
+    if isinstance(db, SQLite):
+        if journal.is_ahead(paths, db):
+            return Gap(Cause.VANISHED, str(file))
+        if before is None and context.names_a_server and not tables.last_id(db, "action_events"):
+            return Gap(Cause.NO_URL, "")
+    elif not is_same and (before is None or before.is_local):
+        if file.is_file():
+            return Gap(Cause.LEFT_IN_SQLITE, str(file)) if _knows_more(context, file) else None
+        if journal.is_ahead(paths, None):
+            return Gap(Cause.VANISHED, str(file))
+    return Gap(Cause.REPLACED, before.place) if before and not is_same else None
+
+
+def _knows_more(context: Context, path: Path) -> bool:
+    try:
+        return side_stores.knows_more(path, context.db)
+    except CapsuleError:  # nobody knows what it holds; `restore` says what is wrong with it
+        return True
+
+
+def _acted_on(context: Context) -> _ActedOn | None:
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError, TypeError):  # it is written at the next claim
+        return _ActedOn(*json.loads(_mark(context).read_bytes()))
+    return None
+
+
+def _mark(context: Context) -> Path:
+    return context.paths.state / "acted-on.json"

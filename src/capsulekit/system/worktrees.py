@@ -1,0 +1,61 @@
+"""The worktrees of a git repository, read from git's own files, since a hook has no time to start git."""
+
+import os
+import re
+from pathlib import Path
+
+
+def checkout_of(folder: Path) -> Path | None:
+    """The top of the worktree that the folder is in."""
+    for top in (folder, *folder.parents):
+        if os.path.lexists(top / ".git"):
+            return top
+    return None
+
+
+def in_main_worktree(folder: Path) -> Path:
+    """The same folder in the main worktree. A bare repository has none, so a folder inside it stands in."""
+    top = checkout_of(folder)
+    if top is None or not (top / ".git").is_file():
+        return folder
+    common = _common_folder(top)
+    if common is None or common == _own_folder(top):  # a submodule has such a file too
+        return folder
+    return _main_worktree(common) / folder.relative_to(top)
+
+
+def in_linked_worktrees(folder: Path) -> list[Path]:
+    """The same folder in each worktree that `git worktree add` made."""
+    top = checkout_of(folder)
+    common = _common_folder(top) if top else None
+    if top is None or common is None:
+        return []
+    pointers = sorted(common.glob("worktrees/*/gitdir"))
+    return [_followed(pointer).parent / folder.relative_to(top) for pointer in pointers]
+
+
+def _own_folder(top: Path) -> Path:
+    git = top / ".git"
+    return _followed(git) if git.is_file() else git
+
+
+def _common_folder(top: Path) -> Path | None:
+    """None if the repository is out of reach, as in a container that holds only the worktree."""
+    own = _own_folder(top)
+    if (own / "commondir").is_file():
+        return _followed(own / "commondir")
+    return own if own.is_dir() else None
+
+
+def _main_worktree(common: Path) -> Path:
+    if common.name == ".git":
+        return common.parent
+    if named := re.search(r"(?m)^\tworktree = (.+)$", os.fsdecode((common / "config").read_bytes())):
+        return (common / named[1].strip('"')).resolve()
+    return common / "capsulekit"
+
+
+def _followed(pointer: Path) -> Path:
+    """The path that one of git's one-line files names."""
+    written = os.fsdecode(pointer.read_bytes()).removeprefix("gitdir: ").rstrip("\r\n")
+    return (pointer.parent / written).resolve()
