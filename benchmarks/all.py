@@ -22,6 +22,8 @@ def main() -> None:
         "wake": [],
         "ledger": [],
         "hooks": [given.transcripts],
+        "hostile": [],
+        "redaction": [given.transcripts, given.locomo, given.longmemeval],
         "ingest": [given.transcripts],
         "handoff": [given.transcripts],
         "recall_quality": [given.locomo, given.longmemeval],

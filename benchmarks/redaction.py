@@ -1,6 +1,6 @@
 """Secrets caught and ordinary text masked, beside detect-secrets if that is installed.
 
-Takes folders of real text that holds no secrets. The pastes in pastes.json are made up and model-written. Each
+Takes files or folders of real text that holds no secrets. The pastes in pastes.json are made up and model-written. Each
 secret there is reversed, so that no scanner takes the file for a leak.
 """
 
@@ -28,10 +28,10 @@ def strings_in(value: object) -> Iterator[str]:
             yield from strings_in(inner)
 
 
-def real_lines(folders: list[str]) -> list[str]:
+def real_lines(places: list[str]) -> list[str]:
     """Each distinct line of every string in their JSON files."""
     lines: set[str] = set()
-    for path in (path for folder in folders for path in sorted(Path(folder).rglob("*.json*"))):
+    for path in (path for place in map(Path, places) for path in sorted(place.rglob("*.json*")) or [place]):
         text = (lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()).decode()
         for document in filter(None, text.split("\n")) if ".jsonl" in path.name else [text]:
             lines.update(line.strip() for string in strings_in(json.loads(document)) for line in string.splitlines())
