@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from capsulekit.errors import StaleClaim as StaleClaim
     from capsulekit.errors import StoreError as StoreError
     from capsulekit.handoff.notes import Note as Note
+    from capsulekit.handoff.session_list import Session as Session
+    from capsulekit.handoff.session_list import Sessions as Sessions
     from capsulekit.ingest.files import Problem as Problem
     from capsulekit.ingest.show import Line as Line
     from capsulekit.ingest.show import Passage as Passage
@@ -74,6 +76,7 @@ _EXPORTS = {
         "StoreError",
     ],
     "handoff.notes": ["Note"],
+    "handoff.session_list": ["Session", "Sessions"],
     "ingest.files": ["Problem"],
     "ingest.show": ["Line", "Passage"],
     "ledger.listing": ["Action", "Change", "Ledger"],

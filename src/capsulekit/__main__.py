@@ -34,11 +34,12 @@ def _open_closed_streams() -> None:
 
 def _wake() -> None:
     """The commonest call of all, spared the fifth of its time that importing click takes."""
-    from capsulekit import workspace
     from capsulekit.cli.console import exiting_cleanly, say, warn
+    from capsulekit.clients.caller import calling_session
+    from capsulekit.workspace import InternalWorkspace
 
-    with exiting_cleanly(), workspace.open() as opened:
-        woken = opened.wake()
+    with exiting_cleanly(), InternalWorkspace.open(None, None) as opened:
+        woken = opened.wake(session=calling_session(opened))
         for warning in woken.warnings:
             warn(warning)
         say(woken.text)

@@ -24,6 +24,7 @@ from capsulekit.config.paths import (
     starting_folder,
 )
 from capsulekit.errors import BadInput, CapsuleError, NoWorkspace, unknown
+from capsulekit.handoff.askers import ANYONE, Asker, Unwritten
 from capsulekit.system.files import read_handwritten, user_path
 
 if TYPE_CHECKING:
@@ -88,9 +89,9 @@ class Workspace:
     def wake(self, *, record: bool = True, session: str | None = None) -> capsulekit.Wake:
         """Rebuilds both files and returns the boot text. With `record`, this counts a loop and beats the heartbeat.
 
-        The handoff is that of `session` if it has one, else the latest.
+        The handoff is that of `session` if it has one, else the latest of this branch and worktree.
         """
-        return self._wake(self.context, record, session)
+        return self._wake(self.context, record, Asker(session))
 
     def look(self, section: str | None = None, *, session: str | None = None) -> capsulekit.Wake:
         """One section of wake, or all of it, with nothing cut. Changes nothing."""
@@ -99,12 +100,18 @@ class Workspace:
         return look(self.context, section, session)
 
     def note(
-        self, kind: str, text: str, *, why: str | None = None, ttl: capsulekit.Duration | None = None
+        self,
+        kind: str,
+        text: str,
+        *,
+        why: str | None = None,
+        ttl: capsulekit.Duration | None = None,
+        session: str | None = None,
     ) -> capsulekit.Note:
-        """Stores a note; it is on disk when this returns."""
+        """Stores a note; it is on disk when this returns. A step belongs to the thread of `session`."""
         from capsulekit.handoff import notes
 
-        return notes.write(self.context, kind, text, why, ttl)
+        return notes.write(self.context, kind, text, why, ttl, session)
 
     def notes(self, kind: str | None = None) -> list[capsulekit.Note]:
         """The agent's open notes, oldest first."""
@@ -128,7 +135,7 @@ class Workspace:
             raise BadInput("give a transcript or a session, not both: a transcript has its own session.")
         from capsulekit.handoff.from_transcript import hand_off
 
-        session, ingest = hand_off(self.context, user_path(transcript))
+        session, ingest = hand_off(self.context, user_path(transcript), ANYONE)
         return handoff(self.context, session, [str(problem) for problem in ingest.problems])
 
     def ingest(
@@ -150,11 +157,30 @@ class Workspace:
         read.paths([user_path(path) for path in paths])
         return after_ingest(context, read, progress, embed=embed)
 
+    def sessions(
+        self,
+        *,
+        branch: str | None = None,
+        file: StrPath | None = None,
+        since: capsulekit.When | None = None,
+        until: capsulekit.When | None = None,
+        limit: int | None = None,
+    ) -> capsulekit.Sessions:
+        """What was worked on, the latest first. `file` picks the sessions that changed that file or folder."""
+        from capsulekit.handoff.session_list import list_sessions
+        from capsulekit.recall.options import time_of
+
+        period = time_of(since), time_of(until, end_of_day=True)
+        return list_sessions(self.context, branch, str(file or ""), *period, limit)
+
     def show(self, ref: str, *, around: int = 3) -> capsulekit.Passage:
-        """The transcript around a pointer, or around the line that a memory cites."""
+        """The transcript around a pointer, or around the line that a memory cites. For a session, its outline."""
+        from capsulekit.handoff.outline import outline
         from capsulekit.memory.records import passage_of
 
-        return passage_of(self.context, ref, around)
+        context = self.context
+        passage = passage_of(context, ref, around)
+        return outline(context, ref, passage) or passage
 
     def remember(self, essence: str, **options: Unpack[capsulekit.RememberOptions]) -> capsulekit.Memory:
         """Stores a memory; it is on disk when this returns. See `RememberOptions`."""
@@ -346,7 +372,7 @@ class Workspace:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _wake(self, context: Context, record: bool, session: str | None) -> capsulekit.Wake:
+    def _wake(self, context: Context, record: bool, asker: Asker) -> capsulekit.Wake:
         from capsulekit.store.side_stores import in_worktrees
         from capsulekit.wake.deliver import wake
 
@@ -354,7 +380,7 @@ class Workspace:
             from capsulekit.transfer.restore import merge_small_worktree_stores
 
             merge_small_worktree_stores(context)
-        return wake(context, record=record, session=session)
+        return wake(context, record=record, asker=asker)
 
     def _checked(self) -> Self:
         """Raises now what is wrong with the configuration, the agent or the store's address."""
@@ -535,19 +561,24 @@ class InternalWorkspace(Workspace):
 
         settle_open(self.context, ended_transcript, look_up)
 
-    def wake_in_client(self, session: str | None, most_bytes: int | None, program: str | None) -> capsulekit.Wake:
+    def wake_in_client(self, asker: Asker, most_bytes: int | None, program: str | None) -> capsulekit.Wake:
         context = self.context._replace(program=program)
-        return self._wake(context.with_config(context.config.within(most_bytes)), True, session)
+        return self._wake(context.with_config(context.config.within(most_bytes)), True, asker)
+
+    def calling_session(self, named: Sequence[str], processes: Sequence[str], *, may_be_stale: bool) -> str | None:
+        from capsulekit.handoff.threads import calling_session
+
+        return calling_session(self.context, named, processes, may_be_stale=may_be_stale)
 
     def follow_transcript(self, path: Path) -> None:
         from capsulekit.handoff.followed_transcripts import follow
 
         follow(self.context, path)
 
-    def save_transcript(self, path: Path, last_words: str) -> str | None:
+    def save_transcript(self, path: Path, asker: Asker, unwritten: Unwritten) -> str | None:
         from capsulekit.handoff.followed_transcripts import save
 
-        return save(self.context, path, last_words)
+        return save(self.context, path, asker, unwritten)
 
     def save_followed_transcripts(self) -> None:
         from capsulekit.handoff.followed_transcripts import catch_up

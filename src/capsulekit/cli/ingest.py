@@ -37,9 +37,9 @@ def ingest(paths: tuple[Path, ...], day_first: bool | None, no_embed: bool) -> N
 @click.option("--around", default=3, show_default=True, metavar="N", help="Messages before and after it.")
 @click.option("--full", is_flag=True, help="Shorten no message.")
 def show(ref: str, around: int, full: bool) -> None:
-    """Print the transcript around a pointer.
+    """Print the transcript around a pointer, or the outline of a session.
 
-    REF is a memory's id, NAME#line_N, NAME@TIME, or the start of the SHA-256 of a message's text.
+    REF is a session's or a memory's id, NAME#line_N, NAME@TIME, or the start of the SHA-256 of a message's text.
     """
     passage = opened().show(ref, around=around)
     report(passage, passage_text(passage, full=full))

@@ -20,6 +20,7 @@ COMMANDS = {
     "ledger": "ledger",
     "run": "run",
     "ingest": "ingest",
+    "sessions": "sessions",
     "show": "ingest",
     "remember": "memory",
     "recall": "memory",

@@ -3,6 +3,7 @@
 import click
 
 from capsulekit.cli.shared import Verb, completing, opened, report
+from capsulekit.clients.caller import calling_session
 from capsulekit.errors import BadInput
 from capsulekit.handoff.notes import KINDS, Note, with_reason
 from capsulekit.text.lines import as_lines
@@ -32,7 +33,8 @@ def note(kind: str, words: tuple[str, ...], why: str | None, ttl: str | None) ->
         notes = opened().close_notes(*map(int, words))
         report({"notes": notes}, as_lines(f"Closed {_line(each)}" for each in notes))
     else:
-        written = opened().note(kind, " ".join(words), why=why, ttl=ttl)
+        workspace = opened()
+        written = workspace.note(kind, " ".join(words), why=why, ttl=ttl, session=calling_session(workspace))
         report(written, f"Noted {_line(written)}")
 
 

@@ -6,10 +6,11 @@ import click
 
 from capsulekit.cli.console import warn
 from capsulekit.cli.shared import Verb, opened, report
+from capsulekit.clients.caller import calling_session
 from capsulekit.text.lines import count
 
 _session = click.option(
-    "--session", metavar="ID", help="Use this session's handoff, if it has one, and not the latest."
+    "--session", metavar="ID", help="Use this session's handoff, if it has one, and not this branch's latest."
 )
 
 
@@ -21,6 +22,7 @@ _session = click.option(
 def wake(no_record: bool, section: str | None, full: bool, session: str | None) -> None:
     """Print the boot text and rebuild both generated files."""
     workspace = opened()
+    session = session or calling_session(workspace)
     woken = (
         workspace.look(section, session=session)
         if section or full
@@ -36,7 +38,8 @@ def wake(no_record: bool, section: str | None, full: bool, session: str | None) 
 @_session
 def handoff(transcript: str | None, session: str | None) -> None:
     """Write and print the handoff."""
-    written = opened().handoff(transcript, session=session)
+    workspace = opened()
+    written = workspace.handoff(transcript, session=session or (None if transcript else calling_session(workspace)))
     for warning in written.warnings:
         warn(warning)
     report(written, written.text)

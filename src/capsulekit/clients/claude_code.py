@@ -1,10 +1,15 @@
 """Claude Code."""
 
+import os
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from capsulekit.clients.command_hooks import CommandHookClient
 from capsulekit.clients.events import Answer, Event, Moment
 from capsulekit.ledger.calls import Call, Ending
+
+if TYPE_CHECKING:
+    from capsulekit.system.ancestors import Process
 
 
 class ClaudeCode(CommandHookClient):
@@ -13,6 +18,7 @@ class ClaudeCode(CommandHookClient):
     shell_tool = "Bash"
     most_bytes = 9900
     instructs_summariser = True
+    session_variable = "CLAUDE_CODE_SESSION_ID"
     to_approve = "In Claude Code, trust this folder and allow the MCP server 'capsule' when asked."
     moments: Mapping[str, Moment] = {
         "SessionStart": Moment.START,
@@ -21,7 +27,18 @@ class ClaudeCode(CommandHookClient):
         "PreCompact": Moment.COMPACTION,
         "Stop": Moment.END_OF_TURN,
         "PostToolUseFailure": Moment.AFTER_CALL,
+        "SessionEnd": Moment.END_OF_TURN,
     }
+
+    def matcher(self, event: str, guarded_tools: str) -> str | None:
+        """The end of a cleared session makes it the last one seen in its process, whatever happened before."""
+        return "clear" if event == "SessionEnd" else super().matcher(event, guarded_tools)
+
+    def process(self) -> "Process | None":
+        from capsulekit.system.ancestors import process
+
+        pid = os.environ.get("CLAUDE_PID", "")
+        return process(int(pid)) if pid.isdecimal() else super().process()
 
     def reply(self, event: Event, answer: Answer) -> str:
         """Before a compaction, the output itself is added to the summariser's instructions."""

@@ -3,11 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from capsulekit.clients.events import Answer, Event, Moment, Payload
 from capsulekit.config.paths import Paths
+from capsulekit.handoff.askers import Asker, Start
 from capsulekit.ledger.calls import Call, Ending
+
+if TYPE_CHECKING:
+    from capsulekit.system.ancestors import Process
 
 
 class Installation(NamedTuple):
@@ -33,6 +37,9 @@ class Client(ABC):
     to_approve: str  # what the user has to do after `connect`
     most_bytes: int | None = None  # of injected text
     instructs_summariser = False
+    session_variable: str | None = None  # in which the programs that it starts find the session's id
+    marker_variable: str | None = None  # for lack of that, one by which they know that it started them
+    headless_flags: Sequence[str] = ()  # if its transcript does not say whether a person gave the prompt
 
     @abstractmethod
     def new_files(self, project: Path, installation: Installation | None) -> dict[Path, str]:
@@ -65,5 +72,17 @@ class Client(ABC):
         """Further names under which that tool may reach a hook."""
         return []
 
-    def needs_wake_text(self, event: Event, paths: Paths) -> bool:
-        return event.moment is Moment.START
+    def start_in(self, event: Event, paths: Paths) -> Start | None:
+        """How a new instance begins with this event, if one does. It is then given the wake text."""
+        return Start.NEW if event.moment is Moment.START else None
+
+    def process(self) -> "Process | None":
+        """Its own process, as a hook finds it."""
+        from capsulekit.system.ancestors import ancestors
+
+        return next(ancestors(), None)
+
+    def asker(self, event: Event, start: Start | None = None) -> Asker:
+        process = self.process()
+        is_scripted = process is not None and any(word in self.headless_flags for word in process.arguments)
+        return Asker(event.session, start, self.name, process and process.identity, is_scripted)

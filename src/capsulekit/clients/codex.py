@@ -17,6 +17,7 @@ class Codex(CommandHookClient):
     mcp_file = ".codex/config.toml"
     shell_tool = "Bash"
     most_bytes = 9900
+    session_variable = "CODEX_SESSION_ID"
     to_approve = (
         "Start `codex` here once, trust the project and approve each hook: `codex exec` skips unapproved ones silently."
     )

@@ -8,10 +8,14 @@ from pathlib import Path
 
 from capsulekit.clients.client import Client, Installation, InstalledHook
 from capsulekit.clients.events import Answer, Event, Moment, Payload, ToolCall
+from capsulekit.config.paths import Paths
+from capsulekit.handoff.askers import Start, Unwritten
 from capsulekit.ledger.calls import id_from_input
 
 HOOK_SECONDS = 60
 _TOOL_MOMENTS = (Moment.BEFORE_CALL, Moment.AFTER_CALL)
+_STARTS = {"resume": Start.RESUMED, "clear": Start.CLEARED, "compact": Start.COMPACTED}
+_UNWRITTEN = ("last_assistant_message", "custom_instructions")
 _ALSO_UNDERSTOOD = {"SessionEnd": Moment.END_OF_TURN, "StopFailure": Moment.END_OF_TURN}  # if a user adds them
 
 
@@ -59,8 +63,11 @@ class CommandHookClient(Client):
             session=str(payload["session_id"]) if payload.get("session_id") else None,
             transcript=_path(payload.get("transcript_path")),
             call=self._call(payload) if moment in _TOOL_MOMENTS else None,
-            last_words=str(payload.get("last_assistant_message") or ""),
+            unwritten=Unwritten(*(str(payload.get(key) or "") for key in _UNWRITTEN)),
         )
+
+    def start_in(self, event: Event, paths: Paths) -> Start | None:
+        return _STARTS.get(str(event.payload.get("source")), Start.NEW) if event.moment is Moment.START else None
 
     def reply(self, event: Event, answer: Answer) -> str:
         if answer.denial:

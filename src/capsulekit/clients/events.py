@@ -4,6 +4,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from capsulekit.handoff.askers import ALL_WRITTEN, Unwritten
+
 # Starts each denial, so that a transcript's record of it is not taken for the ending of the call that it repeats.
 DENIED = "capsule denied this call: "
 
@@ -37,7 +39,7 @@ class Event(NamedTuple):
     session: str | None = None
     transcript: Path | None = None
     call: ToolCall | None = None
-    last_words: str = ""  # the reply that ended the turn, which may not be in the transcript yet
+    unwritten: Unwritten = ALL_WRITTEN
 
 
 class Answer(NamedTuple):

@@ -10,6 +10,7 @@ from pathlib import Path
 from capsulekit.clients.command_hooks import HOOK_SECONDS, CommandHookClient
 from capsulekit.clients.events import Answer, Event, Moment, Payload
 from capsulekit.config.paths import Paths
+from capsulekit.handoff.askers import Start
 from capsulekit.ledger.calls import Call, Ending, id_from_input
 
 _SESSIONS_TRACKED = 50
@@ -21,6 +22,8 @@ class Gemini(CommandHookClient):
     mcp_file = ".gemini/settings.json"
     shell_tool = "run_shell_command"
     timeout = HOOK_SECONDS * 1000
+    marker_variable = "GEMINI_CLI"
+    headless_flags = ("-p", "--prompt")
     to_approve = "In Gemini CLI, trust this folder."
     # Text from its start hook is lost after /clear, and costs a headless user their prompt on resume.
     moments: Mapping[str, Moment] = {
@@ -82,7 +85,7 @@ class Gemini(CommandHookClient):
                     endings.append(Ending(*ending))
         return endings
 
-    def needs_wake_text(self, event: Event, paths: Paths) -> bool:
+    def start_in(self, event: Event, paths: Paths) -> Start | None:
         """No event follows its compression, so look for a new session, or a new summary in the transcript."""
         session = "".join(filter(str.isalnum, str(event.session)))[:64]
         bookmark = paths.cache / "gemini" / f"s{session}"
@@ -97,7 +100,7 @@ class Gemini(CommandHookClient):
             if is_new:
                 _make_room(bookmark.parent)
             bookmark.write_text(str(read))
-        return is_new or has_summary
+        return Start.NEW_OR_CLEARED if is_new else Start.COMPACTED if has_summary else None
 
 
 def _scan_for_summary(transcript: Path, start: int) -> tuple[bool, int]:

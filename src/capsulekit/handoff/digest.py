@@ -1,42 +1,84 @@
-"""A session folded into a state of bounded size, so that one more turn costs the same however long it has run."""
+"""A thread folded into a state of bounded size, so that one more turn costs the same however long it has run."""
 
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field, structs
 
-from capsulekit.handoff.remark_ranking import CONCLUSION, LONGEST_TYPED, Remark, by_merit, terms_of, weighed
-from capsulekit.handoff.remarks import MOST_CHARACTERS, remarks_in, tidy
+from capsulekit.handoff import requests
+from capsulekit.handoff.askers import Unwritten
+from capsulekit.handoff.conclusions import Conclusion, best_of, conclusions_in, still_holds, terms_of
+from capsulekit.handoff.documents import plan_gist, summary_gist
+from capsulekit.handoff.excerpts import users_words
+from capsulekit.handoff.pieces import title_of
 from capsulekit.handoff.summary import Group
 from capsulekit.handoff.tool_activity import Work
 from capsulekit.readers.content import keep_latest
 from capsulekit.store.messages import MessageRow
-from capsulekit.text.lines import clip, flatten
-from capsulekit.text.quotes import marked, parts, with_marks
+from capsulekit.text.prose import content_words, is_narration, sentences
+from capsulekit.text.quotes import LONGEST_TYPED, own_words
 from capsulekit.text.redact import redact
 
-_MOST_REMARKS = 100
-_MOST_TOPICS = 1000
-_MOST_NAMES = 150
+SHAPE = 2  # a stored digest of another shape is made again from the messages
+COMPACT = "/compact"
+_MOST_CONCLUSIONS = 40
+_MOST_INSTRUCTIONS = 60
+_MOST_TERMS = 500
 _MOST_FILES_AND_ACTIONS = 400
-_REQUEST_LENGTH = 2000
+_LONGEST_KEPT = 12_000  # characters of one message
+_WORDS_OF_SUBSTANCE = 12
 
 
 class Said(NamedTuple):
     ref: str
     text: str
+    edits: int = 0  # this and the next: how many the thread had made by then
+    calls: int = 0
+
+
+class Instruction(NamedTuple):
+    ref: str
+    text: str
+    terms: str
+    is_rule: bool  # it outlasts the task that it came with
+
+
+class ClientSummary(NamedTuple):
+    ref: str
+    lasting: list[str]
+    upcoming: list[str]
+    calls: int
+
+
+class Turn(Struct):
+    """A request, and what the agent has made of it."""
+
+    number: int = 0
+    request: Said | None = None
+    offer: Said | None = None  # the agent's message that it answers
+    unanswered: list[Said] = []  # earlier requests that it interrupted
+    go_on: Said | None = None  # the latest "continue"
+    account: Said | None = None  # the agent's last message of substance
+    asides: list[Said] = []  # its short ones since
+    terms: dict[str, None] = {}
+
+    @property
+    def last_message(self) -> Said | None:
+        return self.asides[-1] if self.asides else self.account
 
 
 class Digest(Struct):
+    shape: int = 0
     read_to: dict[str, tuple[int, int]] = {}  # for each transcript, the last line and message id
-    turn: int = 0
-    request: Said | None = None
-    proposal: Said | None = None  # the agent's last words before the request
-    latest: Said | None = None  # the agent's last words since
-    remarks: list[Remark] = []
-    topics: dict[str, int] = {}  # in how many messages each term occurs
+    goal: Said | None = None
+    plan: Said | None = None
+    proposed_plan: tuple[str, Said] | None = None  # with the id of the call that asks for approval
+    compact: Said | None = None  # what the user asked the summary to keep
+    summary: ClientSummary | None = None
+    turn: Turn = field(default_factory=Turn)
+    instructions: list[Instruction] = []
+    conclusions: list[Conclusion] = []
+    topics: dict[str, int] = {}  # in how many turns each term occurs
     work: Work = field(default_factory=Work)
     dropped: dict[str, int] = {}  # by the group in which they would print
 
@@ -45,53 +87,158 @@ class Digest(Struct):
         self.read_to[row.transcript] = row.line, row.id
         if row.role == "call":
             self.work.called(row, by_helper=by_helper)
+            if row.kind == "edit":
+                self.turn.terms |= dict.fromkeys(terms_of(row.text.rpartition("/")[2]))
         elif row.role == "result":
             self.work.answered(row, by_helper=by_helper)
-        elif row.role in ("user", "assistant", "log") and not row.rewound:
+            if self.proposed_plan and self.proposed_plan[0] == row.call_id and row.kind == "ok":
+                self.plan = self.proposed_plan[1]
+        elif not (row.rewound or by_helper or row.role == "helper"):
             self._hear(row)
 
-    def with_last_words(self, text: str, transcript: str) -> "Digest":
+    def with_unwritten(self, unwritten: Unwritten, ref: str) -> "Digest":
         """A copy for the summary alone. The words are heard for good once they are in the transcript."""
-        words = tidy(redact(text[:5000]))
-        if not words or (self.latest and self.latest.text[:200] == words[:200]):
-            return self
-        return structs.replace(self, latest=Said(f"{transcript}#line_{self.read_to.get(transcript, (1,))[0]}", words))
+        copy = structs.replace(self, turn=structs.replace(self.turn, terms=dict(self.turn.terms)))
+        reply, last = self._said(ref, redact(unwritten.reply).strip()), self.turn.last_message
+        if reply.text and not (last and last.calls == reply.calls and last.text.endswith(reply.text[-200:])):
+            copy._hear_agent(reply)
+        if unwritten.compact:
+            copy.compact = self._said(ref, f"{COMPACT} {redact(unwritten.compact)}")
+        return copy
+
+    def handed_on(self) -> "Digest":
+        """What a session that continues this thread starts from."""
+        self.work.tasks.is_inherited = True
+        return structs.replace(self, read_to={}, compact=None, dropped={})
+
+    @property
+    def is_answered(self) -> bool:
+        last = self.turn.last_message
+        return last is not None and last.calls == self.work.calls and not is_narration(_last_sentence(last.text))
+
+    def conclusions_that_hold(self) -> list[Conclusion]:
+        """Those of earlier turns, without what this turn's edits have outdated."""
+        turn = self.turn
+        if not turn.request or self.work.edits == turn.request.edits:
+            return self.conclusions
+        takes_up = requests.is_bare(turn.request.text) or requests.agrees(turn.request.text)
+        return [
+            each
+            for each in self.conclusions
+            if still_holds(each, turn.terms, was_taken_up=takes_up and each.edits == turn.request.edits)
+        ]
+
+    def rules(self) -> list[Instruction]:
+        """With the one that the present request may lay down."""
+        latest = self.turn.request and self._instruction(self.turn.request, has_edits=False)
+        return [each for each in (*self.instructions, latest) if each and each.is_rule]
 
     def trim(self) -> None:
         """Each part may grow to twice its bound, which makes trimming rare."""
-        work = self.work
-        if len(self.remarks) > 2 * _MOST_REMARKS:
-            kept = {id(remark) for remark in islice(by_merit(self.remarks, self.topics, ()), _MOST_REMARKS)}
-            keep = [id(remark) in kept or remark.turn == self.turn for remark in self.remarks]
-            lost = (each.group for each, ok in zip(self.remarks, keep, strict=True) if not ok)
-            self.dropped = dict(Counter(self.dropped) + Counter(lost))
-            self.remarks = [remark for remark, ok in zip(self.remarks, keep, strict=True) if ok]
-        if len(self.topics) > 2 * _MOST_TOPICS:
-            self.topics = dict(sorted(self.topics.items(), key=lambda topic: topic[1])[-_MOST_TOPICS:])
-        if len(work.names) > 2 * _MOST_NAMES:
-            work.names = dict(sorted(work.names.items(), key=lambda name: work.heat(name[1]))[-_MOST_NAMES:])
-        self._keep_latest(Group.CHANGED, work.changed, _MOST_FILES_AND_ACTIONS)
-        self._keep_latest(Group.ACTIONS, work.actions, _MOST_FILES_AND_ACTIONS)
-        self._keep_latest(Group.STANDING, work.todos, 100)
-        keep_latest(work.pending, 50)
+        if len(self.conclusions) > 2 * _MOST_CONCLUSIONS:
+            kept = list(islice(best_of(self.conclusions, self.topics, ()), _MOST_CONCLUSIONS))
+            self.conclusions = [each for each in self.conclusions if each in kept]
+        while len(self.instructions) > _MOST_INSTRUCTIONS:
+            self.instructions.remove(min(self.instructions, key=lambda each: each.is_rule))
+            self.dropped[Group.ASKED] = self.dropped.get(Group.ASKED, 0) + 1
+        if len(self.topics) > 2 * _MOST_TERMS:
+            self.topics = dict(sorted(self.topics.items(), key=lambda topic: topic[1])[-_MOST_TERMS:])
+        keep_latest(self.turn.terms, 2 * _MOST_TERMS)
+        keep_latest(self.work.pending, 50)
+        self._keep_latest(Group.CHANGED, self.work.changed, _MOST_FILES_AND_ACTIONS)
+        self._keep_latest(Group.ACTIONS, self.work.actions, _MOST_FILES_AND_ACTIONS)
+        self._keep_latest(Group.STANDING, self.work.tasks.open, 100)
 
     def _hear(self, row: MessageRow) -> None:
-        by_user = row.role == "user"
-        if by_user:
-            for remark in takewhile(lambda remark: remark.turn == self.turn, reversed(self.remarks)):
-                if not remark.by_user:
-                    remark.worth += CONCLUSION
-            request = flatten(with_marks(row.text[:MOST_CHARACTERS], by_user=True)[: 2 * _REQUEST_LENGTH])
-            self.request = Said(row.ref, clip(request, _REQUEST_LENGTH))
-            self.proposal, self.latest = self.latest, None
-        elif text := tidy(row.text):
-            self.latest = Said(row.ref, text if len(text) < _REQUEST_LENGTH else f"{text[:1000]} … {text[-1000:]}")
-        self.turn += 1
-        known, found = {each.text for each in self.remarks[-300:]}, list(_remarks_of(row, self.turn))
-        self.remarks += [remark for remark in found if remark.text not in known]
-        for term in dict.fromkeys(term for remark in found for term in remark.terms.split()):
+        said = self._said(row.ref, f"{row.speaker}: {row.text}" if row.speaker and row.role == "log" else row.text)
+        if row.role == "summary":
+            lasting, upcoming = summary_gist(row.text, 800)
+            self.summary = ClientSummary(row.ref, lasting, upcoming, self.work.calls) if lasting else self.summary
+        elif row.role == "user":
+            self._hear_user(said)
+        elif row.kind == "plan":
+            self.proposed_plan = row.call_id or "", said._replace(text=plan_gist(row.text, 500))
+            self._hear_agent(said._replace(text=f"Proposed the plan {self.proposed_plan[1].text}"))
+        elif row.role == "log":  # nobody answers a log, so each entry is an account of its own
+            self._close_turn("")
+            self._hear_agent(said)
+        else:
+            self._hear_agent(said)
+
+    def _hear_agent(self, said: Said) -> None:
+        turn = self.turn
+        told = [each for each in sentences(said.text[:2000]) if not is_narration(each)]
+        if len(content_words(" ".join(told))) >= _WORDS_OF_SUBSTANCE:
+            turn.account, turn.asides = said, []
+        else:
+            turn.asides = [*turn.asides[-1:], said]
+        turn.terms |= dict.fromkeys(terms_of(said.text))
+
+    def _hear_user(self, said: Said) -> None:
+        turn, last = self.turn, self.turn.last_message
+        if said.text.split()[:1] == [COMPACT]:
+            self.compact = said
+            return
+        if last and last.calls == self.work.calls and len(content_words(last.text)) >= 3:  # it closed the turn
+            turn.account, turn.asides = last, []
+        if turn.request and requests.only_goes_on(said.text):
+            turn.go_on = said
+            return
+        if is_document(said.text):
+            self.plan = said._replace(text=plan_gist(said.text, 500))
+        if self.goal is None or (requests.is_bare(self.goal.text) and not self.work.calls and len(self.goal.text) < 15):
+            self.goal = said
+        unanswered = [*turn.unanswered[-1:], turn.request] if turn.request and not self.is_answered else []
+        self._close_turn(said.text)
+        self.compact = None
+        self.turn.request, self.turn.unanswered = said, unanswered
+        self.turn.offer = turn.account or last or turn.offer
+        self.turn.terms = dict.fromkeys(terms_of(said.text))
+
+    def _close_turn(self, next_request: str) -> None:
+        """Keeps what the turn leaves behind. An objection takes the agent's last message out of that."""
+        turn, work = self.turn, self.work
+        has_edits = bool(turn.request and work.edits > turn.request.edits)
+        self.conclusions = self.conclusions_that_hold()
+        said = turn.account
+        if said and said.edits == work.edits and not requests.objects(next_request):
+            known = {each.text for each in self.conclusions}
+            found = conclusions_in(said.ref, said.text, turn.number, said.edits, reports_work=has_edits)
+            self.conclusions = [*self.conclusions, *(each for each in found if each.text not in known)]
+        if turn.request and (instruction := self._instruction(turn.request, has_edits)):
+            self.instructions = [*(each for each in self.instructions if each.text != instruction.text), instruction]
+        self.instructions = without_overruled(self.instructions, next_request)
+        for term in turn.terms:
             self.topics[term] = self.topics.get(term, 0) + 1
-        self.work.mention(row.ref, row.text[:5000])
+        self.turn = Turn(turn.number + 1)
+
+    def _instruction(self, request: Said, has_edits: bool) -> Instruction | None:
+        """None for a question that was answered, and for an errand that left nothing behind."""
+        typed, offer = own_words(request.text, by_user=True), self.turn.offer
+        is_rule = requests.lays_down(typed) or (requests.objects(typed) and not requests.only_asks(typed))
+        is_errand = self.work.calls > request.calls and self.is_answered and typed.count(" ") < 8
+        meant = offer and requests.option_meant(typed, offer.text, 250)
+        if is_document(request.text) or not (
+            is_rule or has_edits or meant or not (requests.only_asks(typed) or is_errand)
+        ):
+            return None
+        text = f'"{users_words(request.text, 450, with_quotations=False)}"'
+        if meant:
+            text += f", which meant: {meant}"
+        elif requests.is_bare(typed) and not is_rule:
+            if not (offer and has_edits):
+                return None
+            text += f", in answer to: {requests.proposal_in(offer.text, 250)}"
+        elif is_rule and offer and requests.objects(typed) and len(content_words(typed)) < 8:
+            text += f", in answer to: {requests.proposal_in(offer.text, 200)}"
+        text += " (acted on)" if has_edits and not is_rule else ""
+        return Instruction(request.ref, text, " ".join(terms_of(typed)), is_rule)
+
+    def _said(self, ref: str, text: str) -> Said:
+        if len(text) > _LONGEST_KEPT:
+            opening, ending = text[: _LONGEST_KEPT // 2].rpartition("\n"), text[-_LONGEST_KEPT // 2 :].partition("\n")
+            text = f"{opening[0] or opening[2]}\n\n[…]\n\n{ending[2] or ending[0]}"
+        return Said(ref, text, self.work.edits, self.work.calls)
 
     def _keep_latest(self, group: Group, entries: dict[str, Any], most: int) -> None:
         while len(entries) > most:
@@ -99,21 +246,17 @@ class Digest(Struct):
             self.dropped[group] = self.dropped.get(group, 0) + 1
 
 
-def _remarks_of(row: MessageRow, turn: int) -> Iterator[Remark]:
-    by_user = row.role == "user"
-    seen: set[str] = set()
-    pieces = parts(row.text[:MOST_CHARACTERS], by_user=by_user)
-    is_short = sum(len(piece) for piece, is_quoted in pieces if not is_quoted) <= LONGEST_TYPED
-    for piece, is_quoted in pieces:
-        is_typed = by_user and is_short and not is_quoted
-        for said in remarks_in(piece, is_typed=is_typed):
-            text = marked(said) if is_quoted else said
-            text = f"{row.speaker}: {text}" if row.speaker else text
-            if text not in seen:
-                remark = weighed(row.ref, text, turn, by_user=by_user, is_typed=is_typed, is_first=not seen)
-                seen.add(text)
-                yield (
-                    structs.replace(remark, is_quoted=is_quoted, terms=" ".join(terms_of(said)))
-                    if is_quoted
-                    else remark
-                )
+def is_document(text: str) -> bool:
+    return len(text) > LONGEST_TYPED / 3 and bool(title_of(text)) and "plan" in text[:300].lower()
+
+
+def without_overruled(instructions: list[Instruction], request: str) -> list[Instruction]:
+    typed = own_words(request, by_user=True)
+    if not requests.takes_back(typed):
+        return instructions
+    terms = set(terms_of(typed))
+    return [each for each in instructions if 2 * len(terms.intersection(each.terms.split())) <= each.terms.count(" ")]
+
+
+def _last_sentence(text: str) -> str:
+    return sentences(text.strip().rpartition("\n")[2] or ".")[-1]

@@ -1,124 +1,120 @@
 """A digest as the lines of a handoff, each with the rank by which it gets space."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from capsulekit.handoff.digest import Digest
-from capsulekit.handoff.outward_actions import outward_actions
-from capsulekit.handoff.remark_ranking import by_merit
+from capsulekit.handoff import requests
+from capsulekit.handoff.conclusions import best_of
+from capsulekit.handoff.digest import Digest, Said, is_document
+from capsulekit.handoff.excerpts import abridged, agents_words, users_words
+from capsulekit.handoff.pieces import title_of
 from capsulekit.handoff.summary import Entry, Group, Summary
-from capsulekit.handoff.tool_activity import Work
-from capsulekit.text.lines import clip, flatten
-from capsulekit.text.prose import content_words
+from capsulekit.handoff.work_entries import FIRST, LATER, SOON, action_entries, file_entries, state_entries
+from capsulekit.text.lines import clip, count
 
-# Remarks are ranked 1, 2, 3 and so on; the other entries take their places among them.
-_FIRST, _SOON, _LATER = 0, 8.5, 25.5
-_NAMES_IN_A_LINE = 8
-_NAMES_IN_USE = 25
-_ACTIONS_IN_FULL = 4
-_WORDS_OF_A_BARE_YES = 3
+_MOST_CONCLUSIONS = 6
+_MOST_INSTRUCTIONS = 8  # besides the rules
 
 
-def summary_of(digest: Digest, transcript: str, most_remarks: int | None) -> Summary:
-    work = digest.work
-    fixed = [*_request(digest), *_standing(digest), *_actions(work), *_changed(work)]
-    told = [entry.text for entry in fixed if entry.group in (Group.REQUEST, Group.STANDING)]
-    fresh = [each for each in digest.remarks if each.turn < digest.turn - 50 or not _is_told(each.text, told)]
-    best = islice(by_merit(fresh, digest.topics, told), most_remarks) if most_remarks else fresh
-    ranks = {id(remark): rank for rank, remark in enumerate(best, 1)}
-    remarks = [Entry(each.group, each.text, (each.ref,), ranks.get(id(each), 0)) for each in fresh]
-    listed = [*fixed, *(entry for entry in remarks if entry.rank)]
-    sure = " ".join(entry.text for entry in listed if entry.rank <= _SOON + 4)
-    unlisted = Counter(digest.dropped) + Counter(entry.group for entry in remarks if not entry.rank)
-    entries = sorted([*listed, *_in_use(work, sure)], key=lambda entry: list(Group).index(entry.group))
-    return Summary(transcript, entries, dict(unlisted))
+def summary_of(digest: Digest, transcript: str, *, in_full: bool = False) -> Summary:
+    request = list(_request(digest, 1800))
+    told = [*_goal(digest), *request, *_last_said(digest), *state_entries(digest.work)]
+    cited = {entry.refs[0] for entry in told if entry.group in (Group.GOAL, Group.REQUEST)}
+    instructions = list(_instructions(digest, cited))
+    optional = [*instructions, *action_entries(digest.work)]
+    told += [entry for entry in optional if in_full or entry.rank < LATER]
+    told += [*file_entries(digest.work), *_conclusions(digest, told, in_full), *_summarised(digest)]
+    unlisted = Counter(digest.dropped) + Counter(entry.group for entry in optional if entry not in told)
+    told.sort(key=lambda entry: list(Group).index(entry.group))
+    return Summary(transcript, told, dict(unlisted), _topic(digest), list(_request(digest, 600, in_short=True)))
 
 
-def _is_told(text: str, told: list[str]) -> bool:
-    ending = text[-8:].strip(".;…")
-    return any(ending in each and re.sub(r"\W", "", text) in re.sub(r"\W", "", each) for each in told)
+def topic_of(request: str) -> str:
+    return clip(title_of(request) if is_document(request) else users_words(request, 160, with_quotations=False), 120)
 
 
-def _request(digest: Digest) -> Iterator[Entry]:
-    if request := digest.request:
-        yield Entry(Group.REQUEST, f'"{clip(request.text, 700)}"', (request.ref,), _FIRST - 1)
-        if digest.proposal and len(content_words(request.text)) <= _WORDS_OF_A_BARE_YES:
-            yield Entry(
-                Group.REQUEST, f"In answer to: {_end_of(digest.proposal.text, 300)}", (digest.proposal.ref,), _FIRST
-            )
+def request_in_short(request: str, room: int) -> str:
+    if is_document(request):
+        return f"{users_words(request.partition('#')[0], 200)} «the plan {topic_of(request)}»".strip()
+    return users_words(request, room)
 
 
-def _standing(digest: Digest) -> Iterator[Entry]:
-    work = digest.work
-    if digest.latest:
-        yield Entry(Group.STANDING, f"Last said: {clip(digest.latest.text, 300)}", (digest.latest.ref,), _FIRST)
-    if work.last_step:
-        yield Entry(Group.STANDING, f"Last step: `{work.last_step[1]}`", work.last_step[:1], _SOON)
-    for number, todo in enumerate(todo for todo in work.todos.values() if todo.text):
-        label = {"in_progress": "In progress", "blocked": "Blocked"}.get(todo.status, "To do")
-        yield Entry(Group.STANDING, f"{label}: {clip(todo.text, 150)}", (todo.ref,), _FIRST if number < 6 else _LATER)
-    if failure := work.unresolved():
-        yield Entry(
-            Group.STANDING, f"Unresolved error, from `{failure.subject}`: {failure.words}", (failure.ref,), _FIRST
-        )
-    for call in work.pending.values():
-        for action in islice(outward_actions(call.tool, call.kind, call.text, "", succeeded=True), 1):
-            yield Entry(
-                Group.STANDING, f"No result on record, so check before repeating: {action.name}", (call.ref,), _FIRST
-            )
+def _topic(digest: Digest) -> str:
+    return topic_of(digest.goal.text) if digest.goal else ""
 
 
-def _actions(work: Work) -> Iterator[Entry]:
-    """The latest in full. Of the older, commits and pull requests keep their ids, several to a line."""
-    actions = list(work.actions.items())
-    older, latest = actions[:-_ACTIONS_IN_FULL], actions[-_ACTIONS_IN_FULL:]
-    numbered = [(name, action) for name, action in older if action.kind in ("commit", "pull_request", "issue")]
-    for start in range(0, len(numbered), _NAMES_IN_A_LINE):
-        names, group = zip(*numbered[start : start + _NAMES_IN_A_LINE], strict=True)
-        text = re.sub(r"(?<=[0-9a-f]{7}), commit ", ", ", ", ".join(names))
-        yield Entry(
-            Group.ACTIONS, text, tuple(dict.fromkeys((group[0].ref, group[-1].ref))), _FIRST + 0.5 - start / 1000
-        )
-    for age, (name, action) in zip(range(len(actions), 0, -1), actions, strict=True):
-        if (name, action) not in numbered:
-            detail = f": {action.detail}" if action.detail else ""
-            times = f" ({action.times} times)" if action.times > 1 else ""
-            text = f"{name}{detail}{times}"
-            yield Entry(
-                Group.ACTIONS, flatten(text), (action.ref,), _FIRST if (name, action) in latest else _SOON + age
-            )
+def _goal(digest: Digest) -> Iterator[Entry]:
+    goal, plan, request = digest.goal, digest.plan, digest.turn.request
+    if goal and goal != request and not (plan and plan.ref == goal.ref):
+        words = f'The plan "{topic_of(goal.text)}"' if is_document(goal.text) else f'"{users_words(goal.text, 500)}"'
+        yield Entry(Group.GOAL, f"First request: {words}", (goal.ref,), FIRST - 1)
+    if plan:
+        yield Entry(Group.GOAL, f"Plan: {plan.text}", (plan.ref,), FIRST - 1)
 
 
-def _changed(work: Work) -> Iterator[Entry]:
-    """A line for each folder, the latest first."""
-    folders: dict[str, dict[str, str]] = {}
-    for path, ref in reversed(work.changed.items()):
-        folder, _, name = flatten(path).rpartition("/")
-        folders.setdefault(folder, {})[name] = ref
-    lines = 0
-    for folder, files in folders.items():
-        names = list(files)
-        shown = _short_folder(folder)
-        for start in range(0, len(names), 2 * _NAMES_IN_A_LINE):
-            text = (f"{shown}/: " if folder else "") + ", ".join(names[start : start + 2 * _NAMES_IN_A_LINE])
-            lines += 1
-            yield Entry(Group.CHANGED, text, (files[names[start]],), _FIRST + 0.6 if lines <= 12 else _SOON + lines)
+def _request(digest: Digest, room: int, *, in_short: bool = False) -> Iterator[Entry]:
+    turn = digest.turn
+    if not turn.request:
+        return
+    for earlier in turn.unanswered[-1 if in_short else 0 :]:
+        yield Entry(Group.REQUEST, f"Just before it: {_quoted(earlier, room // 3)}", (earlier.ref,), FIRST)
+    status = (
+        "answered"
+        if digest.is_answered
+        else "still being worked on"
+        if digest.work.calls > turn.request.calls
+        else "not answered yet"
+    )
+    yield Entry(Group.REQUEST, f"{_quoted(turn.request, room)} ({status})", (turn.request.ref,), FIRST - 2)
+    if turn.offer and (meant := requests.option_meant(turn.request.text, turn.offer.text, 400)):
+        yield Entry(Group.REQUEST, f"That meant: {meant}", (turn.offer.ref,), FIRST)
+    elif turn.offer and (requests.is_bare(turn.request.text) or requests.agrees(turn.request.text)):
+        proposal = requests.proposal_in(turn.offer.text, room // 3)
+        yield Entry(Group.REQUEST, f"In answer to: {proposal}", (turn.offer.ref,), FIRST)
+    for later in filter(None, (turn.go_on, digest.compact)):
+        yield Entry(Group.REQUEST, f"Then: {_quoted(later, 400)}", (later.ref,), FIRST - 1)
 
 
-def _short_folder(folder: str) -> str:
-    parts = folder.split("/")
-    return folder if len(parts) <= 3 else "…/" + "/".join(parts[-2:])
+def _quoted(request: Said, room: int) -> str:
+    return f'"{request_in_short(request.text, room)}"'
 
 
-def _in_use(work: Work, told: str) -> Iterator[Entry]:
-    hottest = sorted(work.names.items(), key=lambda name: -work.heat(name[1]))
-    untold = [(name, use) for name, use in hottest if name not in told][:_NAMES_IN_USE]
-    for label, pattern in (("Files", r".*\..*"), ("Code", r"(?![0-9a-f]+$)\w+"), ("Hashes", r"[0-9a-f]+")):
-        if group := [(name, use) for name, use in untold if re.fullmatch(pattern, name)]:
-            yield Entry(Group.IN_USE, f"{label}: {', '.join(name for name, _ in group)}", (group[0][1].ref,), _SOON)
+def _last_said(digest: Digest) -> Iterator[Entry]:
+    """What it said before edits that then passed a check is left out, since it told of a state that is gone."""
+    turn, work = digest.turn, digest.work
+    for said in filter(None, (turn.account, *turn.asides)):
+        if said is turn.last_message or work.edits_checked <= said.edits:
+            text = abridged(agents_words(said.text), 1300 if said.edits == work.edits else 700)
+            since = f" ({count(work.edits - said.edits, 'edit')} followed)" if work.edits > said.edits else ""
+            if text:
+                yield Entry(Group.SAID, text + since, (said.ref,), FIRST)
 
 
-def _end_of(text: str, length: int) -> str:
-    return text if len(text) <= length else "…" + text[-length:].partition(" ")[2]
+def _instructions(digest: Digest, cited: set[str]) -> Iterator[Entry]:
+    """Rules get space first, and then the latest."""
+    listed = [each for each in digest.instructions if each.ref not in cited]
+    others = [each for each in reversed(listed) if not each.is_rule]
+    for place, each in enumerate(listed):
+        age = 0 if each.is_rule else others.index(each)
+        rank = FIRST + 0.9 - place / 1000 if each.is_rule else SOON + age if age < _MOST_INSTRUCTIONS else LATER
+        yield Entry(Group.ASKED, each.text, (each.ref,), rank)
+
+
+def _conclusions(digest: Digest, told: list[Entry], in_full: bool) -> Iterator[Entry]:
+    cited = {ref for entry in told for ref in entry.refs}
+    holding = [each for each in digest.conclusions_that_hold() if each.ref not in cited]
+    best = (
+        holding if in_full else islice(best_of(holding, digest.topics, (each.text for each in told)), _MOST_CONCLUSIONS)
+    )
+    ranks = {id(each): rank for rank, each in enumerate(best)}
+    for each in holding:
+        if id(each) in ranks:
+            yield Entry(Group.FOUND, each.text, (each.ref,), SOON + 0.5 + ranks[id(each)])
+
+
+def _summarised(digest: Digest) -> Iterator[Entry]:
+    if summary := digest.summary:
+        upcoming = summary.upcoming if summary.calls == digest.work.calls else []
+        for place, text in enumerate((*summary.lasting, *upcoming)):
+            yield Entry(Group.SUMMARISED, text, (summary.ref,), SOON + 2 * place)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from capsulekit.errors import BadInput, NoTranscript
+from capsulekit.handoff.askers import ALL_WRITTEN, Asker, Unwritten
 from capsulekit.store import settings
 from capsulekit.store.context import Context
 from capsulekit.system import faults
@@ -22,13 +23,13 @@ def follow(context: Context, path: Path, saved_bytes: int | None = None) -> None
         settings.put(context.db, f"transcripts followed by {context.agent}", json.dumps(dict(latest)))
 
 
-def save(context: Context, path: Path, last_words: str = "") -> str | None:
+def save(context: Context, path: Path, asker: Asker | None = None, unwritten: Unwritten = ALL_WRITTEN) -> str | None:
     """Stores the transcript's new lines, and brings its handoff up to date. Returns its session."""
     from capsulekit.handoff.from_transcript import hand_off
 
     size = path.stat().st_size
     try:
-        session, ingest = hand_off(context, path, last_words)
+        session, ingest = hand_off(context, path, asker, unwritten)
     except BadInput:
         follow(context, path, size)  # it is not worth another try until it grows
         raise

@@ -19,11 +19,19 @@ def begin_loop(context: Context) -> AgentRow:
     with context.db.writing():
         last = agents.find(context.db, context.agent)
         new = last
-        if not (last.token and Family(last.token).includes_this_process()):
+        if not _started_this_process(last):
             new = last if has_runner(context, last) else without_open_loop(last)
             new = new._replace(loop=last.loop + 1)
         agents.save(context.db, context.agent, new._replace(heartbeat_at=context.db.now()))
     return new
+
+
+def is_in_loop(context: Context) -> bool:
+    return _started_this_process(agents.find(context.db, context.agent))
+
+
+def _started_this_process(agent_row: AgentRow) -> bool:
+    return bool(agent_row.token and Family(agent_row.token).includes_this_process())
 
 
 def touch_heartbeat_file(context: Context) -> None:

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from capsulekit.errors import BadInput, choose
+from capsulekit.handoff import threads
 from capsulekit.store import journal
 from capsulekit.store import notes as table
 from capsulekit.store.context import Context
 from capsulekit.system.clock import DAY, NEVER, Duration, iso, seconds
-from capsulekit.text.lines import flatten, size
+from capsulekit.text.lines import flatten, one_line, size
 from capsulekit.text.redact import redact
 
 KINDS = ("doing", "next", "done", "blocked", "decision", "priority", "rule", "mood", "observation")
 MAX_BYTES = 4000
+OF_A_THREAD = ("doing", "next", "blocked")
 _ONE_AT_A_TIME = ("doing", "priority", "mood")
 _FADES_AFTER = {"done": 3 * DAY, "decision": 14 * DAY, "observation": DAY, "mood": DAY}
 
@@ -26,14 +28,15 @@ class Note:
     why: str | None
     time: str
     fades: str | None
+    session: str | None = None
 
     @classmethod
     def of(cls, row: table.NoteRow) -> "Note":
         fades = iso(row.open_until) if 0 < row.open_until < NEVER else None
-        return cls(row.id, row.agent, row.kind, row.text, row.why, iso(row.written_at), fades)
+        return cls(row.id, row.agent, row.kind, row.text, row.why, iso(row.written_at), fades, row.session)
 
 
-def write(context: Context, kind: str, text: str, why: str | None, ttl: Duration | None) -> Note:
+def write(context: Context, kind: str, text: str, why: str | None, ttl: Duration | None, session: str | None) -> Note:
     kind = choose("kind of note", kind, KINDS)
     if len(text) + len(why or "") > MAX_BYTES or size(redact(text + (why or ""))) > MAX_BYTES:
         raise BadInput(
@@ -44,13 +47,32 @@ def write(context: Context, kind: str, text: str, why: str | None, ttl: Duration
         raise BadInput(f'the note is empty. Say what to keep: {context.command("note", kind)} "TEXT"')
     lifetime = _FADES_AFTER.get(kind) if ttl is None else seconds(ttl)
     db = context.db
-    with journal.writing(context, with_notes=kind in journal.STANDING):
+    with journal.writing(context, with_notes=kind in (*journal.STANDING, "done")):
         now = db.now()
-        if kind in _ONE_AT_A_TIME:
-            table.close_kind(db, context.agent, kind, now)
-        elif kind not in _FADES_AFTER:  # each new instance is apt to note the same rule or step again
-            table.close_kind(db, context.agent, kind, now, saying=text)
-        return Note.of(table.add(db, context.agent, kind, text, why, now, now + lifetime if lifetime else NEVER))
+        until = now + lifetime if lifetime else NEVER
+        note = table.NoteRow(0, context.agent, kind, text, why, now, until, session and one_line(session, 200))
+        for outdated in _outdated_by(context, note):
+            table.close(db, context.agent, outdated.id, now)
+        return Note.of(table.add(db, note))
+
+
+def _outdated_by(context: Context, new: table.NoteRow) -> list[table.NoteRow]:
+    """Each new instance is apt to note the same rule or step again, and `done` ends the step that it repeats."""
+    if new.kind in _FADES_AFTER and new.kind not in ("done", "mood"):
+        return []
+    kinds = OF_A_THREAD if new.kind == "done" else (new.kind,)
+    rivals = table.all_open(context.db, context.agent, kinds, new.written_at)
+    if new.kind not in _ONE_AT_A_TIME:
+        rivals = [each for each in rivals if _wording(each.text) == _wording(new.text)]
+    if new.kind in OF_A_THREAD:
+        thread = threads.thread_of(context, new.session) if new.session else None
+        others = threads.of_other_threads(context, rivals, thread, new.session)
+        return [each for each in rivals if each.id not in others]
+    return rivals
+
+
+def _wording(text: str) -> list[str]:
+    return text.casefold().rstrip(".!").split()
 
 
 def open_notes(context: Context, kind: str | None) -> list[Note]:

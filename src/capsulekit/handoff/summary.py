@@ -9,14 +9,16 @@ from msgspec import Struct
 class Group(StrEnum):
     """A kind of entry, in the order of printing. Its value is stored, so a released one never changes."""
 
+    GOAL = "goal"
     REQUEST = "request"
+    SAID = "said"
     STANDING = "standing"
     ASKED = "asked"
-    QUOTED = "quoted"
-    FOUND = "found"
     ACTIONS = "actions"
     CHANGED = "changed"
-    IN_USE = "in_use"
+    FOUND = "found"
+    SUMMARISED = "summarised"
+    RETIRED = "retired"  # an earlier release stored it, and it is no longer printed
 
     @classmethod
     def _missing_(cls, value: object) -> "Group | None":
@@ -30,7 +32,7 @@ _STORED_BY_0_1 = {
     "Findings and decisions": Group.FOUND,
     "Already done outside": Group.ACTIONS,
     "Files changed": Group.CHANGED,
-    "In use": Group.IN_USE,
+    "In use": Group.RETIRED,
 }
 
 
@@ -45,6 +47,8 @@ class Summary(Struct):
     transcript: str
     entries: list[Entry]  # in the order in which they print
     unlisted: dict[str, int]  # by group
+    topic: str = ""  # the goal in a few words
+    short_request: list[Entry] = []  # in place of the request's entries, after a compaction
 
     def unlisted_in(self, group: Group) -> int:
         return sum(number for stored, number in self.unlisted.items() if stored and Group(stored) is group)

@@ -1,25 +1,24 @@
-"""What a session's tool calls add up to: files, names, to-dos, outward actions, and the last unresolved error."""
+"""What a thread's tool calls add up to: changed files, checks, open tasks, outward actions and the last error."""
 
 import re
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from capsulekit.handoff.outward_actions import outward_actions
+from capsulekit.handoff.shell_steps import Effect, steps_of
+from capsulekit.handoff.tasks import Tasks
 from capsulekit.store.messages import MessageRow
 from capsulekit.text.lines import clip, flatten
 
-_NAME = (
-    r"\b[\w-]{2,80}\.(?:go|py|tsx?|jsx?|md|json|toml|ya?ml|sh|rs|rb|java|kt|swift|c|h|cc|cpp|cs|php|sql|html|css|txt)\b"
-    r"|\b[A-Za-z][a-z0-9]+(?:[A-Z]+[a-z0-9]+){2,}\b|\b[a-z]+(?:_[a-z0-9]+){2,}\b"
-    r"|\b(?=[0-9a-f]{0,11}\d)(?=[0-9a-f]{0,11}[a-f])[0-9a-f]{7,12}\b"
-)
 _COMPLAINT = r"(?i)error|fail|fatal|panic|exception|denied|not found|cannot|undefined"
-_QUOTED = r"""'[^']*'|"[^"]*\""""
-_SHELL_WRITE = r"\b(?:(?:cat|echo|printf) [^|;&>\n]{0,200}(?<!\d)>>? *|tee (?:-a )?)([\w./~-]+\.\w+)(?![^\s;&|<])"
-_FADE = 0.97  # of a name's heat, with each tool call
-_CALLS_UNTIL_MOVED_ON = 15
+# A pipe into `tail` hides a check's exit status, so its output is read too.
+_FAILED = (
+    r"(?m)^[ \t-]{0,20}(?:FAIL|ERROR\b|panic:|error(?:\[\w+\])?:)"
+    r"|\b[1-9]\d{0,5} (?:fail|errors?\b|issues?:|problems?\b)"
+    r"|\bERROR task|^\S{1,200}:\d+:\d+: (?!warning|note)"
+)
+_CALLS_UNTIL_MOVED_ON = 5
 
 
 class Call(NamedTuple):
@@ -29,12 +28,6 @@ class Call(NamedTuple):
     text: str
 
 
-class Use(NamedTuple):
-    ref: str
-    heat: float
-    call_number: int
-
-
 class Outward(NamedTuple):
     ref: str
     detail: str
@@ -42,105 +35,96 @@ class Outward(NamedTuple):
     kind: str
 
 
-class Todo(NamedTuple):
-    ref: str
-    status: str
-    text: str
-
-
-class Failure(NamedTuple):
+class Run(NamedTuple):
     ref: str
     subject: str
-    words: str
-    call_number: int
+    complaint: str  # empty if it went well
+    calls: int  # this and the next: how many the thread had made by then
+    edits: int
 
 
 class Work(Struct):
     """Each dictionary has its latest entry last."""
 
     calls: int = 0
+    edits: int = 0
+    edits_checked: int = 0  # how many had been made when a check last passed
+    edits_committed: int = 0
     pending: dict[str, Call] = {}
-    changed: dict[str, str] = {}  # path: ref
-    names: dict[str, Use] = {}
+    changed: dict[str, tuple[str, int]] = {}  # by path: the ref, and the number of the edit
     actions: dict[str, Outward] = {}
-    todos: dict[str, Todo] = {}
-    failure: Failure | None = None
-    last_step: tuple[str, str] | None = None  # its ref and its subject
+    tasks: Tasks = field(default_factory=Tasks)
+    check: Run | None = None
+    failure: Run | None = None  # of any other call
 
     def called(self, row: MessageRow, *, by_helper: bool) -> None:
         self.pending[row.call_id or ""] = Call(row.ref, row.speaker or "", row.kind or "", row.text)
-        if not by_helper:
-            self.calls += 1
-            self.last_step = row.ref, _subject(self.pending[row.call_id or ""])
-            if row.kind in ("edit", "read", "search", "shell"):
-                self.mention(row.ref, row.text[:300])
+        self.calls += not by_helper
 
     def answered(self, row: MessageRow, *, by_helper: bool) -> None:
         call = self.pending.pop(row.call_id or "", None)
         if call is None or row.kind == "refused":
             return
         succeeded = row.kind == "ok"
-        for kind, name, detail in outward_actions(call.tool, call.kind, call.text, row.text, succeeded=succeeded):
+        for path in written_by(call.kind, call.text) if succeeded else ():
+            self.edits += not is_scratch(path)
+            self.changed.pop(path, None)
+            self.changed[path] = call.ref, self.edits
+        self._track_actions(call, row.text, succeeded)
+        if not by_helper and row.kind != "started":
+            self._track_runs(call, row)
+            if succeeded:
+                self.tasks.take(call.ref, call.kind, call.text, row.text)
+
+    def unresolved(self) -> Run | None:
+        """A failed call stands until it succeeds, files are changed, or the work has moved on."""
+        failure = self.failure
+        is_recent = failure and self.calls - failure.calls <= _CALLS_UNTIL_MOVED_ON and failure.edits == self.edits
+        return failure if is_recent else None
+
+    def _track_actions(self, call: Call, output: str, succeeded: bool) -> None:
+        for kind, name, detail in outward_actions(call.tool, call.kind, call.text, output, succeeded=succeeded):
             if call.kind == "other":  # calls of one tool differ only in their input
-                name, detail = f"{name}: {detail}", ""
+                name, detail = f"{name}: {detail}" if detail else name, ""
             earlier = self.actions.pop(name, None)
             self.actions[name] = Outward(call.ref, detail, earlier.times + 1 if earlier else 1, kind)
-        if succeeded:
-            for path in _written_by(call):
-                self.changed.pop(path, None)
-                self.changed[path] = call.ref
-        if not by_helper:
-            self._track_failure(call, row)
-            if succeeded:
-                self._track_todos(call, row.text)
+            if kind == "commit" or (kind == "git" and " commit" in name):
+                self.edits_committed = self.edits
 
-    def mention(self, ref: str, text: str) -> None:
-        for name in dict.fromkeys(re.findall(_NAME, text)):
-            heat = self.heat(self.names.pop(name)) if name in self.names else 0
-            self.names[name] = Use(ref, round(heat + 1, 3), self.calls)
-
-    def heat(self, use: Use) -> float:
-        return use.heat * _FADE ** (self.calls - use.call_number)
-
-    def unresolved(self) -> Failure | None:
-        """A failed command stands until it succeeds, or until the work has long moved on."""
-        failure = self.failure
-        return failure if failure and self.calls - failure.call_number <= _CALLS_UNTIL_MOVED_ON else None
-
-    def _track_failure(self, call: Call, result: MessageRow) -> None:
-        subject = _subject(call)
-        lines = [line for line in result.text.splitlines() if line.strip() and not re.match(r"(?i)exit code", line)]
-        if result.kind == "error" and call.kind in ("shell", "edit", "other") and lines:
-            telling = [line for line in lines if re.search(_COMPLAINT, line)][-2:] or lines[-2:]
-            words = clip(flatten(re.sub(r"</?tool_use_error>", "", " ".join(telling))), 160)
-            self.failure = Failure(result.ref, subject, words, self.calls)
-        elif result.kind == "ok" and self.failure and _program(subject) == _program(self.failure.subject):
+    def _track_runs(self, call: Call, result: MessageRow) -> None:
+        steps = steps_of(call.text) if call.kind == "shell" else ()
+        checks = [" ".join(step.words) for step in steps if step.effect is Effect.CHECK]
+        has_failed = result.kind == "error" or bool(checks and re.search(_FAILED, result.text))
+        subject = clip(flatten(" && ".join(checks)), 100) or _subject(call)
+        run = Run(result.ref, subject, _complaint(result.text) if has_failed else "", self.calls, self.edits)
+        if checks:
+            self.check = run
+            self.edits_checked = self.edits_checked if has_failed else self.edits
+        elif has_failed and call.kind in ("shell", "other") and result.text.strip() != "Exit code 1":  # as from grep
+            self.failure = run
+        elif self.failure and _program(subject) == _program(self.failure.subject):
             self.failure = None
 
-    def _track_todos(self, call: Call, output: str) -> None:
-        if call.kind == "todos":
-            self.todos = {str(n): Todo(call.ref, *todo) for n, todo in enumerate(_parsed_todos(call.text.splitlines()))}
-        elif call.kind == "task" and (task := re.match(r"(?s)(\S+) \[(\w*)\] ?(.*)", call.text)):
-            created = re.search(r"#(\w+)", output)
-            key = created[1] if task[1] == "new" and created else task[1]
-            old = self.todos.get(key, Todo("", "pending", ""))
-            self.todos[key] = Todo(call.ref, task[2] or old.status, flatten(task[3]) or old.text)
-        else:
-            return
-        self.todos = {
-            key: todo for key, todo in self.todos.items() if todo.status in ("pending", "in_progress", "blocked")
-        }
+
+def written_by(kind: str, text: str) -> list[str]:
+    """The files that a call changes."""
+    if kind != "shell":
+        return text.splitlines() if kind == "edit" else []
+    written = (path for step in steps_of(text) for path in step.written)
+    return [path for path in written if re.fullmatch(r"[\w./~-]+", path) and not path.startswith(("/tmp/", "/dev/"))]
 
 
-def _written_by(call: Call) -> list[str]:
-    if call.kind != "shell":
-        return call.text.splitlines() if call.kind == "edit" else []
-    commands = re.sub(_QUOTED, " ", re.sub(r"(?s)(<<[^\n]*).*", r"\1", call.text))  # a here-document is data
-    return [path for path in re.findall(_SHELL_WRITE, commands) if not path.startswith(("/tmp/", "/dev/"))]
+def is_scratch(path: str) -> bool:
+    """A client's plan or memory, which is no part of the work."""
+    return bool(re.search(r"/\.\w+/(?:plans|projects|tmp)/", path))
 
 
-def _parsed_todos(lines: Iterable[str]) -> Iterable[tuple[str, str]]:
-    return ((todo[1], todo[2]) for line in lines if (todo := re.match(r"\[(\w*)\] (.+)", line)))
+def _complaint(output: str) -> str:
+    lines = [line for line in output.splitlines() if line.strip() and not re.match(r"(?i)exit code", line)]
+    telling = [line for line in lines if re.search(_FAILED, line)] or [
+        line for line in lines if re.search(_COMPLAINT, line)
+    ]
+    return clip(flatten(re.sub(r"</?tool_use_error>", "", " / ".join(telling[:2] or lines[-2:]))), 200) or "no output"
 
 
 def _program(subject: str) -> list[str]:
@@ -148,9 +132,8 @@ def _program(subject: str) -> list[str]:
 
 
 def _subject(call: Call) -> str:
-    first_line = call.text.partition("\n")[0]
     if call.kind == "shell":
-        return clip(flatten(call.text), 80)
-    return clip(
-        flatten(f"{call.tool} {first_line.rpartition('/')[2] if call.kind in ('edit', 'read') else first_line}"), 80
-    )
+        return clip(flatten(call.text), 100)
+    first_line = call.text.partition("\n")[0]
+    about = first_line.rpartition("/")[2] if call.kind in ("edit", "read") else first_line
+    return clip(flatten(f"{call.tool} {about}"), 100)

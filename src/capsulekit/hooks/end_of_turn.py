@@ -23,7 +23,7 @@ def save_turn(client: Client, event: Event, workspace: InternalWorkspace) -> str
     is_asked = is_compacting and client.instructs_summariser
     done = []
     with workspace.logging_faults():
-        session = _stored_session(event, workspace)
+        session = _stored_session(client, event, workspace)
         has_ended = event.transcript and not is_compacting
         workspace.settle_open_calls(str(event.transcript) if has_ended else None, recorded_ending)
         workspace.handoff(session=session)
@@ -35,10 +35,10 @@ def save_turn(client: Client, event: Event, workspace: InternalWorkspace) -> str
     return f"{_MUST_SURVIVE} Done so far: {clip('; '.join(done), 1500)}" if done else _MUST_SURVIVE
 
 
-def _stored_session(event: Event, workspace: InternalWorkspace) -> str | None:
+def _stored_session(client: Client, event: Event, workspace: InternalWorkspace) -> str | None:
     if event.transcript and event.transcript.is_file():
         with suppress(NoTranscript):  # so far it holds only bookkeeping
-            return workspace.save_transcript(event.transcript, event.last_words)
+            return workspace.save_transcript(event.transcript, client.asker(event), event.unwritten)
     elif event.transcript:
         workspace.log_fault(f"the turn was not saved, since its transcript {event.transcript} does not exist")
     return None

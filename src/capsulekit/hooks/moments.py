@@ -20,8 +20,8 @@ def answer(client: Client, event: Event, workspace: InternalWorkspace) -> Answer
         from capsulekit.hooks.guards import after_call
 
         after_call(client, event, workspace)
-    if client.needs_wake_text(event, workspace.paths):
+    if start := client.start_in(event, workspace.paths):
         from capsulekit.hooks.start import wake_text
 
-        return Answer(wake_text=wake_text(client, event, workspace))
+        return Answer(wake_text=wake_text(client, event, start, workspace))
     return Answer()

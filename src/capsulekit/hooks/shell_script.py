@@ -1,15 +1,14 @@
 """Where a shell command uses the ledger itself, with `capsule once` or `capsule ledger claim`.
 
-This reads the shell's quoting and its operators, and no more. What it cannot follow counts as not protected.
+What it cannot follow counts as not protected.
 """
 
-import re
 from bisect import bisect_right
 from enum import Enum, auto
 from typing import NamedTuple
 
-_QUOTED = r"""'[^']*+'?|"(?:\\.|[^"\\])*+"?|\\.?"""
-_TOKEN = rf"""(?s)(?P<comment>#[^\n]*+)|(?P<word>(?:{_QUOTED}|[<>]&|&>|[^\s;&|()`'"\\])++)|&&|\|\||[;&|()`\n]"""
+from capsulekit.text.shell import Command, Word, simple_commands
+
 _TAKES_A_VALUE = ("--home", "--agent", "--check", "--every", "--lease")
 _ONLY_PRINTS = ("echo", "printf", "true", "exit", "cat", "head", "tail", "grep", "jq")
 _MOST_NESTING = 3
@@ -30,12 +29,6 @@ class Claim(NamedTuple):
     is_last: bool  # so the command's exit status is its own
 
 
-class _Word(NamedTuple):
-    start: int
-    end: int
-    text: str  # without its quoting
-
-
 class _Step(NamedTuple):
     verb: str  # once, claim, or another step of the ledger
     key: str
@@ -43,15 +36,10 @@ class _Step(NamedTuple):
     own_end: int  # of our own arguments
 
 
-class _Command(NamedTuple):
-    after: str  # the operator before it
-    words: list[_Word]
-
-
 class Script:
     def __init__(self, text: str, depth: int = 0) -> None:
         self._text, self._depth = text, depth
-        self._commands = _commands(text)
+        self._commands = simple_commands(text)
         self._starts = [command.words[0].start for command in self._commands]
         self._steps = [_step(command) for command in self._commands]
         self._named = {step.key for step in self._steps if step and step.verb in ("once", "claim")}
@@ -97,7 +85,7 @@ class Script:
                 may_act = True
         return found
 
-    def _script_in(self, word: _Word) -> "Script | None":
+    def _script_in(self, word: Word) -> "Script | None":
         """As after `sh -c`. Each character keeps its place."""
         if word.start not in self._inner:
             if self._text[word.start] not in "'\"" or "capsule" not in word.text or self._depth == _MOST_NESTING:
@@ -107,35 +95,7 @@ class Script:
         return self._inner[word.start]
 
 
-def _commands(text: str) -> list[_Command]:
-    commands: list[_Command] = []
-    operator: str | None = ";"
-    place, tokens, document_end = 0, re.compile(_TOKEN), None
-    while token := tokens.search(text, place):
-        place = token.end()
-        if token["word"]:
-            if operator:
-                commands.append(_Command(operator, []))
-            words, operator = commands[-1].words, None
-            words.append(_Word(token.start(), place, re.sub(f"(?s){_QUOTED}", _unquoted, token[0])))
-            is_apart = len(words) > 1 and words[-2].text in ("<<", "<<-")
-            if here := re.fullmatch(r"(\w+)" if is_apart else r"<<-?(\w+)", words[-1].text):
-                document_end = here[1]
-        elif token[0] == "\n" and document_end:  # a here-document is one more word of its command
-            last_line = re.compile(rf"(?m)^\t*+{document_end}$").search(text, place)
-            place = last_line.end() if last_line else len(text)
-            commands[-1].words.append(_Word(token.start(), place, ""))
-            document_end = None
-        elif not token["comment"] and not (token[0] == "\n" and operator):
-            operator = token[0]
-    return commands
-
-
-def _unquoted(quoted: re.Match[str]) -> str:
-    return quoted[0][1:] if quoted[0][0] == "\\" else quoted[0][1:].removesuffix(quoted[0][0])
-
-
-def _step(command: _Command) -> _Step | None:
+def _step(command: Command) -> _Step | None:
     words = iter(command.words)
     programs = (word for word in words if word.text.rpartition("/")[2] in ("capsule", "capsulekit"))
     program = next(programs, None)

@@ -8,6 +8,7 @@ from capsulekit.clients.catalog import recorded_ending
 from capsulekit.clients.client import Client
 from capsulekit.clients.events import Event
 from capsulekit.clients.installed import unguarded
+from capsulekit.handoff.askers import Start
 from capsulekit.hooks.session_claims import new_instance
 from capsulekit.text.lines import one_line, size
 from capsulekit.workspace import InternalWorkspace
@@ -15,14 +16,14 @@ from capsulekit.workspace import InternalWorkspace
 _MOST_CAUSE_BYTES, _MOST_OLD_BYTES = 250, 9400
 
 
-def wake_text(client: Client, event: Event, workspace: InternalWorkspace) -> str:
+def wake_text(client: Client, event: Event, start: Start, workspace: InternalWorkspace) -> str:
     try:
         with workspace.logging_faults():
             _ready_guards(client, event, workspace)
             if event.transcript:
                 workspace.follow_transcript(event.transcript)
             workspace.settle_open_calls(None, recorded_ending)
-        woken = workspace.wake_in_client(event.session, client.most_bytes, _program_if_hidden())
+        woken = workspace.wake_in_client(client.asker(event, start), client.most_bytes, _program_if_hidden())
     except Exception as error:  # noqa: BLE001 - the agent still gets what it had last time
         workspace.log_fault(f"wake failed: {error}")
         return _last_text(workspace, str(error))

@@ -9,7 +9,7 @@ from capsulekit.errors import BadInput, NoTranscript
 from capsulekit.ingest.namesakes import Namesakes
 from capsulekit.ingest.read_so_far import ReadSoFar
 from capsulekit.ingest.writer import Tally, Writer, path_text, prepared, stem_of
-from capsulekit.readers import MISSHAPEN, BrokenRecord, Entry, Message, PartlyRead
+from capsulekit.readers import MISSHAPEN, About, BrokenRecord, Entry, Message, PartlyRead
 from capsulekit.readers.catalog import is_side_folder
 from capsulekit.readers.chat_exports import conversation
 from capsulekit.readers.recognising import Export, Log, recognise
@@ -117,7 +117,7 @@ class Ingest:
             reading.reader.dates.day_first = self._day_first
         for entries in self._batches(path, log.stream.records(reading.bookmark), reading):
             before, reading.bookmark = reading.bookmark, log.stream.bookmark()
-            if not entries and (before == reading.bookmark or not writer.row):
+            if not _is_news(entries, writer) and (before == reading.bookmark or not writer.row):
                 continue
             progress = reading.encoded()
             with db.writing():
@@ -127,7 +127,7 @@ class Ingest:
                     writer.open(progress)
                 if not writer.row:
                     return None
-                writer.write(entries)
+                writer.write(entries, reading.reader.client)
                 if log.origin.session:
                     writer.apply_rewind_files()
             self._report(reading.bookmark.offset)
@@ -228,3 +228,8 @@ class Ingest:
     def _report(self, offset: int) -> None:
         if self._progress:
             self._progress("Reading", self._bytes_done + offset, self._bytes_in_all)
+
+
+def _is_news(entries: Sequence[Entry], writer: Writer) -> bool:
+    """Facts about a session that has said nothing do not make a transcript yet."""
+    return bool(entries) if writer.row else any(not isinstance(entry, About) for entry in entries)

@@ -13,7 +13,8 @@ from capsulekit.system.clock import iso
 from capsulekit.text.lines import flatten, one_line
 
 _NEIGHBOUR_LENGTH, _CITED_LENGTH = 500, 6000
-_FORMS = "Give NAME#line_N, NAME@TIME, or at least 8 digits of the SHA-256 of a message's text."
+_START_OF_AN_ID = r"[0-9a-f]{8}(?:-[0-9a-f-]*)?"
+_FORMS = "Give a session's id, NAME#line_N, NAME@TIME, or at least 8 digits of the SHA-256 of a message's text."
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,10 @@ def resolve(context: Context, pointer: str) -> MessageRow:
     pointer, db = one_line(pointer, 1000).strip("[]`"), context.db
     if named := re.fullmatch(r"(?i)(.+)#(?:line_?|L)?(\d{1,15})", pointer):
         return _at_line(context, transcript_named(context, named[1]), int(named[2]))
-    if whole := transcripts.named(db, pointer):
-        return _at_line(context, whole, None)
+    if transcripts.named(db, pointer) or (
+        re.fullmatch(_START_OF_AN_ID, pointer) and transcripts.starting_with(db, pointer)
+    ):
+        return _at_line(context, transcript_named(context, pointer), None)
     if timed := re.fullmatch(r"(.+)[@#](.+)", pointer):
         found = messages.nearest_in_time(db, transcript_named(context, timed[1]).id, moment_of(timed[2]))
         if found is None:

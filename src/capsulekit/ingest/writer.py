@@ -1,12 +1,13 @@
 """Writes one transcript's messages to the store: redacted, bounded, and each only once."""
 
+import math
 import re
 from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from capsulekit.readers import Entry, Message, Origin, Rewind
-from capsulekit.store import backlog, digests, erasure, messages, transcripts
+from capsulekit.readers import About, Entry, Message, Origin, Rewind
+from capsulekit.store import backlog, digests, erasure, messages, sessions, transcripts
 from capsulekit.store.context import Context
 from capsulekit.store.messages import NewMessage
 from capsulekit.store.transcripts import TranscriptRow
@@ -35,6 +36,11 @@ def prepared(entry: Entry) -> Entry:
     """Done outside the transaction, since redaction is the slow part."""
     if isinstance(entry, Rewind):
         return entry
+    if isinstance(entry, About):
+        branch, folder, title = (
+            text and one_line(text, most) for text, most in zip(entry[:3], (200, 900, 200), strict=True)
+        )
+        return About(branch, folder, title, entry.is_scripted)
     line, role, text, at, uid, speaker, kind, call_id = entry
     text = _excerpt(text, LONGEST.get(role, LONGEST_SPEECH))
     return Message(line, role, text, at, _label(uid), speaker and one_line(speaker, 100), kind, _label(call_id))
@@ -68,12 +74,12 @@ class Writer:
         self._tally.transcripts += 1
         return self.row
 
-    def write(self, entries: Sequence[Entry]) -> None:
+    def write(self, entries: Sequence[Entry], client: str | None = None) -> None:
         pending: list[Message] = []
         for entry in entries:
             if isinstance(entry, Message):
                 pending.append(entry)
-            else:
+            elif isinstance(entry, Rewind):
                 self._insert(pending)
                 pending = []
                 assert self.row
@@ -81,6 +87,7 @@ class Writer:
                 if line:
                     self.rewind(self.row, line)
         self._insert(pending)
+        self._describe_session(entries, client)
 
     def rewind(self, row: TranscriptRow, first: int, last: int = 2**62, *, undo: bool = False) -> None:
         if changed := messages.rewind(self._context.db, row.id, first, last, undo=undo):
@@ -103,6 +110,21 @@ class Writer:
             for earlier in files:
                 if earlier != later and (not earlier.first_position or earlier.dated <= later.dated):
                     self.rewind(earlier, max(later.first_position - earlier.first_position, 0) + 1)
+
+    def _describe_session(self, entries: Sequence[Entry], client: str | None) -> None:
+        assert self.row
+        db, file_time = self._context.db, self._path.stat().st_mtime
+        row = sessions.find(db, self.row.agent, self.row.session)
+        times = [each.at or file_time for each in entries if isinstance(each, Message)]
+        if times:
+            row = row._replace(started=min(row.started or math.inf, *times), ended=max(row.ended or -math.inf, *times))
+        for about in (each for each in entries if isinstance(each, About) and not self.row.is_helper):
+            row = row._replace(branch=about.branch or row.branch, folder=about.folder or row.folder)
+            if about.is_scripted is not None:
+                row = row._replace(is_scripted=int(about.is_scripted))
+            if about.title:
+                transcripts.set_title(db, self.row.id, about.title)
+        sessions.save(db, row._replace(client=row.client or client))
 
     def _insert(self, batch: Sequence[Message]) -> None:
         assert self.row

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from capsulekit.config.paths import CAPSULE_FILE
 from capsulekit.errors import BadInput
+from capsulekit.handoff.from_transcript import refresh
 from capsulekit.ingest.read_so_far import ReadSoFar
 from capsulekit.memory.records import Memory, complete, with_id
-from capsulekit.store import erasure, memories, transcripts, wakes
+from capsulekit.store import digests, erasure, memories, sessions, transcripts, wakes
 from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.transcripts import TranscriptRow
@@ -61,4 +62,20 @@ def _forget_transcript(context: Context, row: TranscriptRow) -> Forgotten:
         distilled += its_memories
         progress = ReadSoFar.decoded(each.progress).without_text().encoded() if each.progress else ""
         transcripts.mark_forgotten(context.db, each.id, progress)
+    _hand_off_anew(context, row.session)
     return Forgotten([], [each.name for each in family], messages, distilled)
+
+
+def _hand_off_anew(context: Context, session: str) -> None:
+    """The handoffs of the sessions that continued it have its words too."""
+    db, agent = context.db, context.agent
+    thread = sessions.of_thread(db, agent, sessions.find(db, agent, session).thread)
+    if all(file.forgotten for file in transcripts.of_session(db, agent, session)):
+        sessions.remove(db, agent, session)
+    heirs = [row for row in thread if row.continues and row.session != session]
+    for row in heirs:
+        digests.remove(db, agent, row.session)
+    for row in heirs:
+        if row.handed_off_at:
+            refresh(context, row.session)
+            sessions.save(db, row)  # it is no more recent than it was

@@ -16,7 +16,7 @@ class Message(NamedTuple):
     at: float | None = None
     uid: str | None = None  # the format's own id, by which copies are known
     speaker: str | None = None  # a name; for a call, the tool
-    kind: str | None = None  # of a call: see `tool_calls.call`; of a result: ok, error or refused
+    kind: str | None = None  # of a call: see `tool_calls.call`; of a result: ok, error or refused; or "plan"
     call_id: str | None = None
 
 
@@ -36,7 +36,16 @@ class Origin(NamedTuple):
     first_position: int = 0  # a file that continues the session from there takes back what earlier files say later
 
 
-Entry = Message | Rewind
+class About(NamedTuple):
+    """What a record says of its session. None leaves a fact as it was."""
+
+    branch: str | None = None
+    folder: str | None = None
+    title: str | None = None  # the client's, or the user's
+    is_scripted: bool | None = None  # a program gave the prompt, and no person
+
+
+Entry = Message | Rewind | About
 
 
 class BrokenRecord(Exception):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from capsulekit.readers import Entry, Message, Origin, Record, Rewind, tool_calls
+from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, tool_calls
 from capsulekit.readers.content import keep_latest, moment, text_of, without_injections
 from capsulekit.readers.reader import Reader, files_in_session_folder, is_uuid
 
@@ -13,10 +13,23 @@ _NOT_TYPED = (
     *("<command-", "<local-command-", "<bash-input>", "<bash-std", "<task-notification>", "<agent-notification>"),
     *("<ide_", "<user-prompt-submit-hook>", "<teammate-message", "[Request interrupted", "Caveat: The messages below"),
 )
+# Commands that only work the client itself. Others are prompts, which stand for a skill or a file of commands.
+_HOUSEKEEPING = (
+    *("add-dir", "agents", "clear", "config", "context", "cost", "doctor", "effort", "exit", "export", "help", "hooks"),
+    *("login", "logout", "mcp", "memory", "model", "permissions", "plugin", "quit", "rename", "resume", "rewind"),
+    *("status", "theme", "usage"),
+)
+_LOCAL_TOOLS = (
+    *("Agent", "Task", "TaskGet", "TaskOutput", "TaskStop", "SendMessage", "TeamCreate", "TeamDelete", "Monitor"),
+    *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "Skill", "SlashCommand"),
+    *("BashOutput", "KillShell", "LS", "LSP", "NotebookRead", "TodoRead", "ToolSearch", "WebFetch", "WebSearch"),
+)
+_TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle"}
 _REJECTED = "The user doesn't want to proceed with this tool use."
 
 
 class ClaudeCodeReader(Reader):
+    client: ClassVar[str] = "claude-code"
     tool_kinds: ClassVar[Mapping[str, str]] = {
         "Bash": "shell",
         **dict.fromkeys(("Edit", "MultiEdit", "Write", "NotebookEdit"), "edit"),
@@ -24,7 +37,8 @@ class ClaudeCodeReader(Reader):
         **dict.fromkeys(("Grep", "Glob"), "search"),
         "TodoWrite": "todos",
         **dict.fromkeys(("TaskCreate", "TaskUpdate"), "task"),
-        "SendMessage": "other",
+        "TaskList": "task_list",
+        **dict.fromkeys(_LOCAL_TOOLS, "other"),
     }
     side_folders: ClassVar[tuple[str, ...]] = ("tool-results",)
 
@@ -32,6 +46,9 @@ class ClaudeCodeReader(Reader):
     calls: dict[str, str] = {}  # the tool of each call that awaits its result
     queue: list[str] = []  # typed while the agent was working
     taken_from_queue: list[str] = []
+    place: tuple[str | None, str | None] = (None, None)  # the branch and the folder, as last given out
+    is_local_command: bool = False  # the client has said so of the next one
+    has_users_title: bool = False
 
     @staticmethod
     def origin(record: Record, path: Path) -> Origin | None:
@@ -46,7 +63,10 @@ class ClaudeCodeReader(Reader):
     def read(self, line: int, record: Record) -> Iterable[Entry]:
         kind = record.get("type")
         if kind in ("user", "assistant"):
-            return list(self._conversation(line, record))
+            return [*self._moved(record), *self._conversation(line, record)]
+        if kind in _TITLES and (kind == "custom-title" or not self.has_users_title):
+            self.has_users_title = kind == "custom-title"
+            return [About(title=text_of(record.get(_TITLES[kind])) or None)]
         if kind == "queue-operation":
             return self._queue_operation(line, record)
         if kind == "attachment" and record["attachment"].get("type") == "queued_command":
@@ -56,6 +76,13 @@ class ClaudeCodeReader(Reader):
     def sub_agent_files(self, path: Path, session: str) -> list[Path]:
         return files_in_session_folder(path, session)
 
+    def _moved(self, record: Record) -> Iterator[About]:
+        """The folder stays the first, since a `cd` in the shell changes the later ones."""
+        place = text_of(record.get("gitBranch")) or self.place[0], self.place[1] or text_of(record.get("cwd")) or None
+        if place != self.place and not record.get("isSidechain"):
+            self.place = place
+            yield About(*place)
+
     def _conversation(self, line: int, record: Record) -> Iterator[Entry]:
         content = record["message"]["content"]
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
@@ -63,6 +90,8 @@ class ClaudeCodeReader(Reader):
         texts = [block["text"] for block in blocks if block.get("type") == "text"]
         if texts and not record.get("isMeta"):
             yield from self._speech(said, record, texts)
+        if texts:
+            self.is_local_command = texts[0].startswith(("<local-command-caveat>", "Caveat: The messages below"))
         for block in blocks:
             if block.get("type") == "tool_use":
                 yield self._call(said, record, block)
@@ -77,7 +106,9 @@ class ClaudeCodeReader(Reader):
         elif record["type"] == "assistant":
             if record["message"].get("model") != "<synthetic>":
                 yield said._replace(role="assistant", text="\n".join(texts).strip())
-        elif (record.get("origin") or {}).get("kind", "human") == "human" and (text := _typed(texts)):
+        elif (record.get("origin") or {}).get("kind", "human") == "human" and (text := self._prompt(texts)):
+            if source := record.get("promptSource"):
+                yield About(is_scripted=source == "sdk")
             if parent := record.get("parentUuid"):
                 if parent in self.prompts and self.prompts[parent][1] != str(said.uid):
                     yield Rewind(line=self.prompts.pop(parent)[0])
@@ -85,13 +116,21 @@ class ClaudeCodeReader(Reader):
                 keep_latest(self.prompts, 200)
             yield said._replace(role="user", text=text)
 
+    def _prompt(self, texts: list[str]) -> str:
+        """A slash command reads as it was typed."""
+        if not texts[0].startswith("<command-"):
+            return _typed(texts)
+        name, arguments = (_inside(texts[0], tag) for tag in ("command-name", "command-args"))
+        name = name.removeprefix("/")
+        is_request = arguments if name == "compact" else name and not (self.is_local_command or name in _HOUSEKEEPING)
+        return f"/{name} {arguments}".strip() if is_request else ""
+
     def _call(self, said: Message, record: Record, block: Record) -> Message:
         self.calls[block["id"]] = block["name"]
         keep_latest(self.calls, 100)
         if block["name"] == "ExitPlanMode" and (plan := text_of(block["input"].get("plan"))):
-            return said._replace(
-                role="helper" if record.get("isSidechain") else "assistant", text=plan, uid=block["id"]
-            )
+            role = "helper" if record.get("isSidechain") else "assistant"
+            return said._replace(role=role, text=plan, uid=block["id"], kind="plan", call_id=block["id"])
         return tool_calls.call(said, block["id"], block["name"], block.get("input"), self.tool_kinds)
 
     def _result(self, said: Message, record: Record, block: Record) -> Iterator[Message]:
@@ -133,3 +172,7 @@ class ClaudeCodeReader(Reader):
 
 def _typed(texts: list[str]) -> str:
     return "\n".join(text for text in map(without_injections, texts) if text and not text.startswith(_NOT_TYPED))
+
+
+def _inside(text: str, tag: str) -> str:
+    return text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0].strip()

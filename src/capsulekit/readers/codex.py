@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from capsulekit.readers import Entry, Message, Origin, Record, Rewind, tool_calls
+from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, tool_calls
 from capsulekit.readers.content import keep_latest, moment, text_of, without_injections
 from capsulekit.readers.reader import Reader
 
@@ -17,12 +17,15 @@ _CODE_MODE = "exec"
 
 
 class CodexReader(Reader):
+    client: ClassVar[str] = "codex"
     tool_kinds: ClassVar[Mapping[str, str]] = {
         **dict.fromkeys(("shell", "shell_command", "exec_command", "local_shell"), "shell"),
         "apply_patch": "edit",
         "read_file": "read",
         "update_plan": "todos",
-        "send_input": "other",
+        **dict.fromkeys(("spawn_agent", "send_input", "send_message", "followup_task", "resume_agent"), "other"),
+        **dict.fromkeys(("wait", "wait_agent", "close_agent", "write_stdin", "request_user_input"), "other"),
+        **dict.fromkeys(("grep_files", "tool_search", "web_search"), "other"),
     }
 
     is_helper: bool = False
@@ -50,11 +53,13 @@ class CodexReader(Reader):
         said = Message(line, "", "", moment(record.get("timestamp")), f"record {record.get('ordinal', line)}")
         if kind == "session_meta":
             self.is_helper = self.is_helper or _is_helper(payload)
-        elif kind == "compacted":
+            branch, folder = text_of((payload.get("git") or {}).get("branch")), text_of(payload.get("cwd"))
+            return [About(branch or None, folder or None, is_scripted=payload.get("source") == "exec")]
+        if kind == "compacted":
             return [said._replace(role="summary", text=text_of(payload.get("message")))]
-        elif kind == "event_msg":
+        if kind == "event_msg":
             return list(self._event(said, payload["item"] if payload.get("type") == "item_completed" else payload))
-        elif kind == "response_item":
+        if kind == "response_item":
             return list(self._response(said, payload))
         return ()
 

@@ -5,18 +5,24 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from capsulekit.readers import Entry, Message, Origin, Record, Rewind, tool_calls
+from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, tool_calls
 from capsulekit.readers.content import keep_latest, moment, text_of, without_injections
 from capsulekit.readers.reader import Reader, files_in_session_folder
 
 
 class GeminiReader(Reader):
+    client: ClassVar[str] = "gemini"
     tool_kinds: ClassVar[Mapping[str, str]] = {
         "run_shell_command": "shell",
         **dict.fromkeys(("replace", "write_file"), "edit"),
         "read_file": "read",
         **dict.fromkeys(("grep_search", "search_file_content", "glob"), "search"),
         "write_todos": "todos",
+        **dict.fromkeys(("google_web_search", "web_fetch", "save_memory", "ask_user", "activate_skill"), "other"),
+        **dict.fromkeys(("invoke_agent", "codebase_investigator", "complete_task", "update_topic"), "other"),
+        **dict.fromkeys(("enter_plan_mode", "exit_plan_mode", "take_snapshot", "tracker_visualize"), "other"),
+        **dict.fromkeys(("tracker_create_task", "tracker_update_task", "tracker_add_dependency"), "other"),
+        "tracker_list_tasks": "other",
     }
 
     is_helper: bool = False
@@ -37,7 +43,10 @@ class GeminiReader(Reader):
         if "type" not in record:
             self.is_helper = self.is_helper or record.get("kind") == "subagent"
             self.in_copies = False
-            return ()  # `$patch` and `$set` change the model's context, not what was said
+            title = text_of((record.get("$set") or {}).get("summary"))
+            return (
+                [About(title=title)] if title else ()
+            )  # otherwise these change the model's context, not what was said
         events = [event for event in self._message(line, record) if event.uid not in self.seen and event.text]
         self.seen.update(dict.fromkeys(event.uid or "" for event in events))
         keep_latest(self.seen, 100)

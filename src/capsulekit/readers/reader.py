@@ -13,6 +13,7 @@ from capsulekit.readers import Entry, Origin
 class Reader(Struct):
     """Its fields are its state, which is stored between two reads of a growing file."""
 
+    client: ClassVar[str | None] = None  # the one that writes this format
     reads_json: ClassVar[bool] = True  # else each record is a line of text
     tool_kinds: ClassVar[Mapping[str, str]] = {}  # the client's own tools; `tool_calls.call` has the kinds
     side_folders: ClassVar[tuple[str, ...]] = ()  # that the client keeps among its transcripts, and that hold none

@@ -13,7 +13,8 @@ def call(said: Message, call_id: str, tool: str, arguments: Any, kinds: Mapping[
     """A call made in the message `said`. `kinds` has the kind of each of the client's own tools.
 
     The text is, by kind: shell, the command; edit and read, a path on each line; search, the pattern and the place;
-    todos, the whole list as "[status] text"; task, "id [status] text"; other, "name: value" lines.
+    todos, the whole list as "[status] text"; task, "id [status] text"; task_list, "all"; other,
+    "name: value" lines.
     """
     fields = arguments if isinstance(arguments, dict) else {"input": arguments}
     kind = kinds.get(tool, "other")
@@ -48,6 +49,8 @@ def _rendered(kind: str, fields: Mapping[str, Any]) -> str:
         return f"{first('pattern')}\n{first('path', 'dir_path')}".strip()
     if kind == "task":
         return f"{first('taskId') or 'new'} [{first('status')}] {first('subject')}"
+    if kind == "task_list":
+        return "all"
     if kind == "todos" and isinstance(todos := fields.get("todos", fields.get("plan")), list):
         entries = ((first("status", of=todo), first("content", "description", "step", of=todo)) for todo in todos)
         return "\n".join(f"[{status}] {' '.join(text.split())}" for status, text in entries) or "(none)"

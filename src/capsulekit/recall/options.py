@@ -52,10 +52,10 @@ class Asked(NamedTuple):
         return cls(
             query=query,
             limit=limit,
-            now=_time(now),
+            now=time_of(now),
             only=_filter(context, options),
             filters=[name.replace("_", " ") for name in _FILTERS if options.get(name) is not None],
-            as_of=_time(options.get("as_of"), end_of_day=True),
+            as_of=time_of(options.get("as_of"), end_of_day=True),
             archived=options.get("archived", False),
             explain=options.get("explain", False),
         )
@@ -64,19 +64,19 @@ class Asked(NamedTuple):
 def _filter(context: Context, options: RecallOptions) -> Filter:
     if (author := options.get("author")) and author not in context.config.agent.names:
         raise unknown("agent", author, context.config.agent.names)
-    ends = [_time(options.get("until"), end_of_day=True), _time(options.get("as_of"), end_of_day=True)]
+    ends = [time_of(options.get("until"), end_of_day=True), time_of(options.get("as_of"), end_of_day=True)]
     return Filter(
         context.agent,
         author,
         label(options.get("tag")),
         label(options.get("trajectory")),
         label(options.get("speaker")),
-        _time(options.get("since")),
+        time_of(options.get("since")),
         min((end for end in ends if end is not None), default=None),
     )
 
 
-def _time(when: When | None, *, end_of_day: bool = False) -> float | None:
+def time_of(when: When | None, *, end_of_day: bool = False) -> float | None:
     """As an end, a year, month, day or second counts whole."""
     if when is None:
         return None

@@ -11,6 +11,7 @@ from itertools import count
 
 from capsulekit.errors import BadInput, CapsuleError
 from capsulekit.handoff import heartbeat
+from capsulekit.handoff.askers import Asker, Start
 from capsulekit.runner.sole_runner import sole_runner
 from capsulekit.shadow.audit import audit
 from capsulekit.store import snapshots
@@ -55,7 +56,7 @@ class Runner:
 
     def _loop(self, family: Family) -> bool:
         try:
-            woken = wake(self.current_context(), record=True)
+            woken = wake(self.current_context(), record=True, asker=Asker(start=Start.LOOP))
             for warning in woken.warnings:
                 self.log(warning)
             heartbeat.open_loop(self._context, woken.loop)

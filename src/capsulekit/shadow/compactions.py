@@ -5,10 +5,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from capsulekit.handoff.conclusions import terms_of
 from capsulekit.handoff.digest import Digest
 from capsulekit.handoff.from_transcript import hand_off, unread
 from capsulekit.handoff.outward_actions import IN_GIT
-from capsulekit.handoff.remark_ranking import is_instruction, terms_of
 from capsulekit.shadow.results import Shadow, ShadowItem
 from capsulekit.store import transcripts
 from capsulekit.store.context import Context
@@ -25,7 +25,7 @@ def audit_transcript(context: Context, path: Path) -> Shadow:
     with tempfile.TemporaryDirectory() as folder:
         paths = context.paths.kept_in(Path(folder))
         scratch = context._replace(paths=paths, db=open_store(paths, None, None, patience=30))
-        session, ingest = hand_off(scratch, path)
+        session, ingest = hand_off(scratch, path, None)
         files = [
             file for file in transcripts.of_session(scratch.db, scratch.agent, session or "") if not file.is_helper
         ]
@@ -49,16 +49,18 @@ def _lost(digest: Digest, summary: str) -> Iterator[tuple[str, str, float]]:
         terms = terms_of(text)
         return sum(term in known for term in terms) >= 0.6 * len(terms)
 
-    for remark in digest.remarks:
-        if is_instruction(remark) and not is_told(remark.text):
-            yield f'the instruction "{clip(remark.text, 200)}"', remark.ref, 0.7
+    for rule in digest.rules():
+        if not is_told(rule.terms):
+            yield f"the instruction {clip(rule.text, 200)}", rule.ref, 0.7
     for name, action in digest.work.actions.items():
         number = re.search(r"^commit (\w+)|#(\d+)$", name)
-        if not (re.search(rf"\b{number[1] or number[2]}", lowered) if number else is_told(name)):
+        if action.kind != "unknown" and not (
+            re.search(rf"\b{number[1] or number[2]}", lowered) if number else is_told(name)
+        ):
             yield f"the action {name}", action.ref, 0.5 if action.kind in IN_GIT else 0.8
-    for todo in digest.work.todos.values():
+    for todo in digest.work.tasks.open.values():
         if not is_told(todo.text):
             yield f'the open to-do "{clip(todo.text, 120)}"', todo.ref, 0.6
-    for path, ref in digest.work.changed.items():
+    for path, (ref, _) in digest.work.changed.items():
         if path.rpartition("/")[2].lower() not in lowered:
             yield f"the changed file {path}", ref, 0.4

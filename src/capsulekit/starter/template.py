@@ -30,7 +30,7 @@ _HEADER = """\
 # In text, {loop}, {agent}, {host} and {now} are filled in.
 """
 _PROCEDURE = """\
-1. Read the handoff below, and go on from where it stops.
+1. Read the handoff below. It says whose work it is, and whether to go on with it.
 2. Treat what is marked UNKNOWN as not known: look before you act on it.
 3. Note each decision with its reason, and each finished step, as it happens."""
 

@@ -126,6 +126,20 @@ def with_ids(db: Database, ids: Sequence[int]) -> list[MessageRow]:
     return _where(db, f"m.id IN ({marks(ids)})", *ids) if ids else []
 
 
+def first_requests(db: Database, transcript_id: int, limit: int) -> list[MessageRow]:
+    spoken = "m.transcript_id = ? AND m.rewound = 0 AND m.role IN ('user', 'log')"
+    return _where(db, f"{spoken} ORDER BY m.line, m.id LIMIT ?", transcript_id, limit)
+
+
+def calls_naming(db: Database, agent: str, needle: str) -> list[tuple[str, str, str]]:
+    """The edits and shell commands that hold this text, each as its session, kind and text."""
+    return db.run(
+        "SELECT t.session, m.kind, m.text FROM messages m JOIN transcripts t ON t.id = m.transcript_id "
+        "WHERE m.kind IN ('edit', 'shell') AND t.agent = ? AND replace(m.text, ?, '') <> m.text",
+        *(agent, needle),
+    )
+
+
 def latest_calls(db: Database, agent: str, among: int) -> list[tuple[MessageRow, MessageRow]]:
     """The calls that succeeded among the last so many messages, each with its result; the latest first."""
     rows = _where(db, "m.id > ? AND t.agent = ? AND m.same_as IS NULL ORDER BY m.id DESC", latest_id(db) - among, agent)

@@ -103,6 +103,24 @@ MIGRATIONS: dict[int, str] = {
             saved_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (agent, location, lost)
         )
     """,
+    6: """
+        ALTER TABLE notes ADD COLUMN session TEXT;
+        CREATE TABLE sessions (
+            agent {ordered_text} NOT NULL, session {ordered_text} NOT NULL, thread TEXT NOT NULL, continues TEXT,
+            given TEXT, client TEXT, branch TEXT, folder TEXT, worktree TEXT, head TEXT, process TEXT,
+            is_scripted BIGINT NOT NULL DEFAULT 0, is_slight BIGINT NOT NULL DEFAULT 0,
+            in_loop BIGINT NOT NULL DEFAULT 0, started DOUBLE PRECISION, ended DOUBLE PRECISION,
+            seen_at DOUBLE PRECISION, handed_off_at DOUBLE PRECISION, PRIMARY KEY (agent, session)
+        );
+        CREATE INDEX sessions_latest ON sessions (agent, handed_off_at) WHERE handed_off_at IS NOT NULL;
+        CREATE INDEX sessions_process ON sessions (process, seen_at) WHERE process IS NOT NULL;
+        INSERT INTO sessions (agent, session, thread, started, ended, handed_off_at)
+        SELECT t.agent, t.session, t.session,
+            min((SELECT dated FROM messages WHERE transcript_id = t.id ORDER BY line LIMIT 1)),
+            max((SELECT dated FROM messages WHERE transcript_id = t.id ORDER BY line DESC LIMIT 1)),
+            max((SELECT written_at FROM digests d WHERE d.agent = t.agent AND d.session = t.session AND summary <> ''))
+        FROM transcripts t WHERE forgotten = 0 GROUP BY t.agent, t.session
+    """,
 }
 
 

@@ -14,21 +14,16 @@ class NoteRow(NamedTuple):
     why: str | None
     written_at: float
     open_until: float
+    session: str | None = None  # that wrote it, if that could be told
 
 
 _COLUMNS = ", ".join(NoteRow._fields)
 _OPEN = "agent = ? AND kind = ? AND open_until > ?"
 
 
-def add(db: Database, agent: str, kind: str, text: str, why: str | None, now: float, open_until: float) -> NoteRow:
-    insert = "INSERT INTO notes (agent, kind, text, why, written_at, open_until) VALUES (?, ?, ?, ?, ?, ?)"
-    return NoteRow(*db.run(f"{insert} RETURNING {_COLUMNS}", agent, kind, text, why, now, open_until)[0])
-
-
-def close_kind(db: Database, agent: str, kind: str, now: float, *, saying: str | None = None) -> None:
-    """Closes the agent's open notes of a kind, or only those with the text `saying`."""
-    close = f"UPDATE notes SET open_until = 0, closed_at = ? WHERE {_OPEN} AND text = coalesce(?, text)"
-    db.run(close, now, agent, kind, now, saying)
+def add(db: Database, row: NoteRow) -> NoteRow:
+    insert = f"INSERT INTO notes ({', '.join(row._fields[1:])}) VALUES ({marks(row[1:])})"
+    return NoteRow(*db.run(f"{insert} RETURNING {_COLUMNS}", *row[1:])[0])
 
 
 def close(db: Database, agent: str, note_id: int, now: float) -> NoteRow | None:

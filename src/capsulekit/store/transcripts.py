@@ -65,6 +65,10 @@ def advance(db: Database, row: TranscriptRow, path: str, progress: str) -> Trans
     return row._replace(path=path, progress=progress) if db.run(update, path, progress, row.id, row.progress) else None
 
 
+def set_title(db: Database, transcript_id: int, title: str) -> None:
+    db.run("UPDATE transcripts SET title = ? WHERE id = ?", title, transcript_id)
+
+
 def mark_forgotten(db: Database, transcript_id: int, progress: str) -> None:
     db.run("UPDATE transcripts SET forgotten = 1, title = NULL, progress = ? WHERE id = ?", progress, transcript_id)
 

@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+DETACHED = "HEAD"
+
 
 def checkout_of(folder: Path) -> Path | None:
     """The top of the worktree that the folder is in."""
@@ -32,6 +34,29 @@ def in_linked_worktrees(folder: Path) -> list[Path]:
         return []
     pointers = sorted(common.glob("worktrees/*/gitdir"))
     return [_followed(pointer).parent / folder.relative_to(top) for pointer in pointers]
+
+
+def branch_of(top: Path) -> str | None:
+    """As git names it: HEAD if none is checked out, though a rebase counts as its branch. None if git is not there."""
+    own = _own_folder(top)
+    for file in (own / "rebase-merge" / "head-name", own / "rebase-apply" / "head-name", own / "HEAD"):
+        if file.is_file():
+            _, is_branch, name = file.read_text("utf-8", errors="replace").strip().partition("refs/heads/")
+            return _branch_by_git(top) if name == ".invalid" else name if is_branch else DETACHED
+    return None
+
+
+def has_branch(top: Path, branch: str) -> bool:
+    common = _common_folder(top) or top
+    packed, ref = common / "packed-refs", f"refs/heads/{branch}"
+    return os.path.lexists(common / ref) or (packed.is_file() and f" {ref}\n".encode() in packed.read_bytes())
+
+
+def _branch_by_git(top: Path) -> str:
+    """A repository that keeps its refs in a reftable has only a placeholder in HEAD."""
+    from capsulekit.system.capture import capture
+
+    return capture(("git", "branch", "--show-current"), top, 5).output.strip() or DETACHED
 
 
 def _own_folder(top: Path) -> Path:

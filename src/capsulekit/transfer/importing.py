@@ -56,8 +56,10 @@ def _lines(file: TextIO) -> Iterator[tuple[int, str]]:
 def _check_header(number: int, line: str) -> None:
     with blaming(number):
         version = json.loads(line).get("version")
-        if version != VERSION:
-            raise BadInput(f"it has format version {version!r}, and this release reads {VERSION}; upgrade capsulekit")
+        if version not in range(1, VERSION + 1):
+            raise BadInput(
+                f"it has format version {version!r}, and this release reads up to {VERSION}; upgrade capsulekit"
+            )
 
 
 def _import_bare(context: Context, text: str) -> Imported:

@@ -1,5 +1,6 @@
 """Adds an export's records to a store that may have some of them, or others. Use it inside `writing`."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +14,19 @@ from capsulekit.index.by_words import index_backlog, memory_passage
 from capsulekit.ingest.read_so_far import ReadSoFar
 from capsulekit.readers.reader import is_uuid
 from capsulekit.sources import Reading
-from capsulekit.store import actions, agents, backlog, digests, erasure, memories, passages, tables, transcripts, wakes
+from capsulekit.store import (
+    actions,
+    agents,
+    backlog,
+    digests,
+    erasure,
+    memories,
+    passages,
+    sessions,
+    tables,
+    transcripts,
+    wakes,
+)
 from capsulekit.store.backlog import Step
 from capsulekit.store.context import Context
 from capsulekit.store.erasure import PRUNED
@@ -62,6 +75,7 @@ class Merge:
             records.Message: self._message,
             records.Memory: self._memory,
             records.Handoff: self._handoff,
+            records.Session: self._session,
             records.Reading: self._reading,
             records.Wake: self._wake,
             records.Setting: self._setting,
@@ -79,6 +93,7 @@ class Merge:
 
     def finish(self) -> None:
         self._index()
+        sessions.add_missing(self._db)
         for table in self._ids:
             self._db.continue_ids(table)
 
@@ -188,13 +203,27 @@ class Merge:
     def _handoff(self, record: records.Handoff, row: Columns) -> bool:
         msgspec.convert(record.summary, Summary | None)
         files = transcripts.of_session(self._db, record.agent, record.session)
-        if self._ids["messages"].has_skipped and any(file.forgotten for file in files):
+        if self._ids["messages"].has_skipped and (any(file.forgotten for file in files) or self._cites_erased(record)):
             return False
         own = digests.latest(self._db, record.agent, 1, record.session)
         if own and own[0].written_at < record.written_at:
             digests.remove(self._db, record.agent, record.session)
         # The running state counts by message ids; without it, it is made again from the messages.
         return self._if_absent(record, row | {"state": None} if self._ids["messages"].has_moved else row)
+
+    def _cites_erased(self, record: records.Handoff) -> bool:
+        """It inherits from the sessions that it continues."""
+        told = json.dumps([record.summary, record.state], ensure_ascii=False)
+        return any(own.forgotten and f"{own.name}#line_" in told for own, _ in self._transcripts.values())
+
+    def _session(self, record: records.Session, row: Columns) -> bool:
+        files = transcripts.of_session(self._db, record.agent, record.session)
+        if record.session in self.left_out or (files and all(file.forgotten for file in files)):
+            return False
+        own = sessions.among(self._db, record.agent, [record.session])
+        if own and (own[0].ended or 0) < (record.ended or 0):
+            sessions.remove(self._db, record.agent, record.session)
+        return self._if_absent(record, row)
 
     def _reading(self, record: records.Reading, row: Columns) -> bool:
         msgspec.convert(record.reading, Reading)

@@ -1,4 +1,4 @@
-"""The export format, version 1. A record's fields are its table's columns; a released one never changes."""
+"""The export format. A record's fields are its table's columns; a released one never changes."""
 
 import json
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from capsulekit.ledger.keys import stored_key
 from capsulekit.text.redact import redact_value, redact_within
 
-FORMAT, VERSION = "capsulekit", 1
+FORMAT, VERSION = "capsulekit", 2
 
 Time = Annotated[float, Meta(ge=-6e10, le=2.5e11)]  # seconds since 1970, within the years that can be printed
 Until = Annotated[float, Meta(ge=0, le=1e12)]
@@ -43,6 +43,7 @@ class Note(Strict, tag="note"):
     written_at: Time
     open_until: Until
     closed_at: Time | None
+    session: Name | None = None
 
 
 class Action(Strict, tag="action"):
@@ -139,6 +140,24 @@ class Handoff(Strict, tag="handoff"):
     state: Json
 
 
+class Session(Strict, tag="session"):
+    agent: Name
+    session: Name
+    thread: Name
+    continues: Name | None
+    given: Name | None
+    client: Name | None
+    branch: Name | None
+    folder: Name | None
+    worktree: Name | None
+    is_scripted: bool
+    is_slight: bool
+    in_loop: bool
+    started: Time | None
+    ended: Time | None
+    handed_off_at: Time | None
+
+
 class Reading(Strict, tag="reading"):
     agent: Name
     section: Name
@@ -185,6 +204,7 @@ Record = (
     | Memory
     | Forgotten
     | Handoff
+    | Session
     | Reading
     | Wake
     | Incident
@@ -202,6 +222,7 @@ TABLES: dict[type[Record], tuple[str, tuple[str, ...]]] = {
     Memory: ("memories", ("id",)),
     Forgotten: ("forgotten", ("agent", "fingerprint")),
     Handoff: ("digests", ("agent", "session")),
+    Session: ("sessions", ("agent", "session")),
     Reading: ("readings", ("agent", "section")),
     Wake: ("wakes", ("id",)),
     Incident: ("incidents", ("agent", "location", "lost")),

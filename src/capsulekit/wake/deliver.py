@@ -10,8 +10,10 @@ import msgspec
 from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE
 from capsulekit.config.schema import PARTS
 from capsulekit.errors import CapsuleError, StoreError, unknown
+from capsulekit.handoff.askers import ANYONE, Asker
 from capsulekit.handoff.followed_transcripts import catch_up
 from capsulekit.handoff.heartbeat import begin_loop, touch_heartbeat_file
+from capsulekit.handoff.threads import arrive
 from capsulekit.ledger.transitions import record_doubts
 from capsulekit.store import agents, snapshots, wakes
 from capsulekit.store.context import Context
@@ -51,7 +53,7 @@ class Handoff:
     warnings: list[str]  # lines of the transcript that could not be read
 
 
-def wake(context: Context, *, record: bool, session: str | None = None) -> Wake:
+def wake(context: Context, *, record: bool, asker: Asker = ANYONE) -> Wake:
     capsule = Capsule(context)
     warnings: list[str] = []
     agent_row = None
@@ -60,9 +62,10 @@ def wake(context: Context, *, record: bool, session: str | None = None) -> Wake:
         if record:
             agent_row = begin_loop(context)
             record_doubts(context)
+            arrive(context, asker)
     except StoreError as error:
         warnings.append(f"this wake was not counted: {error}")
-    gathered = gather(context, capsule, agent_row, session)
+    gathered = gather(context, capsule, agent_row, asker)
     gathered.blocks.extend(fault_blocks(context))
     if record:
         faults.mark_said(context.paths.state)
@@ -90,7 +93,7 @@ def wake(context: Context, *, record: bool, session: str | None = None) -> Wake:
 
 def look(context: Context, section: str | None, session: str | None = None) -> Wake:
     """One section or all of them, with no limit and no budget. Writes nothing."""
-    gathered = gather(context, Capsule(context, full=True, only=section), None, session, full=True)
+    gathered = gather(context, Capsule(context, full=True, only=section), None, Asker(session), full=True)
     blocks = [block for block in gathered.blocks if section is None or block.title.casefold() == section.casefold()]
     if section and not blocks:
         titles = [each.title for each in context.config.sections_of(context.agent)]
@@ -103,7 +106,7 @@ def handoff(context: Context, session: str | None = None, warnings: Sequence[str
     """Writes the handoff alone, in the space that the last boot capsule left. Runs no source."""
     agent_row = agents.find(context.db, context.agent)
     blocks = [
-        *record_blocks(context, agent_row, last_known_services(context), session),
+        *record_blocks(context, agent_row, last_known_services(context), Asker(session)),
         *kept_copy_blocks(context, HANDOFF_FILE),
     ]
     capsule_file, budget = context.generated(CAPSULE_FILE), context.config.budget.bytes

@@ -9,6 +9,7 @@ import msgspec
 
 from capsulekit.config.schema import PARTS
 from capsulekit.errors import StoreError
+from capsulekit.handoff.askers import ANYONE, Asker
 from capsulekit.ledger.gaps import gaps
 from capsulekit.sources import Reading
 from capsulekit.sources.catalog import traits_of
@@ -41,7 +42,7 @@ def gather(
     context: Context,
     capsule: Capsule,
     agent_row: AgentRow | None = None,
-    session: str | None = None,
+    asker: Asker = ANYONE,
     *,
     full: bool = False,
 ) -> Gathered:
@@ -51,7 +52,7 @@ def gather(
         blocks = _configured_blocks(context, capsule, str(agent_row.loop), with_store=True)
         services = {block.title: None if block.failure else block.up for block in blocks if _is_service(block)}
         found = gaps(context)
-        blocks += [*gap_blocks(context, found), *record_blocks(context, agent_row, services, session, full=full)]
+        blocks += [*gap_blocks(context, found), *record_blocks(context, agent_row, services, asker, full=full)]
         return Gathered(blocks, agent_row.loop, None, alarm(context, found))
     except StoreError as error:
         blocks = _configured_blocks(context, capsule, "unknown", with_store=False)
@@ -90,11 +91,11 @@ def _configured_blocks(context: Context, capsule: Capsule, loop: str, *, with_st
 
 
 def record_blocks(
-    context: Context, agent_row: AgentRow, services: dict[str, bool | None], session: str | None, *, full: bool = False
+    context: Context, agent_row: AgentRow, services: dict[str, bool | None], asker: Asker, *, full: bool = False
 ) -> list[Block]:
     return [
         *action_blocks(context, full=full),
-        *handoff_blocks(context, agent_row, services, session, full=full),
+        *handoff_blocks(context, agent_row, services, asker, full=full),
         *mood_blocks(context),
     ]
 

@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping
 
-from capsulekit.handoff.heartbeat import last_failure
-from capsulekit.handoff.notes import with_reason
+from capsulekit.handoff import threads
+from capsulekit.handoff.askers import Asker, Start
+from capsulekit.handoff.heartbeat import is_in_loop, last_failure
+from capsulekit.handoff.notes import OF_A_THREAD, with_reason
 from capsulekit.store import digests, notes
 from capsulekit.store.agents import AgentRow
 from capsulekit.store.context import Context
-from capsulekit.system.clock import ago
+from capsulekit.store.sessions import SessionRow
+from capsulekit.system.clock import DAY, ago
 from capsulekit.text.lines import bullet, clip
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier
+from capsulekit.wake.sections.other_threads import other_thread_blocks
 from capsulekit.wake.sections.transcript_handoff import transcript_handoff
 
 _TITLES = {
@@ -21,35 +25,83 @@ _TITLES = {
     "observation": "Observed",
 }
 _STAY_UNTIL_CLOSED = ("next", "blocked")
-_MOST_OF_A_KIND = 100
+_MOST_OF_A_KIND, _MOST_OF_OTHERS = 100, 6
 _NOTES_FIRST = -1e9
 
 
 def handoff_blocks(
-    context: Context, agent_row: AgentRow, services: Mapping[str, bool | None], session: str | None, *, full: bool
+    context: Context, agent_row: AgentRow, services: Mapping[str, bool | None], asker: Asker, *, full: bool
 ) -> list[Block]:
-    now = context.db.now()
-    blocks, times = [], []
-    for kind, title in _TITLES.items():
-        rows, total = notes.newest_open(context.db, context.agent, kind, now, UNLIMITED if full else _MOST_OF_A_KIND)
-        # Ranked by age within a kind, so that every kind shows its newest note before any shows its second.
-        items = [Item(note_line(note, now), Tier.HANDOFF, _NOTES_FIRST + age) for age, note in enumerate(rows)]
-        if rows:
-            times.append(rows[0].written_at)
-            items = items[::-1] if kind in _STAY_UNTIL_CLOSED else items
-            blocks.append(
-                Block(title=title, part="handoff", tier=Tier.HANDOFF, items=items, unlisted=total - len(rows))
-            )
-    automatic = transcript_handoff(context, session, full=full)
-    written_at = max([*times, automatic.written_at or 0])
+    now, given = context.db.now(), threads.given_to(context, asker)
+    noted, foreign, noted_at = _note_blocks(context, given, asker, UNLIMITED if full else _MOST_OF_A_KIND)
+    automatic = transcript_handoff(context, given, asker, full=full)
+    written_at = max(noted_at, automatic.written_at or 0)
     head = Block(
         title="Handoff",
         part="handoff",
         tier=Tier.HANDOFF,
         summary=_status(agent_row, services, written_at, now),
-        remarks=[last_failure(agent_row) or "", automatic.source],
+        remarks=[
+            last_failure(agent_row) or "",
+            _standing(context, given, asker) if written_at else "",
+            automatic.source,
+        ],
     )
-    return [head, *blocks, *automatic.blocks]
+    others = [] if asker.start is Start.COMPACTED else other_thread_blocks(context, given, full=full)
+    return [head, *noted, *automatic.blocks, *others, *foreign]
+
+
+def _note_blocks(
+    context: Context, given: SessionRow | None, asker: Asker, most: int
+) -> tuple[list[Block], list[Block], float]:
+    """The thread's own, those of other threads, and when the latest of its own was written."""
+    now, written_at = context.db.now(), 0.0
+    blocks: list[Block] = []
+    foreign: list[Item] = []
+    for kind, title in _TITLES.items():
+        rows, total = notes.newest_open(context.db, context.agent, kind, now, most)
+        writers = (
+            threads.of_other_threads(context, rows, given and given.thread, asker.session)
+            if kind in OF_A_THREAD
+            else {}
+        )
+        foreign += [_foreign_item(note, writers[note.id], now) for note in rows if note.id in writers]
+        own = [note for note in rows if note.id not in writers][: 1 if kind == "doing" else None]
+        # Ranked by age within a kind, so that every kind shows its newest note before any shows its second.
+        items = [Item(note_line(note, now), Tier.HANDOFF, _NOTES_FIRST + age) for age, note in enumerate(own)]
+        if own or total > len(rows):
+            written_at = max([written_at, *(note.written_at for note in own)])
+            items = items[::-1] if kind in _STAY_UNTIL_CLOSED else items
+            blocks.append(
+                Block(title=title, part="handoff", tier=Tier.HANDOFF, items=items, unlisted=total - len(rows))
+            )
+    latest = sorted(foreign, key=lambda item: item.rank)[: UNLIMITED if most == UNLIMITED else _MOST_OF_OTHERS]
+    rest = Block(
+        title="Notes of other threads",
+        part="handoff",
+        tier=Tier.HANDOFF,
+        items=latest,
+        unlisted=len(foreign) - len(latest),
+        rest=("note", "list"),
+    )
+    return blocks, [rest] if foreign else [], written_at
+
+
+def _foreign_item(note: notes.NoteRow, writer: SessionRow, now: float) -> Item:
+    place = f", on branch {writer.branch}" if writer.branch else ""
+    line = bullet(f"{note.kind}{place}: {with_reason(note)} [note {note.id}, {ago(note.written_at, now)}]")
+    return Item(line, Tier.HANDOFF, 1 + (now - note.written_at) / DAY)
+
+
+def _standing(context: Context, given: SessionRow | None, asker: Asker) -> str:
+    """Whose work this is, and whether to go on with it."""
+    if given and given.session == asker.session:
+        return "This is your own session's work." if asker.start else ""
+    if asker.start is Start.LOOP or is_in_loop(context):
+        return "Go on with this work from where it stops."
+    if asker.start or asker.session:
+        return "This is earlier work. Go on with it only if the user's request concerns it."
+    return "This is the latest work here. Go on with it, unless you are asked for something else."
 
 
 def last_written(context: Context) -> float | None:

@@ -1,0 +1,54 @@
+"""A session at a glance: each request, how it ended, and what was done outside."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from capsulekit.handoff.digest import Digest
+from capsulekit.handoff.entries import request_in_short
+from capsulekit.handoff.excerpts import abridged, agents_words
+from capsulekit.handoff.from_transcript import unread
+from capsulekit.handoff.outward_actions import outward_actions
+from capsulekit.ingest.show import Line, Passage
+from capsulekit.store import transcripts
+from capsulekit.store.context import Context
+from capsulekit.store.messages import MessageRow
+
+_ROOM = 400
+
+
+def outline(context: Context, ref: str, opening: Passage) -> Passage | None:
+    """`opening` is what `ref` leads to. None unless it names a whole session that has requests, as a log has not."""
+    name = (opening.transcript_ref or "").rpartition("#")[0]
+    transcript = transcripts.named(context.db, name) if name.startswith(ref.strip()) else None
+    if transcript is None or transcript.name != transcript.session:
+        return None
+    files = transcripts.of_session(context.db, transcript.agent, transcript.session)
+    rows = [row for row, _ in unread(context, files, Digest())]
+    if not any(row.role == "user" for row in rows):
+        return None
+    lines = list(_lines(rows))
+    return Passage(lines[0].transcript_ref, lines) if lines else None
+
+
+def _lines(rows: list[MessageRow]) -> Iterator[Line]:
+    calls: dict[str | None, MessageRow] = {}
+    outcome: list[Line] = []
+    for row in rows:
+        if row.role == "call":
+            calls[row.call_id] = row
+        elif row.role == "result" and row.kind != "refused" and (call := calls.pop(row.call_id, None)):
+            done = outward_actions(call.speaker or "", call.kind or "", call.text, row.text, succeeded=row.kind == "ok")
+            for kind, name, detail in done:
+                if kind != "unknown":
+                    yield replace(Line.of(call), speaker="done outside", text=f"{name}: {detail}" if detail else name)
+        elif row.role == "user" and not row.rewound:
+            yield from map(_in_short, outcome)
+            yield replace(Line.of(row), text=request_in_short(row.text, _ROOM))
+            outcome = []
+        elif row.role == "assistant" and not row.rewound:
+            outcome = [Line.of(row)]
+    yield from map(_in_short, outcome)
+
+
+def _in_short(outcome: Line) -> Line:
+    return replace(outcome, text=abridged(agents_words(outcome.text), _ROOM, ending_share=0.4))

@@ -1,0 +1,95 @@
+"""Sessions: where and when each worked, and which one it continues."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from capsulekit.store.database import Database, marks
+
+
+class SessionRow(NamedTuple):
+    agent: str
+    session: str
+    thread: str  # the first session of those that continue one another
+    continues: str | None = None
+    given: str | None = None  # the session whose handoff it started with
+    client: str | None = None
+    branch: str | None = None
+    folder: str | None = None
+    worktree: str | None = None  # of this repository, if it is known to have worked in one
+    head: str | None = None  # the branch that a hook last saw there
+    process: str | None = None  # the client's
+    is_scripted: int = 0
+    is_slight: int = 0  # it was scripted, and left nothing to go on with
+    in_loop: int = 0
+    started: float | None = None  # this and the next: of its messages
+    ended: float | None = None
+    seen_at: float | None = None  # by a hook
+    handed_off_at: float | None = None  # None too once a later session has taken the thread over
+
+
+_COLUMNS = ", ".join(SessionRow._fields)
+_HAS_HANDOFF = (
+    "handed_off_at IS NOT NULL AND EXISTS "
+    "(SELECT 1 FROM digests d WHERE d.agent = sessions.agent AND d.session = sessions.session AND summary <> '')"
+)
+
+
+def find(db: Database, agent: str, session: str) -> SessionRow:
+    """A blank one if it is unknown."""
+    return next(iter(_where(db, "agent = ? AND session = ?", agent, session)), SessionRow(agent, session, session))
+
+
+def among(db: Database, agent: str, names: Sequence[str]) -> list[SessionRow]:
+    return _where(db, f"agent = ? AND session IN ({marks(names)})", agent, *names) if names else []
+
+
+def save(db: Database, row: SessionRow) -> None:
+    changes = ", ".join(f"{name} = excluded.{name}" for name in row._fields[2:])
+    insert = f"INSERT INTO sessions ({_COLUMNS}) VALUES ({marks(row)})"
+    db.run(f"{insert} ON CONFLICT (agent, session) DO UPDATE SET {changes}", *row)
+
+
+def remove(db: Database, agent: str, session: str) -> None:
+    db.run("DELETE FROM sessions WHERE agent = ? AND session = ?", agent, session)
+
+
+def last_in_process(db: Database, agent: str, processes: Sequence[str], other_than: str = "") -> SessionRow | None:
+    where = f"process IN ({marks(processes)}) AND agent || '' = ? AND session <> ? ORDER BY seen_at DESC LIMIT 1"
+    return next(iter(_where(db, where, *processes, agent, other_than)), None) if processes else None
+
+
+def thread_ends(db: Database, agent: str, limit: int, since: float = 0, **equal: str | int | None) -> list[SessionRow]:
+    """The last sessions of threads, the latest first. `equal` has columns, and the value that each must have."""
+    tests = "".join(f" AND {name} IS NULL" if value is None else f" AND {name} = ?" for name, value in equal.items())
+    values = (value for value in equal.values() if value is not None)
+    where = f"agent = ? AND handed_off_at >= ?{tests} AND {_HAS_HANDOFF} ORDER BY handed_off_at DESC LIMIT ?"
+    return _where(db, where, agent, since, *values, limit)
+
+
+def count_thread_ends(db: Database, agent: str, since: float) -> int:
+    query = "SELECT count(*) FROM sessions WHERE agent = ? AND handed_off_at >= ? AND is_slight = 0"
+    return int(db.run(query, agent, since)[0][0])
+
+
+def of_thread(db: Database, agent: str, thread: str) -> list[SessionRow]:
+    return _where(db, "agent = ? AND thread = ? ORDER BY started", agent, thread)
+
+
+def between(db: Database, agent: str, since: float, until: float) -> list[SessionRow]:
+    return _where(db, "agent = ? AND ended >= ? AND started <= ? ORDER BY ended DESC, session", agent, since, until)
+
+
+def add_missing(db: Database) -> None:
+    """For transcripts from an export of a release that kept no sessions."""
+    db.run(
+        "INSERT INTO sessions (agent, session, thread, started, ended, handed_off_at) "
+        "SELECT t.agent, t.session, t.session, min(m.dated), max(m.dated), "
+        "(SELECT written_at FROM digests d WHERE d.agent = t.agent AND d.session = t.session AND summary <> '') "
+        "FROM transcripts t JOIN messages m ON m.transcript_id = t.id "
+        "WHERE NOT EXISTS (SELECT 1 FROM sessions s WHERE s.agent = t.agent AND s.session = t.session) "
+        "GROUP BY t.agent, t.session"
+    )
+
+
+def _where(db: Database, condition: str, *values: object) -> list[SessionRow]:
+    return [SessionRow(*row) for row in db.run(f"SELECT {_COLUMNS} FROM sessions WHERE {condition}", *values)]
