@@ -7,10 +7,19 @@ from msgspec import Struct, field, structs
 
 from capsulekit.handoff import requests
 from capsulekit.handoff.askers import Unwritten
-from capsulekit.handoff.conclusions import Conclusion, best_of, conclusions_in, still_holds, terms_of
+from capsulekit.handoff.conclusions import (
+    Conclusion,
+    best_of,
+    conclusions_in,
+    outlasts_the_moment,
+    still_holds,
+    tells_of_a_fault,
+    terms_of,
+    undone_in,
+)
 from capsulekit.handoff.documents import plan_gist, summary_gist
-from capsulekit.handoff.excerpts import users_words
-from capsulekit.handoff.pieces import title_of
+from capsulekit.handoff.excerpts import LEFT_OUT, users_words
+from capsulekit.handoff.pieces import CODE, title_of
 from capsulekit.handoff.summary import Group
 from capsulekit.handoff.tool_activity import Work
 from capsulekit.readers.content import keep_latest
@@ -26,7 +35,7 @@ _MOST_INSTRUCTIONS = 60
 _MOST_TERMS = 500
 _MOST_FILES_AND_ACTIONS = 400
 _LONGEST_KEPT = 12_000  # characters of one message
-_WORDS_OF_SUBSTANCE = 12
+_WORDS_OF_SUBSTANCE = 8
 
 
 class Said(NamedTuple):
@@ -72,6 +81,7 @@ class Digest(Struct):
     read_to: dict[str, tuple[int, int]] = {}  # for each transcript, the last line and message id
     goal: Said | None = None
     plan: Said | None = None
+    turns_since_plan: int = 0  # since the work on it began
     proposed_plan: tuple[str, Said] | None = None  # with the id of the call that asks for approval
     compact: Said | None = None  # what the user asked the summary to keep
     summary: ClientSummary | None = None
@@ -92,7 +102,8 @@ class Digest(Struct):
         elif row.role == "result":
             self.work.answered(row, by_helper=by_helper)
             if self.proposed_plan and self.proposed_plan[0] == row.call_id and row.kind == "ok":
-                self.plan = self.proposed_plan[1]
+                self.plan, self.turn.account = self.proposed_plan[1], None
+                self.turn.asides, self.turns_since_plan = [], 0
         elif not (row.rewound or by_helper or row.role == "helper"):
             self._hear(row)
 
@@ -114,19 +125,26 @@ class Digest(Struct):
     @property
     def is_answered(self) -> bool:
         last = self.turn.last_message
-        return last is not None and last.calls == self.work.calls and not is_narration(_last_sentence(last.text))
+        return last is not None and last.calls == self.work.calls and not _announces_a_step(last.text)
 
     def conclusions_that_hold(self) -> list[Conclusion]:
-        """Those of earlier turns, without what this turn's edits have outdated."""
-        turn = self.turn
-        if not turn.request or self.work.edits == turn.request.edits:
+        """Without what this turn's edits have outdated."""
+        turn, work = self.turn, self.work
+        if not turn.request or work.edits == turn.request.edits:
             return self.conclusions
+        edits_before = turn.request.edits
         takes_up = requests.is_bare(turn.request.text) or requests.agrees(turn.request.text)
-        return [
-            each
-            for each in self.conclusions
-            if still_holds(each, turn.terms, was_taken_up=takes_up and each.edits == turn.request.edits)
-        ]
+        undone = undone_in(turn.account.text) if turn.account and self.is_answered else []
+
+        def holds(said: Conclusion) -> bool:
+            if any(name in said.text for name in undone) or (said.is_open and work.edits_checked > said.edits + 3):
+                return False
+            if said.turn == turn.number:
+                is_mended = work.edits_checked > said.edits or (self.is_answered and work.edits > said.edits)
+                return not (said.is_open and is_mended)
+            return still_holds(said, turn.terms, was_taken_up=takes_up and said.edits == edits_before)
+
+        return list(filter(holds, self.conclusions))
 
     def rules(self) -> list[Instruction]:
         """With the one that the present request may lay down."""
@@ -157,8 +175,8 @@ class Digest(Struct):
         elif row.role == "user":
             self._hear_user(said)
         elif row.kind == "plan":
-            self.proposed_plan = row.call_id or "", said._replace(text=plan_gist(row.text, 500))
-            self._hear_agent(said._replace(text=f"Proposed the plan {self.proposed_plan[1].text}"))
+            self.proposed_plan = row.call_id or "", said
+            self._hear_agent(said._replace(text=f"Proposed the plan {plan_gist(said.text, 700)}"))
         elif row.role == "log":  # nobody answers a log, so each entry is an account of its own
             self._close_turn("")
             self._hear_agent(said)
@@ -169,10 +187,17 @@ class Digest(Struct):
         turn = self.turn
         told = [each for each in sentences(said.text[:2000]) if not is_narration(each)]
         if len(content_words(" ".join(told))) >= _WORDS_OF_SUBSTANCE:
+            self._keep_reasons(turn.account)
             turn.account, turn.asides = said, []
         else:
             turn.asides = [*turn.asides[-1:], said]
         turn.terms |= dict.fromkeys(terms_of(said.text))
+
+    def _keep_reasons(self, said: Said | None) -> None:
+        """Of a message that did not close the turn."""
+        if said:
+            found = conclusions_in(said.ref, said.text, self.turn.number, said.edits, reports_work=False)
+            self.conclusions = [*self.conclusions, *filter(outlasts_the_moment, found)]
 
     def _hear_user(self, said: Said) -> None:
         turn, last = self.turn, self.turn.last_message
@@ -180,17 +205,21 @@ class Digest(Struct):
             self.compact = said
             return
         if last and last.calls == self.work.calls and len(content_words(last.text)) >= 3:  # it closed the turn
+            self._keep_reasons(None if turn.account is last else turn.account)
             turn.account, turn.asides = last, []
         if turn.request and requests.only_goes_on(said.text):
             turn.go_on = said
             return
-        if is_document(said.text):
-            self.plan = said._replace(text=plan_gist(said.text, 500))
-        if self.goal is None or (requests.is_bare(self.goal.text) and not self.work.calls and len(self.goal.text) < 15):
+        if self.goal is None or (
+            requests.is_bare(self.goal.text) and not self.work.calls and (not last or len(self.goal.text) < 15)
+        ):
             self.goal = said
         unanswered = [*turn.unanswered[-1:], turn.request] if turn.request and not self.is_answered else []
+        unanswered = [each for each in unanswered if each.text != said.text]
         self._close_turn(said.text)
         self.compact = None
+        if is_document(said.text):
+            self.plan, self.turns_since_plan = said, 0
         self.turn.request, self.turn.unanswered = said, unanswered
         self.turn.offer = turn.account or last or turn.offer
         self.turn.terms = dict.fromkeys(terms_of(said.text))
@@ -205,33 +234,40 @@ class Digest(Struct):
             known = {each.text for each in self.conclusions}
             found = conclusions_in(said.ref, said.text, turn.number, said.edits, reports_work=has_edits)
             self.conclusions = [*self.conclusions, *(each for each in found if each.text not in known)]
+        else:
+            self.conclusions = [each for each in self.conclusions if each.turn != turn.number]
+        if self.plan and self.is_answered and work.edits > self.plan.edits:
+            self.turns_since_plan += 1
         if turn.request and (instruction := self._instruction(turn.request, has_edits)):
             self.instructions = [*(each for each in self.instructions if each.text != instruction.text), instruction]
         self.instructions = without_overruled(self.instructions, next_request)
         for term in turn.terms:
             self.topics[term] = self.topics.get(term, 0) + 1
-        self.turn = Turn(turn.number + 1)
+        self.turn, work.last_step = Turn(turn.number + 1), None
 
     def _instruction(self, request: Said, has_edits: bool) -> Instruction | None:
-        """None for a question that was answered, and for an errand that left nothing behind."""
-        typed, offer = own_words(request.text, by_user=True), self.turn.offer
-        is_rule = requests.lays_down(typed) or (requests.objects(typed) and not requests.only_asks(typed))
-        is_errand = self.work.calls > request.calls and self.is_answered and typed.count(" ") < 8
-        meant = offer and requests.option_meant(typed, offer.text, 250)
-        if is_document(request.text) or not (
-            is_rule or has_edits or meant or not (requests.only_asks(typed) or is_errand)
+        """None for a question that was answered, an errand that was run, and a report of something that was mended."""
+        words, offer = users_words(request.text, 450, with_quotations=False), self.turn.offer
+        typed = own_words(words, by_user=True)
+        asks, has_pasted = requests.asks(typed), any(mark in words for mark in (LEFT_OUT, CODE, "«quoted"))
+        is_rule = requests.lays_down(typed) or (requests.objects(typed) and not asks)
+        text = f'"{words}"'
+        if offer and (has_edits or not asks) and (meant := requests.option_meant(typed, offer.text, 450)):
+            text += f", which meant: {meant}"
+        elif is_document(request.text) or (has_pasted and not is_rule):
+            return None
+        elif not is_rule and (requests.is_bare(typed) or (requests.agrees(typed) and typed.count(" ") < 6)):
+            if not (offer and has_edits and (agreed := requests.agreed_to(offer.text, 450))):
+                return None
+            text += f", agreeing to: {agreed}"
+        elif (
+            not is_rule
+            and self.is_answered
+            and not _says_more_than_its_errand(typed, has_edits=has_edits, has_calls=self.work.calls > request.calls)
         ):
             return None
-        text = f'"{users_words(request.text, 450, with_quotations=False)}"'
-        if meant:
-            text += f", which meant: {meant}"
-        elif requests.is_bare(typed) and not is_rule:
-            if not (offer and has_edits):
-                return None
-            text += f", in answer to: {requests.proposal_in(offer.text, 250)}"
-        elif is_rule and offer and requests.objects(typed) and len(content_words(typed)) < 8:
-            text += f", in answer to: {requests.proposal_in(offer.text, 200)}"
-        text += " (acted on)" if has_edits and not is_rule else ""
+        text += " (answered)" if asks and self.is_answered and not has_edits else ""
+        text += " (done)" if has_edits and self.is_answered and not is_rule else ""
         return Instruction(request.ref, text, " ".join(terms_of(typed)), is_rule)
 
     def _said(self, ref: str, text: str) -> Said:
@@ -250,6 +286,13 @@ def is_document(text: str) -> bool:
     return len(text) > LONGEST_TYPED / 3 and bool(title_of(text)) and "plan" in text[:300].lower()
 
 
+def _says_more_than_its_errand(typed: str, *, has_edits: bool, has_calls: bool) -> bool:
+    """It states something, or asks for a change in some detail. A fault that it reports is mended by now."""
+    if has_edits:
+        return typed.count(" ") >= 7 and not tells_of_a_fault(typed[:80])
+    return any(each.count(" ") >= (7 if has_calls else 4) and not requests.asks(each) for each in sentences(typed))
+
+
 def without_overruled(instructions: list[Instruction], request: str) -> list[Instruction]:
     typed = own_words(request, by_user=True)
     if not requests.takes_back(typed):
@@ -258,5 +301,6 @@ def without_overruled(instructions: list[Instruction], request: str) -> list[Ins
     return [each for each in instructions if 2 * len(terms.intersection(each.terms.split())) <= each.terms.count(" ")]
 
 
-def _last_sentence(text: str) -> str:
-    return sentences(text.strip().rpartition("\n")[2] or ".")[-1]
+def _announces_a_step(text: str) -> bool:
+    last = sentences(text.strip().rpartition("\n")[2] or ".")[-1]
+    return last.endswith(":") or (is_narration(last) and not last.lower().startswith(("let me know", "next")))

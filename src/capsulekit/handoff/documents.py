@@ -1,14 +1,17 @@
 """The gist of a long text that is cited whole: a plan, or the summary that a client wrote at a compaction."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
-from capsulekit.handoff.conclusions import tells_of_a_fault
-from capsulekit.handoff.excerpts import abridged
+from capsulekit.handoff.conclusions import Conclusion, best_of, passages, tells_of_a_fault, terms_of, worth_of
+from capsulekit.handoff.excerpts import GAP, abridged, joined
 from capsulekit.handoff.pieces import CODE, Piece, pieces_of, title_of
 from capsulekit.text.lines import clip, size
 
-_BEFORE_THE_PLAN = r"(?i)context|background|problem|motivation|current|why|verif|test"
+_BEFORE_THE_PLAN = r"(?i)context|background|problem|motivation|current|cause"
+_AFTER_THE_PLAN = r"(?i)verif|files"
 _SECTION = r"(?m)^(?:\d{1,2}\. |#{1,3} )\**([^\n:*]{3,60})[:*]*+[ \t]*+$|^[ \t]*+<(\w{3,30})>"
 _LASTS = r"(?i)intent|goal|objective|request|decision|constraint|preference|knowledge|solving"
 _IS_NEXT = r"(?i)pending|next|remain|current|state|progress"
@@ -16,20 +19,29 @@ _PREAMBLE = r"\A(?:This session is being continued|Another language model starte
 
 
 def plan_gist(text: str, room: int) -> str:
-    """Its title, and the first of what it means to do. What it says of the fault is outdated once work begins."""
+    """Its title, and what it means to do. What it says of the fault is set apart, since the work outdates it."""
     title = title_of(text)
-    pieces = [each._replace(heading=each.heading.removeprefix(title).lstrip(", ")) for each in pieces_of(text)]
-    aims = [
-        each
-        for each in pieces
-        if each.heading
-        and CODE not in each.text
-        and size(each.text) < room
-        and not (re.search(_BEFORE_THE_PLAN, each.heading) and tells_of_a_fault(f"{each.heading} {each.text}"))
+    pieces = [
+        each._replace(heading=each.heading.removeprefix(title).lstrip(", "), text=each.text.removesuffix(f": {CODE}"))
+        for each in pieces_of(text[max(text.find("#"), 0) :])
     ]
-    first = [each for each in aims if each.heading == aims[0].heading]
-    gist = abridged(first, room, ending_share=0).removesuffix(" […]")
-    return f'"{clip(title, 150)}". {gist}'.strip() if title else abridged(pieces, room, ending_share=0)
+    parts, motives = [], set()
+    for place, run in enumerate(islice(passages(pieces), 60)):
+        told, heading = joined(run), run[0].heading
+        if not re.search(_AFTER_THE_PLAN, heading) and len(told) >= 40:
+            parts.append(Conclusion(str(place), told, " ".join(terms_of(told)), worth_of(told) + 2 / (2 + place)))
+            motives |= {str(place)} if re.search(_BEFORE_THE_PLAN, heading) and tells_of_a_fault(told) else set()
+    topics, chosen, left = Counter(term for part in parts for term in part.terms.split()), [], room
+    for part in best_of(parts, topics, ()):
+        if size(part.text) <= left:
+            chosen.append(part)
+            left -= size(part.text) + len(GAP)
+    why, what = (
+        f" {GAP} ".join(part.text for part in parts if part in chosen and (part.ref in motives) is is_motive)
+        for is_motive in (True, False)
+    )
+    gist = (f'"{clip(title, 150)}".' if title else "", what, why and f"What it set out to change: {why}")
+    return " ".join(filter(None, gist)) or abridged(pieces, room)
 
 
 def summary_gist(text: str, room: int) -> tuple[list[str], list[str]]:

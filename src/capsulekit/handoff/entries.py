@@ -7,19 +7,25 @@ from itertools import islice
 from capsulekit.handoff import requests
 from capsulekit.handoff.conclusions import best_of
 from capsulekit.handoff.digest import Digest, Said, is_document
+from capsulekit.handoff.documents import plan_gist
 from capsulekit.handoff.excerpts import abridged, agents_words, users_words
 from capsulekit.handoff.pieces import title_of
 from capsulekit.handoff.summary import Entry, Group, Summary
 from capsulekit.handoff.work_entries import FIRST, LATER, SOON, action_entries, file_entries, state_entries
 from capsulekit.text.lines import clip, count
 
-_MOST_CONCLUSIONS = 6
+_MOST_CONCLUSIONS = 8
 _MOST_INSTRUCTIONS = 8  # besides the rules
 
 
 def summary_of(digest: Digest, transcript: str, *, in_full: bool = False) -> Summary:
     request = list(_request(digest, 1800))
-    told = [*_goal(digest), *request, *_last_said(digest), *state_entries(digest.work)]
+    told = [
+        *_goal(digest),
+        *request,
+        *_last_said(digest),
+        *state_entries(digest.work, is_under_way=not digest.is_answered),
+    ]
     cited = {entry.refs[0] for entry in told if entry.group in (Group.GOAL, Group.REQUEST)}
     instructions = list(_instructions(digest, cited))
     optional = [*instructions, *action_entries(digest.work)]
@@ -47,10 +53,12 @@ def _topic(digest: Digest) -> str:
 def _goal(digest: Digest) -> Iterator[Entry]:
     goal, plan, request = digest.goal, digest.plan, digest.turn.request
     if goal and goal != request and not (plan and plan.ref == goal.ref):
-        words = f'The plan "{topic_of(goal.text)}"' if is_document(goal.text) else f'"{users_words(goal.text, 500)}"'
-        yield Entry(Group.GOAL, f"First request: {words}", (goal.ref,), FIRST - 1)
-    if plan:
-        yield Entry(Group.GOAL, f"Plan: {plan.text}", (plan.ref,), FIRST - 1)
+        later = f" ({count(digest.turn.number - 1, 'request')} followed)" if digest.turn.number > 2 else ""
+        yield Entry(Group.GOAL, f"First request: {_quoted(goal, 500)}{later}", (goal.ref,), FIRST - 1)
+    if plan and not digest.turns_since_plan:
+        yield Entry(Group.GOAL, f"The plan {plan_gist(plan.text, 2200)}", (plan.ref,), FIRST - 1)
+    elif plan and (digest.turns_since_plan < 5 or (goal and goal.ref == plan.ref)):
+        yield Entry(Group.GOAL, f"Worked on earlier, the plan {plan_gist(plan.text, 1200)}", (plan.ref,), FIRST - 1)
 
 
 def _request(digest: Digest, room: int, *, in_short: bool = False) -> Iterator[Entry]:
@@ -69,8 +77,8 @@ def _request(digest: Digest, room: int, *, in_short: bool = False) -> Iterator[E
     yield Entry(Group.REQUEST, f"{_quoted(turn.request, room)} ({status})", (turn.request.ref,), FIRST - 2)
     if turn.offer and (meant := requests.option_meant(turn.request.text, turn.offer.text, 400)):
         yield Entry(Group.REQUEST, f"That meant: {meant}", (turn.offer.ref,), FIRST)
-    elif turn.offer and (requests.is_bare(turn.request.text) or requests.agrees(turn.request.text)):
-        proposal = requests.proposal_in(turn.offer.text, room // 3)
+    elif turn.offer and _leans_on_the_offer(turn.request.text):
+        proposal = requests.proposal_in(turn.offer.text, room // 2)
         yield Entry(Group.REQUEST, f"In answer to: {proposal}", (turn.offer.ref,), FIRST)
     for later in filter(None, (turn.go_on, digest.compact)):
         yield Entry(Group.REQUEST, f"Then: {_quoted(later, 400)}", (later.ref,), FIRST - 1)
@@ -83,12 +91,23 @@ def _quoted(request: Said, room: int) -> str:
 def _last_said(digest: Digest) -> Iterator[Entry]:
     """What it said before edits that then passed a check is left out, since it told of a state that is gone."""
     turn, work = digest.turn, digest.work
-    for said in filter(None, (turn.account, *turn.asides)):
-        if said is turn.last_message or work.edits_checked <= said.edits:
-            text = abridged(agents_words(said.text), 1300 if said.edits == work.edits else 700)
-            since = f" ({count(work.edits - said.edits, 'edit')} followed)" if work.edits > said.edits else ""
-            if text:
-                yield Entry(Group.SAID, text + since, (said.ref,), FIRST)
+    told = [each for each in turn.asides[:-1] if each.edits == work.edits] + turn.asides[-1:]
+    if turn.account and (not told or work.edits_checked <= turn.account.edits):
+        told.insert(0, turn.account)
+    for said in told:
+        text = abridged(agents_words(said.text), 1400 if said.edits == work.edits else 800)
+        since = f" ({count(work.edits - said.edits, 'edit')} followed)" if work.edits > said.edits else ""
+        if text:
+            yield Entry(Group.SAID, text + since, (said.ref,), FIRST)
+    if turn.request and turn.offer and not told and not _leans_on_the_offer(turn.request.text):
+        text = abridged(agents_words(turn.offer.text), 900)
+        yield Entry(Group.SAID, f"Before that request: {text}", (turn.offer.ref,), FIRST)
+
+
+def _leans_on_the_offer(request: str) -> bool:
+    return requests.agrees(request) or (
+        requests.is_bare(request) and not (requests.asks(request) and request.count(" ") > 3)
+    )
 
 
 def _instructions(digest: Digest, cited: set[str]) -> Iterator[Entry]:
@@ -110,7 +129,8 @@ def _conclusions(digest: Digest, told: list[Entry], in_full: bool) -> Iterator[E
     ranks = {id(each): rank for rank, each in enumerate(best)}
     for each in holding:
         if id(each) in ranks:
-            yield Entry(Group.FOUND, each.text, (each.ref,), SOON + 0.5 + ranks[id(each)])
+            since = " (edits followed)" if each.is_open and each.edits < digest.work.edits else ""
+            yield Entry(Group.FOUND, each.text + since, (each.ref,), SOON + 0.5 + ranks[id(each)])
 
 
 def _summarised(digest: Digest) -> Iterator[Entry]:

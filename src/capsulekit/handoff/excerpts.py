@@ -1,12 +1,13 @@
 """Shorter forms of a message, made of whole pieces. Each says where it left something out."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from capsulekit.handoff.pieces import Piece, pieces_of
 from capsulekit.text.lines import clip, size
 from capsulekit.text.quotes import marked, parts
 
-GAP = "[…]"
+GAP, LEFT_OUT = "[…]", "[output]"
 _LEAST_OF_A_QUOTATION = 340
 
 
@@ -18,9 +19,9 @@ def joined(pieces: Sequence[Piece], chosen: Iterable[int] | None = None) -> str:
         piece = pieces[index]
         if index > last + 1:
             texts.append(GAP)
-        elif texts and texts[-1][-1] not in ".:;,!?»。！？":
+        elif texts and texts[-1][-1] not in ".:;,!?»]。！？":
             texts[-1] += ";"
-        if piece.heading and piece.heading != heading:
+        if piece.heading and piece.opens:
             texts.append(f"{_new_part(piece.heading, heading)}:")
         texts.append(piece.text)
         last, heading = index, piece.heading
@@ -39,6 +40,9 @@ def abridged(pieces: Sequence[Piece], room: int, *, ending_share: float = 0.6) -
             if index not in chosen and size(joined(pieces, {*chosen, index})) > room * share:
                 break
             chosen.add(index)
+    for index in sorted(chosen):
+        if index - 1 not in chosen and pieces[index].leans and len(chosen) > 1:
+            chosen.remove(index)
     if sum(size(pieces[index].text) for index in chosen) < room / 5 and len(pieces) <= 3:  # little else to tell
         return _both_ends(whole, room, ending_share)
     return joined(pieces, chosen)
@@ -50,9 +54,30 @@ def agents_words(text: str) -> list[Piece]:
 
 def users_words(text: str, room: int, *, with_quotations: bool = True) -> str:
     """What the user typed gets the room first, and what they quoted gets the rest."""
+    if size(text) > room or not with_quotations:
+        text = _without_output(text, 4 * with_quotations)
     typed = sum(size(part) for part, is_quoted in parts(text, by_user=True) if not is_quoted)
     for_quotation = max(room - typed - 50, min(room // 2, _LEAST_OF_A_QUOTATION)) if with_quotations else 0
     return abridged(_with_quotations(text, for_quotation, room // 2, by_user=True), room, ending_share=0.35)
+
+
+def _without_output(text: str, lines_kept: int) -> str:
+    """Output that was pasted with no marks is known by its look. The first few such lines may stay."""
+    first, *lines = text.splitlines() or [""]
+    kept = [first]
+    for line in lines:
+        if not _is_output(line) or (lines_kept := lines_kept - 1) >= 0:
+            kept.append(line)
+        elif kept[-1] != LEFT_OUT:
+            kept.append(LEFT_OUT)
+    return "\n".join(kept)
+
+
+def _is_output(line: str) -> bool:
+    if not line.strip() or re.match(r"\s{0,4}(?:[-*•>#]|\d{1,2}[.)] |```)", line):
+        return False
+    start = re.sub(r"`[^`]*+`", "", line[:200])
+    return not re.match(r"[\w`\"'(<“«]", line) or 5 * len(re.findall(r"[\d{}=<>|:;/_\[\]]", start)) > len(start)
 
 
 def _with_quotations(text: str, room: int, longest_code: int, *, by_user: bool) -> list[Piece]:

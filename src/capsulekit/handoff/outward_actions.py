@@ -1,7 +1,6 @@
 """Tool calls that may have changed the world outside: all that are not known only to read or to work locally."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -73,5 +72,5 @@ def _described(step: Step, output: str) -> Iterator[OutwardAction]:
 
 def _written_out(step: Step) -> str:
     program = step.words[0] if step.words[0].count("/") < 3 else step.words[0].rpartition("/")[2]
-    line = " ".join([program, *(shlex.quote(word) if " " in word else word for word in step.words[1:])])
+    line = " ".join([program, *(f'"{word}"' if " " in word else word for word in step.words[1:])])
     return clip(re.sub(r"repos/[^/ ]++/[^/ ]++/", "", flatten(line)), 120)

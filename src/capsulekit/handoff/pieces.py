@@ -9,13 +9,21 @@ from capsulekit.text.lines import flatten
 from capsulekit.text.prose import sentences
 
 CODE = "[code]"
-_ITEM = r"(?:[-*+•]|(\d{1,2})[.)]) +"
+_LEANING = r"(?:this|that|these|those|it|they|so|but|however|also|then|instead|otherwise|or|and|after|same)\b"
+_SAYS_NOTHING = r"(?i)(?:summary|changes|what)(?: of| made| changes| changed| i did| was done)*"
+_ITEM = r"(?:[-*•]|(\d{1,2})[.)]) +"
 
 
 class Piece(NamedTuple):
     text: str  # on one line
     heading: str  # that it stands under
     paragraph: int
+    opens: bool = False  # it is the first under that heading
+
+    @property
+    def leans(self) -> bool:
+        """It needs the piece before it."""
+        return not self.opens and bool(re.match(_LEANING, self.text[:20].lower()))
 
 
 class _Line(NamedTuple):
@@ -28,17 +36,18 @@ def pieces_of(markdown: str, longest_code: int = 100) -> list[Piece]:
     """A sentence that leads in to a list, a table or code is one piece with it."""
     pieces: list[Piece] = []
     headings: list[_Line] = []
-    leads_in = False
+    leads_in, opens = False, True
     for number, block in enumerate(_blocks(markdown, longest_code)):
         if block.shape == "heading":
             headings = [*(above for above in headings if above.level < block.level), block]
-            leads_in = False
+            leads_in, opens = False, True
             continue
         texts = sentences(block.text) if block.shape == "text" else [block.text]
         if leads_in and (block.shape != "text" or pieces[-1].text.endswith(":")):
             pieces[-1] = pieces[-1]._replace(text=f"{pieces[-1].text.rstrip(':')}: {texts.pop(0)}")
-        heading = ", ".join(each.text for each in headings[-2:])
-        pieces += [Piece(text, heading, number) for text in texts]
+        heading = ", ".join(each.text for each in headings[-2:] if not re.fullmatch(_SAYS_NOTHING, each.text))
+        pieces += [Piece(text, heading, number, opens and not place) for place, text in enumerate(texts)]
+        opens = False
         leads_in = block.shape == "text" and not block.text.endswith((".", "!", "?", "。"))
     return pieces
 
@@ -108,14 +117,19 @@ def _shaped(line: str) -> _Line:
     if not any(map(str.isalnum, text := _plain(line))):
         return _Line("blank")
     if marks := re.match(r"#{1,6} ", text):
-        return _Line("heading", text[marks.end() :].rstrip(":"), marks.end())
+        return _Line("heading", _title(text[marks.end() :]), marks.end())
     if line.startswith("**") and line.rstrip(":").endswith("**") and line.count("**") == 2 and text[-1] not in ".?!":
-        return _Line("heading", text.rstrip(":"), 9)
+        return _Line("heading", _title(text), 9)
     if item := re.match(_ITEM, text):
         return _Line("item", (f"({item[1]}) " if item[1] else "• ") + text[item.end() :])
     if text.startswith("|") and text.endswith("|"):
         return _Line("row", "• " + " / ".join(filter(None, map(str.strip, text.split("|")))))
     return _Line("text", text)
+
+
+def _title(text: str) -> str:
+    """Without its number, which means nothing away from the others."""
+    return re.sub(r"^\d{1,2}\. ", "", text).rstrip(":")
 
 
 def _plain(line: str) -> str:

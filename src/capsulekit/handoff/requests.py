@@ -2,7 +2,7 @@
 
 import re
 
-from capsulekit.handoff.excerpts import abridged, agents_words, joined
+from capsulekit.handoff.excerpts import abridged, agents_words
 from capsulekit.handoff.pieces import pieces_of
 from capsulekit.text.prose import content_words, sentences
 
@@ -25,11 +25,11 @@ _OBJECTS = (
     r"|i'?d rather|(?:leave|skip|drop) (?:it|that|this))\b"
 )
 _LAYS_DOWN = (
-    r"\b(?:never|always|don'?t|do not|must|make sure|from now on|remember|keep in mind|prefer|only|instead|avoid"
-    r"|no need|not needed|without|should(?:n't| not)?|unless|rather)\b"
+    r"\b(?:never|always|(?<!i )don'?t|do not|must|make sure|from now on|remember|keep in mind|prefere?|only|instead"
+    r"|avoid|no need|not needed|without|should(?:n't| not)?|unless|rather)\b"
 )
 _TAKES_BACK = r"\b(?:actually|instead|after all|no longer|changed my mind|forget|scratch|rather than)\b"
-_ASKS = r"(?:(?:and|but|so|ok|also|question)\W+)?(?:what|why|how|where|which|who|is|are|does|did)\b"
+_ASKS = r"(?:(?:and|but|so|ok|also|question)\W+)?(?:what|why(?! don)|how|where|which|who|is|are|does|did)\b"
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 _OPTION = r"(?:option|approach|alternative|variant|choice|number|plan) #?(\d|[a-e])\b"
 _MOST_WORDS_IF_BARE = 3
@@ -50,7 +50,7 @@ def speaks_of_going_on(text: str) -> bool:
 
 def is_bare(text: str) -> bool:
     """It means little without the message that it answers."""
-    return len(content_words(text[:500])) <= _MOST_WORDS_IF_BARE
+    return sum(not word.isdecimal() for word in content_words(text[:500])) <= _MOST_WORDS_IF_BARE
 
 
 def agrees(text: str) -> bool:
@@ -61,15 +61,15 @@ def objects(text: str) -> bool:
     return bool(re.match(_OBJECTS, text[:80].lower()))
 
 
-def only_asks(text: str) -> bool:
+def asks(text: str) -> bool:
     said = sentences(" ".join(text[:2000].lower().split()))
-    return bool(said) and all(each.endswith(("?", "？")) or re.match(_ASKS, each) for each in said)
+    return any(each.endswith(("?", "？")) or re.match(_ASKS, each) for each in said)
 
 
 def lays_down(text: str) -> bool:
     """A rule, a limit or a preference, which outlasts the task that it came with."""
     said = sentences(" ".join(text[:2000].lower().split()))
-    return any(re.search(_LAYS_DOWN, each) and not each.endswith("?") for each in said)
+    return any(re.search(_LAYS_DOWN, each) and not asks(each) for each in said)
 
 
 def takes_back(text: str) -> bool:
@@ -93,16 +93,12 @@ def option_meant(text: str, offer: str, room: int) -> str:
 
 
 def proposal_in(offer: str, room: int) -> str:
-    """What a "yes" agrees to: the question that the message ends with and what leads to it, or else its gist."""
-    pieces = agents_words(offer)
-    if len(joined(pieces)) > room:
-        advised = [each for each in pieces if re.search(r"(?i)recommend|propos", each.heading)]
-        pieces = advised or pieces
-    return abridged(pieces, room, ending_share=0.7)
+    """What a "yes" answers: the end of the message, and its start as far as there is room."""
+    return abridged(agents_words(offer), room, ending_share=0.7)
 
 
 def _label_in(text: str) -> str:
-    named = re.search(_OPTION, text) or re.fullmatch(r"(?:[a-z',]{1,8} ){0,4}#?(\d|[b-e])[.!)]?(?: please)?", text)
+    named = re.search(_OPTION, text) or re.fullmatch(r"(?:[a-z',]{1,8} ){0,4}#?(\d|[b-e])\W{0,2}(?: please)?", text)
     if named:
         return named[1]
     ordinal = re.search(rf"\b({'|'.join(_ORDINALS)}) (?:one|option|approach)\b", text)

@@ -30,11 +30,20 @@ class Step(NamedTuple):
 
 @lru_cache(maxsize=8)
 def steps_of(command: str, depth: int = 0) -> tuple[Step, ...]:
-    return tuple(_steps(command.replace("\\\n", " "), depth))
+    return tuple(_steps(_with_texts_inline(command).replace("\\\n", " "), depth))
 
 
 def is_reading_verb(word: str) -> bool:
     return word.partition("-")[0].lower() in programs.READING_VERBS
+
+
+def _with_texts_inline(command: str) -> str:
+    """A long message is often passed as "$(cat <<EOF ... EOF)", and its own quotation marks would end that word."""
+    first, *rest = re.split(r"""\$\(cat <<-? ?['"]?(\w{1,20})['"]?\n""", command)
+    for mark, following in zip(rest[::2], rest[1::2], strict=True):
+        text, _, after = following.partition(f"\n{mark}\n")
+        first += text.replace('"', "'").replace("\\", "") + after.lstrip().removeprefix(")")
+    return first
 
 
 def _steps(script: str, depth: int) -> Iterator[Step]:
@@ -130,7 +139,7 @@ def _is_writing_request(program: str, arguments: list[str]) -> bool:
 
 
 def _names_a_check(script: str) -> bool:
-    return bool(re.match(r"(?:run[-_])?(?:tests?|lint|check)(?![a-z])", script.rpartition("/")[2]))
+    return bool(re.fullmatch(r"(?:run[-_])?(?:tests?(?:_\w+)?|lint|check)(?:\.\w+)?", script.rpartition("/")[2]))
 
 
 def _leading_verbs(arguments: list[str]) -> list[str]:

@@ -56,10 +56,13 @@ class Work(Struct):
     tasks: Tasks = field(default_factory=Tasks)
     check: Run | None = None
     failure: Run | None = None  # of any other call
+    last_step: tuple[str, str] | None = None  # its ref and its subject, unless it is told elsewhere
 
     def called(self, row: MessageRow, *, by_helper: bool) -> None:
-        self.pending[row.call_id or ""] = Call(row.ref, row.speaker or "", row.kind or "", row.text)
-        self.calls += not by_helper
+        call = self.pending[row.call_id or ""] = Call(row.ref, row.speaker or "", row.kind or "", row.text)
+        if not by_helper:
+            self.calls += 1
+            self.last_step = None if call.kind in ("task", "task_list", "todos") else (row.ref, _subject(call))
 
     def answered(self, row: MessageRow, *, by_helper: bool) -> None:
         call = self.pending.pop(row.call_id or "", None)
@@ -88,6 +91,7 @@ class Work(Struct):
                 name, detail = f"{name}: {detail}" if detail else name, ""
             earlier = self.actions.pop(name, None)
             self.actions[name] = Outward(call.ref, detail, earlier.times + 1 if earlier else 1, kind)
+            self.last_step = self.last_step if kind == "unknown" else None
             if kind == "commit" or (kind == "git" and " commit" in name):
                 self.edits_committed = self.edits
 
@@ -98,7 +102,7 @@ class Work(Struct):
         subject = clip(flatten(" && ".join(checks)), 100) or _subject(call)
         run = Run(result.ref, subject, _complaint(result.text) if has_failed else "", self.calls, self.edits)
         if checks:
-            self.check = run
+            self.check, self.last_step = run, None
             self.edits_checked = self.edits_checked if has_failed else self.edits
         elif has_failed and call.kind in ("shell", "other") and result.text.strip() != "Exit code 1":  # as from grep
             self.failure = run
@@ -133,7 +137,7 @@ def _program(subject: str) -> list[str]:
 
 def _subject(call: Call) -> str:
     if call.kind == "shell":
-        return clip(flatten(call.text), 100)
+        return clip(flatten(re.sub(r"(?m)^#.*", "", call.text)), 100)
     first_line = call.text.partition("\n")[0]
     about = first_line.rpartition("/")[2] if call.kind in ("edit", "read") else first_line
     return clip(flatten(f"{call.tool} {about}"), 100)

@@ -15,7 +15,7 @@ _ACTIONS_IN_FULL = 4
 _MOST_UNKNOWN = 8
 
 
-def state_entries(work: Work) -> Iterator[Entry]:
+def state_entries(work: Work, *, is_under_way: bool) -> Iterator[Entry]:
     def entry(text: str, ref: str, rank: float = FIRST) -> Entry:
         return Entry(Group.STANDING, text, (ref,), rank)
 
@@ -23,6 +23,8 @@ def state_entries(work: Work) -> Iterator[Entry]:
         since = f"; {count(work.edits - check.edits, 'edit')} followed, unchecked" if work.edits > check.edits else ""
         result = "passed" if not check.complaint else "failed" if since else f"failed: {check.complaint}"
         yield entry(f"Last check: `{check.subject}` {result}{since}", check.ref)
+    if is_under_way and work.last_step:
+        yield entry(f"Last step: `{work.last_step[1]}`", work.last_step[0])
     if failure := work.unresolved():
         yield entry(f"Unresolved error, from `{failure.subject}`: {failure.complaint}", failure.ref)
     for number, task in enumerate(task for task in work.tasks.open.values() if task.text):

@@ -25,10 +25,10 @@ _FENCED = r"(?ms)^[ \t>]*```.*?(?:^[ \t>]*```|\Z)"
 _MARKER = r"(?:(#{1,6})|([-*+•]|\d{1,2}[.)])|>)\s+(?:\[[ xX]\] )?"
 _NARRATION = (
     r"(?i)(?:(?:now|first|next|then|ok(?:ay)?|good|great|perfect|so),? )*"
-    r"(?:let me|let's|i'll|i will|i need to|i'm going)\b|now (?:update|add|run|check|fix|remove|verify|create)\b"
+    r"(?:let me|let's|i'll|i will|(?:i )?need to|i'm going)\b|now (?:update|add|run|check|fix|remove|verify|create)\b"
 )
 _FILLER = (
-    r"(?i)(?:(?:you(?:'re| are) (?:\w+ )?right|(?:good|great) \w+|perfect|excellent|done|fixed|great|got it|sure"
+    r"(?i)(?:(?:you(?:'re| are| were) (?:\w+ )?right|(?:good|great) \w+|perfect|excellent|done|fixed|great|got it|sure"
     r"|ah|okay|ok|summary|(?:the )?changes(?: made)?|(?:now )?i (?:\w+ i )?(?:see|found|understand)(?: \w+){0,3})"
     r"(?:[.!,:]| [-–—]|$) *)+|here(?:'s| is| are) [^:.]{0,60}[:.]$"
 )
