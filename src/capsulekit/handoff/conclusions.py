@@ -19,7 +19,7 @@ _TOLD_ONCE = 0.4  # what is left of a term's weight each time that it is told
 _COMMON_TOPIC = 6
 _REASON, _REPORT, _OPENING, _RECENT, _TOOLING = 0.4, 0.3, 0.6, 0.6, 0.2  # weights, set by hand
 
-_OFFERS = r"\b(?:want me|you want|you'd like|if we|we could|(?:i|we)'d|i would)\b"
+_OFFERS = r"\b(?:want me|you could|you want|you'd like|if we|we could|(?:i|we)'d|i would)\b"
 _WEIGHS_OPTIONS = r"\b(?:options?|alternativ\w+|approach [a-e\d]|pros|cons|trade-?offs?)\b"
 _OF_THE_MOMENT = (
     r"\b(?:(?:tests?|lint\w*|build|checks?|all)\b[^.]{0,30}\b(?:pass|clean|green|succe)|committed|pushed|unstaged)"

@@ -13,19 +13,16 @@ from capsulekit.handoff.conclusions import (
     conclusions_in,
     outlasts_the_moment,
     still_holds,
-    tells_of_a_fault,
     terms_of,
     undone_in,
 )
-from capsulekit.handoff.documents import plan_gist, summary_gist
-from capsulekit.handoff.excerpts import LEFT_OUT, users_words
-from capsulekit.handoff.pieces import CODE, title_of
+from capsulekit.handoff.documents import is_plan, plan_gist, summary_gist
+from capsulekit.handoff.instructions import Instruction, Outcome, instruction_in, without_overruled
 from capsulekit.handoff.summary import Group
 from capsulekit.handoff.tool_activity import Work
 from capsulekit.readers.content import keep_latest
 from capsulekit.store.messages import MessageRow
 from capsulekit.text.prose import content_words, is_narration, sentences
-from capsulekit.text.quotes import LONGEST_TYPED, own_words
 from capsulekit.text.redact import redact
 
 SHAPE = 2  # a stored digest of another shape is made again from the messages
@@ -43,13 +40,6 @@ class Said(NamedTuple):
     text: str
     edits: int = 0  # this and the next: how many the thread had made by then
     calls: int = 0
-
-
-class Instruction(NamedTuple):
-    ref: str
-    text: str
-    terms: str
-    is_rule: bool  # it outlasts the task that it came with
 
 
 class ClientSummary(NamedTuple):
@@ -148,8 +138,7 @@ class Digest(Struct):
 
     def rules(self) -> list[Instruction]:
         """With the one that the present request may lay down."""
-        latest = self.turn.request and self._instruction(self.turn.request, has_edits=False)
-        return [each for each in (*self.instructions, latest) if each and each.is_rule]
+        return [each for each in (*self.instructions, self._instruction()) if each and each.is_rule]
 
     def trim(self) -> None:
         """Each part may grow to twice its bound, which makes trimming rare."""
@@ -210,15 +199,18 @@ class Digest(Struct):
         if turn.request and requests.only_goes_on(said.text):
             turn.go_on = said
             return
-        if self.goal is None or (
-            requests.is_bare(self.goal.text) and not self.work.calls and (not last or len(self.goal.text) < 15)
-        ):
+        is_false_start = (
+            self.goal == turn.request and not self.work.calls and (not last or len(self.goal.text) < 15)
+            if self.goal
+            else False
+        )
+        if self.goal is None or (is_false_start and requests.is_bare(self.goal.text)):  # as a greeting is
             self.goal = said
         unanswered = [*turn.unanswered[-1:], turn.request] if turn.request and not self.is_answered else []
         unanswered = [each for each in unanswered if each.text != said.text]
         self._close_turn(said.text)
         self.compact = None
-        if is_document(said.text):
+        if is_plan(said.text):
             self.plan, self.turns_since_plan = said, 0
         self.turn.request, self.turn.unanswered = said, unanswered
         self.turn.offer = turn.account or last or turn.offer
@@ -238,37 +230,19 @@ class Digest(Struct):
             self.conclusions = [each for each in self.conclusions if each.turn != turn.number]
         if self.plan and self.is_answered and work.edits > self.plan.edits:
             self.turns_since_plan += 1
-        if turn.request and (instruction := self._instruction(turn.request, has_edits)):
+        if instruction := self._instruction():
             self.instructions = [*(each for each in self.instructions if each.text != instruction.text), instruction]
         self.instructions = without_overruled(self.instructions, next_request)
         for term in turn.terms:
             self.topics[term] = self.topics.get(term, 0) + 1
         self.turn, work.last_step = Turn(turn.number + 1), None
 
-    def _instruction(self, request: Said, has_edits: bool) -> Instruction | None:
-        """None for a question that was answered, an errand that was run, and a report of something that was mended."""
-        words, offer = users_words(request.text, 450, with_quotations=False), self.turn.offer
-        typed = own_words(words, by_user=True)
-        asks, has_pasted = requests.asks(typed), any(mark in words for mark in (LEFT_OUT, CODE, "«quoted"))
-        is_rule = requests.lays_down(typed) or (requests.objects(typed) and not asks)
-        text = f'"{words}"'
-        if offer and (has_edits or not asks) and (meant := requests.option_meant(typed, offer.text, 450)):
-            text += f", which meant: {meant}"
-        elif is_document(request.text) or (has_pasted and not is_rule):
+    def _instruction(self) -> Instruction | None:
+        request, offer, work = self.turn.request, self.turn.offer, self.work
+        if request is None:
             return None
-        elif not is_rule and (requests.is_bare(typed) or (requests.agrees(typed) and typed.count(" ") < 6)):
-            if not (offer and has_edits and (agreed := requests.agreed_to(offer.text, 450))):
-                return None
-            text += f", agreeing to: {agreed}"
-        elif (
-            not is_rule
-            and self.is_answered
-            and not _says_more_than_its_errand(typed, has_edits=has_edits, has_calls=self.work.calls > request.calls)
-        ):
-            return None
-        text += " (answered)" if asks and self.is_answered and not has_edits else ""
-        text += " (done)" if has_edits and self.is_answered and not is_rule else ""
-        return Instruction(request.ref, text, " ".join(terms_of(typed)), is_rule)
+        outcome = Outcome(self.is_answered, work.calls > request.calls, work.edits > request.edits)
+        return instruction_in(request.ref, request.text, offer.text if offer else "", outcome)
 
     def _said(self, ref: str, text: str) -> Said:
         if len(text) > _LONGEST_KEPT:
@@ -280,25 +254,6 @@ class Digest(Struct):
         while len(entries) > most:
             del entries[next(iter(entries))]
             self.dropped[group] = self.dropped.get(group, 0) + 1
-
-
-def is_document(text: str) -> bool:
-    return len(text) > LONGEST_TYPED / 3 and bool(title_of(text)) and "plan" in text[:300].lower()
-
-
-def _says_more_than_its_errand(typed: str, *, has_edits: bool, has_calls: bool) -> bool:
-    """It states something, or asks for a change in some detail. A fault that it reports is mended by now."""
-    if has_edits:
-        return typed.count(" ") >= 7 and not tells_of_a_fault(typed[:80])
-    return any(each.count(" ") >= (7 if has_calls else 4) and not requests.asks(each) for each in sentences(typed))
-
-
-def without_overruled(instructions: list[Instruction], request: str) -> list[Instruction]:
-    typed = own_words(request, by_user=True)
-    if not requests.takes_back(typed):
-        return instructions
-    terms = set(terms_of(typed))
-    return [each for each in instructions if 2 * len(terms.intersection(each.terms.split())) <= each.terms.count(" ")]
 
 
 def _announces_a_step(text: str) -> bool:

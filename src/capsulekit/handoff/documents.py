@@ -10,12 +10,19 @@ from capsulekit.handoff.excerpts import GAP, abridged, joined
 from capsulekit.handoff.pieces import CODE, Piece, pieces_of, title_of
 from capsulekit.text.lines import clip, size
 
+_SHORTEST_PLAN = 400
+_NAMES_A_PLAN = r"(?i)\b(?:plan|spec|specification|design|implement|proposal)\b"
 _BEFORE_THE_PLAN = r"(?i)context|background|problem|motivation|current|cause"
 _AFTER_THE_PLAN = r"(?i)verif|files"
 _SECTION = r"(?m)^(?:\d{1,2}\. |#{1,3} )\**([^\n:*]{3,60})[:*]*+[ \t]*+$|^[ \t]*+<(\w{3,30})>"
 _LASTS = r"(?i)intent|goal|objective|request|decision|constraint|preference|knowledge|solving"
 _IS_NEXT = r"(?i)pending|next|remain|current|state|progress"
 _PREAMBLE = r"\A(?:This session is being continued|Another language model started)[^\n]*+"
+
+
+def is_plan(request: str) -> bool:
+    """A pasted document that is to be worked from."""
+    return len(request) > _SHORTEST_PLAN and bool(re.search(_NAMES_A_PLAN, request[:300])) and bool(title_of(request))
 
 
 def plan_gist(text: str, room: int) -> str:

@@ -6,8 +6,8 @@ from itertools import islice
 
 from capsulekit.handoff import requests
 from capsulekit.handoff.conclusions import best_of
-from capsulekit.handoff.digest import Digest, Said, is_document
-from capsulekit.handoff.documents import plan_gist
+from capsulekit.handoff.digest import Digest, Said
+from capsulekit.handoff.documents import is_plan, plan_gist
 from capsulekit.handoff.excerpts import abridged, agents_words, users_words
 from capsulekit.handoff.pieces import title_of
 from capsulekit.handoff.summary import Entry, Group, Summary
@@ -37,11 +37,11 @@ def summary_of(digest: Digest, transcript: str, *, in_full: bool = False) -> Sum
 
 
 def topic_of(request: str) -> str:
-    return clip(title_of(request) if is_document(request) else users_words(request, 160, with_quotations=False), 120)
+    return clip(title_of(request) if is_plan(request) else users_words(request, 160, with_quotations=False), 120)
 
 
 def request_in_short(request: str, room: int) -> str:
-    if is_document(request):
+    if is_plan(request):
         return f"{users_words(request.partition('#')[0], 200)} «the plan {topic_of(request)}»".strip()
     return users_words(request, room)
 

@@ -10,7 +10,7 @@ from capsulekit.text.prose import sentences
 
 CODE = "[code]"
 _LEANING = r"(?:this|that|these|those|it|they|so|but|however|also|then|instead|otherwise|or|and|after|same)\b"
-_SAYS_NOTHING = r"(?i)(?:summary|changes|what)(?: of| made| changes| changed| i did| was done)*"
+_SAYS_NOTHING = r"(?i)(?:summary|changes|what|implementation)(?: of| summary| made| changes| changed| i did| was done)*"
 _ITEM = r"(?:[-*•]|(\d{1,2})[.)]) +"
 
 

@@ -12,8 +12,8 @@ LOCAL = _words(
     mkdir mktemp mv netstat nl nproc nslookup od open paste patch pbcopy pgrep ping pkill popd prettier printenv printf
     ps pushd pwd read readlink realpath return rev rg rm rmdir rustc rustfmt sed seq set sha1sum sha256sum shasum shift
     sleep sort source split sqlite3 ss stat strings tac tail tar tee test touch tr trap tree true type umask uname uniq
-    unset unzip uptime uuidgen wait wc whereis which whoami xxd xz yq zcat zip black apt apt-get brew pip pip3 venv capsule
-    capsulekit apply_patch json.tool py_compile"""
+    unset unzip uptime wait wc whereis which whoami xxd xz yq zcat zip black apt apt-get brew pip pip3 venv capsule
+    capsulekit apply_patch json.tool py_compile uuidgen"""
 )
 CHECKS = _words(
     """pytest unittest tox nox mypy pyright ruff flake8 pylint eslint biome tsc jest vitest mocha playwright cypress
