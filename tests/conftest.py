@@ -1,9 +1,11 @@
+import itertools
 import os
 import time
 
 import pytest
 from helpers import Site
 from hypothesis import HealthCheck, settings
+from terminal import Terminal
 
 from capsulekit.store.postgres import Postgres
 
@@ -17,7 +19,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def sealed(tmp_path_factory, monkeypatch):
     """No test sees the user's own workspace or settings."""
-    for name in [name for name in os.environ if name.startswith(("CAPSULE_", "GIT_"))]:
+    for name in [name for name in os.environ if name.startswith(("CAPSULE_", "GIT_", "CLAUDE", "CODEX_", "GEMINI_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
@@ -47,3 +49,10 @@ def later(monkeypatch):
         monkeypatch.setattr(time, "time", lambda: now() + seconds)
 
     return move
+
+
+@pytest.fixture
+def terminal(site, tmp_path, monkeypatch, capsysbinary):
+    """Opens terminals in which Claude Code would run, in the workspace or another folder."""
+    pids = itertools.count(2**22)  # above any real one
+    return lambda folder=None: Terminal(folder or site.home, tmp_path, next(pids), monkeypatch, capsysbinary)

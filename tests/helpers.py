@@ -121,6 +121,11 @@ def require(found, what):
     return found
 
 
+def part(text, title):
+    """What stands under this heading of a wake text."""
+    return text.partition(f"## {title}\n")[2].partition("\n\n")[0].partition("\n## ")[0].rstrip()
+
+
 def jsonl(*records):
     return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
 

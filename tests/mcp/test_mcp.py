@@ -30,12 +30,12 @@ def session(site, talk):
     asyncio.run(main())
 
 
-def test_eight_small_tools_that_see_other_processes_and_unlock_nothing(site, later):
+def test_nine_small_tools_that_see_other_processes_and_unlock_nothing(site, later):
     site.configure({"title": "Probe", "source": "command", "command": "touch ran"})
 
     async def talk(client, call):
         tools = [tool.model_dump(exclude_none=True) for tool in (await client.list_tools()).tools]
-        assert len(tools) == 8
+        assert len(tools) == 9
         assert len(json.dumps(tools)) < 6000
         await call("note", kind="next", text="Call the yard")
         assert "Call the yard" in await call("wake")

@@ -43,7 +43,7 @@ def test_a_stored_secret_is_erased_wherever_it_stands(site, tmp_path):
 
 def test_todays_rules_can_be_applied_to_old_data(site):
     db = site.workspace.context.db
-    notes.add(db, "support", "next", "**Password:** Tr0ub4dor&3x", None, db.now(), 1e12)
+    notes.add(db, notes.NoteRow(0, "support", "next", "**Password:** Tr0ub4dor&3x", None, db.now(), 1e12, None))
     assert site.workspace.redact().changed == {"note": 1}
     assert site.workspace.notes()[0].text == "**Password:** [REDACTED]"
     assert "whole secret" in site.run("redact", "a", status=2).stderr

@@ -10,8 +10,9 @@ from capsulekit import BadInput
 
 VAT, DELEGATE, LEFT = "Set VAT to 21% in cart.py and run the tests.", "Delegate a count of the files.", "What is left?"
 FIRST, SECOND, NEW, CLEAR = "First question.", "Second question.", "Replacement question.", "After the clear."
+COMPACT = "/compact keep the VAT decision"
 TYPED = {
-    "claude-code/headless": [VAT, DELEGATE, LEFT, "Keep going.", "Try another way.", "Wrap up."],
+    "claude-code/headless": [VAT, DELEGATE, LEFT, "Keep going.", "Try another way.", "Wrap up.", COMPACT],
     "claude-code/interactive": [FIRST, NEW, CLEAR],
     "claude-code/old-2.1.50": [VAT, LEFT],
     "codex/headless": [VAT, VAT, "Keep going.", DELEGATE],

@@ -75,7 +75,7 @@ def test_transcripts_go_on_growing_where_they_stopped(tmp_path, kept):
     assert "## Findings and decisions" in old.handoff().text
     (tmp_path / "logs").mkdir()
     for path in transcripts(tmp_path / "logs"):
-        headings = [re.findall("(?m)^## .*", workspace.handoff(path).text) for workspace in (old, new)]
+        headings = [re.findall("(?m)^## (?!Other).*", workspace.handoff(path).text) for workspace in (old, new)]
         assert headings[0] == headings[1]
     assert lines_stored(old) == lines_stored(new)
     assert len(lines_stored(old)) > len(before)

@@ -46,7 +46,7 @@ def take(site, text):
 
 def test_an_export_is_the_same_after_a_trip_through_both_stores(site, tmp_path, postgres):
     exported = fill(site)
-    assert len({json.loads(line).get("type") for line in exported.splitlines()}) == 15
+    assert len({json.loads(line).get("type") for line in exported.splitlines()}) == 16
     for other in (Site(tmp_path / "remote", postgres), Site(tmp_path / "local")):
         other.run("import", "-", "--no-embed", input=exported)
         assert other.run("export").stdout == exported
@@ -86,7 +86,7 @@ def test_an_import_merges_into_a_store_in_use(site, tmp_path):
         ('"state":"done"', '"state":7', "state"),
         ('"summary":{', '"summary":{"a":1},"state":{', "transcript"),
         ('"why":"It', '"why":It', "JSON"),
-        ('"version":1', '"version":2', "upgrade"),
+        ('"version":2', '"version":99', "upgrade"),
     ],
 )
 def test_a_damaged_line_is_named_and_nothing_changes(site, tmp_path, old, new, complaint):

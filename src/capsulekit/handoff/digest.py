@@ -137,8 +137,7 @@ class Digest(Struct):
         return list(filter(holds, self.conclusions))
 
     def rules(self) -> list[Instruction]:
-        """With the one that the present request may lay down."""
-        return [each for each in (*self.instructions, self._instruction()) if each and each.is_rule]
+        return [each for each in self.instructions if each.is_rule]
 
     def trim(self) -> None:
         """Each part may grow to twice its bound, which makes trimming rare."""

@@ -33,7 +33,8 @@ def summary_of(digest: Digest, transcript: str, *, in_full: bool = False) -> Sum
     told += [*file_entries(digest.work), *_conclusions(digest, told, in_full), *_summarised(digest)]
     unlisted = Counter(digest.dropped) + Counter(entry.group for entry in optional if entry not in told)
     told.sort(key=lambda entry: list(Group).index(entry.group))
-    return Summary(transcript, told, dict(unlisted), _topic(digest), list(_request(digest, 600, in_short=True)))
+    in_short = [*_request(digest, 600, in_short=True), *_rules_told_as_the_goal(digest, told)]
+    return Summary(transcript, told, dict(unlisted), _topic(digest), in_short)
 
 
 def topic_of(request: str) -> str:
@@ -67,14 +68,12 @@ def _request(digest: Digest, room: int, *, in_short: bool = False) -> Iterator[E
         return
     for earlier in turn.unanswered[-1 if in_short else 0 :]:
         yield Entry(Group.REQUEST, f"Just before it: {_quoted(earlier, room // 3)}", (earlier.ref,), FIRST)
-    status = (
-        "answered"
-        if digest.is_answered
-        else "still being worked on"
-        if digest.work.calls > turn.request.calls
-        else "not answered yet"
+    yield Entry(
+        Group.REQUEST,
+        f"{_quoted(turn.request, room)} ({_status(digest, turn.request)})",
+        (turn.request.ref,),
+        FIRST - 2,
     )
-    yield Entry(Group.REQUEST, f"{_quoted(turn.request, room)} ({status})", (turn.request.ref,), FIRST - 2)
     if turn.offer and (meant := requests.option_meant(turn.request.text, turn.offer.text, 400)):
         yield Entry(Group.REQUEST, f"That meant: {meant}", (turn.offer.ref,), FIRST)
     elif turn.offer and _leans_on_the_offer(turn.request.text):
@@ -82,6 +81,14 @@ def _request(digest: Digest, room: int, *, in_short: bool = False) -> Iterator[E
         yield Entry(Group.REQUEST, f"In answer to: {proposal}", (turn.offer.ref,), FIRST)
     for later in filter(None, (turn.go_on, digest.compact)):
         yield Entry(Group.REQUEST, f"Then: {_quoted(later, 400)}", (later.ref,), FIRST - 1)
+
+
+def _status(digest: Digest, request: Said) -> str:
+    if digest.is_answered:
+        return "answered"
+    if digest.plan and digest.plan.ref != request.ref and digest.plan.calls > request.calls:
+        return "answered with a plan, which was approved and is being carried out"
+    return "still being worked on" if digest.work.calls > request.calls else "not answered yet"
 
 
 def _quoted(request: Said, room: int) -> str:
@@ -95,13 +102,18 @@ def _last_said(digest: Digest) -> Iterator[Entry]:
     if turn.account and (not told or work.edits_checked <= turn.account.edits):
         told.insert(0, turn.account)
     for said in told:
-        text = abridged(agents_words(said.text), 1400 if said.edits == work.edits else 800)
+        text = _closed(abridged(agents_words(said.text), 1400 if said.edits == work.edits else 800))
         since = f" ({count(work.edits - said.edits, 'edit')} followed)" if work.edits > said.edits else ""
         if text:
             yield Entry(Group.SAID, text + since, (said.ref,), FIRST)
     if turn.request and turn.offer and not told and not _leans_on_the_offer(turn.request.text):
-        text = abridged(agents_words(turn.offer.text), 900)
+        text = _closed(abridged(agents_words(turn.offer.text), 900))
         yield Entry(Group.SAID, f"Before that request: {text}", (turn.offer.ref,), FIRST)
+
+
+def _closed(message: str) -> str:
+    """A colon before a tool call would read as if something were missing."""
+    return f"{message[:-1]}." if message.endswith(":") else message
 
 
 def _leans_on_the_offer(request: str) -> bool:
@@ -118,6 +130,11 @@ def _instructions(digest: Digest, cited: set[str]) -> Iterator[Entry]:
         age = 0 if each.is_rule else others.index(each)
         rank = FIRST + 0.9 - place / 1000 if each.is_rule else SOON + age if age < _MOST_INSTRUCTIONS else LATER
         yield Entry(Group.ASKED, each.text, (each.ref,), rank)
+
+
+def _rules_told_as_the_goal(digest: Digest, told: list[Entry]) -> Iterator[Entry]:
+    refs = {entry.refs[0] for entry in told if entry.group is Group.GOAL}
+    return (Entry(Group.ASKED, each.text, (each.ref,), FIRST) for each in digest.rules() if each.ref in refs)
 
 
 def _conclusions(digest: Digest, told: list[Entry], in_full: bool) -> Iterator[Entry]:

@@ -81,8 +81,10 @@ def in_full(context: Context, session: str) -> Summary:
 
 def unread(context: Context, files: list[TranscriptRow], digest: Digest) -> Iterator[tuple[MessageRow, bool]]:
     for file in sorted(files, key=lambda file: (not file.is_helper, bool(file.first_position))):
-        while page := messages.after(context.db, file.id, *digest.read_to.get(file.name, (0, 0)), _PAGE):
+        read_to = digest.read_to.get(file.name, (0, 0))
+        while page := messages.after(context.db, file.id, *read_to, _PAGE):
             yield from ((row, bool(file.is_helper)) for row in page)
+            read_to = page[-1].line, page[-1].id
 
 
 def _fold(context: Context, files: list[TranscriptRow], digest: Digest) -> None:

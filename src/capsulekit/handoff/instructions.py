@@ -1,4 +1,4 @@
-"""Which of the user's earlier messages still apply: rules, corrections, choices, and what they wanted in detail."""
+"""Which of the user's earlier messages still apply: rules, corrections, choices, wishes and facts that they gave."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from capsulekit.text.prose import sentences
 from capsulekit.text.quotes import own_words
 
 _ROOM = 450
+_FEWEST_WORDS = 5
 
 
 class Instruction(NamedTuple):
@@ -34,8 +35,8 @@ def instruction_in(ref: str, request: str, offer: str, outcome: Outcome) -> Inst
         return None
     words = users_words(request, _ROOM, with_quotations=False)
     typed = own_words(words, by_user=True)
-    asks, objects = requests.asks(typed), requests.objects(typed)
-    is_rule = requests.lays_down(typed) or (objects and not asks and not requests.is_bare(typed))
+    asks = requests.asks(typed)
+    is_rule = requests.lays_down(typed) or (requests.objects(typed) and not asks and not requests.is_bare(typed))
     text = f'"{words}"'
     if (outcome.has_edits or not asks) and (meant := requests.option_meant(typed, offer, _ROOM)):
         text += f", which meant: {meant}"
@@ -43,10 +44,12 @@ def instruction_in(ref: str, request: str, offer: str, outcome: Outcome) -> Inst
         if not offer or outcome.has_calls:  # then the agent's report tells what came of it
             return None
         text += f", in answer to: {requests.proposal_in(offer, _ROOM)}"
-    elif not (is_rule or (not _has_pasted(words) and _says_more_than_its_errand(typed, outcome))):
+    elif not (is_rule or (not _has_pasted(words) and _outlasts_its_turn(typed, outcome))):
         return None
-    if outcome.is_answered and not is_rule:
-        text += " (done)" if outcome.has_edits else " (answered)" if asks else ""
+    if outcome.is_answered and outcome.has_edits and not is_rule:
+        text += " (done)"
+    elif outcome.is_answered and requests.gives_an_errand(typed) and not requests.says_always(typed):
+        text += " (said of an earlier task)"
     return Instruction(ref, text, " ".join(terms_of(typed)), is_rule)
 
 
@@ -63,10 +66,10 @@ def _has_pasted(words: str) -> bool:
     return any(mark in words for mark in (LEFT_OUT, CODE, "«quoted"))
 
 
-def _says_more_than_its_errand(typed: str, outcome: Outcome) -> bool:
-    if not outcome.is_answered or requests.objects(typed):
-        return typed.count(" ") >= 4
-    if outcome.has_edits:
-        return typed.count(" ") >= 7 and not tells_of_a_fault(typed[:80])  # which is mended by now
-    fewest = 7 if outcome.has_calls else 4
-    return any(len(each) >= 5 * fewest and not requests.asks(each) for each in sentences(typed))
+def _outlasts_its_turn(typed: str, outcome: Outcome) -> bool:
+    """It has a wish, or a fact that the agent took as given. What sent it off to look was a symptom."""
+    stated = [each for each in sentences(typed) if each.count(" ") + 1 >= _FEWEST_WORDS and not requests.asks(each)]
+    if any(map(requests.wishes, stated)):
+        return True
+    facts = [each for each in stated if not (requests.gives_an_errand(each) or tells_of_a_fault(each))]
+    return bool(facts) and not (outcome.has_calls or requests.asks(typed))

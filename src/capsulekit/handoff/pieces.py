@@ -120,6 +120,8 @@ def _shaped(line: str) -> _Line:
         return _Line("heading", _title(text[marks.end() :]), marks.end())
     if line.startswith("**") and line.rstrip(":").endswith("**") and line.count("**") == 2 and text[-1] not in ".?!":
         return _Line("heading", _title(text), 9)
+    if re.match(r"\*\*\d{1,2}\. ", line) and line.endswith(":"):
+        return _Line("heading", _title(text), 9)
     if item := re.match(_ITEM, text):
         return _Line("item", (f"({item[1]}) " if item[1] else "• ") + text[item.end() :])
     if text.startswith("|") and text.endswith("|"):

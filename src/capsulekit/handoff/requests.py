@@ -24,9 +24,15 @@ _OBJECTS = (
     r"|scrap|never ?mind|that'?s (?:not|wrong)|i (?:don'?t|do not|doubt|disagree)"
     r"|i'?d rather|(?:leave|skip|drop) (?:it|that|this))\b"
 )
-_LAYS_DOWN = (
-    r"\b(?:never|always|(?<!i )don'?t|do not|must|make sure|from now on|remember|keep in mind|prefere?|only|instead"
-    r"|avoid|no need|not needed|without|should(?:n't| not)?|unless|rather)\b"
+_ALWAYS = r"\b(?:never|always|must|make sure|from now on|remember|keep in mind|prefere?|avoid|unless)\b"
+_LIMITS = r"\b(?:(?<!i )(?<!why )don'?t|do not|only|instead|no need|not needed|without|should(?:n't| not)?|rather)\b"
+_WISHES = (
+    r"\b(?:i (?:\w+ )?(?:think|feel|want|would|need)|i'd|we (?:want|use|could)|let'?s|the idea|perhaps|keep|use)\b"
+)
+# An order starts with its verb, so what follows that is an object. A statement starts with its subject.
+_ERRAND = (
+    r"(?:(?:and|but|so|ok(?:ay)?|yes|yeah|now|then|also|maybe|first)\W+)*+(?:please|(?:can|could|would) (?:you|we)"
+    r"|why don|(?!don|never|always|i |we |it |that|this|the )\w+(?<!s) (?:\w+ )?(?:the|a|an|it|this|that|me|all|to))\b"
 )
 _TAKES_BACK = r"\b(?:actually|instead|after all|no longer|changed my mind|forget|scratch|rather than)\b"
 _ASKS = r"(?:(?:and|but|so|ok|also|question)\W+)?(?:what|why(?! don)|how|where|which|who|is|are|does|did)\b"
@@ -69,7 +75,19 @@ def asks(text: str) -> bool:
 def lays_down(text: str) -> bool:
     """A rule, a limit or a preference, which outlasts the task that it came with."""
     said = sentences(" ".join(text[:2000].lower().split()))
-    return any(re.search(_LAYS_DOWN, each) and not asks(each) for each in said)
+    return any(re.search(f"{_ALWAYS}|{_LIMITS}", each) and not asks(each) for each in said)
+
+
+def says_always(text: str) -> bool:
+    return bool(re.search(_ALWAYS, text[:2000].lower()))
+
+
+def wishes(text: str) -> bool:
+    return bool(re.search(_WISHES, text[:2000].lower()))
+
+
+def gives_an_errand(text: str) -> bool:
+    return bool(re.match(_ERRAND, text[:200].lower()))
 
 
 def takes_back(text: str) -> bool:

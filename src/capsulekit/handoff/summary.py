@@ -48,7 +48,7 @@ class Summary(Struct):
     entries: list[Entry]  # in the order in which they print
     unlisted: dict[str, int]  # by group
     topic: str = ""  # the goal in a few words
-    short_request: list[Entry] = []  # in place of the request's entries, after a compaction
+    in_short: list[Entry] = []  # in place of the goal's and the request's entries, after a compaction
 
     def unlisted_in(self, group: Group) -> int:
         return sum(number for stored, number in self.unlisted.items() if stored and Group(stored) is group)

@@ -6,13 +6,14 @@ from itertools import islice
 
 from capsulekit.handoff.outward_actions import outward_actions
 from capsulekit.handoff.summary import Entry, Group
-from capsulekit.handoff.tool_activity import Work, is_scratch
+from capsulekit.handoff.tool_activity import Outward, Work, is_scratch
 from capsulekit.text.lines import clip, count, flatten
 
 FIRST, SOON, LATER = 0, 1, 1000  # ranks; what is LATER is only counted, and printed on request
 _NAMES_IN_A_LINE = 8
 _ACTIONS_IN_FULL = 4
 _MOST_UNKNOWN = 8
+_FEWEST_TO_MERGE = 4
 
 
 def state_entries(work: Work, *, is_under_way: bool) -> Iterator[Entry]:
@@ -52,10 +53,46 @@ def action_entries(work: Work) -> Iterator[Entry]:
         yield Entry(Group.ACTIONS, text, refs, FIRST + 0.5 - start / 1000)
     ranks: dict[str, float] = {name: FIRST + age / 8 for age, (name, _) in enumerate(reversed(known))}
     ranks |= {name: SOON + age if age < _MOST_UNKNOWN else LATER for age, (name, _) in enumerate(reversed(unknown))}
+    alike: dict[str, list[str]] = {}
     for name, action in (each for each in actions if each not in numbered):
-        text = f"ran `{name}`" if action.kind == "unknown" else f"{name}: {action.detail}" if action.detail else name
-        times = f" ({action.times} times)" if action.times > 1 else ""
-        yield Entry(Group.ACTIONS, flatten(text + times), (action.ref,), ranks[name])
+        alike.setdefault(_shape(name, action), []).append(name)
+    for names_alike in alike.values():
+        if len(names_alike) >= _FEWEST_TO_MERGE:
+            yield from _merged(names_alike, work, ranks)
+        else:
+            yield from (_in_full(name, work.actions[name], ranks[name]) for name in names_alike)
+
+
+def _in_full(name: str, action: Outward, rank: float) -> Entry:
+    text = f"ran `{name}`" if action.kind == "unknown" else f"{name}: {action.detail}" if action.detail else name
+    times = f" ({action.times} times)" if action.times > 1 else ""
+    return Entry(Group.ACTIONS, flatten(text + times), (action.ref,), rank)
+
+
+def _shape(name: str, action: Outward) -> str:
+    """The same for commands that differ only in their ids and options, and for runs of one script."""
+    if action.kind == "unknown":
+        return " ".join(name.split()[:2])
+    return re.sub(r"\d+", "0", _without_options(name)) if action.kind == "other" and not action.detail else name
+
+
+def _merged(names: list[str], work: Work, ranks: dict[str, float]) -> Iterator[Entry]:
+    """The first as it was run, and of each other the part in which it differs."""
+    for start in range(0, len(names), 3 * _NAMES_IN_A_LINE):
+        first, *others = group = names[start : start + 3 * _NAMES_IN_A_LINE]
+        known = set(_words(first))
+        differences = [" ".join(word for word in _words(name) if word not in known) or name for name in others]
+        entry = _in_full(first, work.actions[first], ranks[group[-1]])
+        text = f"{entry.text}; likewise for {', '.join(differences)}" if others else entry.text
+        yield entry._replace(text=text, refs=tuple(dict.fromkeys((*entry.refs, work.actions[group[-1]].ref))))
+
+
+def _words(command: str) -> list[str]:
+    return re.split("[ /]", _without_options(command))
+
+
+def _without_options(command: str) -> str:
+    return command.partition(" -")[0]
 
 
 def file_entries(work: Work) -> Iterator[Entry]:

@@ -81,7 +81,7 @@ def _place(given: SessionRow) -> str:
 
 def _beside_a_summary(summary: Summary) -> list[Entry]:
     """What a client's summary is apt to lose."""
-    request = summary.short_request or [each for each in summary.entries if each.group is Group.REQUEST]
+    request = summary.in_short or [each for each in summary.entries if each.group is Group.REQUEST]
     return [*request, *(each for each in summary.entries if each.group in (Group.ASKED, Group.ACTIONS))]
 
 

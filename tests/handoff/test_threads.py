@@ -1,0 +1,195 @@
+import re
+import shlex
+
+import pytest
+from helpers import Session, on_both_stores, part, sqlite_only
+
+import capsulekit
+from capsulekit.errors import BadInput
+
+pytestmark = on_both_stores
+
+HULL = "Paint the hull with two coats of primer", "The first coat is on; the second waits for dry weather."
+SAIL = "Mend the torn mainsail along its seam", "The patch is cut to size, and the stitching is left."
+EARLIER_WORK = "Go on with it only if the user's request concerns it."
+
+
+@pytest.fixture
+def repository(site):
+    site.git("init", "-b", "main")
+    site.git("add", "capsule.toml")
+    site.git("commit", "-m", "Start")
+    return site
+
+
+def worked(terminal, request, reply):
+    terminal.turn(request, reply, edits=[f"{request.split()[2]}.md"])
+    return terminal
+
+
+def test_a_new_session_gets_its_branch_and_a_line_for_each_other(repository, terminal):
+    worked(terminal(), *HULL)
+    repository.git("checkout", "-b", "rigging")
+    sail = worked(terminal(), *SAIL).session
+    repository.git("checkout", "main")
+    text = terminal().start()
+    assert HULL[0] in part(text, "Last request")
+    assert "On branch main." in part(text, "Goal")
+    assert EARLIER_WORK in text
+    assert SAIL[1] not in text
+    line = part(text, "Other threads")
+    assert re.fullmatch(rf'- Branch rigging, "{SAIL[0]}", \d+s ago: `.*{sail.id}`', line)
+    assert SAIL[1] in repository.run(*shlex.split(line.split("`")[1])[1:]).stdout
+
+
+def test_a_branch_without_work_gets_no_other_branchs_handoff(repository, terminal):
+    worked(terminal(), *HULL)
+    repository.git("checkout", "-b", "rigging")
+    text = terminal().start()
+    assert "## Last request" not in text
+    assert HULL[0] in part(text, "Other threads")
+
+
+@sqlite_only
+def test_each_worktree_has_its_thread_and_a_branch_takes_its_own_along(repository, terminal, tmp_path):
+    linked = tmp_path / "linked"
+    repository.git("worktree", "add", "-b", "rigging", str(linked))
+    worked(terminal(linked), *SAIL)
+    worked(terminal(), *HULL)
+    assert SAIL[0] in part(terminal(linked).start(), "Last request")
+    assert HULL[0] in part(terminal().start(), "Last request")
+    repository.git("worktree", "remove", "--force", str(linked))
+    repository.git("checkout", "rigging")
+    assert SAIL[0] in part(terminal().start(), "Last request")
+
+
+@pytest.mark.parametrize("source", ["resume", "compact", "clear"])
+def test_a_terminal_gets_its_own_work_back_though_another_worked_later(repository, terminal, source):
+    first = worked(terminal(), *HULL)
+    worked(terminal(), *SAIL)
+    text = first.start(source)
+    assert HULL[0] in part(text, "Last request")
+    assert SAIL[1] not in text
+    assert (EARLIER_WORK in text) is (source == "clear")
+
+
+def test_clearing_twice_keeps_the_work(terminal):
+    first = worked(terminal(), *HULL)
+    worked(terminal(), *SAIL)
+    first.start("clear")
+    assert HULL[0] in part(first.start("clear"), "Last request")
+
+
+@pytest.mark.parametrize("word", ["continue", "Please carry on.", "mach weiter", "继续"])
+def test_continuing_hands_on_the_goal_and_the_open_work_through_many_sessions(site, terminal, word):
+    first = terminal()
+    first.start()
+    first.session.tool("TodoWrite", todos=[{"content": "Sand the keel", "status": "pending"}])
+    worked(first, *HULL)
+    for _ in range(3):
+        terminal().turn(word, "Looking.")
+    text = terminal().start()
+    assert HULL[0] in part(text, "Last request")
+    assert "To do: Sand the keel" in part(text, "Where the work stood")
+    assert "## Other threads" not in text
+    assert {each.title for each in site.workspace.sessions().sessions} == {HULL[0]}
+
+
+def test_another_request_begins_another_thread(terminal):
+    worked(terminal(), *HULL)
+    worked(terminal(), *SAIL)
+    text = terminal().start()
+    assert HULL[1] not in text
+    assert HULL[0] in part(text, "Other threads")
+
+
+def test_a_scripted_one_liner_displaces_nothing_and_scripted_work_does(terminal):
+    worked(terminal(), *HULL)
+    terminal().turn("Name a colour", "Blue.", promptSource="sdk")
+    text = terminal().start()
+    assert HULL[0] in part(text, "Last request")
+    assert "colour" not in text
+    terminal().turn(*SAIL, edits=["sail.md"], promptSource="sdk")
+    assert SAIL[0] in part(terminal().start(), "Last request")
+
+
+@sqlite_only
+def test_a_loops_instance_is_told_to_go_on(site, terminal):
+    worked(terminal(), *HULL)
+    site.run("run", "--loops", "1", "--", "sh", "-c", "cat > prompt")
+    prompt = (site.home / "prompt").read_text()
+    assert HULL[0] in prompt
+    assert "Go on with this work from where it stops." in prompt
+
+
+def test_steps_belong_to_the_thread_that_noted_them(repository, terminal):
+    site = repository
+    hull = worked(terminal(), *HULL)
+    site.git("checkout", "-b", "rigging")
+    sail = worked(terminal(), *SAIL)
+    site.workspace.note("doing", "Stirring the primer", session=hull.session.id)
+    site.workspace.note("doing", "Threading the needle", session=sail.session.id)
+    site.workspace.note("next", "Lock the shed")
+    text = sail.start("resume")
+    assert "Threading" in part(text, "Doing")
+    assert "Lock the shed" in part(text, "Next")
+    assert "doing, on branch main: Stirring the primer" in part(text, "Notes of other threads")
+    site.workspace.note("done", "stirring the primer.", session=hull.session.id)
+    assert [note.text for note in site.workspace.notes("doing")] == ["Threading the needle"]
+
+
+@sqlite_only
+def test_a_note_from_a_clients_shell_knows_its_session(site, monkeypatch):
+    monkeypatch.setenv("CODEX_SESSION_ID", "abc")
+    assert site.json("note", "next", "Oil the winch")["session"] == "abc"
+
+
+def test_sessions_are_listed_by_branch_file_and_day(repository, terminal):
+    site = repository
+    hull = worked(terminal(), *HULL).session.id
+    site.git("checkout", "-b", "rigging")
+    sail = worked(terminal(), *SAIL).session.id
+
+    def listed(**filters):
+        return [each.session for each in site.workspace.sessions(**filters).sessions]
+
+    assert set(listed()) == set(listed(since="2026-03-02", until="2026-03-02")) == {hull, sail}
+    assert listed(branch="main") == listed(file="hull.md") == listed(file=site.home / "hull.md") == [hull]
+    assert listed(file="ull.md") == listed(until="2026-03-01") == []
+    (found,) = site.json("sessions", "--branch", "rigging")["sessions"]
+    assert found.items() >= {"title": SAIL[0], "client": "claude-code", "started": "2026-03-02T10:00:00Z"}.items()
+    assert "1 earlier session more" in site.run("sessions", "--limit", "1").stdout
+    with pytest.raises(BadInput, match="Swap"):
+        listed(since="2026-04-01", until="2026-03-01")
+
+
+def test_a_sessions_outline_has_requests_outcomes_and_commits(site, tmp_path):
+    session = Session(tmp_path).user(HULL[0]).agent("Let me look.").tool("Read", "text", file_path="hull.md")
+    session.tool("Bash", "[main 1a2b3c4] Prime the hull", command="git commit -am x").agent(HULL[1]).user(SAIL[0])
+    site.workspace.handoff(session.path)
+    lines = site.workspace.show(session.id[:8]).lines
+    assert [line.text for line in lines] == [HULL[0], "commit 1a2b3c4: Prime the hull", HULL[1], SAIL[0]]
+    assert all(site.cited(line.transcript_ref) for line in lines)
+
+
+def test_forgetting_a_session_takes_it_out_of_those_that_continued_it(site, terminal):
+    first = worked(terminal(), *HULL).session
+    terminal().turn("continue", "The brushes are clean and ready for the morning, and the ladder stands by the stern.")
+    site.workspace.forget(first.id)
+    text = site.wake()
+    assert "brushes" in text
+    assert "primer" not in text
+    assert b"primer" not in site.stored_bytes()
+
+
+def test_threads_survive_export_and_import(repository, terminal, tmp_path):
+    worked(terminal(), *HULL)
+    second = terminal()
+    second.turn("continue", "Looking.")
+    repository.workspace.note("next", "Buy primer", session=second.session.id)
+    (tmp_path / "copy").mkdir()
+    with capsulekit.init(tmp_path / "copy", agent="support") as copy:
+        copy.import_(repository.write("all.jsonl", "".join(repository.workspace.export())), embed=False)
+        assert copy.sessions() == repository.workspace.sessions()
+        assert copy.notes()[0].session == second.session.id
+        assert HULL[0] in part(copy.wake().text, "Last request")
