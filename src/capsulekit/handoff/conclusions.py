@@ -12,12 +12,13 @@ from capsulekit.handoff.pieces import CODE, Piece
 from capsulekit.text.lines import size
 from capsulekit.text.prose import content_words, is_narration, looks_like_code, without_filler
 
-_USUAL_LENGTH, _LONGEST, _LONGEST_LIST = 300, 520, 1000
+_USUAL_LENGTH, _LONGEST, _LONGEST_LIST = 420, 700, 1000
 _FEWEST_TERMS = 5
 _MOST_OF_A_MESSAGE = 3
 _TOLD_ONCE = 0.4  # what is left of a term's weight each time that it is told
 _COMMON_TOPIC = 6
-_REASON, _REPORT, _OPENING, _RECENT, _TOOLING = 0.4, 0.3, 0.6, 0.6, 0.2  # weights, set by hand
+_SAME_AGAIN = 0.55
+_REASON, _REPORT, _OPENING, _RECENT, _TOOLING = 0.4, 0.3, 0.3, 0.6, 0.2  # weights, set by hand
 
 _OFFERS = r"\b(?:want me|you could|you want|you'd like|if we|we could|(?:i|we)'d|i would)\b"
 _WEIGHS_OPTIONS = r"\b(?:options?|alternativ\w+|approach [a-e\d]|pros|cons|trade-?offs?)\b"
@@ -25,6 +26,8 @@ _OF_THE_MOMENT = (
     r"\b(?:(?:tests?|lint\w*|build|checks?|all)\b[^.]{0,30}\b(?:pass|clean|green|succe)|committed|pushed|unstaged)"
 )
 _OF_THE_TOOLING = r"\b(?:tests?|lint\w*|compil\w+|imports?|unused|diagnostics?|i need|i'll|let me)\b"
+_PROPOSES = r"\b(?:recommend\w*|hypothes\w+|suggest\w*|propos\w+|candidates?|questionable)\b"
+_IS_A_REPLY = r"(?:yes|no)\W+(?:it|that|they|this)\b|that's |\*\w"  # to a question, or a footnote to a table
 _IS_LEFT = r"\b(?:still|remaining|not yet|to ?do|left|needs? to|follow-up)\b"
 _IS_A_FAULT = (
     r"\b(?:bugs?|issues?|problems?|wrong|missing|broken|fail\w*|incorrect\w*|never|gaps?|risks?|current(?:ly)?"
@@ -68,7 +71,8 @@ def conclusions_in(ref: str, message: str, turn: int, edits: int, *, reports_wor
                 reports_work and re.search(_IS_PAST, lowered)
             )
             is_fault = not is_past and re.search(_NAMES_A_FAULT if reports_work else _IS_A_FAULT, lowered)
-            is_open = bool(is_fault or re.search(_IS_LEFT, lowered[:100]))
+            is_guess = not reports_work and re.search(_PROPOSES, lowered[:150])
+            is_open = bool(is_fault or is_guess or re.search(_IS_LEFT, lowered[:100]))
             yield Conclusion(ref, text, " ".join(terms), round(worth, 3), turn, edits, is_open, reports_work)
 
 
@@ -122,6 +126,12 @@ def still_holds(said: Conclusion, later_work: Collection[str], *, was_taken_up: 
     return not was_taken_up and share < 0.15 if said.is_open else share < (0.8 if said.reports_work else 0.55)
 
 
+def is_said_again(said: Conclusion, later: Iterable[Conclusion]) -> bool:
+    """A later passage in mostly its words is its newer form."""
+    terms = set(said.terms.split())
+    return any(len(terms.intersection(each.terms.split())) >= _SAME_AGAIN * len(terms) for each in later)
+
+
 def best_of(conclusions: Sequence[Conclusion], topics: Mapping[str, int], told: Iterable[str]) -> Iterator[Conclusion]:
     """Greedily, the one that says most for its bytes about what the thread dwells on and is not told yet."""
     turns = max((each.turn for each in conclusions), default=0) + 1
@@ -160,6 +170,6 @@ def _or_its_lead(text: str) -> str:
 def _says_something(text: str) -> bool:
     if not text or len(text) > _LONGEST_LIST or text.endswith(("?", ":", CODE)) or text[0] == text[-1] == "`":
         return False
-    if "«quoted" in text or is_narration(text) or looks_like_code(text):
+    if re.match(_IS_A_REPLY, text.lower()) or "«quoted" in text or is_narration(text) or looks_like_code(text):
         return False
     return not (len(text) < 130 and re.search(_OF_THE_MOMENT, text.lower()))

@@ -11,13 +11,14 @@ from capsulekit.handoff.conclusions import (
     Conclusion,
     best_of,
     conclusions_in,
+    is_said_again,
     outlasts_the_moment,
     still_holds,
     terms_of,
     undone_in,
 )
 from capsulekit.handoff.documents import is_plan, plan_gist, summary_gist
-from capsulekit.handoff.instructions import Instruction, Outcome, instruction_in, without_overruled
+from capsulekit.handoff.instructions import Instruction, Outcome, errand_in, instruction_in, without_overruled
 from capsulekit.handoff.summary import Group
 from capsulekit.handoff.tool_activity import Work
 from capsulekit.readers.content import keep_latest
@@ -25,10 +26,11 @@ from capsulekit.store.messages import MessageRow
 from capsulekit.text.prose import content_words, is_narration, sentences
 from capsulekit.text.redact import redact
 
-SHAPE = 2  # a stored digest of another shape is made again from the messages
+SHAPE = 3  # a stored digest of another shape is made again from the messages
 COMPACT = "/compact"
 _MOST_CONCLUSIONS = 40
 _MOST_INSTRUCTIONS = 60
+_MOST_ERRANDS = 7
 _MOST_TERMS = 500
 _MOST_FILES_AND_ACTIONS = 400
 _LONGEST_KEPT = 12_000  # characters of one message
@@ -77,6 +79,7 @@ class Digest(Struct):
     summary: ClientSummary | None = None
     turn: Turn = field(default_factory=Turn)
     instructions: list[Instruction] = []
+    errands: list[Said] = []  # the latest other requests that the agent took up, in short
     conclusions: list[Conclusion] = []
     topics: dict[str, int] = {}  # in how many turns each term occurs
     work: Work = field(default_factory=Work)
@@ -137,7 +140,8 @@ class Digest(Struct):
         return list(filter(holds, self.conclusions))
 
     def rules(self) -> list[Instruction]:
-        return [each for each in self.instructions if each.is_rule]
+        """With the one that the present request may lay down."""
+        return [each for each in (*self.instructions, self._instruction()) if each and each.is_rule]
 
     def trim(self) -> None:
         """Each part may grow to twice its bound, which makes trimming rare."""
@@ -222,15 +226,17 @@ class Digest(Struct):
         self.conclusions = self.conclusions_that_hold()
         said = turn.account
         if said and said.edits == work.edits and not requests.objects(next_request):
-            known = {each.text for each in self.conclusions}
-            found = conclusions_in(said.ref, said.text, turn.number, said.edits, reports_work=has_edits)
-            self.conclusions = [*self.conclusions, *(each for each in found if each.text not in known)]
+            found = list(conclusions_in(said.ref, said.text, turn.number, said.edits, reports_work=has_edits))
+            self.conclusions = [*(each for each in self.conclusions if not is_said_again(each, found)), *found]
         else:
             self.conclusions = [each for each in self.conclusions if each.turn != turn.number]
         if self.plan and self.is_answered and work.edits > self.plan.edits:
             self.turns_since_plan += 1
         if instruction := self._instruction():
             self.instructions = [*(each for each in self.instructions if each.text != instruction.text), instruction]
+        elif turn.request and turn.last_message and (errand := errand_in(turn.request.text)):
+            others = [each for each in self.errands if each.text != errand]
+            self.errands = [*others, turn.request._replace(text=errand)][-_MOST_ERRANDS:]
         self.instructions = without_overruled(self.instructions, next_request)
         for term in turn.terms:
             self.topics[term] = self.topics.get(term, 0) + 1

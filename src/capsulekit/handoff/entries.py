@@ -56,6 +56,15 @@ def _goal(digest: Digest) -> Iterator[Entry]:
     if goal and goal != request and not (plan and plan.ref == goal.ref):
         later = f" ({count(digest.turn.number - 1, 'request')} followed)" if digest.turn.number > 2 else ""
         yield Entry(Group.GOAL, f"First request: {_quoted(goal, 500)}{later}", (goal.ref,), FIRST - 1)
+    if errands := [
+        each
+        for each in digest.errands
+        if each.ref not in {goal and goal.ref, *(each.ref for each in digest.turn.unanswered)}
+    ]:
+        text = "; ".join(f'"{each.text}"' for each in errands)
+        yield Entry(
+            Group.GOAL, f"Later requests, already dealt with: {text}", tuple(each.ref for each in errands), SOON + 1
+        )
     if plan and not digest.turns_since_plan:
         yield Entry(Group.GOAL, f"The plan {plan_gist(plan.text, 2200)}", (plan.ref,), FIRST - 1)
     elif plan and (digest.turns_since_plan < 5 or (goal and goal.ref == plan.ref)):

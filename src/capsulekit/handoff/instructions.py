@@ -1,5 +1,6 @@
 """Which of the user's earlier messages still apply: rules, corrections, choices, wishes and facts that they gave."""
 
+import re
 from typing import NamedTuple
 
 from capsulekit.handoff import requests
@@ -10,7 +11,7 @@ from capsulekit.handoff.pieces import CODE
 from capsulekit.text.prose import sentences
 from capsulekit.text.quotes import own_words
 
-_ROOM = 450
+_ROOM, _ROOM_FOR_AN_ERRAND = 450, 260
 _FEWEST_WORDS = 5
 
 
@@ -44,13 +45,21 @@ def instruction_in(ref: str, request: str, offer: str, outcome: Outcome) -> Inst
         if not offer or outcome.has_calls:  # then the agent's report tells what came of it
             return None
         text += f", in answer to: {requests.proposal_in(offer, _ROOM)}"
-    elif not (is_rule or (not _has_pasted(words) and _outlasts_its_turn(typed, outcome))):
+    elif (requests.is_bare(re.sub(r"«[^»]*»", "", words)) and _has_pasted(words)) or not (
+        is_rule or (not _has_pasted(words) and _outlasts_its_turn(typed, outcome))
+    ):
         return None
     if outcome.is_answered and outcome.has_edits and not is_rule:
         text += " (done)"
     elif outcome.is_answered and requests.gives_an_errand(typed) and not requests.says_always(typed):
         text += " (said of an earlier task)"
     return Instruction(ref, text, " ".join(terms_of(typed)), is_rule)
+
+
+def errand_in(request: str) -> str:
+    """A request in short, if it can be understood without what came before it."""
+    words = "" if is_plan(request) else users_words(request, _ROOM_FOR_AN_ERRAND, with_quotations=False)
+    return "" if _has_pasted(words) or requests.is_bare(words) else words
 
 
 def without_overruled(instructions: list[Instruction], request: str) -> list[Instruction]:
@@ -69,7 +78,7 @@ def _has_pasted(words: str) -> bool:
 def _outlasts_its_turn(typed: str, outcome: Outcome) -> bool:
     """It has a wish, or a fact that the agent took as given. What sent it off to look was a symptom."""
     stated = [each for each in sentences(typed) if each.count(" ") + 1 >= _FEWEST_WORDS and not requests.asks(each)]
-    if any(map(requests.wishes, stated)):
+    if any(requests.wishes(each) and not requests.gives_an_errand(each) for each in stated):
         return True
     facts = [each for each in stated if not (requests.gives_an_errand(each) or tells_of_a_fault(each))]
     return bool(facts) and not (outcome.has_calls or requests.asks(typed))

@@ -27,12 +27,15 @@ _OBJECTS = (
 _ALWAYS = r"\b(?:never|always|must|make sure|from now on|remember|keep in mind|prefere?|avoid|unless)\b"
 _LIMITS = r"\b(?:(?<!i )(?<!why )don'?t|do not|only|instead|no need|not needed|without|should(?:n't| not)?|rather)\b"
 _WISHES = (
-    r"\b(?:i (?:\w+ )?(?:think|feel|want|would|need)|i'd|we (?:want|use|could)|let'?s|the idea|perhaps|keep|use)\b"
+    r"\b(?:i (?:\w+ )?(?:think|feel|want|would|need)|i'd|we (?:want|use|could)|let'?s|the idea|perhaps)\b"
+    r"|^(?:keep|use) "
 )
+_INVITES = r"(?:\w+\W+)?(?:can|could|would) (?:you|we)\b"
 # An order starts with its verb, so what follows that is an object. A statement starts with its subject.
 _ERRAND = (
     r"(?:(?:and|but|so|ok(?:ay)?|yes|yeah|now|then|also|maybe|first)\W+)*+(?:please|(?:can|could|would) (?:you|we)"
-    r"|why don|(?!don|never|always|i |we |it |that|this|the )\w+(?<!s) (?:\w+ )?(?:the|a|an|it|this|that|me|all|to))\b"
+    r"|why don|let'?s (?:\w+ )?\w+ (?:the|a|this|it)"
+    r"|(?!don|never|always|keep|use|i |we |it |that|this|the )\w+(?<!s) (?:\w+ )?(?:the|a|an|it|this|that|me|all|to))\b"
 )
 _TAKES_BACK = r"\b(?:actually|instead|after all|no longer|changed my mind|forget|scratch|rather than)\b"
 _ASKS = r"(?:(?:and|but|so|ok|also|question)\W+)?(?:what|why(?! don)|how|where|which|who|is|are|does|did)\b"
@@ -75,7 +78,8 @@ def asks(text: str) -> bool:
 def lays_down(text: str) -> bool:
     """A rule, a limit or a preference, which outlasts the task that it came with."""
     said = sentences(" ".join(text[:2000].lower().split()))
-    return any(re.search(f"{_ALWAYS}|{_LIMITS}", each) and not asks(each) for each in said)
+    stated = [each for each in said if not asks(each)]
+    return any(says_always(each) or (re.search(_LIMITS, each) and not re.match(_INVITES, each)) for each in stated)
 
 
 def says_always(text: str) -> bool:
