@@ -17,12 +17,6 @@ from typing import Any
 import capsulekit
 
 CAPSULE_TEXT = "This sentence stands for a capsule. " * 83 + "The end."  # 3,000 bytes
-CALLS_AHEAD = 50
-NAMES = (
-    r"[\w-]{2,}\.(?:py|go|rs|js|tsx?|sh|md|json|toml|ya?ml)\b",
-    r"\b[A-Za-z][a-z\d]+(?:[A-Z][a-z\d]+){2,}\b",
-    r"\b(?![a-f]+\b)(?!\d+\b)[a-f\d]{7,12}\b",
-)
 
 Record = dict[str, Any]
 
@@ -31,7 +25,7 @@ class Stretch:
     """What happened in some records."""
 
     def __init__(self, records: list[Record]) -> None:
-        self.calls, self.outputs, self.requests, self.speech = [], {}, [], []
+        self.calls, self.outputs, self.requests = [], {}, []
         for record in records:
             if "message" in record and not any(map(record.get, ("isMeta", "isSidechain", "isCompactSummary"))):
                 for part in parts_of(record["message"]["content"]):
@@ -42,17 +36,10 @@ class Stretch:
             self.calls.append(part)
         elif part["type"] == "tool_result" and not part.get("is_error"):
             self.outputs[part["tool_use_id"]] = joined(part["content"])
-        elif part["type"] == "text" and not (by_user and re.match(r"<|\[Request interrupted|Caveat:", part["text"])):
-            self.speech.append(part["text"])
-            self.requests += [part["text"]] * by_user
+        elif part["type"] == "text" and by_user and not re.match(r"<|\[Request interrupted|Caveat:", part["text"]):
+            self.requests.append(part["text"])
 
-    def names_used(self, most_calls: int | None = None) -> set[str]:
-        inputs = (call["input"] for call in self.calls[:most_calls])
-        return names_in(
-            *(str(given.get(key, ""))[:300] for given in inputs for key in ("command", "pattern", "path", "file_path"))
-        )
-
-    def needs(self, afterwards: "Stretch") -> dict[str, set[str]]:
+    def needs(self) -> dict[str, set[str]]:
         """For each measure, the patterns that a good handoff matches."""
         succeeded = [
             (call["name"], call["input"], self.outputs[call["id"]]) for call in self.calls if call["id"] in self.outputs
@@ -64,7 +51,6 @@ class Stretch:
             if "gh pr create" in given.get("command", ""):
                 receipts |= {rf"(?:#|pull/|pr ){number}\b" for number in re.findall(r"/pull/(\d+)", output)}
         literal = {
-            "names used next": (self.names_used() | names_in(*self.speech)) & afterwards.names_used(CALLS_AHEAD),
             "files changed": {
                 Path(given["file_path"]).name
                 for tool, given, _ in succeeded
@@ -86,18 +72,14 @@ def joined(content: str | list[Record] | None) -> str:
     return "\n".join(part.get("text", "") for part in parts_of(content))
 
 
-def names_in(*texts: str) -> set[str]:
-    return set(re.findall("|".join(NAMES), "\n".join(texts)))
-
-
-def compactions(path: Path) -> Iterator[tuple[list[Record], str, list[Record]]]:
-    """The records before each, its summary, and the records up to the next."""
+def compactions(path: Path) -> Iterator[tuple[list[Record], str]]:
+    """The records before each, and its summary."""
     content = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
     records = [json.loads(line) for line in content.splitlines() if line.strip()]
     bounds = [number for number, record in enumerate(records) if record.get("subtype") == "compact_boundary"]
     for start, end in zip(bounds, [*bounds[1:], None], strict=False):
         for summary in [record for record in records[start:end] if record.get("isCompactSummary")][:1]:
-            yield records[:start], joined(summary["message"]["content"]), records[start:end]
+            yield records[:start], joined(summary["message"]["content"])
 
 
 def woken_after(records: list[Record]) -> str:
@@ -114,8 +96,8 @@ def woken_after(records: list[Record]) -> str:
 def main() -> None:
     shares: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
     for path in sorted(Path(sys.argv[1]).rglob("*.jsonl*")):
-        for before, summary, after in compactions(path):
-            needs = Stretch(before).needs(Stretch(after))
+        for before, summary in compactions(path):
+            needs = Stretch(before).needs()
             for writer, text in (("capsulekit", woken_after(before)), ("client", summary)):
                 shares["characters", writer].append(len(text))
                 for measure in filter(needs.get, needs):

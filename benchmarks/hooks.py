@@ -13,7 +13,20 @@ from harness import CAPSULE, against_baseline, elapsed
 from ingest import MEGABYTE, endless_session, grow, real_records
 from wake import build
 
+import capsulekit
+
+EARLIER_SESSIONS = 2500
 GUARD = '[[guard]]\ntool = "shell"\nmatch = \'refund (?P<order>\\d+)\'\nkey = "refund:{order}"\n'
+
+
+def store_earlier_sessions(workspace: capsulekit.Workspace, folder: Path) -> None:
+    for number in range(EARLIER_SESSIONS):
+        common = {"sessionId": f"s{number}", "gitBranch": f"branch-{number % 40}", "cwd": str(workspace.home)}
+        said = {"user": f"Look into ticket{number} and part{number}.", "assistant": "It was a typing error. " * 5}
+        records = [common | {"type": role, "message": {"role": role, "content": text}} for role, text in said.items()]
+        path = folder / f"s{number}.jsonl"
+        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+        workspace.handoff(path)
 
 
 def main() -> None:
@@ -26,6 +39,7 @@ def main() -> None:
         home, transcript, lines = Path(folder), Path(elsewhere, "long.jsonl"), endless_session(records)
         workspace = build(home, service.getsockname()[1])
         (home / "capsule.toml").write_text((home / "capsule.toml").read_text() + GUARD)
+        store_earlier_sessions(workspace, Path(elsewhere))
         grow(transcript, lines, 50)
         workspace.handoff(transcript)
         workspace.close()

@@ -47,8 +47,8 @@ def by_detect_secrets() -> Callable[[str], str]:
 
     def mask(text: str) -> str:
         for line in text.splitlines():
-            for found in (each for plugin in plugins for each in plugin.analyze_string(line)):
-                text = text.replace(found, MASK)
+            for found in (each for plugin in plugins for each in plugin.analyze_line(filename="paste.ini", line=line)):
+                text = text.replace(found.secret_value, MASK)
         return text
 
     return mask

@@ -102,21 +102,21 @@ class Client:
     def ask(self, prompt, *steps, resume=False):
         """Runs one turn. Returns each request that reached the model, as text."""
         self.steps, self.seen = list(steps), []
+        command = [self.path, *self.arguments(prompt, resume)]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=120, **self.place())
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert not self.steps, done.stdout + done.stderr
+        return self.seen
+
+    def place(self):
         environment = {
             "HOME": str(self.home),
             "TMPDIR": str(self.home),
             "PATH": f"{Path(shutil.which('node')).parent}:/usr/bin:/bin",
             "SHELL": "/bin/bash",
             "XDG_STATE_HOME": os.environ["XDG_STATE_HOME"],
-            **self.environment,
         }
-        command = [self.path, *self.arguments(prompt, resume)]
-        done = subprocess.run(
-            command, cwd=self.project, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=120
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        assert not self.steps, done.stdout + done.stderr
-        return self.seen
+        return {"cwd": self.project, "env": environment | self.environment}
 
     def write(self, name, text):
         (self.home / name).parent.mkdir(exist_ok=True)
@@ -146,6 +146,22 @@ class ClaudeCode(Client):
 
     def arguments(self, prompt, resume):
         return ["-p", prompt, *["-c"] * resume]
+
+    @contextmanager
+    def kept_open(self):
+        """One process for several prompts, as in a terminal. Yields a function like `ask`."""
+        command = [self.path, "-p", "--verbose", "--input-format=stream-json", "--output-format=stream-json"]
+
+        def ask(prompt, *steps):
+            self.steps, self.seen = list(steps), []
+            message = {"type": "user", "message": {"role": "user", "content": prompt}}
+            print(json.dumps(message), file=process.stdin, flush=True)
+            assert any(json.loads(line)["type"] == "result" for line in process.stdout)
+            return self.seen
+
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, **pipes, **self.place()) as process:
+            yield ask
 
     def purpose(self, _, request):
         return (

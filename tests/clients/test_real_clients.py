@@ -98,13 +98,42 @@ def test_what_one_instance_remembers_the_next_recalls(connected, kind):
     assert "channel 14" in seen[-1]
 
 
-def test_each_client_picks_up_the_handoff_of_the_one_before(connected):
-    told = None
-    for kind in (ClaudeCode, Codex, Gemini):
-        reply = f"The {kind.name} pump fails because its impeller is worn."
-        seen = connected(kind).ask(f"Find out why the pump fails, {kind.name}.", Step(reply))
-        assert told is None or told in seen[0]
-        told = reply
+def test_a_task_is_begun_in_one_client_continued_in_the_next_and_finished_in_the_third(site, connected):
+    goal, told = "Find out why the bilge pump fails, and mend it.", []
+    for kind, prompt in ((ClaudeCode, goal), (Codex, "continue"), (Gemini, "Finish it.")):
+        note = Step(tool="capsule.note", arguments={"kind": "next", "text": f"Step of {kind.name}"})
+        reply = f"In {kind.name} I found that the pump stalls because its impeller is worn down to the hub."
+        seen = connected(kind).ask(prompt, shell(f"sleep 5; echo x > {kind.name}.txt"), note, Step(reply))
+        assert all(text in seen[0] for text in told)
+        assert "other threads" not in seen[0].lower()
+        told = [goal, reply, f"{kind.name}.txt", f"Step of {kind.name}"]
+    last, middle, first = site.workspace.sessions().sessions
+    assert (last.continues, middle.continues) == (middle.session, first.session)
+    assert [each.client for each in (first, middle, last)] == ["claude-code", "codex", "gemini"]
+    assert [note.session for note in site.workspace.notes()] == [first.session, middle.session, last.session]
+
+
+def last_request(seen):
+    return seen[0].rpartition("## Last request")[2].partition("##")[0]
+
+
+def test_after_clear_a_terminal_gets_its_own_work_and_a_worktree_its_own(site, connected, tmp_path):
+    client = connected(ClaudeCode)
+    site.git("add", ".")
+    site.git("commit", "-m", "Connect")
+    site.git("worktree", "add", "-b", "rigging", str(tmp_path / "linked"))
+    with client.kept_open() as first, client.kept_open() as second:
+        first("Paint the hull.", shell("echo x > hull.txt"))
+        second("Mend the sail.", shell("echo x > sail.txt"))
+        first("/clear")
+        assert "Paint the hull." in last_request(first("Where were we?"))
+    client.project = tmp_path / "linked"
+    seen = client.ask("Splice the halyard.", shell("echo x > halyard.txt"))
+    assert "## Last request" not in seen[0]
+    client.project = site.home
+    assert "halyard" not in last_request(client.ask("Hello."))
+    client.project = tmp_path / "linked"
+    assert "Splice the halyard." in last_request(client.ask("Hello."))
 
 
 def test_codex_in_its_default_sandbox_uses_our_tools_for_the_agent_that_it_runs_as(site, connected):
