@@ -51,7 +51,9 @@ def test_a_proposal_that_was_turned_down_is_gone(session, handoff):
 
 
 def test_an_instruction_that_was_taken_back_is_gone(session, handoff):
-    session.user("Start.").agent("Ready.").user("Always print depths in fathoms.").agent("I will.")
+    session.user("Draw a chart of the bay for the harbour office.").agent("Ready.").user(
+        "Always print depths in fathoms."
+    ).agent("I will.")
     session.user("Actually, print depths in metres instead.").agent("I will.").user("Draw the legend.")
     assert "fathoms" not in handoff()
     assert "metres" in part(handoff(), ASKED)
@@ -146,7 +148,16 @@ def test_after_a_compaction_only_what_summaries_lose_is_added(site, terminal):
     window.session.user("1. Primary Request and Intent:\n   Make the yawl seaworthy by May.", isCompactSummary=True)
     added = window.start("compact").partition("## Handoff")[2].partition("\n## Where to look")[0]
     assert len(added.encode()) <= 2000
-    assert all(text in added for text in ("part39", "never start the engine", "torque figures", "abc0000", "abc0039"))
+    wanted = ("part39", "never start the engine", "torque figures", "abc0000", "abc0039")
+    assert [text for text in wanted if text not in added] == []
     assert not re.search("rattled|seaworthy", added)
     window.fire("Stop")
     assert "seaworthy by May" in part(terminal().start(), "From the client's summary at the last compaction")
+
+
+def test_a_file_that_was_moved_or_removed_is_marked(session, handoff):
+    session.user("Tidy up.")
+    for name in ("draft.md", "old.py", "kept.py"):
+        session.tool("Write", "ok", file_path=f"/app/{name}")
+    session.tool("Bash", command="rm -f ./old.py && git mv draft.md kept.py")
+    assert re.findall(r"(\S+) \(since", part(handoff(), "Files changed")) == ["old.py", "draft.md"]

@@ -36,7 +36,7 @@ def test_a_later_wake_has_the_work_without_the_file(site, session):
     assert "backfill the March orders" in part(text, "Last request")
     assert "Never touch the tax tables" in part(text, "Goal")
     assert "banks round to even" in part(text, "Findings and decisions")
-    assert re.search("To do: Backfill old orders(?s:.*)KeyError", part(text, "Where the work stood"))
+    assert re.search("KeyError(?s:.*)To do: Backfill old orders", part(text, "Where the work stood"))
     assert [line.split(":")[0] for line in part(text, "Already done outside").splitlines()] == [
         "- commit 1a2b3c4",
         "- pull request #12",

@@ -65,7 +65,7 @@ def conclusions_in(ref: str, message: str, turn: int, edits: int, *, reports_wor
         text = joined(run)
         lowered, terms = f"{run[0].heading} {text}".lower(), terms_of(text)
         is_undecided = re.search(_OFFERS, lowered) or (not reports_work and re.search(_WEIGHS_OPTIONS, lowered[:100]))
-        if len(terms) >= _FEWEST_TERMS - 2 * (reports_work and not place) and not is_undecided:
+        if _stands_alone(text, terms, opens_a_report=reports_work and not place) and not is_undecided:
             worth = worth_of(text) + _REPORT * reports_work + _OPENING / (1 + place)
             is_past = re.search(f"{_WORKS_AROUND}|{_WAS_TRIED}", lowered) or (
                 reports_work and re.search(_IS_PAST, lowered)
@@ -74,6 +74,14 @@ def conclusions_in(ref: str, message: str, turn: int, edits: int, *, reports_wor
             is_guess = not reports_work and re.search(_PROPOSES, lowered[:150])
             is_open = bool(is_fault or is_guess or re.search(_IS_LEFT, lowered[:100]))
             yield Conclusion(ref, text, " ".join(terms), round(worth, 3), turn, edits, is_open, reports_work)
+
+
+def _stands_alone(text: str, terms: list[str], *, opens_a_report: bool) -> bool:
+    """A short remark that names nothing and gives no reason is a verdict on something that it leaves out."""
+    if opens_a_report:
+        return len(terms) >= _FEWEST_TERMS - 2
+    is_specific = "`" in text or re.search(f"{_GIVES_A_REASON}|{_CHOOSES}|{_IS_A_FAULT}", text.lower())
+    return len(terms) >= _FEWEST_TERMS * (1 if is_specific else 2)
 
 
 def worth_of(text: str) -> float:
@@ -123,13 +131,14 @@ def still_holds(said: Conclusion, later_work: Collection[str], *, was_taken_up: 
     """`later_work` has the terms of a later turn that changed files. `was_taken_up`: that turn was about it anyway."""
     terms = said.terms.split()
     share = sum(term in later_work for term in terms) / len(terms)
-    return not was_taken_up and share < 0.15 if said.is_open else share < (0.8 if said.reports_work else 0.55)
+    return not was_taken_up and share < 0.15 if said.is_open else share < (0.62 if said.reports_work else 0.42)
 
 
 def is_said_again(said: Conclusion, later: Iterable[Conclusion]) -> bool:
     """A later passage in mostly its words is its newer form."""
     terms = set(said.terms.split())
-    return any(len(terms.intersection(each.terms.split())) >= _SAME_AGAIN * len(terms) for each in later)
+    needed = max(_SAME_AGAIN * len(terms), _FEWEST_TERMS + 1)
+    return any(each.text == said.text or len(terms.intersection(each.terms.split())) >= needed for each in later)
 
 
 def best_of(conclusions: Sequence[Conclusion], topics: Mapping[str, int], told: Iterable[str]) -> Iterator[Conclusion]:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from msgspec import Struct, field, structs
 
 from capsulekit.handoff import requests
-from capsulekit.handoff.askers import Unwritten
 from capsulekit.handoff.conclusions import (
     Conclusion,
     best_of,
@@ -17,7 +16,7 @@ from capsulekit.handoff.conclusions import (
     terms_of,
     undone_in,
 )
-from capsulekit.handoff.documents import is_plan, plan_gist, summary_gist
+from capsulekit.handoff.documents import is_plan, plan_gist, request_in_short, summary_gist, topic_of
 from capsulekit.handoff.instructions import Instruction, Outcome, errand_in, instruction_in, without_overruled
 from capsulekit.handoff.summary import Group
 from capsulekit.handoff.tool_activity import Work
@@ -26,7 +25,7 @@ from capsulekit.store.messages import MessageRow
 from capsulekit.text.prose import content_words, is_narration, sentences
 from capsulekit.text.redact import redact
 
-SHAPE = 3  # a stored digest of another shape is made again from the messages
+SHAPE = 4  # a stored digest of another shape is made again from the messages
 COMPACT = "/compact"
 _MOST_CONCLUSIONS = 40
 _MOST_INSTRUCTIONS = 60
@@ -72,7 +71,10 @@ class Digest(Struct):
     shape: int = 0
     read_to: dict[str, tuple[int, int]] = {}  # for each transcript, the last line and message id
     goal: Said | None = None
-    plan: Said | None = None
+    goal_in_short: str = ""  # these short forms are slow to make, and needed after every turn
+    topic: str = ""
+    plan: Said | None = None  # its gist
+    plan_in_short: str = ""
     turns_since_plan: int = 0  # since the work on it began
     proposed_plan: tuple[str, Said] | None = None  # with the id of the call that asks for approval
     compact: Said | None = None  # what the user asked the summary to keep
@@ -95,20 +97,21 @@ class Digest(Struct):
         elif row.role == "result":
             self.work.answered(row, by_helper=by_helper)
             if self.proposed_plan and self.proposed_plan[0] == row.call_id and row.kind == "ok":
-                self.plan, self.turn.account = self.proposed_plan[1], None
-                self.turn.asides, self.turns_since_plan = [], 0
+                self._adopt(self.proposed_plan[1])
+                self.proposed_plan, self.turn.account, self.turn.asides = None, None, []
         elif not (row.rewound or by_helper or row.role == "helper"):
             self._hear(row)
 
-    def with_unwritten(self, unwritten: Unwritten, ref: str) -> "Digest":
-        """A copy for the summary alone. The words are heard for good once they are in the transcript."""
+    def with_reply(self, reply: str, ref: str) -> "Digest":
+        """A copy for the summary alone. The reply is heard for good once it is in the transcript."""
         copy = structs.replace(self, turn=structs.replace(self.turn, terms=dict(self.turn.terms)))
-        reply, last = self._said(ref, redact(unwritten.reply).strip()), self.turn.last_message
-        if reply.text and not (last and last.calls == reply.calls and last.text.endswith(reply.text[-200:])):
-            copy._hear_agent(reply)
-        if unwritten.compact:
-            copy.compact = self._said(ref, f"{COMPACT} {redact(unwritten.compact)}")
+        said, last = self._said(ref, redact(reply).strip()), self.turn.last_message
+        if said.text and not (last and last.calls == said.calls and last.text.endswith(said.text[-200:])):
+            copy._hear_agent(said)
         return copy
+
+    def hear_compact(self, instructions: str, ref: str) -> None:
+        self.compact = self._said(ref, f"{COMPACT} {redact(instructions)}")
 
     def handed_on(self) -> "Digest":
         """What a session that continues this thread starts from."""
@@ -156,6 +159,7 @@ class Digest(Struct):
         keep_latest(self.turn.terms, 2 * _MOST_TERMS)
         keep_latest(self.work.pending, 50)
         self._keep_latest(Group.CHANGED, self.work.changed, _MOST_FILES_AND_ACTIONS)
+        self.work.gone.intersection_update(self.work.changed)
         self._keep_latest(Group.ACTIONS, self.work.actions, _MOST_FILES_AND_ACTIONS)
         self._keep_latest(Group.STANDING, self.work.tasks.open, 100)
 
@@ -208,24 +212,29 @@ class Digest(Struct):
             else False
         )
         if self.goal is None or (is_false_start and requests.is_bare(self.goal.text)):  # as a greeting is
-            self.goal = said
+            self.goal, self.goal_in_short, self.topic = said, request_in_short(said.text, 500), topic_of(said.text)
         unanswered = [*turn.unanswered[-1:], turn.request] if turn.request and not self.is_answered else []
         unanswered = [each for each in unanswered if each.text != said.text]
         self._close_turn(said.text)
         self.compact = None
         if is_plan(said.text):
-            self.plan, self.turns_since_plan = said, 0
+            self._adopt(said)
         self.turn.request, self.turn.unanswered = said, unanswered
         self.turn.offer = turn.account or last or turn.offer
         self.turn.terms = dict.fromkeys(terms_of(said.text))
 
+    def _adopt(self, plan: Said) -> None:
+        self.plan, self.plan_in_short = plan._replace(text=plan_gist(plan.text, 2200)), plan_gist(plan.text, 1200)
+        self.turns_since_plan = 0
+
     def _close_turn(self, next_request: str) -> None:
-        """Keeps what the turn leaves behind. An objection takes the agent's last message out of that."""
+        """Keeps what the turn leaves behind. An objection or a choice takes the agent's last message out of that."""
         turn, work = self.turn, self.work
         has_edits = bool(turn.request and work.edits > turn.request.edits)
         self.conclusions = self.conclusions_that_hold()
         said = turn.account
-        if said and said.edits == work.edits and not requests.objects(next_request):
+        is_settled = requests.objects(next_request) or (said and requests.option_meant(next_request, said.text, 100))
+        if said and said.edits == work.edits and not is_settled:
             found = list(conclusions_in(said.ref, said.text, turn.number, said.edits, reports_work=has_edits))
             self.conclusions = [*(each for each in self.conclusions if not is_said_again(each, found)), *found]
         else:
@@ -263,4 +272,5 @@ class Digest(Struct):
 
 def _announces_a_step(text: str) -> bool:
     last = sentences(text.strip().rpartition("\n")[2] or ".")[-1]
-    return last.endswith(":") or (is_narration(last) and not last.lower().startswith(("let me know", "next")))
+    is_step = is_narration(last) and last.count(" ") > 1 and not last.lower().startswith(("let me know", "next"))
+    return is_step or last.endswith(":")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from capsulekit.handoff.conclusions import Conclusion, best_of, passages, tells_of_a_fault, terms_of, worth_of
-from capsulekit.handoff.excerpts import GAP, abridged, joined
+from capsulekit.handoff.excerpts import GAP, abridged, joined, users_words
 from capsulekit.handoff.pieces import CODE, Piece, pieces_of, title_of
 from capsulekit.text.lines import clip, size
 
@@ -23,6 +23,16 @@ _PREAMBLE = r"\A(?:This session is being continued|Another language model starte
 def is_plan(request: str) -> bool:
     """A pasted document that is to be worked from."""
     return len(request) > _SHORTEST_PLAN and bool(re.search(_NAMES_A_PLAN, request[:300])) and bool(title_of(request))
+
+
+def topic_of(request: str) -> str:
+    return clip(title_of(request) if is_plan(request) else users_words(request, 160, with_quotations=False), 120)
+
+
+def request_in_short(request: str, room: int) -> str:
+    if is_plan(request):
+        return f"{users_words(request.partition('#')[0], 200)} «the plan {topic_of(request)}»".strip()
+    return users_words(request, room)
 
 
 def plan_gist(text: str, room: int) -> str:

@@ -7,12 +7,11 @@ from itertools import islice
 from capsulekit.handoff import requests
 from capsulekit.handoff.conclusions import best_of
 from capsulekit.handoff.digest import Digest, Said
-from capsulekit.handoff.documents import is_plan, plan_gist
-from capsulekit.handoff.excerpts import abridged, agents_words, users_words
-from capsulekit.handoff.pieces import title_of
+from capsulekit.handoff.documents import request_in_short
+from capsulekit.handoff.excerpts import abridged, agents_words
 from capsulekit.handoff.summary import Entry, Group, Summary
 from capsulekit.handoff.work_entries import FIRST, LATER, SOON, action_entries, file_entries, state_entries
-from capsulekit.text.lines import clip, count
+from capsulekit.text.lines import count
 
 _MOST_CONCLUSIONS = 8
 _MOST_INSTRUCTIONS = 8  # besides the rules
@@ -34,41 +33,23 @@ def summary_of(digest: Digest, transcript: str, *, in_full: bool = False) -> Sum
     unlisted = Counter(digest.dropped) + Counter(entry.group for entry in optional if entry not in told)
     told.sort(key=lambda entry: list(Group).index(entry.group))
     in_short = [*_request(digest, 600, in_short=True), *_rules_told_as_the_goal(digest, told)]
-    return Summary(transcript, told, dict(unlisted), _topic(digest), in_short)
-
-
-def topic_of(request: str) -> str:
-    return clip(title_of(request) if is_plan(request) else users_words(request, 160, with_quotations=False), 120)
-
-
-def request_in_short(request: str, room: int) -> str:
-    if is_plan(request):
-        return f"{users_words(request.partition('#')[0], 200)} «the plan {topic_of(request)}»".strip()
-    return users_words(request, room)
-
-
-def _topic(digest: Digest) -> str:
-    return topic_of(digest.goal.text) if digest.goal else ""
+    return Summary(transcript, told, dict(unlisted), digest.topic, in_short)
 
 
 def _goal(digest: Digest) -> Iterator[Entry]:
-    goal, plan, request = digest.goal, digest.plan, digest.turn.request
-    if goal and goal != request and not (plan and plan.ref == goal.ref):
-        later = f" ({count(digest.turn.number - 1, 'request')} followed)" if digest.turn.number > 2 else ""
-        yield Entry(Group.GOAL, f"First request: {_quoted(goal, 500)}{later}", (goal.ref,), FIRST - 1)
-    if errands := [
-        each
-        for each in digest.errands
-        if each.ref not in {goal and goal.ref, *(each.ref for each in digest.turn.unanswered)}
-    ]:
-        text = "; ".join(f'"{each.text}"' for each in errands)
-        yield Entry(
-            Group.GOAL, f"Later requests, already dealt with: {text}", tuple(each.ref for each in errands), SOON + 1
-        )
+    goal, plan, turn = digest.goal, digest.plan, digest.turn
+    is_the_plan = bool(goal and plan and goal.ref == plan.ref)
+    if goal and goal != turn.request and not is_the_plan:
+        later = f" ({count(turn.number - 1, 'request')} followed)" if turn.number > 2 else ""
+        yield Entry(Group.GOAL, f'First request: "{digest.goal_in_short}"{later}', (goal.ref,), FIRST - 1)
+    told_elsewhere = {each.ref for each in (goal, *turn.unanswered) if each}
+    if errands := {each.ref: f'"{each.text}"' for each in digest.errands if each.ref not in told_elsewhere}:
+        text = f"Later requests, already dealt with: {'; '.join(errands.values())}"
+        yield Entry(Group.GOAL, text, tuple(errands), SOON + 1)
     if plan and not digest.turns_since_plan:
-        yield Entry(Group.GOAL, f"The plan {plan_gist(plan.text, 2200)}", (plan.ref,), FIRST - 1)
-    elif plan and (digest.turns_since_plan < 5 or (goal and goal.ref == plan.ref)):
-        yield Entry(Group.GOAL, f"Worked on earlier, the plan {plan_gist(plan.text, 1200)}", (plan.ref,), FIRST - 1)
+        yield Entry(Group.GOAL, f"The plan {plan.text}", (plan.ref,), FIRST - 1)
+    elif plan and (digest.turns_since_plan < 5 or is_the_plan):
+        yield Entry(Group.GOAL, f"Worked on earlier, the plan {digest.plan_in_short}", (plan.ref,), FIRST - 1)
 
 
 def _request(digest: Digest, room: int, *, in_short: bool = False) -> Iterator[Entry]:
@@ -77,12 +58,8 @@ def _request(digest: Digest, room: int, *, in_short: bool = False) -> Iterator[E
         return
     for earlier in turn.unanswered[-1 if in_short else 0 :]:
         yield Entry(Group.REQUEST, f"Just before it: {_quoted(earlier, room // 3)}", (earlier.ref,), FIRST)
-    yield Entry(
-        Group.REQUEST,
-        f"{_quoted(turn.request, room)} ({_status(digest, turn.request)})",
-        (turn.request.ref,),
-        FIRST - 2,
-    )
+    status = _status(digest, turn.request)
+    yield Entry(Group.REQUEST, f"{_quoted(turn.request, room)} ({status})", (turn.request.ref,), FIRST - 2)
     if turn.offer and (meant := requests.option_meant(turn.request.text, turn.offer.text, 400)):
         yield Entry(Group.REQUEST, f"That meant: {meant}", (turn.offer.ref,), FIRST)
     elif turn.offer and _leans_on_the_offer(turn.request.text):

@@ -43,7 +43,9 @@ def abridged(pieces: Sequence[Piece], room: int, *, ending_share: float = 0.6) -
     for index in sorted(chosen):
         if index - 1 not in chosen and pieces[index].leans and len(chosen) > 1:
             chosen.remove(index)
-    if sum(size(pieces[index].text) for index in chosen) < room / 5 and len(pieces) <= 3:  # little else to tell
+    has_a_list = any(re.search(r"(?:^|: )(?:\(1\)|•) ", piece.text[:300]) for piece in pieces)
+    is_little = sum(size(pieces[index].text) for index in chosen) < room / 5 and len(pieces) <= 3
+    if is_little and not (chosen and has_a_list):
         return _both_ends(whole, room, ending_share)
     return joined(pieces, chosen)
 

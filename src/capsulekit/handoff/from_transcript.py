@@ -61,8 +61,10 @@ def refresh(context: Context, session: str, unwritten: Unwritten = ALL_WRITTEN) 
     if digest.read_to == before and unwritten == ALL_WRITTEN:
         return
     main = _main(files)
-    heard = digest.with_unwritten(unwritten, f"{main}#line_{digest.read_to.get(main, (1,))[0]}")
-    summary = summary_of(heard, main)
+    last_line = f"{main}#line_{digest.read_to.get(main, (1,))[0]}"
+    if unwritten.compact:
+        digest.hear_compact(unwritten.compact, last_line)
+    summary = summary_of(digest.with_reply(unwritten.reply, last_line), main)
     state, said = msgspec.json.encode(digest).decode(), msgspec.json.encode(summary).decode()
     with db.writing():
         if digests.state(db, agent, session) == stored:  # else another process has saved a later one

@@ -42,7 +42,7 @@ def instruction_in(ref: str, request: str, offer: str, outcome: Outcome) -> Inst
     if (outcome.has_edits or not asks) and (meant := requests.option_meant(typed, offer, _ROOM)):
         text += f", which meant: {meant}"
     elif requests.agrees(typed) and typed.count(" ") < 6 and not is_rule:
-        if not offer or outcome.has_calls:  # then the agent's report tells what came of it
+        if not (offer and outcome.is_answered) or outcome.has_calls:  # then the agent's report tells what came of it
             return None
         text += f", in answer to: {requests.proposal_in(offer, _ROOM)}"
     elif (requests.is_bare(re.sub(r"«[^»]*»", "", words)) and _has_pasted(words)) or not (
@@ -51,6 +51,8 @@ def instruction_in(ref: str, request: str, offer: str, outcome: Outcome) -> Inst
         return None
     if outcome.is_answered and outcome.has_edits and not is_rule:
         text += " (done)"
+    elif requests.objects(typed):
+        text += f", said of: {requests.opening_of(offer, _ROOM // 2)}" if offer and requests.points_back(typed) else ""
     elif outcome.is_answered and requests.gives_an_errand(typed) and not requests.says_always(typed):
         text += " (said of an earlier task)"
     return Instruction(ref, text, " ".join(terms_of(typed)), is_rule)

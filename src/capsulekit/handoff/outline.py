@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from capsulekit.handoff.digest import Digest
-from capsulekit.handoff.entries import request_in_short
+from capsulekit.handoff.documents import request_in_short
 from capsulekit.handoff.excerpts import abridged, agents_words
 from capsulekit.handoff.from_transcript import unread
 from capsulekit.handoff.outward_actions import outward_actions

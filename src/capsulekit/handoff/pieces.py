@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from capsulekit.text.lines import flatten
@@ -54,7 +54,7 @@ def pieces_of(markdown: str, longest_code: int = 100) -> list[Piece]:
 
 def title_of(markdown: str) -> str:
     """Its first heading, if it has several, as a plan or another document has."""
-    headings = [line.text for line in _lines(markdown, 0) if line.shape == "heading"]
+    headings = list(islice((line.text for line in _lines(markdown, 0) if line.shape == "heading"), 2))
     return headings[0] if len(headings) > 1 else ""
 
 

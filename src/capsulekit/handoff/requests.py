@@ -119,6 +119,15 @@ def proposal_in(offer: str, room: int) -> str:
     return abridged(agents_words(offer), room, ending_share=0.7)
 
 
+def opening_of(offer: str, room: int) -> str:
+    return abridged(agents_words(offer), room, ending_share=0)
+
+
+def points_back(text: str) -> bool:
+    """It says "this" or "that" of something that it does not name."""
+    return bool(re.search(r"\b(?:this|that)(?:[,.!]| again| out|$)", text[:40].lower()))
+
+
 def _label_in(text: str) -> str:
     named = re.search(_OPTION, text) or re.fullmatch(r"(?:[a-z',]{1,8} ){0,4}#?(\d|[b-e])\W{0,2}(?: please)?", text)
     if named:

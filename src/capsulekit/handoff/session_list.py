@@ -6,7 +6,7 @@ from itertools import groupby
 
 from capsulekit.errors import BadInput
 from capsulekit.handoff import requests
-from capsulekit.handoff.entries import topic_of
+from capsulekit.handoff.documents import topic_of
 from capsulekit.handoff.tool_activity import written_by
 from capsulekit.store import messages, sessions, transcripts
 from capsulekit.store.context import Context

@@ -1,6 +1,7 @@
 """What a thread's tool calls add up to: changed files, checks, open tasks, outward actions and the last error."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -52,6 +53,7 @@ class Work(Struct):
     edits_committed: int = 0
     pending: dict[str, Call] = {}
     changed: dict[str, tuple[str, int]] = {}  # by path: the ref, and the number of the edit
+    gone: set[str] = set()  # those of them that a command moved or removed
     actions: dict[str, Outward] = {}
     tasks: Tasks = field(default_factory=Tasks)
     check: Run | None = None
@@ -73,6 +75,11 @@ class Work(Struct):
             self.edits += not is_scratch(path)
             self.changed.pop(path, None)
             self.changed[path] = call.ref, self.edits
+            self.gone.discard(path)
+        for path in _taken_away_by(call) if succeeded else ():
+            self.gone |= {
+                each for each in self.changed if f"/{each}".endswith("/" + path.removeprefix("./").lstrip("/"))
+            }
         self._track_actions(call, row.text, succeeded)
         if not by_helper and row.kind != "started":
             self._track_runs(call, row)
@@ -116,6 +123,13 @@ def written_by(kind: str, text: str) -> list[str]:
         return text.splitlines() if kind == "edit" else []
     written = (path for step in steps_of(text) for path in step.written)
     return [path for path in written if re.fullmatch(r"[\w./~-]+", path) and not path.startswith(("/tmp/", "/dev/"))]
+
+
+def _taken_away_by(call: Call) -> Iterator[str]:
+    for step in steps_of(call.text) if call.kind == "shell" else ():
+        match [word for word in step.words if word != "git" and word[0] != "-"]:
+            case ["rm", *paths] | ["mv", *paths, _]:
+                yield from paths
 
 
 def is_scratch(path: str) -> bool:

@@ -100,7 +100,7 @@ def file_entries(work: Work) -> Iterator[Entry]:
     folders: dict[str, dict[str, str]] = {}
     for path, (ref, _) in reversed(work.changed.items()):
         folder, _, name = flatten(path).rpartition("/")
-        folders.setdefault(folder, {})[name] = ref
+        folders.setdefault(folder, {})[f"{name} (since moved or removed)" if path in work.gone else name] = ref
     lines = 0
     for folder, files in folders.items():
         names = list(files)
@@ -114,12 +114,12 @@ def file_entries(work: Work) -> Iterator[Entry]:
 def _uncommitted(work: Work) -> tuple[str, str] | None:
     """The user may have committed them since, so this says only what the agent did."""
     edited = {path: ref for path, (ref, edit) in work.changed.items() if edit > work.edits_committed}
-    names = [path.rpartition("/")[2] for path in reversed(edited) if not is_scratch(path)]
+    names = [path.rpartition("/")[2] for path in reversed(edited) if not (is_scratch(path) or path in work.gone)]
     if not names:
         return None
     ref = next(reversed(edited.values()))
     if not work.edits_committed:
-        return "The agent has committed none of its changes", ref
+        return "The agent has not committed its changes", ref
     rest = f" and {len(names) - _NAMES_IN_A_LINE} more" if len(names) > _NAMES_IN_A_LINE else ""
     return f"Changed since the agent's last commit: {flatten(', '.join(names[:_NAMES_IN_A_LINE]))}{rest}", ref
 

@@ -1,7 +1,7 @@
 """Whether something listens on a TCP port."""
 
 import socket
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
@@ -20,8 +20,9 @@ class PortSource(Struct):
         return Scope([f"{self.host}:{self.port}"], "whether it accepts a connection now")
 
     def __call__(self, request: Request) -> Reading:
+        host: Any = self.host.encode() if self.host.isascii() else self.host  # a str loads the slow IDNA codec
         try:
-            socket.create_connection((self.host, self.port), request.timeout).close()
+            socket.create_connection((host, self.port), request.timeout).close()
         except ConnectionRefusedError:
             return Reading([f"DOWN: nothing listens on {self.host}:{self.port}"], up=False)
         return Reading([f"up on {self.host}:{self.port}"], up=True)

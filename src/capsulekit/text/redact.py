@@ -13,6 +13,7 @@ from capsulekit.text.nearby_secrets import HINTS, nearby_secrets
 from capsulekit.text.secret_shapes import RULES, prefixed
 
 MASK = "[REDACTED]"
+_UUID = r"[0-9a-f-]+"
 
 
 def redact(text: str) -> str:
@@ -43,7 +44,8 @@ def redact_value(name: object, value: str) -> str:
 
 
 def redact_within(value: Any) -> Any:
-    return within(value, redact)
+    """Ids are most of such data, and hold nothing to mask."""
+    return within(value, lambda text: text if len(text) == 36 and re.fullmatch(_UUID, text) else redact(text))
 
 
 def within(value: Any, clean: Callable[[str], str]) -> Any:
