@@ -161,3 +161,15 @@ def test_a_file_that_was_moved_or_removed_is_marked(session, handoff):
         session.tool("Write", "ok", file_path=f"/app/{name}")
     session.tool("Bash", command="rm -f ./old.py && git mv draft.md kept.py")
     assert re.findall(r"(\S+) \(since", part(handoff(), "Files changed")) == ["old.py", "draft.md"]
+
+
+def test_a_plan_loses_no_code_that_its_words_need_and_shows_no_scraps(session, handoff):
+    plan = (
+        "Implement this plan:\n# Meter the pump\n## Steps\nCount every stroke of the pump in the tally table.\n\n"
+        f"Replace:\n```\n{'tally(old) ' * 20}\n```\nWith:\n```\n{'tally(new) ' * 20}\n```\n"
+        "## Sketch\nstrokes, problem := pump.count(interval, tally, gauge, threshold)\n"
+    )
+    session.user(plan).agent("Starting.")
+    goal = part(handoff(), "Goal")
+    assert "Count every stroke" in goal
+    assert not re.search("Replace|With|:=", goal)

@@ -28,6 +28,7 @@ _OF_THE_MOMENT = (
 _OF_THE_TOOLING = r"\b(?:tests?|lint\w*|compil\w+|imports?|unused|diagnostics?|i need|i'll|let me)\b"
 _PROPOSES = r"\b(?:recommend\w*|hypothes\w+|suggest\w*|propos\w+|candidates?|questionable)\b"
 _IS_A_REPLY = r"(?:yes|no)\W+(?:it|that|they|this)\b|that's |\*\w"  # to a question, or a footnote to a table
+_IS_A_SCRAP = r"\.\.\.|…|//|(?:[a-z][\w.]*+,? ){1,3}(?::?= |[\w.]++\()"  # the end of a sentence, or unfenced code
 _IS_LEFT = r"\b(?:still|remaining|not yet|to ?do|left|needs? to|follow-up)\b"
 _IS_A_FAULT = (
     r"\b(?:bugs?|issues?|problems?|wrong|missing|broken|fail\w*|incorrect\w*|never|gaps?|risks?|current(?:ly)?"
@@ -180,5 +181,7 @@ def _says_something(text: str) -> bool:
     if not text or len(text) > _LONGEST_LIST or text.endswith(("?", ":", CODE)) or text[0] == text[-1] == "`":
         return False
     if re.match(_IS_A_REPLY, text.lower()) or "«quoted" in text or is_narration(text) or looks_like_code(text):
+        return False
+    if re.match(_IS_A_SCRAP, text):
         return False
     return not (len(text) < 130 and re.search(_OF_THE_MOMENT, text.lower()))

@@ -39,7 +39,7 @@ def plan_gist(text: str, room: int) -> str:
     """Its title, and what it means to do. What it says of the fault is set apart, since the work outdates it."""
     title = title_of(text)
     pieces = [
-        each._replace(heading=each.heading.removeprefix(title).lstrip(", "), text=each.text.removesuffix(f": {CODE}"))
+        each._replace(heading=each.heading.removeprefix(title).lstrip(", "), text=_without_its_code(each.text))
         for each in pieces_of(text[max(text.find("#"), 0) :])
     ]
     parts, motives = [], set()
@@ -59,6 +59,11 @@ def plan_gist(text: str, room: int) -> str:
     )
     gist = (f'"{clip(title, 150)}".' if title else "", what, why and f"What it set out to change: {why}")
     return " ".join(filter(None, gist)) or abridged(pieces, room)
+
+
+def _without_its_code(step: str) -> str:
+    """A few words, such as "Replace it with", mean nothing without the code that they lead in to."""
+    return step.removesuffix(f": {CODE}") if step.count(" ") > 5 else step
 
 
 def summary_gist(text: str, room: int) -> tuple[list[str], list[str]]:

@@ -62,7 +62,7 @@ def _request(digest: Digest, room: int, *, in_short: bool = False) -> Iterator[E
     yield Entry(Group.REQUEST, f"{_quoted(turn.request, room)} ({status})", (turn.request.ref,), FIRST - 2)
     if turn.offer and (meant := requests.option_meant(turn.request.text, turn.offer.text, 400)):
         yield Entry(Group.REQUEST, f"That meant: {meant}", (turn.offer.ref,), FIRST)
-    elif turn.offer and _leans_on_the_offer(turn.request.text):
+    elif turn.offer and (requests.agrees if in_short else _leans_on_the_offer)(turn.request.text):
         proposal = requests.proposal_in(turn.offer.text, room // 2)
         yield Entry(Group.REQUEST, f"In answer to: {proposal}", (turn.offer.ref,), FIRST)
     for later in filter(None, (turn.go_on, digest.compact)):

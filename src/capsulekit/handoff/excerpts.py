@@ -40,8 +40,10 @@ def abridged(pieces: Sequence[Piece], room: int, *, ending_share: float = 0.6) -
             if index not in chosen and size(joined(pieces, {*chosen, index})) > room * share:
                 break
             chosen.add(index)
+    if 0 < ending_share < 0.5 and size(pieces[0].text) <= 2 * room:  # a request's ending points back to its opening
+        chosen.add(0)
     for index in sorted(chosen):
-        if index - 1 not in chosen and pieces[index].leans and len(chosen) > 1:
+        if index and index - 1 not in chosen and pieces[index].leans and len(chosen) > 1:
             chosen.remove(index)
     has_a_list = any(re.search(r"(?:^|: )(?:\(1\)|•) ", piece.text[:300]) for piece in pieces)
     is_little = sum(size(pieces[index].text) for index in chosen) < room / 5 and len(pieces) <= 3

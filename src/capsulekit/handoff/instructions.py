@@ -6,7 +6,7 @@ from typing import NamedTuple
 from capsulekit.handoff import requests
 from capsulekit.handoff.conclusions import tells_of_a_fault, terms_of
 from capsulekit.handoff.documents import is_plan
-from capsulekit.handoff.excerpts import LEFT_OUT, users_words
+from capsulekit.handoff.excerpts import GAP, LEFT_OUT, users_words
 from capsulekit.handoff.pieces import CODE
 from capsulekit.text.prose import sentences
 from capsulekit.text.quotes import own_words
@@ -61,7 +61,8 @@ def instruction_in(ref: str, request: str, offer: str, outcome: Outcome) -> Inst
 def errand_in(request: str) -> str:
     """A request in short, if it can be understood without what came before it."""
     words = "" if is_plan(request) else users_words(request, _ROOM_FOR_AN_ERRAND, with_quotations=False)
-    return "" if _has_pasted(words) or requests.is_bare(words) else words
+    is_cut_within = re.search(rf"(?:^|\w ){re.escape(GAP)}", words)
+    return "" if is_cut_within or _has_pasted(words) or requests.is_bare(words) else words
 
 
 def without_overruled(instructions: list[Instruction], request: str) -> list[Instruction]:

@@ -17,14 +17,15 @@ _ROOM = 400
 
 
 def outline(context: Context, ref: str, opening: Passage) -> Passage | None:
-    """`opening` is what `ref` leads to. None unless it names a whole session that has requests, as a log has not."""
+    """`opening` is what `ref` leads to. None unless it names a whole session, and not a log."""
     name = (opening.transcript_ref or "").rpartition("#")[0]
     transcript = transcripts.named(context.db, name) if name.startswith(ref.strip()) else None
     if transcript is None or transcript.name != transcript.session:
         return None
     files = transcripts.of_session(context.db, transcript.agent, transcript.session)
     rows = [row for row, _ in unread(context, files, Digest())]
-    if not any(row.role == "user" for row in rows):
+    roles = {row.role for row in rows}
+    if "user" not in roles or "log" in roles:
         return None
     lines = list(_lines(rows))
     return Passage(lines[0].transcript_ref, lines) if lines else None
