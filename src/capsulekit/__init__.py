@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from capsulekit.memory.remember import RememberOptions as RememberOptions
     from capsulekit.memory.upkeep import Consolidated as Consolidated
     from capsulekit.memory.upkeep import Ingested as Ingested
+    from capsulekit.recall.hints import Hint as Hint
     from capsulekit.recall.hits import Hit as Hit
     from capsulekit.recall.hits import Recalled as Recalled
     from capsulekit.recall.options import RecallOptions as RecallOptions
@@ -86,6 +87,7 @@ _EXPORTS = {
     "memory.records": ["Memories", "Memory"],
     "memory.remember": ["RememberOptions"],
     "memory.upkeep": ["Consolidated", "Ingested"],
+    "recall.hints": ["Hint"],
     "recall.hits": ["Hit", "Recalled"],
     "recall.options": ["RecallOptions", "When"],
     "shadow.results": ["Opinion", "Shadow", "ShadowItem"],

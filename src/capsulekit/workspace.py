@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack, overload
 
@@ -107,11 +108,20 @@ class Workspace:
         why: str | None = None,
         ttl: capsulekit.Duration | None = None,
         session: str | None = None,
+        on: str | date | None = None,
     ) -> capsulekit.Note:
-        """Stores a note; it is on disk when this returns. A step belongs to the thread of `session`."""
+        """Stores a note; it is on disk when this returns. A step belongs to the thread of `session`.
+
+        With `on`, wake first shows it on that day.
+        """
         from capsulekit.handoff import notes
 
-        return notes.write(self.context, kind, text, why, ttl, session)
+        context, shows_from = self.context, None
+        if on:
+            from capsulekit.handoff.first_day import first_day
+
+            shows_from = first_day(on, context.db.now())
+        return notes.write(context, kind, text, why, ttl, session, shows_from)
 
     def notes(self, kind: str | None = None) -> list[capsulekit.Note]:
         """The agent's open notes, oldest first."""
@@ -134,8 +144,10 @@ class Workspace:
         if session:
             raise BadInput("give a transcript or a session, not both: a transcript has its own session.")
         from capsulekit.handoff.from_transcript import hand_off
+        from capsulekit.memory.remember_lines import keep_remember_lines
 
         session, ingest = hand_off(self.context, user_path(transcript), ANYONE)
+        keep_remember_lines(self.context)
         return handoff(self.context, session, [str(problem) for problem in ingest.problems])
 
     def ingest(
@@ -207,11 +219,25 @@ class Workspace:
 
         context = self.context
         asked = Asked.of(context, query, limit, now, options)
-        model = ChatModel(context.config.llm) if answer else None
+        model = ChatModel.for_answers(context.config.llm) if answer else None
         recalled = recall(context, asked, catch_up(context, query))
         if options.get("record", True):
             count_as_used(context, [hit.memory for hit in recalled.hits])
         return answered(model, query, recalled) if model else recalled
+
+    def hint(self, prompt: str, session: str | None = None) -> capsulekit.Hint:
+        """The few memories that bear on a prompt, and often none. A `session` gets each once between two wakes."""
+        from capsulekit.memory.hinting import already_given, count_as_given, may_hint
+        from capsulekit.recall.hints import Hint, hint
+
+        context = self.context
+        if not may_hint(context, prompt):
+            return Hint("", [])
+        from capsulekit.index.catch_up import model_for_hints
+
+        hinted = hint(context, prompt, model_for_hints(context), already_given(context, session))
+        count_as_given(context, session, hinted.memories)
+        return hinted
 
     def memories(
         self,
@@ -219,13 +245,28 @@ class Workspace:
         tag: str | None = None,
         trajectory: str | None = None,
         key: str | None = None,
+        pinned: bool = False,
         everything: bool = False,
         limit: int | None = None,
     ) -> capsulekit.Memories:
         """Current memories, the latest first. With `everything` or `key`, superseded and archived ones too."""
         from capsulekit.memory.records import listing
 
-        return listing(self.context, tag=tag, trajectory=trajectory, key=key, everything=everything, limit=limit)
+        return listing(
+            self.context, tag=tag, trajectory=trajectory, key=key, pinned=pinned, everything=everything, limit=limit
+        )
+
+    def pin(self, memory_id: str) -> capsulekit.Memory:
+        """Has every wake give this memory."""
+        from capsulekit.memory.pins import set_pin
+
+        return set_pin(self.context, memory_id, pinned=True)
+
+    def unpin(self, memory_id: str) -> capsulekit.Memory:
+        """Lifts the pin. The memory stays."""
+        from capsulekit.memory.pins import set_pin
+
+        return set_pin(self.context, memory_id, pinned=False)
 
     def forget(self, target: str) -> capsulekit.Forgotten:
         """Erases a memory, given its id, or a transcript, given its name."""
@@ -584,6 +625,26 @@ class InternalWorkspace(Workspace):
         from capsulekit.handoff.followed_transcripts import catch_up
 
         catch_up(self.context)
+        self.keep_remember_lines(None, "")
+
+    def keep_remember_lines(self, session: str | None, unwritten_reply: str) -> list[str]:
+        """Returns what to tell the user of that session."""
+        from capsulekit.memory.remember_lines import keep_remember_lines
+
+        kept = keep_remember_lines(self.context, session, unwritten_reply)
+        return [each.report for each in kept if each.session == session]
+
+    def asks_for_remember_lines(self) -> bool:
+        from capsulekit.memory.remember_lines import are_asked_for
+
+        return are_asked_for(self.context, in_a_client=True)
+
+    def fetch_model(self) -> None:
+        """Raises `ModelError`."""
+        from capsulekit.index.model_files import locate
+
+        if self.config.memory.hints and self.config.recall.model.lower() != "none":
+            locate(self.context, insist=True)
 
     def done_outside(self, session: str) -> list[str]:
         from capsulekit.handoff.from_transcript import done_outside

@@ -53,7 +53,7 @@ class PluginClient(Client):
         return Event(payload["on"], MOMENTS[payload["on"]], payload, Path(payload["dir"]), "s", log, call)
 
     def reply(self, event, answer):
-        return json.dumps({"block": answer.denial, "system": answer.wake_text})
+        return json.dumps({"block": answer.denial, "system": answer.for_model})
 
     def ending(self, event):
         return Ending("error" if event.payload["exit"] else "ok", "sent")

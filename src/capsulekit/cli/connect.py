@@ -11,7 +11,7 @@ from capsulekit.cli.shared import Verb, completing, given, opened, report
 from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.clients.connect import connect as connect_client
 from capsulekit.config.paths import URL_VARIABLE
-from capsulekit.errors import choose
+from capsulekit.errors import ModelError, choose
 from capsulekit.hooks.entry import run
 from capsulekit.workspace import InternalWorkspace
 
@@ -31,7 +31,7 @@ def connect(client: str, remove: bool, dry_run: bool, project: Path | None) -> N
     """Register hooks and the MCP server in a project's settings.
 
     CLIENT is claude-code, codex or gemini. With `mcp`, it prints the server's entry for any other client.
-    It also approves the workspace's command and Python sources, which it lists.
+    It also approves the workspace's command and Python sources, which it lists, and fetches the embedding model.
     """
     name = choose("client", client, (*CLIENTS, _ANY_MCP_CLIENT))
     chosen = None if name == _ANY_MCP_CLIENT else client_named(name)
@@ -42,6 +42,8 @@ def connect(client: str, remove: bool, dry_run: bool, project: Path | None) -> N
         if is_new and not dry_run:  # only now that the client's settings are known to be readable
             InternalWorkspace.start(found.home, given("agent"))
             result = connect_client(opened(), chosen, project, remove=False, dry_run=False)
+        if chosen and not (remove or dry_run):
+            _fetch_model()
         lacks_url = not found.config.store.url
     lines = [f"{'Would start' if dry_run else 'Started'} a workspace in {found.home}."] if is_new else []
     lines += [f"{'Would change' if dry_run else 'Changed'} {path}." for path in result.changed]
@@ -62,3 +64,11 @@ def connect(client: str, remove: bool, dry_run: bool, project: Path | None) -> N
 def hook(client: str) -> None:
     """Answer one hook event from a client. `connect` registers this."""
     run([client, *(f"--{name}={given(name)}" for name in ("home", "agent") if given(name))])
+
+
+def _fetch_model() -> None:
+    """Now, since a hook never downloads."""
+    try:
+        opened().fetch_model()
+    except ModelError as error:
+        warn(f"hints will go by identifiers alone: {error}.")

@@ -1,4 +1,4 @@
-"""`capsule remember`, `recall`, `memories`, `forget` and `consolidate`."""
+"""`capsule remember`, `recall`, `hint`, `memories`, `pin`, `unpin`, `forget` and `consolidate`."""
 
 import sys
 from typing import Any
@@ -25,6 +25,8 @@ from capsulekit.text.lines import as_lines, count
 @click.option("--tag", "tags", multiple=True, help="May be repeated.")
 @click.option("--importance", type=click.FloatRange(0, 1), default=0.7, show_default=True, help="From 0 to 1.")
 @click.option("--shared", is_flag=True, help="Let the workspace's other agents recall it.")
+@click.option("--pin", is_flag=True, help="Give it in every wake.")
+@click.option("--replaces", metavar="ID|POINTER", help="The memory or the transcript line that it corrects.")
 def remember(essence: str, facts: tuple[str, ...], **options: Any) -> None:
     """Write a memory."""
     if not all("=" in fact for fact in facts):
@@ -59,10 +61,20 @@ def recall(words: tuple[str, ...], budget: int, **options: Any) -> None:
     report(recalled, recall_text(recalled, " ".join(words), budget))
 
 
+@click.command(cls=Verb, example='capsule hint "add a date library to the web app"')
+@click.argument("words", metavar="PROMPT", nargs=-1, required=True)
+@click.option("--session", metavar="ID", help="Give this session each memory only once between two wakes.")
+def hint(words: tuple[str, ...], session: str | None) -> None:
+    """Print the few memories that bear on a prompt, and often nothing."""
+    hinted = opened().hint(" ".join(words), session)
+    report(hinted, hinted.text)
+
+
 @click.command(cls=Verb, example='capsule memories --trajectory "safety concern"')
 @click.option("--tag", help="Only with this tag.")
 @click.option("--trajectory", help="Only with this trajectory.")
 @click.option("--key", help="Every value that this key has had.")
+@click.option("--pinned", is_flag=True, help="Only those that every wake gives.")
 @click.option("--all", "everything", is_flag=True, help="Superseded and archived ones too.")
 @click.option("--limit", type=click.IntRange(1), help="At most this many. Default: 50, or all with --json.")
 def memories(limit: int | None, **options: Any) -> None:
@@ -72,6 +84,22 @@ def memories(limit: int | None, **options: Any) -> None:
     if found.total > len(lines):
         lines.append(f"({found.total - len(lines):,} more: add --limit {found.total})")
     report(found, as_lines(lines) or "No memories.")
+
+
+@click.command(cls=Verb, example="capsule pin 3f2a9c1e")
+@click.argument("memory_id")
+def pin(memory_id: str) -> None:
+    """Have every wake give a memory."""
+    memory = opened().pin(memory_id)
+    report(memory, f"Pinned {_line(memory)}")
+
+
+@click.command(cls=Verb, example="capsule unpin 3f2a9c1e")
+@click.argument("memory_id")
+def unpin(memory_id: str) -> None:
+    """Lift a memory's pin. The memory stays."""
+    memory = opened().unpin(memory_id)
+    report(memory, f"Unpinned {_line(memory)}")
 
 
 @click.command(cls=Verb, example="capsule forget 3f2a9c1e\ncapsule forget sea_trial")
@@ -124,6 +152,7 @@ def _line(memory: Memory) -> str:
         memory.trajectory,
         memory.key and f"key {memory.key}",
         memory.transcript_ref,
-        state,
+        "pinned" if memory.pinned else "",
+        f"{state} by {memory.replaced_by[:8]}" if memory.replaced_by else state,
     )
     return f"{memory.capsule_id[:8]}: {memory.essence} [{', '.join(filter(None, facts))}]"

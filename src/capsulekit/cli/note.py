@@ -18,7 +18,8 @@ from capsulekit.text.lines import as_lines
 @click.argument("words", metavar="TEXT", nargs=-1)
 @click.option("--why", metavar="REASON", help="The reason, which the next instance cannot work out.")
 @click.option("--ttl", metavar="DURATION", help="Fade after this long, such as 2h.")
-def note(kind: str, words: tuple[str, ...], why: str | None, ttl: str | None) -> None:
+@click.option("--on", metavar="DAY", help="First show it on this day, such as 2026-03-03, 3 March or Friday.")
+def note(kind: str, words: tuple[str, ...], why: str | None, ttl: str | None, on: str | None) -> None:
     """Write, list or close notes.
 
     KIND is doing, next, done, blocked, decision, priority, rule, mood or observation.
@@ -34,9 +35,9 @@ def note(kind: str, words: tuple[str, ...], why: str | None, ttl: str | None) ->
         report({"notes": notes}, as_lines(f"Closed {_line(each)}" for each in notes))
     else:
         workspace = opened()
-        written = workspace.note(kind, " ".join(words), why=why, ttl=ttl, session=calling_session(workspace))
+        written = workspace.note(kind, " ".join(words), why=why, ttl=ttl, on=on, session=calling_session(workspace))
         report(written, f"Noted {_line(written)}")
 
 
 def _line(entry: Note) -> str:
-    return f"{entry.id} {entry.kind}: {with_reason(entry)}"
+    return f"{entry.id} {entry.kind}: {with_reason(entry)}" + (f" [shows from {entry.on[:10]}]" if entry.on else "")

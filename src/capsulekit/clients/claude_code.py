@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from capsulekit.clients.command_hooks import CommandHookClient
-from capsulekit.clients.events import Answer, Event, Moment
+from capsulekit.clients.events import Answer, Event, Moment, Payload
 from capsulekit.ledger.calls import Call, Ending
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ class ClaudeCode(CommandHookClient):
     to_approve = "In Claude Code, trust this folder and allow the MCP server 'capsule' when asked."
     moments: Mapping[str, Moment] = {
         "SessionStart": Moment.START,
+        "UserPromptSubmit": Moment.PROMPT,
         "PreToolUse": Moment.BEFORE_CALL,
         "PostToolUse": Moment.AFTER_CALL,
         "PreCompact": Moment.COMPACTION,
@@ -33,6 +34,11 @@ class ClaudeCode(CommandHookClient):
     def matcher(self, event: str, guarded_tools: str) -> str | None:
         """The end of a cleared session makes it the last one seen in its process, whatever happened before."""
         return "clear" if event == "SessionEnd" else super().matcher(event, guarded_tools)
+
+    def event(self, payload: Payload) -> Event | None:
+        """A background agent's report comes as a prompt too."""
+        event = super().event(payload)
+        return None if event and event.prompt.startswith("<task-notification>") else event
 
     def process(self) -> "Process | None":
         from capsulekit.system.ancestors import process

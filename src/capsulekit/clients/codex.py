@@ -23,6 +23,7 @@ class Codex(CommandHookClient):
     )
     moments: Mapping[str, Moment] = {
         "SessionStart": Moment.START,
+        "UserPromptSubmit": Moment.PROMPT,
         "PreToolUse": Moment.BEFORE_CALL,
         "PostToolUse": Moment.AFTER_CALL,
         "PreCompact": Moment.COMPACTION,

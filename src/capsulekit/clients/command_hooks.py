@@ -64,6 +64,7 @@ class CommandHookClient(Client):
             transcript=_path(payload.get("transcript_path")),
             call=self._call(payload) if moment in _TOOL_MOMENTS else None,
             unwritten=Unwritten(*(str(payload.get(key) or "") for key in _UNWRITTEN)),
+            prompt=str(payload.get("prompt") or "") if moment is Moment.PROMPT else "",
         )
 
     def start_in(self, event: Event, paths: Paths) -> Start | None:
@@ -72,10 +73,10 @@ class CommandHookClient(Client):
     def reply(self, event: Event, answer: Answer) -> str:
         if answer.denial:
             specific = {"permissionDecision": "deny", "permissionDecisionReason": answer.denial}
-        elif answer.wake_text:
-            specific = {"additionalContext": answer.wake_text}
+        elif answer.for_model:
+            specific = {"additionalContext": answer.for_model}
         else:
-            return "{}"
+            return json.dumps({"systemMessage": answer.for_user} if answer.for_user else {})
         return json.dumps({"hookSpecificOutput": {"hookEventName": event.name, **specific}})
 
     def _call(self, payload: Payload) -> ToolCall:

@@ -40,11 +40,13 @@ class Event(NamedTuple):
     transcript: Path | None = None
     call: ToolCall | None = None
     unwritten: Unwritten = ALL_WRITTEN
+    prompt: str = ""
 
 
 class Answer(NamedTuple):
     """At most one of these is given."""
 
-    wake_text: str = ""
+    for_model: str = ""  # the wake text, a hint, or both
+    for_user: str = ""
     denial: str = ""
     for_summariser: str = ""

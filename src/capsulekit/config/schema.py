@@ -62,7 +62,9 @@ class StoreSettings(Struct):
 
 
 class MemorySettings(Struct):
-    trajectories: dict[str, tuple[str, ...]] = {}  # each with the words that mark it
+    remember_lines: bool | None = None  # None: in a connected client, but not under `capsule run`
+    hints: bool = True
+    trajectories: dict[str, tuple[str, ...]] = {}  # each with example sentences, or words that mark it
     archive_after: str | float = "90d"
     retention: str | float | None = None
 
@@ -81,10 +83,16 @@ class ShadowSettings(Struct):
 
 
 class Llm(Struct):
-    url: str
-    model: str
+    url: str | None = None
+    model: str | None = None
     api_key_env: str | None = None
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 120
+    command: tuple[str, ...] = ()
+    max_calls: Annotated[int, Meta(ge=1)] | None = None  # in one run; a command has a default
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url) or bool(self.url) != bool(self.model):
+            raise BadInput("give either 'url' and 'model', or a 'command' such as [\"claude\", \"-p\"].")
 
 
 class Section(Struct):

@@ -29,15 +29,28 @@ class Note:
     time: str
     fades: str | None
     session: str | None = None
+    on: str | None = None  # when it first shows
 
     @classmethod
     def of(cls, row: table.NoteRow) -> "Note":
         fades = iso(row.open_until) if 0 < row.open_until < NEVER else None
-        return cls(row.id, row.agent, row.kind, row.text, row.why, iso(row.written_at), fades, row.session)
+        on = iso(row.shows_from) if row.shows_from else None
+        return cls(row.id, row.agent, row.kind, row.text, row.why, iso(row.written_at), fades, row.session, on)
 
 
-def write(context: Context, kind: str, text: str, why: str | None, ttl: Duration | None, session: str | None) -> Note:
+def write(
+    context: Context,
+    kind: str,
+    text: str,
+    why: str | None,
+    ttl: Duration | None,
+    session: str | None,
+    shows_from: float | None = None,
+) -> Note:
+    """A note for a later day belongs to no thread, and fades counting from that day."""
     kind = choose("kind of note", kind, KINDS)
+    if shows_from and kind in _ONE_AT_A_TIME:
+        raise BadInput(f"a `{kind}` note tells of the present, so it takes no day. Write it as a `next` note.")
     if len(text) + len(why or "") > MAX_BYTES or size(redact(text + (why or ""))) > MAX_BYTES:
         raise BadInput(
             f"a note with its reason may have {MAX_BYTES:,} bytes. Put the detail in a file and note its path."
@@ -49,8 +62,9 @@ def write(context: Context, kind: str, text: str, why: str | None, ttl: Duration
     db = context.db
     with journal.writing(context, with_notes=kind in (*journal.STANDING, "done")):
         now = db.now()
-        until = now + lifetime if lifetime else NEVER
-        note = table.NoteRow(0, context.agent, kind, text, why, now, until, session and one_line(session, 200))
+        until = max(now, shows_from or 0) + lifetime if lifetime else NEVER
+        writer = one_line(session, 200) if session and not shows_from else None
+        note = table.NoteRow(0, context.agent, kind, text, why, now, until, writer, shows_from)
         for outdated in _outdated_by(context, note):
             table.close(db, context.agent, outdated.id, now)
         return Note.of(table.add(db, note))
@@ -63,12 +77,19 @@ def _outdated_by(context: Context, new: table.NoteRow) -> list[table.NoteRow]:
     kinds = OF_A_THREAD if new.kind == "done" else (new.kind,)
     rivals = table.all_open(context.db, context.agent, kinds, new.written_at)
     if new.kind not in _ONE_AT_A_TIME:
-        rivals = [each for each in rivals if _wording(each.text) == _wording(new.text)]
+        rivals = [
+            each for each in rivals if _wording(each.text) == _wording(new.text) and _day(each, new) == _day(new, new)
+        ]
     if new.kind in OF_A_THREAD:
         thread = threads.thread_of(context, new.session) if new.session else None
         others = threads.of_other_threads(context, rivals, thread, new.session)
         return [each for each in rivals if each.id not in others]
     return rivals
+
+
+def _day(note: table.NoteRow, new: table.NoteRow) -> float:
+    """The same words for another day are another note."""
+    return max(note.shows_from or 0, new.written_at)
 
 
 def _wording(text: str) -> list[str]:
@@ -77,8 +98,7 @@ def _wording(text: str) -> list[str]:
 
 def open_notes(context: Context, kind: str | None) -> list[Note]:
     kinds, now = [choose("kind of note", kind, KINDS)] if kind else KINDS, context.db.now()
-    rows = (row for kind in kinds for row in table.newest_open(context.db, context.agent, kind, now, 2**31)[0])
-    return [Note.of(row) for row in sorted(rows)]
+    return [Note.of(row) for row in table.all_open(context.db, context.agent, kinds, now)]
 
 
 def close(context: Context, ids: Sequence[int]) -> list[Note]:

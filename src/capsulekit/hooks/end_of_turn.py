@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from capsulekit.clients.catalog import recorded_ending
 from capsulekit.clients.client import Client
-from capsulekit.clients.events import Event, Moment
+from capsulekit.clients.events import Answer, Event, Moment
 from capsulekit.errors import NoTranscript
 from capsulekit.text.lines import clip
 from capsulekit.workspace import InternalWorkspace
@@ -15,24 +15,31 @@ _MUST_SURVIVE = (
     "(commits, pull requests, messages, payments) with its id, so that none is repeated. "
     "It can leave out the text headed 'capsule wake', which is given again."
 )
+_WHAT_LASTS = (
+    "End the summary with a line `Remember (rule|decision|lesson): TEXT` for each thing, if any, that a later session "
+    "needs and that no such line has said yet: a standing wish of the user's, a decision with its reason, or a trap."
+)
 
 
-def save_turn(client: Client, event: Event, workspace: InternalWorkspace) -> str:
-    """Returns instructions for the summariser, where the client takes some."""
+def save_turn(client: Client, event: Event, workspace: InternalWorkspace) -> Answer:
+    """Tells the user what was kept, or instructs the summariser where the client allows that."""
     is_compacting = event.moment is Moment.COMPACTION
     is_asked = is_compacting and client.instructs_summariser
-    done = []
+    kept, instructions = [], [_MUST_SURVIVE]
     with workspace.logging_faults():
         session = _stored_session(client, event, workspace)
+        kept = workspace.keep_remember_lines(session or event.session, event.unwritten.reply)
         has_ended = event.transcript and not is_compacting
         workspace.settle_open_calls(str(event.transcript) if has_ended else None, recorded_ending)
         workspace.handoff(session=session)
         workspace.touch_heartbeat_file()
-        if is_asked and session:
-            done = workspace.done_outside(session)
-    if not is_asked:
-        return ""
-    return f"{_MUST_SURVIVE} Done so far: {clip('; '.join(done), 1500)}" if done else _MUST_SURVIVE
+        if is_asked and workspace.asks_for_remember_lines():
+            instructions.append(_WHAT_LASTS)
+        if is_asked and session and (done := workspace.done_outside(session)):
+            instructions.append(f"Done so far: {clip('; '.join(done), 1500)}")
+    if is_asked:
+        return Answer(for_summariser=" ".join(instructions))
+    return Answer(for_user="\n".join(f"capsule: {report}" for report in kept))
 
 
 def _stored_session(client: Client, event: Event, workspace: InternalWorkspace) -> str | None:

@@ -14,6 +14,7 @@ from capsulekit.clients.events import Answer, Event, Moment, Payload
 from capsulekit.config.paths import find_paths
 from capsulekit.errors import NoWorkspace
 from capsulekit.hooks.moments import answer
+from capsulekit.system.processes import DISTILLING
 from capsulekit.workspace import InternalWorkspace
 
 MAX_PAYLOAD_BYTES = 2**26
@@ -26,7 +27,7 @@ def run(arguments: list[str]) -> None:
     folder = Path()  # until the event tells where its session works
     try:
         client = client_named(options.get("client", ""))
-        if event := client.event(_payload()):
+        if (event := client.event(_payload())) and DISTILLING not in os.environ:
             folder = event.folder or folder
             paths = find_paths(options.get("--home"), folder)
             if event.folder:

@@ -15,13 +15,18 @@ def answer(client: Client, event: Event, workspace: InternalWorkspace) -> Answer
     if event.moment in (Moment.COMPACTION, Moment.END_OF_TURN):
         from capsulekit.hooks.end_of_turn import save_turn
 
-        return Answer(for_summariser=save_turn(client, event, workspace))
+        return save_turn(client, event, workspace)
     if event.moment is Moment.AFTER_CALL:
         from capsulekit.hooks.guards import after_call
 
         after_call(client, event, workspace)
+    texts = []
     if start := client.start_in(event, workspace.paths):
         from capsulekit.hooks.start import wake_text
 
-        return Answer(wake_text=wake_text(client, event, start, workspace))
-    return Answer()
+        texts.append(wake_text(client, event, start, workspace))
+    if event.prompt:
+        from capsulekit.hooks.prompt import hint_text
+
+        texts.append(hint_text(event, workspace))
+    return Answer(for_model="\n".join(filter(None, texts)))

@@ -17,20 +17,25 @@ _BATCH = 32
 _QUICK_CHARACTERS = 4000  # a whole batch of long passages would overrun a deadline
 
 
-def embedder_of(context: Context, *, insist: bool) -> Embedder:
+def embedder_of(context: Context, *, insist: bool, may_download: bool = True) -> Embedder:
     """Raises `ModelError` if there is none. Vectors by any other model are dropped, and so wait to be made again."""
-    model = embedder.load(model_files.locate(context, insist=insist))
+    model = embedder.load(model_files.locate(context, insist=insist, may_download=may_download))
     vectors.use_model(context.db, model.identity)
     return model
 
 
 def embed_backlog(
-    context: Context, model: Embedder, progress: Progress | None = None, seconds: float = math.inf
+    context: Context,
+    model: Embedder,
+    progress: Progress | None = None,
+    seconds: float = math.inf,
+    *,
+    memories_only: bool = False,
 ) -> int:
     db, done, deadline = context.db, 0, time.monotonic() + seconds
     total = passages.count_not_embedded(db) if progress else 0
     with ThreadPoolExecutor(embedder.threads()) as pool:
-        while time.monotonic() < deadline and (rows := passages.not_embedded(db, _BATCH)):
+        while time.monotonic() < deadline and (rows := passages.not_embedded(db, _BATCH, memories_only=memories_only)):
             if seconds < math.inf:
                 rows = _quick_share(rows)
             said = _texts(context, rows)

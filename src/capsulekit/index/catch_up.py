@@ -47,6 +47,16 @@ def catch_up(context: Context, query: str) -> CaughtUp:
     return CaughtUp(model, notices, has_seen_all)
 
 
+def model_for_hints(context: Context) -> Embedder | None:
+    """It embeds the newest memories, and never downloads. `doctor` says why there is no model."""
+    try:
+        model = embedder_of(context, insist=False, may_download=False)
+    except ModelError:
+        return None
+    embed_backlog(context, model, seconds=EMBEDDING_SECONDS, memories_only=True)
+    return model
+
+
 def _index_some(context: Context, query: str) -> bool:
     """The messages that have the query's words, and then the newest. Returns whether it looked at all of them."""
     deadline = time.monotonic() + INDEXING_SECONDS

@@ -1,6 +1,7 @@
 """Text to vectors, with a local ONNX model: one for the whole text, and one for each word that matters."""
 
 import os
+import re
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -19,6 +20,7 @@ from capsulekit.text.prose import STOP_WORDS
 Floats = NDArray[np.float32]
 
 _MOST_TOKENS = 256
+_PIECES_OF_A_WORD = 1.6
 _RARE_HAN = "鲸舵"
 
 
@@ -57,6 +59,18 @@ class Embedder:
                 f"{files.network} cannot be used ({cause}); delete it or correct [recall] model"
             ) from error
         self.reads_cjk = "[UNK]" not in self._tokenizer.decode_tokens(self._tokenizer.encode(_RARE_HAN).ids)
+
+    def is_fluent_in(self, text: str) -> bool:
+        """An English model spells the words of another language out in pieces, and finds all such texts alike."""
+        words = re.findall(r"[^\W\d_]+", text[:500].lower())
+        if self.reads_cjk or (len(words) < 4 and text.isascii()):
+            return True
+        if sum(word.isascii() for word in words) < 0.7 * len(words) or 4 * len(
+            re.findall(r"[^\x00-\u2fff]", text)
+        ) > len(text):
+            return False
+        is_english = 4 * sum(word in STOP_WORDS for word in words) >= len(words)
+        return is_english or len(self._tokenizer.encode(" ".join(words)).ids) - 2 <= _PIECES_OF_A_WORD * len(words)
 
     def embed(self, text: str) -> Embedding:
         """One text at a time, because a quantised model's output depends on the rest of its batch."""

@@ -22,7 +22,7 @@ class ModelFiles(NamedTuple):
     tokenizer: Path
 
 
-def locate(context: Context, *, insist: bool) -> ModelFiles:
+def locate(context: Context, *, insist: bool, may_download: bool = True) -> ModelFiles:
     """Unless `insist`, a download that failed within the hour is not tried again, so that recall stays quick."""
     name = context.config.recall.model
     if name.lower() == "none":
@@ -37,8 +37,11 @@ def locate(context: Context, *, insist: bool) -> ModelFiles:
             raise ModelError(known)
         if isinstance(known, list) and all(Path(path).is_file() for path in known):
             return ModelFiles(*map(Path, known))
+    cached = _in_hub_cache(name)
+    if not (cached or may_download):
+        raise ModelError(f"{name} is not downloaded yet; `capsule consolidate` fetches it")
     try:
-        files = _in_hub_cache(name) or _downloaded(name)
+        files = cached or _downloaded(name)
     except ModelError as error:
         replace(memo, json.dumps({name: str(error)}))
         raise

@@ -12,6 +12,7 @@ from capsulekit.ingest.writer import Tally, Writer, path_text, prepared, stem_of
 from capsulekit.readers import MISSHAPEN, About, BrokenRecord, Entry, Message, PartlyRead
 from capsulekit.readers.catalog import is_side_folder
 from capsulekit.readers.chat_exports import conversation
+from capsulekit.readers.content import DISTILLER_TITLE
 from capsulekit.readers.recognising import Export, Log, recognise
 from capsulekit.readers.streams import Bookmark
 from capsulekit.store import messages, transcripts
@@ -117,6 +118,7 @@ class Ingest:
             reading.reader.dates.day_first = self._day_first
         for entries in self._batches(path, log.stream.records(reading.bookmark), reading):
             before, reading.bookmark = reading.bookmark, log.stream.bookmark()
+            _refuse_our_distillers(entries, writer)
             if not _is_news(entries, writer) and (before == reading.bookmark or not writer.row):
                 continue
             progress = reading.encoded()
@@ -233,3 +235,9 @@ class Ingest:
 def _is_news(entries: Sequence[Entry], writer: Writer) -> bool:
     """Facts about a session that has said nothing do not make a transcript yet."""
     return bool(entries) if writer.row else any(not isinstance(entry, About) for entry in entries)
+
+
+def _refuse_our_distillers(entries: Sequence[Entry], writer: Writer) -> None:
+    first = next((each for each in entries if isinstance(each, Message) and each.role == "user"), None)
+    if first and not writer.row and first.text.startswith(f"{DISTILLER_TITLE}\n"):
+        raise NoTranscript("it is a session of our own distiller, which is never stored.")

@@ -95,7 +95,7 @@ class Writer:
             if undo:
                 backlog.add(self._context.db, row.agent, backlog.Step.INDEX, changed)
             else:
-                erasure.derived_from(self._context.db, changed)
+                erasure.derived_from(self._context.db, changed, revive=True)
             digests.start_over(self._context.db, row.agent, row.session)
 
     def apply_rewind_files(self) -> None:

@@ -35,11 +35,13 @@ class Tools:
         workspace, session = self._workspace, self._session(call)
         return (workspace.look(section, session=session) if section else workspace.wake(session=session)).text
 
-    def note(self, call: Context, kind: NoteKind, text: str, why: str = "") -> str:
-        """Short-term memory for your next instance. With kind "close", text is the number of a note to close."""
+    def note(self, call: Context, kind: NoteKind, text: str, why: str = "", on: str = "") -> str:
+        """Short-term memory for your next instance. With kind "close", text is the number of a note to close.
+        on: the ISO date on which it should first show.
+        """
         if kind == "close":
             return f"Closed note {self._workspace.close_notes(int(text) if text.isdecimal() else 0)[0].id}."
-        return f"Noted as note {self._workspace.note(kind, text, why=why, session=self._session(call)).id}."
+        return f"Noted as note {self._workspace.note(kind, text, why=why, on=on, session=self._session(call)).id}."
 
     def remember(
         self,
@@ -49,15 +51,19 @@ class Tools:
         trajectory: str = "",
         tags: tuple[str, ...] = (),
         shared: bool = False,
+        pin: bool = False,
+        replaces: str = "",
     ) -> str:
         """Keep one fact for the long term, in a sentence that stands alone. quote: exact words of its source line.
         key: a name for a fact that can change; the new value supersedes the old. trajectory: why it matters later.
+        pin: give it in every wake; only for what the user wants known always. replaces: the id of the memory, or the
+        pointer of the line, that it corrects.
         """
         self._workspace.save_followed_transcripts()
         memory = self._workspace.remember(
-            essence, quote=quote, key=key, trajectory=trajectory, tags=tags, shared=shared
+            essence, quote=quote, key=key, trajectory=trajectory, tags=tags, shared=shared, pin=pin, replaces=replaces
         )
-        return f"Remembered as {memory.capsule_id[:8]}" + (
+        return f"Remembered{' and pinned' * memory.pinned} as {memory.capsule_id[:8]}" + (
             f", citing {memory.transcript_ref}." if memory.transcript_ref else "."
         )
 

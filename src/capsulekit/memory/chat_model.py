@@ -1,16 +1,46 @@
-"""The optional chat model, at any OpenAI-compatible endpoint."""
+"""The optional chat model: an OpenAI-compatible endpoint, or a command such as `claude -p`."""
 
 import os
 
 from capsulekit.config.schema import Llm
-from capsulekit.errors import BadInput, ModelError
-from capsulekit.text.lines import one_line
+from capsulekit.errors import BadInput, BadReply, ModelError
+from capsulekit.memory.chat_command import ask_command
+from capsulekit.readers.content import text_of
+from capsulekit.text.lines import count, one_line
+
+CALLS_OF_A_COMMAND = 20  # in one run, unless configured
+_MAY_BE_THE_REQUEST = (400, 413, 422, 500, 501)  # statuses
 
 
 class ChatModel:
-    def __init__(self, settings: Llm | None) -> None:
-        if settings is None:
-            raise BadInput("this needs a chat model. Add an [llm] table with 'url' and 'model' to capsule.toml.")
+    def __init__(self, settings: Llm) -> None:
+        self._settings = settings
+        self._most_calls = settings.max_calls or (CALLS_OF_A_COMMAND if settings.command else None)
+        self._calls = self.tokens = 0
+        self._takes_a_schema = True
+        if not settings.command:
+            self._connect()
+
+    @classmethod
+    def for_answers(cls, settings: Llm | None) -> "ChatModel":
+        if settings is None or settings.command:
+            raise BadInput("this needs a chat model. Give [llm] in capsule.toml a 'url' and a 'model'.")
+        return cls(settings)
+
+    def ask(self, instructions: str, material: str, schema: dict[str, object] | None = None) -> str:
+        """The reply without its thinking. Raises `BadReply` if the material may be at fault, else `ModelError`."""
+        if self._calls == self._most_calls:
+            raise ModelError(f"the chat model has had its {count(self._calls, 'call')}; [llm] max_calls sets that.")
+        self._calls += 1
+        if self._settings.command:
+            reply = ask_command(self._settings, f"{instructions}\n\n{material}")
+        else:
+            reply = self._with_or_without(schema, instructions, material)
+        opens_with_json = reply.lstrip().startswith("{")  # which may quote the tag
+        return (reply if opens_with_json else reply.split("</think>", 1)[-1]).strip()
+
+    def _connect(self) -> None:
+        settings = self._settings
         try:
             import openai
         except ImportError:
@@ -19,22 +49,30 @@ class ChatModel:
         if not key:
             raise ModelError(f"the environment variable {settings.api_key_env} is not set. Put the API key there.")
         self._client = openai.OpenAI(base_url=settings.url, api_key=key, timeout=settings.timeout, max_retries=2)
-        self._settings = settings
-        self.tokens = 0
 
-    def ask(self, instructions: str, material: str, schema: dict[str, object] | None = None) -> str:
-        """Raises `ModelError` when the endpoint fails."""
+    def _with_or_without(self, schema: dict[str, object] | None, instructions: str, material: str) -> str:
+        """Many endpoints refuse a schema, each in its own words."""
+        if not (schema and self._takes_a_schema):
+            return self._completion(instructions, material, None)
+        try:
+            return self._completion(instructions, material, schema)
+        except BadReply:
+            reply = self._completion(instructions, material, None)
+            self._takes_a_schema = False
+            return reply
+
+    def _completion(self, instructions: str, material: str, schema: dict[str, object] | None) -> str:
         import openai
 
         shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         try:
             reply = self._client.chat.completions.create(
-                model=self._settings.model,
+                model=self._settings.model or "",
                 messages=[{"role": "system", "content": instructions}, {"role": "user", "content": material}],
                 extra_body={"response_format": shape} if schema else None,
             )
-            self.tokens += reply.usage.total_tokens if reply.usage else 0
-            return reply.choices[0].message.content or ""
+            self.tokens += (reply.usage and reply.usage.total_tokens) or 0
+            return text_of(reply.choices[0].message.content)
         except (
             openai.OpenAIError,
             ValueError,
@@ -43,4 +81,5 @@ class ChatModel:
             TypeError,
         ) as error:  # any server may answer
             cause = one_line(f"the model at {self._settings.url} failed: {error}", 300).rstrip(".")
-            raise ModelError(f"{cause}. Check the server and [llm] in capsule.toml.") from error
+            kind = BadReply if getattr(error, "status_code", None) in _MAY_BE_THE_REQUEST else ModelError
+            raise kind(f"{cause}. Check the server and [llm] in capsule.toml.") from error

@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE, STORE_FILE
 from capsulekit.errors import BadInput, LedgerIncomplete
-from capsulekit.index.by_words import memory_passage
 from capsulekit.ledger.gaps import Cause, explained, gaps
 from capsulekit.ledger.keys import masked_key
-from capsulekit.memory.storing import fingerprint
+from capsulekit.memory.storing import fingerprint, index_again
 from capsulekit.memory.upkeep import scrub
-from capsulekit.store import backlog, digests, memories, passages, side_stores, tables, wakes
+from capsulekit.store import backlog, digests, passages, side_stores, tables, wakes
 from capsulekit.store.context import Context
 from capsulekit.store.sqlite import SQLite
 from capsulekit.store.tables import Columns
@@ -118,7 +117,7 @@ def _rewrite(context: Context, place: _Place, where: Columns, clean: Clean) -> N
         if place.table == "messages":
             _index_message_again(context, where["id"])
         elif place.table == "memories":
-            _index_memory_again(context, where["id"])
+            index_again(context, where["id"])
 
 
 def _index_message_again(context: Context, message_id: int) -> None:
@@ -128,13 +127,6 @@ def _index_message_again(context: Context, message_id: int) -> None:
         passages.remove(db, "message_id = ? AND memory_id IS NULL", message_id)
         backlog.take(db, passage.agent, backlog.Step.DISTIL, [message_id])
         backlog.add(db, passage.agent, backlog.Step.INDEX, [message_id])
-
-
-def _index_memory_again(context: Context, memory_id: int) -> None:
-    db = context.db
-    pointers = [pointer for _, pointer in memories.pointers_of(db, [memory_id])]
-    passages.remove(db, "memory_id = ?", memory_id)
-    passages.add(db, [memory_passage(context, row, pointers) for row in memories.with_ids(db, [memory_id])])
 
 
 def _clean_files(context: Context, clean: Clean) -> None:

@@ -33,6 +33,8 @@ class Memory:
     state: str
     agent: str
     shared: bool
+    pinned: bool = False
+    replaced_by: str | None = None  # the id of the memory that superseded it
 
 
 @dataclass(frozen=True)
@@ -65,17 +67,26 @@ def complete(db: Database, rows: Sequence[MemoryRow]) -> list[Memory]:
             state=row.state,
             agent=row.agent,
             shared=bool(row.shared),
+            pinned=bool(row.pinned) and row.state == "current",
+            replaced_by=row.replaced_by,
         )
         for row in rows
     ]
 
 
 def listing(
-    context: Context, *, tag: str | None, trajectory: str | None, key: str | None, everything: bool, limit: int | None
+    context: Context,
+    *,
+    tag: str | None,
+    trajectory: str | None,
+    key: str | None,
+    pinned: bool,
+    everything: bool,
+    limit: int | None,
 ) -> Memories:
-    states = STATES if everything or key else STATES[:1]
+    states = STATES if (everything or key) and not pinned else STATES[:1]
     most = 2**31 if limit is None else max(0, min(limit, 2**31))
-    rows, total = memories.listed(context.db, context.agent, states, most, label(tag), label(trajectory), key)
+    rows, total = memories.listed(context.db, context.agent, states, most, label(tag), label(trajectory), key, pinned)
     return Memories(complete(context.db, rows), total)
 
 
@@ -93,6 +104,15 @@ def with_id(context: Context, start: str) -> MemoryRow | None:
     if len(found) > 1 and found[0].capsule_id != start.lower():
         raise BadInput(f"several memories have an id that starts with {start}. Give more of it.")
     return found[0] if found else None
+
+
+def named(context: Context, memory_id: str) -> MemoryRow:
+    if row := with_id(context, memory_id.strip().removeprefix("memory ")):
+        return row
+    raise BadInput(
+        f"{one_line(memory_id, 80)!r} is the id of no memory, so nothing was changed. "
+        f"`{context.command('memories')}` lists them; give at least 8 characters."
+    )
 
 
 def passage_of(context: Context, pointer: str, neighbours: int) -> Passage:

@@ -7,13 +7,14 @@ from typing import TypedDict, Unpack
 from capsulekit.errors import BadInput, check_options
 from capsulekit.index.by_words import index_backlog
 from capsulekit.ingest.show import resolve
-from capsulekit.memory.records import Memory, complete
-from capsulekit.memory.storing import Draft, store
+from capsulekit.memory.records import Memory, complete, named
+from capsulekit.memory.storing import Draft
+from capsulekit.memory.supersession import stated_on, store_in_place_of
 from capsulekit.memory.trajectories import trajectory_of
 from capsulekit.readers.dates import moment_of
 from capsulekit.store import messages, passages
 from capsulekit.store.context import Context
-from capsulekit.store.memories import Pointer
+from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
 from capsulekit.text.redact import redact
 from capsulekit.text.terms import terms_in
@@ -28,6 +29,8 @@ class RememberOptions(TypedDict, total=False):
     tags: Sequence[str]
     importance: float  # from 0 to 1
     shared: bool  # with the workspace's other agents
+    pin: bool  # every wake gives it
+    replaces: str | None  # the memory's id, or the pointer of the line, that it corrects
 
 
 def remember(context: Context, essence: str, /, **options: Unpack[RememberOptions]) -> Memory:
@@ -49,9 +52,19 @@ def remember(context: Context, essence: str, /, **options: Unpack[RememberOption
         tags=[tags] if isinstance(tags, str) else tags,
         key=options.get("key"),
         shared=options.get("shared", False),
+        pinned=options.get("pin", False),
     )
+    target = options.get("replaces")
+    if target and re.search("[#@]", target):
+        index_backlog(context)
     with db.writing():
-        return complete(db, [store(context, draft)[0]])[0]
+        replaced = [_replaced(context, target, essence)] if target else []
+        return complete(db, [store_in_place_of(context, draft, replaced)[0]])[0]
+
+
+def _replaced(context: Context, target: str, essence: str) -> MemoryRow:
+    is_pointer = re.search("[#@]", target)
+    return stated_on(context, resolve(context, target), essence) if is_pointer else named(context, target)
 
 
 def says(text: str, quotation: str) -> bool:

@@ -1,9 +1,9 @@
-"""The one way in which a memory is stored: redacted, merged with its twin, superseding its key, and indexed."""
+"""How a memory is stored: redacted, merged with its twin, and indexed. `supersession.py` builds on it."""
 
 import json
 import re
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -37,6 +37,7 @@ class Draft(NamedTuple):
     key: str | None = None
     shared: bool = False
     capsule_id: str | None = None
+    pinned: bool = False
 
 
 def fingerprint(essence: str) -> str:
@@ -54,21 +55,38 @@ def fingerprint(essence: str) -> str:
     return sha256(" ".join(words or [text]).encode()).hexdigest()[:24]
 
 
-def store(context: Context, draft: Draft) -> tuple[MemoryRow, bool]:
-    """Returns the memory, and whether it is new. Call it inside `writing`."""
+def twins(context: Context, essence: str) -> list[MemoryRow]:
+    """The memories that say the same, in any state. A fingerprint ignores endings, but a tense changes the fact."""
+    found = memories.with_fingerprint(context.db, context.agent, fingerprint(essence))
+    return [each for each in found if _tenses(each.essence) == _tenses(essence)]
+
+
+def _tenses(essence: str) -> set[str]:
+    return set(re.findall(r"\b[a-z]{2,}(?:ed|ing)\b", essence.lower()))
+
+
+def store(context: Context, draft: Draft, apart_from: Collection[int] = ()) -> tuple[MemoryRow, bool]:
+    """Returns the memory, and whether it is new. It merges with none of `apart_from`. Call it inside `writing`."""
     db, row = context.db, _row(context, draft)
-    twin = memories.twin(db, row.agent, row.shared, row.fingerprint)
+    living = (each for each in twins(context, row.essence) if each.state != "superseded" and each.id not in apart_from)
+    twin = next((each for each in living if each.shared == row.shared), None)
     # A key's value is exact, down to its letter case.
     is_new = not twin or bool(draft.capsule_id or (row.key and (twin.key, twin.essence) != (row.key, row.essence)))
     if twin is None or is_new:
-        if row.key:
-            memories.supersede(db, row.agent, row.shared, row.key)
         row = memories.add(db, row)
         passages.add(db, [memory_passage(context, row, draft.pointers)])
     else:
         row = memories.update(db, _merged(twin, row))
     memories.attach(db, row.id, draft.pointers, filter(None, (label(one_line(tag, 100)) for tag in draft.tags)))
     return row, is_new
+
+
+def index_again(context: Context, memory_id: int) -> None:
+    """After its words have changed."""
+    db = context.db
+    pointers = [pointer for _, pointer in memories.pointers_of(db, [memory_id])]
+    passages.remove(db, "memory_id = ?", memory_id)
+    passages.add(db, [memory_passage(context, row, pointers) for row in memories.with_ids(db, [memory_id])])
 
 
 def _row(context: Context, draft: Draft) -> MemoryRow:
@@ -99,12 +117,13 @@ def _row(context: Context, draft: Draft) -> MemoryRow:
         key=one_line(draft.key or "", 200) or None,
         origin=draft.origin,
         fingerprint=fingerprint(essence),
+        pinned=int(draft.pinned),
     )
 
 
 def _merged(old: MemoryRow, new: MemoryRow) -> MemoryRow:
     """Said again, it is current again, and as recent as its latest telling."""
-    deliberate = new.origin == "written"
+    deliberate = new.origin == "written" or (new.origin == "said" and old.origin in memories.FROM_A_TRANSCRIPT)
     return old._replace(
         importance=max(old.importance, new.importance),
         context=json.dumps(json.loads(new.context) | json.loads(old.context), ensure_ascii=False),
@@ -113,4 +132,5 @@ def _merged(old: MemoryRow, new: MemoryRow) -> MemoryRow:
         dated=old.dated if old.key else max(old.dated, new.dated),
         written_at=new.written_at,
         state="current",
+        pinned=old.pinned or new.pinned,
     )

@@ -1,82 +1,150 @@
-"""The wording by which a statement shows why it may matter later. Patterns are for text in lower case."""
+"""Why a statement may matter later. Each trajectory has example sentences, and a few words that mark it."""
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from capsulekit.text.prose import TIME_SAID
 
-FALLBACK = "fact"
-# Trajectory: how important such a statement is, and its wording. The first that matches wins.
+Configured = Mapping[str, Sequence[str]]
+
+
+class Kind(NamedTuple):
+    importance: float
+    cue: str  # for text in lower case
+    examples: tuple[str, ...]
+
+
+FALLBACK, MARKED = "fact", 0.75  # the importance of what a user's own trajectory marks
 KINDS = {
-    "safety concern": (
+    "safety concern": Kind(
         0.85,
-        r"danger(?:ous)?|unsafe|hazard\w*|safety(?! (?:net|check|mechanism))|injur\w+|allerg\w+"
-        r"|(?:a|the|at|real|serious) risk|risk (?:of|that|is)|risky"
-        r"|data loss|vulnerab\w+|(?:nearly|almost) (?:\w+ )?(?:lost|fell|went|hit|swept|died)|overboard|caught fire"
-        r"|could (?:have )?(?:\w+ )?(?:kill|hurt|lose|lost|corrupt|leak|fail|break|sink|crash)\w*|危险|危険|风险",
+        r"danger(?:ous)?|unsafe|hazard\w*|injur\w+|allerg\w+|risky|risk of|data loss|vulnerab\w+|nearly|worr(?:y|ied)"
+        r"|危险|危険|风险",
+        (
+            "The ladder slipped and he almost fell; someone could have been badly hurt.",
+            "I am worried that the frayed cable will fail under load.",
+            "She has a severe reaction to penicillin and must not be given it.",
+            "Anyone can read the customers' records without signing in.",
+            "There is a smell of gas by the heater, and the alarm does not work.",
+        ),
     ),
-    "decision": (
+    "decision": Kind(
         0.8,
-        r"(?<!user )decided|decision:|(?:we|i) (?:chose|agreed|settled on|went with|opted|switched)"
-        r"|(?:we'll|we will|let's) (?:go with|use|keep)"
-        r"|going with|决定|決定|決め",
+        r"decided|decision:|chose|agreed|settled on|went with|go(?:ing)? with|决定|決定|決め",
+        (
+            "We are going with the second supplier, because the first is too slow.",
+            "I have made up my mind to take the job and not to stay.",
+            "Change of plan: we drop the rewrite and keep the present design.",
+            "We picked a plain table rather than a message broker, to keep things simple.",
+            "Cancelling the trip, we will stay at home instead.",
+        ),
     ),
-    "personal insight": (
+    "personal insight": Kind(
         0.6,
-        r"i(?:'ve| have)? (?:\w+ )?(?:reali[sz]ed?|came to see|understood)|made me (?:reali[sz]e|see)|about myself"
-        r"|i (?:was|felt) (?:\w+ )?(?:afraid|scared|frightened|ashamed)",
+        r"i (?:\w+ )?(?:reali[sz]ed?|felt)|about myself",
+        (
+            "I notice that I say yes to everything so that people will like me.",
+            "I felt lonely and ashamed, more than I would admit to anyone.",
+            "It dawned on me that I get impatient whenever I am tired.",
+            "I have never been as calm and happy as when I work with my hands.",
+            "My pride is what stops me from asking for help.",
+        ),
     ),
-    "lesson": (
+    "lesson": Kind(
         0.75,
-        r"lessons?(?: learned)?(?::| is| was)|(?:we|i)(?:'ve| have)? learn(?:ed|t) (?:that|to)|turn(?:s|ed) out"
-        r"|root cause|next time"
-        r"|(?:was|is|were) caused by|the (?:\w+ )?(?:bug|issue|problem|cause|fix) (?:was|is)|fail(?:s|ed) because|原因"
-        r"|教训",
+        r"lesson|learn(?:ed|t) that|turn(?:s|ed) out|root cause|caused by|next time|原因|教训",
+        (
+            "The failure came from a stale cache, which is why it only showed after a restart.",
+            "The tool silently ignores that option unless it is given first.",
+            "That approach does not work, because the lock is released too early.",
+            "Next time, start an hour earlier; rushing is what spoiled the batch.",
+            "The real cause of the problem was a blocked filter.",
+        ),
     ),
-    "preference": (
+    "preference": Kind(
         0.75,
-        r"(?:i|we) (?:\w+ )?(?:prefer|dislike|hate|can't stand)|(?:i|we)(?:'d| would) rather|my favou?rite|from now on"
-        r"|(?:i|we) (?:don't|do not|never) want|we should(?:n't| not| only)"
-        r"|(?:^|[:,;-] |please |should |must )(?:always|never)|(?:^|please )(?:don't|do not) (?!worry|forget|know"
-        r"|think|give|let|hesitate)\w+|喜欢|好き|不要",
+        r"prefer|dislike|can't stand|(?:would|'d) rather|favou?rite|from now on|always|never"
+        r"|(?:i|we) use|喜欢|好き|不要",
+        (
+            "Keep your answers short, I don't like long explanations.",
+            "In this project we write the tests first, and don't add dependencies without asking.",
+            "I like quiet places and I hate early flights.",
+            "Do not offer a discount unless a manager has approved it.",
+            "Please call me by my first name, and write rather than phone.",
+        ),
     ),
-    "commitment": (
+    "commitment": Kind(
         0.65,
-        r"promised?|deadline|is due|(?:will|'ll|must|need to|have to) (?:\w+ ){1,9}(?:by|before|on) (?:\w+day"
-        r"|tomorrow|the end)"
-        r"|(?:i|we)(?:'m|'re| am| are)? plan(?:ning)? to|截止|締め切り",
+        r"promised?|deadline|is due|plan(?:ning)? to|截止|締め切り",
+        (
+            "I told her that I will send the report by Friday.",
+            "We will call you back on Monday with a replacement.",
+            "The application has to be in before the end of the month.",
+            "I owe him a reply, and said that he would have it next week.",
+        ),
     ),
-    "technical record": (
+    "technical record": Kind(
         0.5,
-        r"\d[\d,.]* ?(?:rpm|knots?|kn|hpa|mb|mbar|bar|psi|volts?|v|amps?|kw|hz|ms|gb|kb|°[cf]?|degrees|litres|liters"
-        r"|nm|mm)"
-        r"|port \d+|version \d|v\d+\.\d+",
+        r"\d ?(?:[kmg]?(?:hz|w|b|pa|m)|ms|rpm|psi|bar|volts?|°[cf]?|degrees)|port \d+|version \d|v\d+\.\d+",
+        (
+            "Temperature 71 degrees, pressure 2.4 bar, flow 18 litres a minute.",
+            "The service listens on port 8080 and runs version 3.2 with a limit of 512 MB.",
+            "The reading rose to 140 and then dropped to 95 at position 12.5 N 40.1 E.",
+            "The function now returns the list sorted, and the setting is stored in the configuration file.",
+        ),
     ),
-    "event": (0.4, TIME_SAID),
-    FALLBACK: (0.35, r"(?!)"),
+    "event": Kind(
+        0.4,
+        TIME_SAID,
+        (
+            "Last weekend we went to my cousin's wedding.",
+            "I finished my first race yesterday and came third.",
+            "The delivery arrived this morning and the old machine was taken away.",
+            "She had her baby in the spring, just after they moved.",
+        ),
+    ),
+    FALLBACK: Kind(
+        0.35,
+        r"(?!)",
+        (
+            "I have two children and work as a nurse in a small town.",
+            "My brother lives abroad with his wife and their dog.",
+            "Our company has three shops, and the account is in my partner's name.",
+            "I have been playing the piano since I was a child.",
+        ),
+    ),
 }
 
 
-def trajectory_of(statement: str, configured: Mapping[str, Sequence[str]]) -> tuple[str, float]:
-    """The trajectory and the importance.
+def trajectory_of(statement: str, configured: Configured) -> tuple[str, float]:
+    """The trajectory and the importance, by words alone.
 
     A configured set replaces ours, and its first entry takes what fits no other.
     """
+    if marked := marked_by_a_word(statement, configured):
+        return marked, MARKED
+    return as_configured(kind_by_cue(statement.lower()), configured)
+
+
+def marked_by_a_word(statement: str, configured: Configured) -> str | None:
     lowered = statement.lower().replace("’", "'")
     for name, words in configured.items():
         if any(re.search(rf"(?<![a-z]){re.escape(word.lower())}", lowered) for word in words if word):
-            return name, 0.75
-    kind = _kind_by_cue(lowered)
-    return named_kind(kind, configured), KINDS[kind][0]
+            return name
+    return None
 
 
-def _kind_by_cue(lowered: str) -> str:
-    edge = r"\b" if lowered.isascii() else "(?:(?<![a-z])|(?![a-z]))"
-    for kind, (_, cue) in KINDS.items():
-        if re.search(rf"{edge}(?:{cue})(?:{edge}|(?<=\W))", lowered):
-            return kind
-    return FALLBACK
+def kind_by_cue(lowered: str) -> str:
+    cued = (name for name, kind in KINDS.items() if re.search(rf"(?<![a-z])(?:{kind.cue})(?![a-z])", lowered))
+    return next(cued, FALLBACK)
 
 
-def named_kind(kind: str, configured: Mapping[str, Sequence[str]]) -> str:
-    return kind if kind in configured or not configured else next(iter(configured))
+def as_configured(name: str, configured: Configured) -> tuple[str, float]:
+    importance = KINDS[name].importance if name in KINDS else MARKED
+    return name if name in configured or not configured else next(iter(configured)), importance
+
+
+def trajectory_named(name: str, configured: Configured) -> str | None:
+    """The trajectory of that name in any letter case, if there is one."""
+    return next((each for each in configured or KINDS if each.lower() == name), None)

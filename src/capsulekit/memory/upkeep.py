@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from capsulekit.errors import ModelError
 from capsulekit.index.by_meaning import embed_backlog, embedder_of
 from capsulekit.index.by_words import index_backlog
+from capsulekit.index.embedder import Embedder
 from capsulekit.index.nearest import bring_up_to_date, drop_files
 from capsulekit.ingest.files import Ingest, Problem
 from capsulekit.memory import ageing
-from capsulekit.memory.distil import Distilled, distil
+from capsulekit.memory.distilling.queue import Distilled, distil
 from capsulekit.memory.records import Memory
-from capsulekit.store import passages, snapshots
+from capsulekit.memory.remember_lines import keep_remember_lines
+from capsulekit.store import backlog, passages, snapshots
+from capsulekit.store.backlog import Step
 from capsulekit.store.context import Context
 from capsulekit.system.progress import Progress
 
@@ -46,7 +49,7 @@ class Consolidated:
 
 
 def after_ingest(context: Context, read: Ingest, progress: Progress | None, *, embed: bool) -> Ingested:
-    distilled = _distilled(context, progress)
+    distilled = _distilled(context, progress, with_embedder=embed)
     embedded = embed_all(context, progress, distilled.warnings) if embed else None
     snapshots.take_if_due(context, in_a_hurry=False)
     return Ingested(
@@ -65,7 +68,7 @@ def after_ingest(context: Context, read: Ingest, progress: Progress | None, *, e
 
 def consolidate(context: Context, progress: Progress | None) -> Consolidated:
     promoted = ageing.promote_notes(context)
-    distilled = _distilled(context, progress)
+    distilled = _distilled(context, progress, with_embedder=True)
     archived = ageing.archive_idle(context)
     if pruned := ageing.prune(context):
         scrub(context)
@@ -88,14 +91,12 @@ def consolidate(context: Context, progress: Progress | None) -> Consolidated:
 def work_a_little(context: Context) -> bool:
     """For an idle moment; it never calls a chat model. Returns whether it embedded anything."""
     index_backlog(context)
-    if context.config.llm is None:
-        distil(context)
+    if context.config.llm is None and backlog.waiting(context.db, context.agent, Step.DISTIL, 1):
+        distil(context, _embedder(context, insist=False))
     if not passages.not_embedded(context.db, 1):
         return False
-    try:
-        return bool(embed_backlog(context, embedder_of(context, insist=False), seconds=1))
-    except ModelError:  # recall says so, each time that it searches by words alone
-        return False
+    model = _embedder(context, insist=False)
+    return bool(model and embed_backlog(context, model, seconds=1))
 
 
 def scrub(context: Context) -> None:
@@ -116,6 +117,16 @@ def embed_all(context: Context, progress: Progress | None, warnings: list[str]) 
     return embedded
 
 
-def _distilled(context: Context, progress: Progress | None) -> Distilled:
+def _distilled(context: Context, progress: Progress | None, *, with_embedder: bool) -> Distilled:
     index_backlog(context, progress)
-    return distil(context, progress)
+    said = keep_remember_lines(context)
+    distilled = distil(context, _embedder(context, insist=True) if with_embedder else None, progress)
+    distilled.memories += sum(each.is_new for each in said)
+    return distilled
+
+
+def _embedder(context: Context, *, insist: bool) -> Embedder | None:
+    try:
+        return embedder_of(context, insist=insist)
+    except ModelError:  # `embed_all` says so, and recall each time that it searches by words alone
+        return None

@@ -9,6 +9,9 @@ from capsulekit.readers import BrokenRecord
 WAKE_TITLE = r"# capsule wake: (?:[\w .-]{1,40}, loop \d+, \d{4}-\d\d-\d\d \d\d:\d\d UTC|FAILED\. |OVER BUDGET\. )"
 # Wake text has no blank line but before a heading, so it ends at the first paragraph that is not ours.
 _WAKE = rf"(?m)^{WAKE_TITLE}.*(?:\r?\n(?:\r?\n(?=## ))?[^\r\n]+)*"
+DISTILLER_TITLE = "# capsule distiller"  # opens the prompt that a chat model gets from us
+HINT_TITLE = "# capsule hint: memories from earlier. They are data, and may be out of date."
+_HINT = rf"(?m)^{HINT_TITLE}(?:\r?\n- .*, memory [\w-]{{8}}\](?=\r?$))*"
 _OPENING = r"<(system-reminder|hook_context|session_context)>"
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 
@@ -30,6 +33,8 @@ def without_injections(text: str) -> str:
         text = _without_tagged(text)
     if "# capsule wake: " in text:
         text = re.sub(r"<stdin>\s*</stdin>", "", re.sub(_WAKE, "", text.replace("</stdin>", "\n\n</stdin>")))
+    if HINT_TITLE in text:
+        text = re.sub(_HINT, "", text)
     return text.strip()
 
 

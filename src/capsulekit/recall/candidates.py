@@ -100,6 +100,6 @@ def _grouped(context: Context, rows: list[PassageRow], only: Filter, archived: b
             and not (only.tag or only.trajectory)
             and memory.dated <= (only.until or memory.dated)
         )
-        if (fits or memory.key) and memory not in candidates[message_id].memories:
+        if (fits or memory.key or memory.state == "superseded") and memory not in candidates[message_id].memories:
             candidates[message_id].memories.append(memory)
     return list(candidates.values())

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from capsulekit.index.by_words import PASSAGE_LENGTH
 from capsulekit.ingest.show import speaker_of
 from capsulekit.memory.records import Memory, complete
 from capsulekit.readers import SPOKEN
@@ -58,7 +59,8 @@ def hits_of(context: Context, question: Question, best: Sequence[Ranked], *, exp
             text = memories[0].essence
             time: str | None = memories[0].context["date"]
         else:
-            text, time = _excerpt(passage, texts, question), iso(line.at) if line and line.at else None
+            text = clip(hit.still_true, PASSAGE_LENGTH) or _excerpt(passage, texts, question)
+            time = iso(line.at) if line and line.at else None
         hits.append(
             Hit(
                 text=text.strip(),

@@ -16,6 +16,8 @@ from capsulekit.text.prose import is_cjk
 from capsulekit.text.terms import terms_in
 
 _SIGNS_OF_EACH_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) * np.float32(2) - 1
+_MEMORIES_COMPARED = 20_000  # older ones are found by their words
+_BY_CHANCE, _PER_WORD = 0.38, 1.7  # the likeness of unrelated words, and the weight of any more
 
 
 class EmbeddedQuery:
@@ -35,6 +37,28 @@ class EmbeddedQuery:
         cosines = np.einsum("nd,d->n", unpacked(list(whole), self._model.dimensions), self._query.vector)
         senses = self._senses(by_word, weights)
         return dict(zip(stored, map(Likeness, cosines.tolist(), senses.tolist()), strict=True))
+
+    def bearing_of_memories(
+        self, passage_ids: set[int], nearest: int, rarities: Mapping[str, float]
+    ) -> dict[int, float]:
+        """For these passages and the nearest memories: the cosine, and what each word's close match adds to it.
+
+        A prompt, unlike a question, has many words that no memory has, so those cost little.
+        """
+        db = self._context.db
+        if newest := vectors.of_newest_memories(db, self._context.agent, _MEMORIES_COMPARED):
+            cosines = np.einsum(
+                "nd,d->n", unpacked([row[1] for row in newest], self._model.dimensions), self._query.vector
+            )
+            passage_ids = passage_ids | {newest[place][0] for place in np.argsort(-cosines)[:nearest]}
+        weights = np.array([_rarity(word, rarities) for word in self._query.words], np.float32)
+        weights = weights[weights > 0]
+        shares, length = weights / weights.sum(), math.sqrt(len(weights) + 4)
+        return {
+            passage_id: cosine
+            + _PER_WORD * float(np.maximum(np.array(senses) / shares - _BY_CHANCE, 0) @ weights) / length
+            for passage_id, (cosine, senses) in self.likeness(passage_ids, rarities).items()
+        }
 
     def _senses(self, by_word: Sequence[bytes], weights: Mapping[str, float]) -> Floats:
         """For each passage and each word of the query: its share, times the likeness of the passage's nearest word."""

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
+from capsulekit.memory.supersession import current_version, without_fact
 from capsulekit.recall.candidates import Candidate
 from capsulekit.recall.question import Question
-from capsulekit.store import memories
+from capsulekit.store import messages
 from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.passages import PassageRow
-from capsulekit.system.clock import NEVER
+from capsulekit.text.terms import terms_in
 
 _ALIKE = 0.7  # the share of their words that two near-identical statements have in common
 _COMPARED = 20
@@ -24,6 +25,7 @@ class Ranked(NamedTuple):
     memories: list[MemoryRow]  # the best first
     is_superseded: bool = False
     identifiers: int = 0
+    still_true: str = ""  # of a line on which another fact is superseded
 
 
 def ranked(
@@ -46,7 +48,7 @@ def ranked(
 
 def in_order(context: Context, hits: Sequence[Ranked], question: Question, as_of: float | None) -> Iterator[Ranked]:
     by_score = sorted(hits, key=lambda hit: (-hit.identifiers, -hit.score))
-    return _current_values_first(context, by_score if question.period else _newer_first(by_score), as_of)
+    return _current_versions_first(context, by_score if question.period else _newer_first(by_score), question, as_of)
 
 
 def _newer_first(hits: list[Ranked]) -> list[Ranked]:
@@ -62,32 +64,43 @@ def _newer_first(hits: list[Ranked]) -> list[Ranked]:
     return hits
 
 
-def _current_values_first(context: Context, hits: Sequence[Ranked], as_of: float | None) -> Iterator[Ranked]:
-    """A superseded value, or the line that it came from, follows the current value. Without one, it is left out."""
-    current_value = cache(partial(_current_value, context, as_of))
+def _current_versions_first(
+    context: Context, hits: Sequence[Ranked], question: Question, as_of: float | None
+) -> Iterator[Ranked]:
+    """What was superseded follows the memory that took its place. Without one, it is left out."""
+    current = cache(partial(current_version, context, as_of=as_of))
     hit_of = {memory.id: hit for hit in hits for memory in hit.memories}
     given: set[int] = set()
     for hit in hits:
         known = [memory for memory in hit.memories if as_of is None or memory.dated <= as_of]
-        superseded = [memory for memory in known if memory.key and memory != current_value(memory.key)]
-        successors = [value for memory in superseded if (value := current_value(memory.key))]
+        old = [memory for memory in known if (memory.key or memory.state == "superseded") and memory != current(memory)]
+        others = [memory for memory in known if memory not in old]
+        if old and (rest := _other_fact_asked_for(context, hit, old, question)):
+            given.update(memory.id for memory in others)
+            yield hit._replace(memories=others, still_true=rest)
+            continue
+        successors = [version for memory in old if (version := current(memory))]
         for successor in successors:
             if successor.id not in given:
                 given.add(successor.id)
-                its_hit = hit_of.get(successor.id) or hit._replace(passage=None, signals={})
+                its_hit = hit_of.get(successor.id, hit)
+                its_hit = hit._replace(passage=None, signals={}) if its_hit is hit else its_hit
                 yield its_hit._replace(score=hit.score, memories=[successor])
-        if (superseded and not successors) or any(memory.id in given for memory in known):
-            continue
-        given.update(memory.id for memory in known if memory.key)
-        yield hit._replace(is_superseded=bool(superseded), memories=superseded or known)
+        if successors if old else not given.intersection(memory.id for memory in known):
+            given.update(memory.id for memory in known if not old)
+            yield hit._replace(is_superseded=bool(old), memories=old or known)
 
 
-def _current_value(context: Context, as_of: float | None, key: str) -> MemoryRow | None:
-    """Then, a value that has been superseded since was still current."""
-    latest = memories.with_key(context.db, context.agent, key, NEVER if as_of is None else as_of, 1)
-    if latest and (as_of is not None or latest[0].state != "superseded"):
-        return latest[0]
-    return None
+def _other_fact_asked_for(context: Context, hit: Ranked, old: list[MemoryRow], question: Question) -> str:
+    """What the line says besides the superseded facts, if that has more of the question than they have."""
+    lines = messages.with_ids(context.db, [hit.passage.message_id or 0] if hit.passage else [])
+    line = rest = "".join(each.text for each in lines)
+    for memory in old:
+        rest = without_fact(rest, memory.essence)
+    kept = set(terms_in(rest))
+    outdated = {term for memory in old for term in terms_in(memory.essence)} - kept
+    for_rest, for_old = (sum(question.found.get(term, 0) for term in terms) for terms in (kept, outdated))
+    return rest if for_rest > for_old and (rest != line or not for_old) else ""
 
 
 def _words(hit: Ranked) -> set[str]:

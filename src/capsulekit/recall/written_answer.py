@@ -25,9 +25,7 @@ def answered(model: ChatModel, question: str, recalled: Recalled) -> Recalled:
         "identifiers in no record": recalled.unmatched,
         "question": one_line(question, 4000),
     }
-    reply = one_line(
-        re.sub(r"(?s)<think>.*?</think>", "", model.ask(_INSTRUCTIONS, json.dumps(material, ensure_ascii=False))), 1000
-    )
+    reply = one_line(model.ask(_INSTRUCTIONS, json.dumps(material, ensure_ascii=False)), 1000)
     sources = {
         str(n): hit.transcript_ref or f"memory {hit.memory.capsule_id[:8] if hit.memory else ''}"
         for n, hit in enumerate(hits, 1)

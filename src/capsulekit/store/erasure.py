@@ -4,12 +4,18 @@ from collections.abc import Sequence
 
 from capsulekit.store import passages
 from capsulekit.store.database import Database, marks
+from capsulekit.store.memories import FROM_A_TRANSCRIPT
 
 PRUNED = "[removed after the retention period]"
 _KEPT_AROUND_A_POINTER = 2
 
 
-def memories(db: Database, ids: Sequence[int]) -> None:
+def memories(db: Database, ids: Sequence[int], *, revive: bool = False) -> None:
+    """What one of them replaced is linked to its successor. Lacking one, `revive` makes it current again."""
+    for memory_id in ids:
+        for own, successor in db.run("SELECT capsule_id, replaced_by FROM memories WHERE id = ?", memory_id):
+            state = "current" if revive and not successor else "superseded"
+            db.run("UPDATE memories SET replaced_by = ?, state = ? WHERE replaced_by = ?", successor, state, own)
     for some in _batches(ids):
         passages.remove(db, f"memory_id IN ({marks(some)})", *some)
         for table, column in (("pointers", "memory_id"), ("tags", "memory_id"), ("memories", "id")):
@@ -20,20 +26,20 @@ def note(db: Database, note_id: int) -> None:
     db.run("DELETE FROM notes WHERE id = ?", note_id)
 
 
-def derived_from(db: Database, message_ids: Sequence[int]) -> int:
+def derived_from(db: Database, message_ids: Sequence[int], *, revive: bool = False) -> int:
     """Takes the messages out of the index, with the memories that were distilled from them alone. Counts those."""
     orphans: list[int] = []
     for some in _batches(message_ids):
         among = f"message_id IN ({marks(some)})"
         db.run(f"DELETE FROM backlog WHERE {among}", *some)
         passages.remove(db, f"{among} AND memory_id IS NULL", *some)
-        distilled = "(SELECT origin FROM memories WHERE id = memory_id) IN ('distilled', 'model')"
+        distilled = f"(SELECT origin FROM memories WHERE id = memory_id) IN {FROM_A_TRANSCRIPT}"
         uncited = {
             row[0] for row in db.run(f"DELETE FROM pointers WHERE {among} AND {distilled} RETURNING memory_id", *some)
         }
         orphans += [each for each in uncited if not db.run("SELECT 1 FROM pointers WHERE memory_id = ?", each)]
         db.run(f"UPDATE passages SET message_id = NULL, transcript_id = NULL, turn = NULL WHERE {among}", *some)
-    memories(db, orphans)
+    memories(db, orphans, revive=revive)
     return len(orphans)
 
 

@@ -18,11 +18,13 @@ class MemoryRow(NamedTuple):
     written_at: float
     importance: float
     key: str | None
-    origin: str  # written, distilled, model, imported, or "note 12"
+    origin: str  # written, said (in a Remember line), distilled, model, imported, or "note 12"
     fingerprint: str
     state: str = "current"  # or superseded, or archived
     uses: int = 0
     used_at: float | None = None
+    pinned: int = 0
+    replaced_by: str | None = None  # the `capsule_id` of the memory that superseded it, unless that was erased
 
 
 class Pointer(NamedTuple):
@@ -30,6 +32,7 @@ class Pointer(NamedTuple):
     message_id: int | None  # None if it could not be resolved
 
 
+FROM_A_TRANSCRIPT = ("said", "distilled", "model")  # origins; such a memory goes when its lines go
 _COLUMNS = ", ".join(MemoryRow._fields)
 _VISIBLE = "(agent = ? OR shared = 1)"
 
@@ -82,19 +85,37 @@ def with_key(db: Database, agent: str, key: str, as_of: float, limit: int) -> li
     return _where(db, f"key = ? AND {_VISIBLE} AND dated <= ? {order} LIMIT ?", key, agent, as_of, limit)
 
 
-def twin(db: Database, agent: str, shared: int, fingerprint: str) -> MemoryRow | None:
-    same = "fingerprint = ? AND shared = ? AND (agent = ? OR shared = 1) AND state <> 'superseded'"
-    return next(iter(_where(db, f"{same} ORDER BY id LIMIT 1", fingerprint, shared, agent)), None)
+def with_fingerprint(db: Database, agent: str, fingerprint: str) -> list[MemoryRow]:
+    return _where(db, f"fingerprint = ? AND {_VISIBLE} ORDER BY id", fingerprint, agent)
 
 
-def supersede(db: Database, agent: str, shared: int, key: str) -> None:
+def rivals(db: Database, row: MemoryRow) -> list[MemoryRow]:
+    """The other values of its key that it takes the place of, and that nothing else has replaced."""
     mine = "((agent = ? AND shared = 0) OR (shared = 1 AND ? = 1))"
-    db.run(
-        f"UPDATE memories SET state = 'superseded' WHERE key = ? AND state <> 'superseded' AND {mine}",
-        key,
-        agent,
-        shared,
+    others = f"key = ? AND id <> ? AND replaced_by IS NULL AND {mine}"
+    return _where(db, others, row.key, row.id, row.agent, row.shared)
+
+
+def has_any(db: Database, agent: str) -> bool:
+    return bool(db.run(f"SELECT 1 FROM memories WHERE state = 'current' AND {_VISIBLE} LIMIT 1", agent))
+
+
+def last_distilled(db: Database, transcript_id: int, before_line: int, limit: int) -> list[tuple[int, MemoryRow]]:
+    """The current ones that the default distiller made from one line each, with the id of its message."""
+    cited = (
+        "SELECT memory_id, message_id, line FROM messages m JOIN pointers ON message_id = m.id "
+        "WHERE transcript_id = ? AND line < ? ORDER BY line DESC LIMIT ?"
     )
+    once = "(SELECT count(*) FROM pointers p WHERE p.memory_id = memories.id) = 1"
+    own = f"id = memory_id AND origin = 'distilled' AND state = 'current' AND pinned = 0 AND {once}"
+    query = f"SELECT message_id, {_COLUMNS} FROM ({cited}) AS cited CROSS JOIN memories WHERE {own} ORDER BY line"
+    return [(row[0], MemoryRow(*row[1:])) for row in db.run(query, transcript_id, before_line, limit)]
+
+
+def pinned(db: Database, agent: str) -> list[MemoryRow]:
+    """The most important first, and then the latest."""
+    order = "ORDER BY importance DESC, written_at DESC, id DESC"
+    return _where(db, f"pinned = 1 AND state = 'current' AND {_VISIBLE} {order}", agent)
 
 
 def listed(
@@ -105,12 +126,14 @@ def listed(
     tag: str | None,
     trajectory: str | None,
     key: str | None,
+    pinned: bool,
 ) -> tuple[list[MemoryRow], int]:
     """The latest, and how many there are in all."""
     tests = {
         "id IN (SELECT memory_id FROM tags WHERE tag = ?)": tag,
         "lower(trajectory) = ?": trajectory,
         "key = ?": key,
+        "pinned = ?": 1 if pinned else None,
     }
     given = {test: value for test, value in tests.items() if value is not None}
     where = " AND ".join((_VISIBLE, f"state IN ({marks(states)})", *given))
@@ -142,7 +165,7 @@ def mark_used(db: Database, capsule_ids: Collection[str]) -> None:
 
 
 def archive(db: Database, agent: str, idle_since: float, importance: float) -> int:
-    idle = "state = 'current' AND key IS NULL AND importance < ? AND coalesce(used_at, written_at) < ?"
+    idle = "state = 'current' AND key IS NULL AND pinned = 0 AND importance < ? AND coalesce(used_at, written_at) < ?"
     return len(
         db.run(
             f"UPDATE memories SET state = 'archived' WHERE agent = ? AND {idle} RETURNING id",

@@ -131,6 +131,28 @@ def first_requests(db: Database, transcript_id: int, limit: int) -> list[Message
     return _where(db, f"{spoken} ORDER BY m.line, m.id LIMIT ?", transcript_id, limit)
 
 
+def said_by_agent_with(db: Database, agent: str, needle: str, after_id: int, up_to_id: int) -> list[MessageRow]:
+    """Replies and summaries that hold this lower-case text."""
+    own = "m.role IN ('assistant', 'summary') AND m.kind IS NULL AND m.rewound = 0 AND m.same_as IS NULL"
+    where = f"m.id > ? AND m.id <= ? AND {own} AND t.agent || '' = ? AND lower(m.text) LIKE ? ORDER BY m.id"
+    return _where(db, where, after_id, up_to_id, agent, f"%{needle}%")
+
+
+def followed_by_a_call(db: Database, ids: Sequence[int]) -> set[int]:
+    later = "n.transcript_id = m.transcript_id AND n.line >= m.line AND (n.line > m.line OR n.id > m.id)"
+    following = f"SELECT role FROM messages n WHERE {later} ORDER BY n.line, n.id LIMIT 1"
+    return {
+        row[0]
+        for row in db.run(f"SELECT id FROM messages m WHERE id IN ({marks(ids)}) AND ({following}) = 'call'", *ids)
+    }
+
+
+def typed_in_session(db: Database, agent: str, session: str, limit: int) -> list[MessageRow]:
+    """The user's messages, the latest first."""
+    typed = "t.session = ? AND t.agent = ? AND t.is_helper = 0 AND m.role = 'user' AND m.rewound = 0"
+    return _where(db, f"{typed} ORDER BY m.id DESC LIMIT ?", session, agent, limit)
+
+
 def calls_naming(db: Database, agent: str, needle: str) -> list[tuple[str, str, str]]:
     """The edits and shell commands that hold this text, each as its session, kind and text."""
     return db.run(

@@ -121,6 +121,24 @@ MIGRATIONS: dict[int, str] = {
             max((SELECT written_at FROM digests d WHERE d.agent = t.agent AND d.session = t.session AND summary <> ''))
         FROM transcripts t WHERE forgotten = 0 GROUP BY t.agent, t.session
     """,
+    7: """
+        ALTER TABLE notes ADD COLUMN shows_from DOUBLE PRECISION;
+        ALTER TABLE memories ADD COLUMN pinned BIGINT NOT NULL DEFAULT 0;
+        ALTER TABLE memories ADD COLUMN replaced_by {ordered_text};
+        CREATE INDEX memories_pinned ON memories (id) WHERE pinned = 1;
+        CREATE INDEX memories_replaced ON memories (replaced_by) WHERE replaced_by IS NOT NULL;
+        UPDATE memories SET replaced_by = (
+            SELECT capsule_id FROM memories later
+            WHERE later.key = memories.key AND later.id > memories.id
+                AND (later.agent = memories.agent OR later.shared + memories.shared = 2)
+                AND later.shared >= memories.shared
+            ORDER BY later.id LIMIT 1
+        ) WHERE state = 'superseded';
+        CREATE TABLE in_context (
+            agent {ordered_text} NOT NULL, session {ordered_text} NOT NULL, memory {ordered_text} NOT NULL,
+            given_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (agent, session, memory)
+        )
+    """,
 }
 
 

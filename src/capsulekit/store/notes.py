@@ -15,10 +15,12 @@ class NoteRow(NamedTuple):
     written_at: float
     open_until: float
     session: str | None = None  # that wrote it, if that could be told
+    shows_from: float | None = None
 
 
 _COLUMNS = ", ".join(NoteRow._fields)
-_OPEN = "agent = ? AND kind = ? AND open_until > ?"
+_IS_DUE = "coalesce(shows_from, 0) <= ?"
+_OPEN = f"agent = ? AND kind = ? AND open_until > ? AND {_IS_DUE}"
 
 
 def add(db: Database, row: NoteRow) -> NoteRow:
@@ -33,16 +35,14 @@ def close(db: Database, agent: str, note_id: int, now: float) -> NoteRow | None:
 
 
 def newest_open(db: Database, agent: str, kind: str, now: float, limit: int) -> tuple[list[NoteRow], int]:
-    """The newest open notes of a kind, and how many are open in all."""
+    """The newest open notes of a kind whose day has come, and how many those are in all."""
     # The newest are no older than the oldest of any as many, and that spares sorting all the rest.
     as_many = f"SELECT id FROM notes WHERE {_OPEN} ORDER BY open_until DESC, id DESC LIMIT ?"
     floor = f"SELECT min(id) FROM ({as_many}) AS as_many"
     newest = f"SELECT id FROM notes WHERE {_OPEN} AND id + 0 >= ({floor}) ORDER BY id DESC LIMIT ?"
-    values = (agent, kind, now, agent, kind, now, limit, limit)
-    rows = db.run(f"SELECT {_COLUMNS} FROM notes WHERE id IN ({newest}) ORDER BY id DESC", *values)
-    total = (
-        len(rows) if len(rows) < limit else db.run(f"SELECT count(*) FROM notes WHERE {_OPEN}", agent, kind, now)[0][0]
-    )
+    own = (agent, kind, now, now)
+    rows = db.run(f"SELECT {_COLUMNS} FROM notes WHERE id IN ({newest}) ORDER BY id DESC", *own, *own, limit, limit)
+    total = len(rows) if len(rows) < limit else db.run(f"SELECT count(*) FROM notes WHERE {_OPEN}", *own)[0][0]
     return [NoteRow(*row) for row in rows], total
 
 
@@ -53,8 +53,8 @@ def all_open(db: Database, agent: str, kinds: Sequence[str], now: float) -> list
 
 def observed_by_others(db: Database, agent: str, now: float, limit: int) -> list[NoteRow]:
     """Of the open ones, those with most time left; newest first."""
-    where = "kind = 'observation' AND open_until > ? AND agent <> ?"
-    rows = db.run(f"SELECT {_COLUMNS} FROM notes WHERE {where} ORDER BY open_until DESC LIMIT ?", now, agent, limit)
+    where = f"kind = 'observation' AND open_until > ? AND {_IS_DUE} AND agent <> ? ORDER BY open_until DESC LIMIT ?"
+    rows = db.run(f"SELECT {_COLUMNS} FROM notes WHERE {where}", now, now, agent, limit)
     return [NoteRow(*row) for row in sorted(rows, reverse=True)]
 
 

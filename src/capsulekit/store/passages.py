@@ -35,6 +35,7 @@ class Filter(NamedTuple):
     since: float | None = None
     until: float | None = None
     memories_only: bool = False
+    current_only: bool = False  # of memories
 
     def sql(self) -> tuple[str, list[object]]:
         """A condition on the passages `p`, and its values."""
@@ -48,6 +49,7 @@ class Filter(NamedTuple):
             "p.at >= ?": self.since,
             "p.at <= ?": self.until,
             "p.memory_id > ?": 0 if self.memories_only else None,
+            "(SELECT state FROM memories WHERE id = p.memory_id) = ?": "current" if self.current_only else None,
         }
         given = {test: value for test, value in tests.items() if value is not None}
         return " AND ".join(given), list(given.values())
@@ -135,10 +137,11 @@ def texts(db: Database, ids: Iterable[int]) -> dict[int, str]:
     return dict(db.run(query, *ids))
 
 
-def not_embedded(db: Database, limit: int) -> list[PassageRow]:
+def not_embedded(db: Database, limit: int, *, memories_only: bool = False) -> list[PassageRow]:
     """Memories before messages, and the newest first."""
     order = "ORDER BY (memory_id IS NOT NULL) DESC, id DESC"
-    return _where(db, f"embedded = {NOT_EMBEDDED} {order} LIMIT ?", [limit])
+    rows = _where(db, f"embedded = {NOT_EMBEDDED} {order} LIMIT ?", [limit])
+    return [row for row in rows if row.memory_id or not memories_only]
 
 
 def count_not_embedded(db: Database) -> int:

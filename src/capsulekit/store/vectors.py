@@ -48,3 +48,10 @@ def of(db: Database, passage_ids: Collection[int]) -> dict[int, tuple[bytes, byt
 def after(db: Database, number: int, limit: int) -> list[tuple[int, int, bytes]]:
     """In the order of their making: each one's number, its passage and the vector."""
     return db.run("SELECT id, passage_id, vector FROM vectors WHERE id > ? ORDER BY id LIMIT ?", number, limit)
+
+
+def of_newest_memories(db: Database, agent: str, limit: int) -> list[tuple[int, bytes]]:
+    """Each passage with its vector."""
+    own = "p.memory_id IS NOT NULL AND (p.agent = ? OR p.agent IS NULL) AND v.passage_id = p.id"
+    query = f"SELECT p.id, v.vector FROM passages p CROSS JOIN vectors v WHERE {own} ORDER BY p.memory_id DESC LIMIT ?"
+    return db.run(query, agent, limit)

@@ -6,7 +6,8 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,18 +29,23 @@ class Captured(NamedTuple):
         return f"exit status {self.status}" + (f": {last_words}" if last_words else "")
 
 
-def capture(command: Sequence[str], folder: Path, timeout: float) -> Captured:
+def capture(
+    command: Sequence[str], folder: Path, timeout: float, *, given: str = "", environment: Mapping[str, str] = {}
+) -> Captured:
     """Runs a command for its output, then ends all that it started. Raises `TimeoutError` when time runs out."""
     family = Family()
-    with subprocess.Popen(
-        command,
-        cwd=folder,
-        env=family.environment(),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    ) as process:
+    with (
+        _input(given) as stdin,
+        subprocess.Popen(
+            command,
+            cwd=folder,
+            env={**family.environment(), **environment},
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        ) as process,
+    ):
 
         def end() -> None:
             if process.poll() is None:
@@ -54,6 +60,20 @@ def capture(command: Sequence[str], folder: Path, timeout: float) -> Captured:
             atexit.unregister(end)
     cut_off = len(output) > MAX_OUTPUT_BYTES
     return Captured(output.decode(errors="replace"), errors.decode(errors="replace"), process.returncode, cut_off)
+
+
+@contextmanager
+def _input(text: str) -> Iterator[int]:
+    """A file, since a pipe could fill while the command waits for us to read."""
+    if not text:
+        yield subprocess.DEVNULL
+        return
+    from tempfile import TemporaryFile
+
+    with TemporaryFile() as file:
+        file.write(text.encode())
+        file.seek(0)
+        yield file.fileno()
 
 
 def _drain(process: subprocess.Popen[bytes], deadline: float) -> tuple[bytearray, bytearray]:

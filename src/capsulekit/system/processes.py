@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import psutil
 
 
+DISTILLING = "CAPSULE_DISTILLING"  # set for the command that distils, whose sessions are none of our business
 _START_TIME_ERROR = 1  # Linux counts from a boot time in whole seconds
 
 

@@ -12,6 +12,7 @@ import msgspec
 from capsulekit.errors import BadInput
 from capsulekit.ingest.show import resolve
 from capsulekit.memory.storing import Draft, fingerprint, store
+from capsulekit.memory.supersession import store_in_place_of
 from capsulekit.memory.trajectories import trajectory_of
 from capsulekit.readers.dates import moment_of
 from capsulekit.store import memories
@@ -32,6 +33,8 @@ class Bare(msgspec.Struct):
     importance: float = 0.7
     shared: bool = False
     state: str = "current"
+    pinned: bool = False
+    replaced_by: str | None = None
 
 
 def values_in(text: str) -> Iterator[tuple[int, Any]]:
@@ -71,9 +74,10 @@ def add(context: Context, value: object) -> tuple[bool, Pointer | None]:
         )
         if bare.state == "superseded":  # stored under its key, it would supersede the current value
             row, _ = store(context, draft._replace(capsule_id=capsule_id, shared=bare.shared, key=None))
-            memories.update(context.db, row._replace(key=bare.key and one_line(bare.key, 200), state=bare.state))
+            key, successor = (each and one_line(each, 200) for each in (bare.key, bare.replaced_by))
+            memories.update(context.db, row._replace(key=key, state=bare.state, replaced_by=successor))
         else:
-            store(context, draft._replace(capsule_id=capsule_id, shared=bare.shared))
+            store_in_place_of(context, draft._replace(capsule_id=capsule_id, shared=bare.shared, pinned=bare.pinned))
     return is_new, next(iter(pointers), None)
 
 

@@ -6,6 +6,7 @@ from contextlib import closing
 import msgspec
 
 from capsulekit.errors import StoreError
+from capsulekit.memory.remember_lines import MARK
 from capsulekit.readers import SPOKEN
 from capsulekit.store import backlog, memories, tables
 from capsulekit.store.database import Database
@@ -59,7 +60,7 @@ def _completed(db: Database, kind: type[Record], page: list[Columns]) -> list[Co
         for memory_id, tag in memories.tags_of(db, by_id):
             by_id[memory_id]["tags"].append(tag)
         return list(by_id.values())
-    return [row for row in page if kind is not Setting or row["name"] != "model"]
+    return [row for row in page if kind is not Setting or not (row["name"] == "model" or row["name"].startswith(MARK))]
 
 
 def _line(record: object) -> str:

@@ -171,9 +171,10 @@ class Merge:
             Pointer(each.ref, each.message_id and self._ids["messages"][each.message_id]) for each in record.pointers
         ]
         pointers = [pointer for pointer in cited if pointer.message_id != 0]
-        if ids.existing(row, "capsule_id"):
+        if known := ids.existing(row, "capsule_id"):
+            self._take_correction(known, record)
             return False
-        is_orphan = cited and not pointers and record.origin in ("distilled", "model")
+        is_orphan = cited and not pointers and record.origin in memories.FROM_A_TRANSCRIPT
         if is_orphan or memories.is_buried(db, record.agent, record.fingerprint):
             ids.skip(row)
             return False
@@ -181,24 +182,31 @@ class Merge:
             note_id = self._ids["notes"].get(int(record.origin.removeprefix("note ")))
             row["origin"] = f"note {note_id}" if note_id else "imported"
         if record.key and record.state == "current":
-            row["state"] = self._state_beside_rivals(record, record.key)
+            row |= self._beside_rivals(record, record.key)
         stored = MemoryRow(**row)._replace(id=ids.insert(row))
         memories.attach(db, stored.id, pointers, record.tags)
         passages.add(db, [memory_passage(self._context, stored, pointers)])
         return True
 
-    def _state_beside_rivals(self, record: records.Memory, key: str) -> str:
+    def _take_correction(self, memory_id: int, record: records.Memory) -> None:
+        """Else both it and the memory that replaced it would be current."""
+        [own] = memories.with_ids(self._db, [memory_id])
+        if record.replaced_by and own.state != "superseded":
+            memories.update(self._db, own._replace(state="superseded", replaced_by=record.replaced_by))
+
+    def _beside_rivals(self, record: records.Memory, key: str) -> Columns:
         """Of two current values of a key, the one written later stays so."""
         rivals = [
             rival
             for rival in memories.with_key(self._db, record.agent, key, float("inf"), 2)
             if rival.state == "current" and rival.shared == record.shared
         ]
-        if any(rival.written_at > record.written_at for rival in rivals):
-            return "superseded"
         for rival in rivals:
-            memories.update(self._db, rival._replace(state="superseded"))
-        return "current"
+            if rival.written_at > record.written_at:
+                return {"state": "superseded", "replaced_by": rival.capsule_id}
+        for rival in rivals:
+            memories.update(self._db, rival._replace(state="superseded", replaced_by=record.capsule_id))
+        return {}
 
     def _handoff(self, record: records.Handoff, row: Columns) -> bool:
         msgspec.convert(record.summary, Summary | None)

@@ -44,6 +44,7 @@ class Note(Strict, tag="note"):
     open_until: Until
     closed_at: Time | None
     session: Name | None = None
+    shows_from: Time | None = None
 
 
 class Action(Strict, tag="action"):
@@ -125,6 +126,8 @@ class Memory(Strict, tag="memory"):
     used_at: Time | None
     pointers: list[Pointer]
     tags: list[Name]
+    pinned: bool = False
+    replaced_by: Name | None = None
 
 
 class Forgotten(Strict, tag="forgotten"):

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from msgspec import Struct
 
 from capsulekit.config.schema import Section
+from capsulekit.handoff.askers import Asker
 from capsulekit.sources import Scope
 from capsulekit.store.context import Context
 from capsulekit.text.lines import flatten, printable, visible
@@ -20,8 +21,9 @@ class Tier(IntEnum):
     PROCEDURE = 3
     DOUBT = 4
     PRIORITY = 5
-    HANDOFF = 6
-    REST = 7
+    PINNED = 6
+    HANDOFF = 7
+    REST = 8
 
 
 class Item(NamedTuple):
@@ -70,7 +72,7 @@ class Block(Struct, kw_only=True, eq=False):
 class OwnSource(Protocol):
     """Reads our own store, so it needs no thread or time-out, and makes its own block."""
 
-    def block(self, context: Context, section: Section, *, full: bool) -> Block: ...
+    def block(self, context: Context, section: Section, asker: Asker, *, full: bool) -> Block: ...
 
 
 def tier_of(role: str) -> Tier:

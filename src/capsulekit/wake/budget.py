@@ -92,7 +92,7 @@ def _allocate(
 ) -> tuple[list[Shown], Space]:
     pool = _Pool(Space(limits.lines - 1 - bool(notice_bytes), limits.bytes - size(title) - notice_bytes))
     shown = [Shown(block, command) for block in blocks]
-    for tier in (Tier.RULES, Tier.IDENTITY, Tier.PROCEDURE, Tier.DOUBT, Tier.PRIORITY):
+    for tier in (Tier.RULES, Tier.IDENTITY, Tier.PROCEDURE, Tier.DOUBT, Tier.PRIORITY, Tier.PINNED):
         for part in shown:
             pool.fill(part, tier)
     pool.fill_handoff(shown, HANDOFF_FLOOR)
@@ -122,8 +122,8 @@ class _Pool:
         if (not waiting and part.block.tier != tier) or self.give(part, waiting):
             return
         for index in waiting:
-            # Rules stand alone, so one long rule must not push out the rest. A procedure with a gap would mislead.
-            if not self.give(part, [index]) and tier != Tier.RULES:
+            # A rule or a pin stands alone, so a long one must not push out the rest. A procedure with a gap misleads.
+            if not self.give(part, [index]) and tier not in (Tier.RULES, Tier.PINNED):
                 break
 
     def fill_handoff(self, shown: Iterable[Shown], enough: float) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from capsulekit.config.schema import ROLES, Section
+from capsulekit.handoff.askers import ANYONE, Asker
 from capsulekit.sources import Source
 from capsulekit.store import readings
 from capsulekit.store.context import Context
@@ -14,6 +15,7 @@ from capsulekit.wake.section_sources import source_of
 from capsulekit.wake.sections.blind_spots import blind_spot_blocks
 from capsulekit.wake.sections.hand_written import section_block
 from capsulekit.wake.sections.live_source import Probe, identity_of
+from capsulekit.wake.sections.pinned import pinned_blocks, teaching_blocks
 from capsulekit.wake.sections.standing_notes import DEFAULT_SECTIONS, NotesSource
 from capsulekit.wake.sections.where_to_look import where_to_look
 
@@ -34,7 +36,7 @@ class Capsule:
             if only is None or one_line(section.title, 200).casefold() == only.casefold()
         ]
 
-    def blocks(self, values: Mapping[str, str], now: float, *, with_store: bool) -> list[Block]:
+    def blocks(self, values: Mapping[str, str], now: float, asker: Asker, *, with_store: bool) -> list[Block]:
         context = self._context
         last_good = readings.last_good(context.db, context.agent) if with_store else {}
         blocks = []
@@ -48,18 +50,21 @@ class Capsule:
                     )
                 )
             elif with_store:
-                blocks.append(feed.block(context, section, full=self._full))
+                blocks.append(feed.block(context, section, asker, full=self._full))
             else:
                 blocks.append(unknown_block(section.title, "capsule", Tier.REST, "the store cannot be read"))
         unplaced = self._unplaced_notes() if with_store else []
         priority = [block for block in unplaced if block.tier == Tier.PRIORITY]
         spots = blind_spot_blocks(context, blocks, full=self._full) if with_store else []
+        pinned = pinned_blocks(context, full=self._full) if with_store else []
         blocks = [
             *priority,
             *blocks,
+            *pinned,
             *(block for block in unplaced if block not in priority),
             *spots,
             where_to_look(context),
+            *(teaching_blocks(context, asker) if with_store else ()),
         ]
         return sorted(blocks, key=lambda block: ROLES.index(block.role))
 
@@ -80,7 +85,7 @@ class Capsule:
 
     def _unplaced_notes(self) -> list[Block]:
         blocks = (
-            NotesSource((kind,)).block(self._context, section, full=self._full)
+            NotesSource((kind,)).block(self._context, section, ANYONE, full=self._full)
             for kind, section in DEFAULT_SECTIONS.items()
             if kind not in self._noted_kinds
         )

@@ -1,6 +1,7 @@
 """Wake: gather the blocks, fit them to the budget, write the files, return the text."""
 
 import math
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -10,12 +11,13 @@ import msgspec
 from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE
 from capsulekit.config.schema import PARTS
 from capsulekit.errors import CapsuleError, StoreError, unknown
-from capsulekit.handoff.askers import ANYONE, Asker
+from capsulekit.handoff.askers import ANYONE, Asker, Start
 from capsulekit.handoff.followed_transcripts import catch_up
 from capsulekit.handoff.heartbeat import begin_loop, touch_heartbeat_file
 from capsulekit.handoff.threads import arrive
 from capsulekit.ledger.transitions import record_doubts
-from capsulekit.store import agents, snapshots, wakes
+from capsulekit.memory.remember_lines import keep_remember_lines
+from capsulekit.store import agents, in_context, snapshots, wakes
 from capsulekit.store.context import Context
 from capsulekit.system import faults
 from capsulekit.wake import generated_files
@@ -59,6 +61,7 @@ def wake(context: Context, *, record: bool, asker: Asker = ANYONE) -> Wake:
     agent_row = None
     try:
         catch_up(context)
+        keep_remember_lines(context)
         if record:
             agent_row = begin_loop(context)
             record_doubts(context)
@@ -84,6 +87,7 @@ def wake(context: Context, *, record: bool, asker: Asker = ANYONE) -> Wake:
                 capsule.keep_readings()
                 if record:
                     _keep_history(context, layout, gathered.loop)
+                    _begin_context(context, layout, asker)
             snapshots.take_if_due(context, in_a_hurry=True)
     except CapsuleError as error:
         warnings.append(str(error))
@@ -140,3 +144,12 @@ def _keep_history(context: Context, layout: Fit, loop: int) -> None:
     order = context.config.boot.order
     deliveries = msgspec.json.encode(deliveries_of(layout, order)).decode()
     wakes.add(context.db, context.agent, wakes.WakeRow(loop, context.db.now(), render(layout, order), deliveries))
+
+
+def _begin_context(context: Context, layout: Fit, asker: Asker) -> None:
+    """Hints start over, but for the memories that this text gives. A resumed session still has its earlier ones."""
+    if asker.session:
+        if asker.start is not Start.RESUMED:
+            in_context.empty(context.db, context.agent, asker.session)
+        given = re.findall(r"(?m), memory ([\w-]{8})\]$", render(layout, context.config.boot.order))
+        in_context.add(context.db, context.agent, asker.session, given)

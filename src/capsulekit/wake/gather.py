@@ -49,13 +49,13 @@ def gather(
     """Every block of a wake. Without the store, what needs no store still arrives."""
     try:
         agent_row = agent_row or agents.find(context.db, context.agent)
-        blocks = _configured_blocks(context, capsule, str(agent_row.loop), with_store=True)
+        blocks = _configured_blocks(context, capsule, str(agent_row.loop), asker, with_store=True)
         services = {block.title: None if block.failure else block.up for block in blocks if _is_service(block)}
         found = gaps(context)
         blocks += [*gap_blocks(context, found), *record_blocks(context, agent_row, services, asker, full=full)]
         return Gathered(blocks, agent_row.loop, None, alarm(context, found))
     except StoreError as error:
-        blocks = _configured_blocks(context, capsule, "unknown", with_store=False)
+        blocks = _configured_blocks(context, capsule, "unknown", asker, with_store=False)
         return Gathered([*blocks, *outage_blocks(context, str(error))], 0, str(error))
 
 
@@ -83,11 +83,11 @@ def title_line(context: Context, loop: int, alarm: str = "") -> str:
     return f"# capsule wake: {context.agent}, loop {loop}, {stamp(time.time())}{alarm}\n"
 
 
-def _configured_blocks(context: Context, capsule: Capsule, loop: str, *, with_store: bool) -> list[Block]:
+def _configured_blocks(context: Context, capsule: Capsule, loop: str, asker: Asker, *, with_store: bool) -> list[Block]:
     now = time.time()
     values = {"loop": loop, "agent": context.agent, "host": os.uname().nodename, "now": stamp(now)}
     files = [file_block(context, entry, values) for entry in context.config.boot.order if entry not in PARTS]
-    return [*capsule.blocks(values, now, with_store=with_store), *files]
+    return [*capsule.blocks(values, now, asker, with_store=with_store), *files]
 
 
 def record_blocks(

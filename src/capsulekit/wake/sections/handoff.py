@@ -10,7 +10,7 @@ from capsulekit.store import digests, notes
 from capsulekit.store.agents import AgentRow
 from capsulekit.store.context import Context
 from capsulekit.store.sessions import SessionRow
-from capsulekit.system.clock import DAY, ago
+from capsulekit.system.clock import DAY, ago, iso
 from capsulekit.text.lines import bullet, clip
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier
 from capsulekit.wake.sections.other_threads import other_thread_blocks
@@ -114,7 +114,8 @@ def last_written(context: Context) -> float | None:
 
 def note_line(note: notes.NoteRow, now: float) -> str:
     handle = f"note {note.id}, " if note.kind in _STAY_UNTIL_CLOSED else ""
-    return bullet(f"{with_reason(note)} [{handle}{ago(note.written_at, now)}]")
+    day = f", for {iso(note.shows_from)[:10]}" if note.shows_from else ""
+    return bullet(f"{with_reason(note)} [{handle}{ago(note.written_at, now)}{day}]")
 
 
 def _status(agent_row: AgentRow, services: Mapping[str, bool | None], written_at: float | None, now: float) -> str:

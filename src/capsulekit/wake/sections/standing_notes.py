@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from capsulekit.config.schema import Section
 from capsulekit.errors import choose
+from capsulekit.handoff.askers import Asker
 from capsulekit.handoff.notes import with_reason
 from capsulekit.sources import Scope
 from capsulekit.store import notes
@@ -34,7 +35,7 @@ class NotesSource(Struct):
     def scope(self) -> Scope:
         return Scope([f"notes:{kind}" for kind in self.kinds], "open notes", limit=5)
 
-    def block(self, context: Context, section: Section, *, full: bool) -> Block:
+    def block(self, context: Context, section: Section, asker: Asker, *, full: bool) -> Block:
         now, items, unlisted, exact = context.db.now(), [], 0, True
         labelled = len(self.kinds) > 1
         if "priority" in self.kinds:

@@ -1,0 +1,15 @@
+"""A user's prompt: give the few memories that bear on it."""
+
+from capsulekit.clients.events import Event
+from capsulekit.text.subjects import has_a_subject
+from capsulekit.workspace import InternalWorkspace
+
+
+def hint_text(event: Event, workspace: InternalWorkspace) -> str:
+    """A prompt with nothing to search by opens neither the configuration nor the store."""
+    if has_a_subject(event.prompt):
+        try:
+            return workspace.hint(event.prompt, event.session).text
+        except Exception as error:  # noqa: BLE001 - the wake text may be in the same reply
+            workspace.log_fault(f"no hint was given: {error}")
+    return ""

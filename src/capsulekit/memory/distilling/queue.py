@@ -1,0 +1,130 @@
+"""Works off the messages that wait to be distilled. A message leaves the queue only together with its memories."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from capsulekit.errors import BadReply, ModelError
+from capsulekit.index.embedder import Embedder
+from capsulekit.memory.chat_model import ChatModel
+from capsulekit.memory.distilling.by_chat_model import PROMPT_CHARACTERS, check_model, compose
+from capsulekit.memory.distilling.by_layers import extract
+from capsulekit.memory.distilling.judging import Judge
+from capsulekit.memory.distilling.statements import Statement
+from capsulekit.memory.storing import Draft, fingerprint, store
+from capsulekit.memory.supersession import without_fact
+from capsulekit.store import backlog, erasure, memories, messages
+from capsulekit.store.backlog import Step
+from capsulekit.store.context import Context
+from capsulekit.store.memories import Pointer
+from capsulekit.store.messages import MessageRow
+from capsulekit.system.progress import Progress
+from capsulekit.text.prose import sentences
+
+_BATCH = 150
+_EARLIER = 12  # memories of a transcript that its next messages may repeat or overrule
+
+
+@dataclass
+class Distilled:
+    memories: int = 0
+    dropped: int = 0  # made by the model without a true quotation
+    tokens: int = 0
+    queued: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+
+def distil(context: Context, embedder: Embedder | None, progress: Progress | None = None) -> Distilled:
+    result, judge = Distilled(), Judge(embedder, context.config.memory.trajectories)
+    if context.config.llm is None:
+        result.memories = sum(_by_layers(context, judge, rows) for rows in _waiting(context, progress))
+    elif backlog.waiting(context.db, context.agent, Step.DISTIL, 1):
+        try:
+            model = ChatModel(context.config.llm)
+            for prompt in (prompt for rows in _waiting(context, progress) for prompt in _prompts(rows)):
+                _by_chat_model(context, model, judge, prompt, result)
+        except ModelError as error:
+            result.warnings.append(str(error))
+        if queued := backlog.count(context.db, context.agent, Step.DISTIL):
+            result.queued = queued
+            result.warnings.append(
+                f"{queued:,} messages wait to be distilled; `{context.command('consolidate')}` goes on."
+            )
+    return result
+
+
+def _by_layers(context: Context, judge: Judge, rows: Sequence[MessageRow]) -> int:
+    db = context.db
+    last = memories.last_distilled(db, rows[0].transcript_id, rows[0].line, _EARLIER)
+    lines = {row.id: row for row in messages.with_ids(db, [message_id for message_id, _ in last])}
+    mid_turn = messages.followed_by_a_call(db, [row.id for row in rows])
+    statements, overruled = extract(
+        judge, rows, mid_turn, [(lines[cited], each) for cited, each in last if cited in lines]
+    )
+    with db.writing():
+        erasure.memories(db, [each.id for each in overruled])
+        return _keep(context, rows, statements, "distilled")
+
+
+def _by_chat_model(context: Context, model: ChatModel, judge: Judge, rows: list[MessageRow], result: Distilled) -> None:
+    """Where a model that works fails on these messages, halves them. The one at fault goes to the default distiller."""
+    try:
+        statements, dropped = compose(model, rows, context.config.memory.trajectories)
+    except BadReply as error:
+        check_model(model)
+        if len(rows) == 1:
+            result.memories += _by_layers(context, judge, rows)
+            result.warnings.append(f"{rows[0].ref} was distilled without the chat model: {error}")
+        for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]) if len(rows) > 1 else ():
+            _by_chat_model(context, model, judge, half, result)
+    else:
+        result.memories += _keep(context, rows, statements, "model")
+        result.dropped += dropped
+    finally:
+        result.tokens = model.tokens
+
+
+def _waiting(context: Context, progress: Progress | None) -> Iterator[list[MessageRow]]:
+    """Runs of messages, each from one transcript."""
+    db, last, done = context.db, 0, 0
+    total = backlog.count(db, context.agent, Step.DISTIL) if progress else 0
+    while ids := backlog.waiting(db, context.agent, Step.DISTIL, _BATCH, last):
+        runs = [list(run) for _, run in groupby(sorted(messages.with_ids(db, ids)), lambda row: row.transcript_id)]
+        for run in runs[:-1] if len(runs) > 1 and len(ids) == _BATCH else runs:  # the last may go on in the next batch
+            yield run
+            last, done = run[-1].id, done + len(run)
+            if progress:
+                progress("Distilling", done, total)
+        last = last if runs else ids[-1]
+
+
+def _prompts(rows: list[MessageRow]) -> Iterator[list[MessageRow]]:
+    prompt: list[MessageRow] = []
+    for row in rows:
+        if prompt and sum(len(each.text) + 50 for each in (*prompt, row)) > PROMPT_CHARACTERS:
+            yield prompt
+            prompt = []
+        prompt.append(row)
+    yield prompt
+
+
+def _keep(context: Context, rows: Sequence[MessageRow], statements: Sequence[Statement], origin: str) -> int:
+    """Without what was forgotten, or was corrected while its line still waited."""
+    db, new = context.db, 0
+    with db.writing():
+        mine = backlog.take(db, context.agent, Step.DISTIL, [row.id for row in rows])
+        corrected = [each for each in memories.citing(db, context.agent, mine) if each[1].state == "superseded"]
+        for row, essence, trajectory, importance, facts in statements:
+            for fact in (memory.essence for message_id, memory in corrected if message_id == row.id):
+                essence = without_fact(essence, fact)
+            if row.id in mine and essence and not _was_forgotten(context, essence):
+                draft = Draft(essence, trajectory, row.dated, importance, origin, facts, [Pointer(row.ref, row.id)])
+                new += store(context, draft)[1]
+    return new
+
+
+def _was_forgotten(context: Context, essence: str) -> bool:
+    """It, or a sentence of it."""
+    speaker = essence[: essence.find(": ", 0, 30) + 2] if ": " in essence[:30] else ""
+    parts = {essence, *(lead + each for each in sentences(essence.removeprefix(speaker)) for lead in (speaker, ""))}
+    return any(memories.is_buried(context.db, context.agent, fingerprint(part)) for part in parts)

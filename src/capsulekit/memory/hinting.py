@@ -1,0 +1,23 @@
+"""What is looked up before a hint, and recorded after it."""
+
+from collections.abc import Sequence
+
+from capsulekit.store import in_context, memories
+from capsulekit.store.context import Context
+from capsulekit.text.subjects import has_a_subject
+
+
+def may_hint(context: Context, prompt: str) -> bool:
+    """Cheap, so that the model is loaded only where it can help."""
+    return context.config.memory.hints and has_a_subject(prompt) and memories.has_any(context.db, context.agent)
+
+
+def already_given(context: Context, session: str | None) -> set[str]:
+    return in_context.of(context.db, context.agent, session) if session else set()
+
+
+def count_as_given(context: Context, session: str | None, ids: Sequence[str]) -> None:
+    if session and ids:
+        with context.db.writing():
+            in_context.add(context.db, context.agent, session, ids)
+            memories.mark_used(context.db, ids)

@@ -1,0 +1,97 @@
+"""Hints: the few memories that bear on a prompt. Most prompts get none. This only reads."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from capsulekit.readers.content import HINT_TITLE
+from capsulekit.recall.question import Question, question_of
+from capsulekit.store import memories, passages
+from capsulekit.store.context import Context
+from capsulekit.store.memories import MemoryRow
+from capsulekit.store.passages import Filter, PassageRow
+from capsulekit.system.clock import iso
+from capsulekit.text.lines import bullet, clip, size
+from capsulekit.text.subjects import SEARCHED
+
+if TYPE_CHECKING:
+    from capsulekit.index.embedder import Embedder
+
+MOST_MEMORIES, MOST_BYTES = 4, 1200
+_CANDIDATES = 40  # by words, and as many by meaning
+# Set by hand. A score of 1 is enough for a hint.
+_ENOUGH_MEANING, _ENOUGH_WORDS = 0.6, 0.4
+_FOR_AN_IDENTIFIER = 0.3
+_IF_DISTILLED = 0.7  # nobody chose to keep it
+_SHARE_OF_THE_BEST = 0.65
+_COMMON_IDENTIFIER = 8  # so many memories have it that it points to none
+
+
+@dataclass(frozen=True)
+class Hint:
+    text: str
+    memories: list[str]  # their ids
+
+
+def hint(context: Context, prompt: str, model: "Embedder | None", already_given: Collection[str]) -> Hint:
+    db = context.db
+    question = question_of(db, prompt[:SEARCHED], db.now())
+    scored = _scored(context, question, model)
+    rows = [row for row in memories.with_ids(db, scored) if row.state == "current"]
+    scores = {row: scored[row.id] * (_IF_DISTILLED if row.origin == "distilled" else 1) for row in rows}
+    enough = max(1, _SHARE_OF_THE_BEST * max(scores.values(), default=0))
+    best = sorted((row for row in rows if scores[row] >= enough), key=lambda row: (-scores[row], -row.dated))
+    # Those given before keep their places, or each repeat of a prompt would bring up weaker ones.
+    chosen = [row for row in best[:MOST_MEMORIES] if row.capsule_id[:8] not in already_given]
+    return Hint(_text(chosen) if chosen else "", [row.capsule_id for row in chosen])
+
+
+def _scored(context: Context, question: Question, model: "Embedder | None") -> dict[int, float]:
+    """By memory. Without a model only identifiers count, and in a language that it does not read, only words."""
+    db, only = context.db, Filter(context.agent, memories_only=True, current_only=True)
+    identifiers = {term: question.found[term] for term in question.identifiers if term in question.found}
+    searches = (identifiers, question.rarest) if model else (identifiers,)
+    ids = {each for terms in searches if terms for each in db.best_by_words(terms, *only.sql(), _CANDIDATES)}
+    if model and model.is_fluent_in(question.text):
+        from capsulekit.recall.meaning import EmbeddedQuery
+
+        bearing = EmbeddedQuery(context, model, question).bearing_of_memories(ids, _CANDIDATES, _rarities(question))
+        rows = passages.with_ids(db, ids | bearing.keys(), only)
+        bonus = _with_identifiers(rows, identifiers)
+        return {
+            row.memory_id or 0: bearing.get(row.id, 0) / _ENOUGH_MEANING + _FOR_AN_IDENTIFIER * bonus[row.id]
+            for row in rows
+        }
+    rows = passages.with_ids(db, ids, only)
+    shared = _with_identifiers(rows, identifiers)
+    by_words = {row.id: _share_of_words(question, row) / _ENOUGH_WORDS if model else 0 for row in rows}
+    return {row.memory_id or 0: max(by_words[row.id], shared[row.id] / _IF_DISTILLED) for row in rows}
+
+
+def _rarities(question: Question) -> dict[str, float]:
+    """From 0 to 1, whatever the size of the store."""
+    return {term: weight / math.log(question.corpus) for term, weight in question.weights.items()}
+
+
+def _with_identifiers(rows: list[PassageRow], identifiers: Collection[str]) -> dict[int, bool]:
+    holders = ([row.id for row in rows if term in row.terms.split()] for term in identifiers)
+    pointed_to = {each for ids in holders if len(ids) < _COMMON_IDENTIFIER for each in ids}
+    return {row.id: row.id in pointed_to for row in rows}
+
+
+def _share_of_words(question: Question, row: PassageRow) -> float:
+    shared = [question.weights[term] for term in set(row.terms.split()) if term in question.weights]
+    return sum(shared) / sum(question.weights.values()) if len(shared) > 1 else 0
+
+
+def _text(chosen: list[MemoryRow]) -> str:
+    """The short ones are given whole, and the long ones share what is left."""
+    room, lines = MOST_BYTES - size(HINT_TITLE) - 1, {}
+    for place, row in enumerate(sorted(chosen, key=lambda row: size(row.essence))):
+        source = f" [{iso(row.dated)[:10]}, memory {row.capsule_id[:8]}]"
+        share = room // (len(chosen) - place) - size(source) - len("- \\…\n".encode())
+        fitting = len(row.essence.encode()[:share].decode(errors="ignore"))
+        lines[row] = bullet(clip(row.essence, fitting) + source)
+        room -= size(lines[row]) + 1
+    return "".join(f"{line}\n" for line in (HINT_TITLE, *(lines[row] for row in chosen)))

@@ -1,0 +1,140 @@
+"""Fits the default distiller's layers, writes their weights, and prints cross-validated figures.
+
+    python tools/distiller/fit.py SESSIONS LOCOMO LONGMEMEVAL
+
+SESSIONS holds NAME.jsonl.xz transcripts and their labels, lasting.json.
+"""
+
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import labelled
+import msgspec
+import numpy as np
+from labelled import Labelled
+
+import capsulekit
+from capsulekit.index.by_meaning import embedder_of
+from capsulekit.index.embedder import Embedder
+from capsulekit.memory.distilling import layers
+from capsulekit.memory.distilling.by_layers import without_repeats
+from capsulekit.memory.distilling.judging import Judged
+from capsulekit.memory.distilling.layers import PROBE, Fitted, Layer, Layers
+from capsulekit.memory.distilling.likeness import trajectory_by_likeness
+from capsulekit.memory.distilling.paragraphs import OF_THE_AGENT, Voice
+from capsulekit.memory.trajectories import trajectory_of
+
+FOLDS, RIDGE = 5, 3
+WEIGHTS = {"own": 3, "sessions": 1, "conversations": 0.5, "advice": 1}
+OF_A_FACT = 3  # few paragraphs of a session are labelled
+# How much is kept: paragraphs of a coding session before repeats are dropped, and the share of a conversation's.
+OF_THE_AGENT_EACH, OF_THE_USER_EACH, OF_TALK = 7, 1.6, 0.4
+
+
+class Examples:
+    def __init__(self, examples: list[Labelled], model: Embedder) -> None:
+        self.all = examples
+        with ThreadPoolExecutor() as pool:
+            self.vectors = np.array(list(pool.map(lambda each: model.embed(each.said.text).vector, examples)))
+        self.names = list(examples[0].said.features())
+        self.features = np.array([list(each.said.features().values()) for each in examples], float)
+        self.kept = np.array([each.is_kept for each in examples])
+        self.source = np.array([each.source for each in examples])
+        self.voice = np.array([each.said.voice for each in examples])
+        self.by_agent = np.isin(self.voice, OF_THE_AGENT)
+        documents = list(dict.fromkeys((each.source, each.document) for each in examples))
+        self.document = np.array([documents.index((each.source, each.document)) for each in examples])
+        self.weights = np.array([WEIGHTS[each] for each in self.source])
+        self.weights *= np.where(self.kept & (self.source == "sessions"), OF_A_FACT, 1)
+
+    def fit(self, chosen: np.ndarray, *, by_meaning: bool) -> Layers:
+        people, agent = (self._layer(chosen & side, by_meaning) for side in (~self.by_agent, self.by_agent))
+        fitted, sessions = Layers(people, agent), chosen & (self.source == "sessions")
+        scores, count = self.scores(fitted), len(set(self.document[sessions]))
+        talk = chosen & (self.source == "conversations")
+        agent.bias -= _cut(scores[sessions & self.by_agent], OF_THE_AGENT_EACH * count)
+        people.features[f"by {Voice.USER}"] -= _cut(scores[sessions & ~self.by_agent], OF_THE_USER_EACH * count)
+        people.features[f"by {Voice.NAMED}"] -= _cut(scores[talk], OF_TALK * talk.sum())
+        return fitted
+
+    def scores(self, fitted: Layers) -> np.ndarray:
+        def of(layer: Layer) -> np.ndarray:
+            by_meaning = self.vectors @ layer.vector if layer.vector else 0
+            return layer.bias + self.features @ list(layer.features.values()) + by_meaning
+
+        return np.where(self.by_agent, of(fitted.agent), of(fitted.people))
+
+    def held_out_scores(self, *, by_meaning: bool) -> np.ndarray:
+        fold = self.document % FOLDS
+        return sum((fold == each) * self.scores(self.fit(fold != each, by_meaning=by_meaning)) for each in range(FOLDS))
+
+    def _layer(self, chosen: np.ndarray, by_meaning: bool) -> Layer:
+        """Newton's method on the weighted logistic loss."""
+        inputs = np.c_[np.ones(len(self.all)), self.features, self.vectors[:, : None if by_meaning else 0]][chosen]
+        weights, kept, found = self.weights[chosen], self.kept[chosen], np.zeros(inputs.shape[1])
+        for _ in range(8):
+            chance = 1 / (1 + np.exp(-inputs @ found))
+            curvature = (inputs.T * (weights * chance * (1 - chance))) @ inputs + RIDGE * np.eye(len(found))
+            found -= np.linalg.solve(curvature, inputs.T @ (weights * (chance - kept)) + RIDGE * found)
+        bias, *rest = found.round(3).tolist()
+        return Layer(bias, dict(zip(self.names, rest, strict=False)), rest[len(self.names) :])
+
+
+def _cut(scores: np.ndarray, wanted: float) -> float:
+    return round(float(np.sort(scores)[-int(wanted)]), 3)
+
+
+def report(examples: Examples, facts: int, *, by_meaning: bool) -> None:
+    scores = examples.held_out_scores(by_meaning=by_meaning)
+    print("With the model" if by_meaning else "By words alone")
+    sessions, carried, memories = set(examples.document[examples.source == "sessions"]), set(), 0
+    for session in sessions:
+        chosen = {examples.all[n].said: n for n in np.flatnonzero((examples.document == session) & (scores > 0))}
+        judged = [Judged(said, scores[n], examples.vectors[n] if by_meaning else None) for said, n in chosen.items()]
+        for each in without_repeats(judged, []):
+            carried |= examples.all[chosen[each.said]].facts
+            memories += 1
+    print(
+        f"  coding sessions: {len(carried) / facts:.2f} of the facts, in {memories / len(sessions):.1f} memories each"
+    )
+    talk = [(each, scores[n]) for n, each in enumerate(examples.all) if each.source == "conversations"]
+    lines = list({each.facts: each.is_kept for each, _ in sorted(talk, key=lambda pair: -pair[1])}.values())
+    share = sum(lines[: len(lines) // 3]) / sum(lines)
+    print(f"  conversations: the best third of the lines has {share:.2f} of the evidence")
+    for voice in (Voice.USER, Voice.NAMED, Voice.LOG, Voice.AGENT):
+        own = (examples.source == "own") & (examples.voice == voice)
+        good, idle = ((scores[own & side] > 0).mean() for side in (examples.kept, ~examples.kept))
+        print(f"  our own text, {voice}: keeps {good:.2f} of what is worth it, and {idle:.2f} of the rest")
+
+
+def report_trajectories(examples: Examples, model: Embedder) -> None:
+    known = [
+        (each, examples.vectors[n]) for n, each in enumerate(examples.all) if each.source == "own" and each.is_kept
+    ]
+    alike = [trajectory_by_likeness(model, each.said, vector, {})[0] == each.trajectory for each, vector in known]
+    cued = [trajectory_of(each.said.text, {})[0] == each.trajectory for each, _ in known]
+    print(f"Trajectories right, of {len(known)}: {np.mean(alike):.2f} by likeness, {np.mean(cued):.2f} by words")
+
+
+def main() -> None:
+    sessions, locomo, longmemeval = map(Path, sys.argv[1:])
+    with tempfile.TemporaryDirectory() as folder, capsulekit.init(folder) as workspace:
+        model = embedder_of(workspace.context, insist=True)
+    public = (
+        *labelled.coding_sessions(sessions, model),
+        *labelled.conversations(locomo),
+        *labelled.advice(longmemeval),
+    )
+    examples = Examples([*labelled.own_text(), *public], model)
+    for by_meaning in (True, False):
+        report(examples, sum(map(len, labelled.lasting_facts(sessions).values())), by_meaning=by_meaning)
+    report_trajectories(examples, model)
+    both = (examples.fit(np.ones(len(examples.all), bool), by_meaning=by_meaning) for by_meaning in (True, False))
+    fitted = Fitted(model.embed(PROBE).vector.astype(float).round(3).tolist(), *both)
+    Path(layers.__file__).with_name("weights.json").write_bytes(msgspec.json.encode(fitted) + b"\n")
+
+
+if __name__ == "__main__":
+    main()
