@@ -26,11 +26,12 @@ from capsulekit.memory.distilling.likeness import trajectory_by_likeness
 from capsulekit.memory.distilling.paragraphs import OF_THE_AGENT, Voice
 from capsulekit.memory.trajectories import trajectory_of
 
-FOLDS, RIDGE = 5, 3
+FOLDS = 5
+RIDGE_OF_A_FEATURE, RIDGE_OF_THE_VECTOR = 3, 0.75
 WEIGHTS = {"own": 3, "sessions": 1, "conversations": 0.5, "advice": 1}
-OF_A_FACT = 3  # few paragraphs of a session are labelled
+OF_A_FACT, OF_OUR_AGENT = 3, 5  # further weights, since there are few of either
 # How much is kept: paragraphs of a coding session before repeats are dropped, and the share of a conversation's.
-OF_THE_AGENT_EACH, OF_THE_USER_EACH, OF_TALK = 7, 1.6, 0.4
+OF_THE_AGENT_EACH, OF_THE_USER_EACH, OF_TALK = 6.8, 1.5, 0.4
 
 
 class Examples:
@@ -48,6 +49,7 @@ class Examples:
         self.document = np.array([documents.index((each.source, each.document)) for each in examples])
         self.weights = np.array([WEIGHTS[each] for each in self.source])
         self.weights *= np.where(self.kept & (self.source == "sessions"), OF_A_FACT, 1)
+        self.weights *= np.where(self.by_agent & (self.source == "own"), OF_OUR_AGENT, 1)
 
     def fit(self, chosen: np.ndarray, *, by_meaning: bool) -> Layers:
         people, agent = (self._layer(chosen & side, by_meaning) for side in (~self.by_agent, self.by_agent))
@@ -74,10 +76,11 @@ class Examples:
         """Newton's method on the weighted logistic loss."""
         inputs = np.c_[np.ones(len(self.all)), self.features, self.vectors[:, : None if by_meaning else 0]][chosen]
         weights, kept, found = self.weights[chosen], self.kept[chosen], np.zeros(inputs.shape[1])
+        ridge = np.where(np.arange(len(found)) <= len(self.names), RIDGE_OF_A_FEATURE, RIDGE_OF_THE_VECTOR)
         for _ in range(8):
             chance = 1 / (1 + np.exp(-inputs @ found))
-            curvature = (inputs.T * (weights * chance * (1 - chance))) @ inputs + RIDGE * np.eye(len(found))
-            found -= np.linalg.solve(curvature, inputs.T @ (weights * (chance - kept)) + RIDGE * found)
+            curvature = (inputs.T * (weights * chance * (1 - chance))) @ inputs + np.diag(ridge)
+            found -= np.linalg.solve(curvature, inputs.T @ (weights * (chance - kept)) + ridge * found)
         bias, *rest = found.round(3).tolist()
         return Layer(bias, dict(zip(self.names, rest, strict=False)), rest[len(self.names) :])
 

@@ -11,7 +11,10 @@ _FRAME = frozenset(
     codebase rule every make sure keep""".split()  # noqa: SIM905
 )
 _CLAUSE_END = r"[,;:!?\n—–()]|\.(?: |$)| - |\b(?:but|just|so|and)\b"
-_NEGATION = r"\b(?:not|never|without|avoid|stop|forget|instead of|rather than|dont|no(?! (?:we|i|it|use|you|that)\b))\b|n['’]t\b"
+_NEGATION = (
+    r"\b(?:not|never|without|avoid|stop|forget|instead of|rather than|dont|no(?! (?:we|i|it|use|you|that)\b))\b"
+    r"|n['’]t\b"
+)
 
 
 def senses_of(text: str) -> dict[str, set[bool]]:

@@ -70,6 +70,7 @@ class Paragraph(NamedTuple):
             "fault": bool(re.search(r"\b(?:cause|why|issue|problem|bug|fix)\b", lowered)),
             "negation": bool(re.search(r"\b(?:not|never|only)\b|n't", lowered)),
             "cue": cue not in ("fact", "event"),
+            "plainly concludes": cue in ("decision", "lesson") and self.among == 1,
             "errand": self.voice is Voice.USER and gives_an_errand(text),
             "objects": objects(text),
         }
