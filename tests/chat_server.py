@@ -19,12 +19,16 @@ def serving(handler):
 
 @contextmanager
 def scripted_chat(script, requests):
-    """Each step is a reply's text, a whole message, an HTTP status, or seconds to hang. The last one repeats."""
+    """Each step is a reply's text, a whole message, an HTTP status, seconds to hang, or a function of the request.
+
+    The last one repeats.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             step = script.pop(0) if len(script) > 1 else script[0]
+            step = step(requests[-1]) if callable(step) else step
             time.sleep(step if isinstance(step, float) else 0)
             message = step if isinstance(step, dict) else {"role": "assistant", "content": str(step)}
             choice = {"index": 0, "finish_reason": "stop", "message": message}

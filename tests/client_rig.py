@@ -53,6 +53,7 @@ class Client:
     """A client with a home of its own, and the model that it talks to."""
 
     name = program = ""
+    aside = Step("{}")  # the reply to a request that offers no tools
     numbers = itertools.count(1)
 
     def __init__(self, folder, project):
@@ -96,7 +97,7 @@ class Client:
             self.compactions += 1
             self.summary_request, step = json.dumps(request), Step(self.summary)
         else:
-            step = Step("{}")
+            step = self.aside
         return self.reply(path, request, step, f"id{next(self.numbers)}")
 
     def ask(self, prompt, *steps, resume=False):

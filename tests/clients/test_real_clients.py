@@ -1,10 +1,11 @@
+import json
 import sys
 from contextlib import ExitStack
 
 import pytest
 from chat_server import serving
 from client_rig import SUMMARY, ClaudeCode, Codex, Gemini, SandboxedCodex, Step, only_loopback
-from helpers import ROOT
+from helpers import ROOT, chat
 
 RULE = "Never refund more than 200 euros."
 GUARDS = [
@@ -157,3 +158,32 @@ def test_a_claim_over_mcp_lets_its_own_call_through_once(site, connected, kind):
     seen = connected(kind).ask("Answer ticket 4471.", shell("sleep 5"), claim, send("Hello"), send("Hello again"))
     assert "already done" in seen[-1]
     assert (site.home / "outbox").read_text() == "4471\n"
+
+
+@EACH_CLIENT
+def test_a_correction_lasts_and_a_lesson_comes_with_the_prompt_that_needs_it(site, connected, kind):
+    client = connected(kind)
+    site.configure()
+    site.workspace.consolidate()  # finds the model, which the client's empty environment would not
+    rule, lesson = "Use pnpm here, never npm.", "The payment tests hang unless the clock is frozen."
+    first = client.ask("no, we use pnpm, never npm", Step(f"Done.\n\nRemember (rule): {rule}\nRemember: {lesson}"))
+    assert "Most turns have none" in first[0]
+    client.ask("Paint the header green.", shell("echo x > header.css"))
+    assert lesson not in client.ask("ok, go on")[0]
+    [fourth] = client.ask("Why does the test suite for payments never finish?")
+    assert rule in fourth.partition("## Pinned memories")[2].partition("##")[0]
+    assert lesson in fourth.partition("# capsule hint:")[2]
+    assert all(memory.transcript_ref for memory in site.workspace.memories().memories)
+    assert not any(lesson in text for text in site.said("user"))
+
+
+def test_claude_code_distils_with_no_tools_and_leaves_no_session(site, connected):
+    client = connected(ClaudeCode)
+    site.configure(llm={"command": [str(client.path), "-p"]}, recall={"model": "none"})
+    proposed = {"line": 1, "quote": "loud above 2,000 rpm", "essence": "The pump is loud when fast."}
+    client.aside = Step(json.dumps({"memories": [proposed]}))
+    site.run("ingest", site.write("talk.jsonl", chat("The pump is loud above 2,000 rpm.")), env=client.place()["env"])
+    assert [memory.essence for memory in site.workspace.memories().memories] == [proposed["essence"]]
+    assert client.seen == []  # no request offered a tool
+    assert list(client.home.glob(".claude/projects/**/*.jsonl")) == []
+    assert site.workspace.sessions().total == 1

@@ -2,9 +2,10 @@ import random
 import subprocess
 import sys
 import time
+from datetime import UTC, datetime
 
 import pytest
-from helpers import on_both_stores, sqlite_only, wait_for
+from helpers import on_both_stores, part, sqlite_only, wait_for
 
 import capsulekit
 from capsulekit.handoff.notes import KINDS
@@ -138,3 +139,22 @@ def test_a_store_from_a_newer_release_is_refused_untouched(site):
     site.run("note", "doing", "x")
     site.database(".capsule/store.db", "INSERT INTO migrations VALUES (999, 0)")
     assert "Upgrade capsulekit" in site.run("note", "doing", "y", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("written", "day"),
+    [("2027-03-03", "2027-03-03"), ("3 March", "2027-03-03"), ("Oct 9th", "2026-10-09"), ("Friday", "2026-10-09")],
+)
+def test_a_note_first_shows_on_its_day_and_fades_from_then(site, later, written, day):
+    later(datetime(2026, 10, 2, 15, tzinfo=UTC).timestamp() - time.time())
+    site.workspace.note("next", "Ask about the scan", on=written, ttl="2d")
+    site.workspace.note("done", "Ask about the scan")
+    assert [note.on for note in site.workspace.notes("next")] == [f"{day}T00:00:00Z"]
+    assert "## Next" not in site.wake()
+    later(datetime.fromisoformat(f"{day}T01:00Z").timestamp() - time.time())
+    assert f"for {day}]" in part(site.wake(), "Next")
+
+
+@pytest.mark.parametrize(("kind", "day"), [("next", "3/4"), ("next", "soon"), ("doing", "tomorrow")])
+def test_an_unclear_day_or_one_for_the_present_is_refused(site, kind, day):
+    assert "Write" in site.run("note", kind, "Ask", "--on", day, status=2).stderr

@@ -1,4 +1,5 @@
 import json
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -54,3 +55,59 @@ def test_an_answer_cites_only_what_was_found(site, model):
 
 def test_an_answer_needs_a_model(site):
     assert "[llm]" in site.run("recall", "pump", "--answer", status=2).stderr
+
+
+def test_one_message_that_is_always_refused_does_not_block_the_rest(site, model):
+    model.script[:] = [lambda request: 400 if "forbidden" in str(request) else GOOD]
+    talk = chat("The pump is loud above 2,000 rpm.", "Noted.", "We decided to sell the forbidden cargo.", "Fine.")
+    added = site.workspace.ingest(site.write("talk.jsonl", talk))
+    assert (added.memories, added.queued) == (2, 0)
+    assert "talk#line_3 was distilled without the chat model" in added.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda request: 400 if "response_format" in request else GOOD,
+        f'The user wants {{"memories": []}}, I think.</think>\nHere it is: {GOOD}',
+        {"role": "assistant", "content": [{"type": "thinking", "thinking": "{"}, {"type": "text", "text": GOOD}]},
+    ],
+    ids=["no schema", "lone think tag", "parts"],
+)
+def test_the_ways_of_other_endpoints_are_understood(site, model, step):
+    model.script[:] = [step]
+    added = site.workspace.ingest(site.home / "talk.jsonl")
+    assert (added.memories, added.warnings) == (1, [])
+
+
+def test_a_fact_keeps_its_language_and_a_rewording_is_dropped(site, model):
+    line = "Meine Schwester Jana wohnt in Graz und züchtet Bienen. Sie kommt im Mai."
+    essences = ("The speaker's sister Jana lives in Graz.", "Schwester Jana wohnt in Graz.")
+    proposed = [{"line": 1, "quote": "Schwester Jana wohnt in Graz", "essence": each} for each in essences]
+    proposed.append({"line": 1, "quote": "Sie kommt im Mai", "essence": "Jana kommt im Mai."})
+    model.script[:] = [json.dumps({"memories": proposed})]
+    site.workspace.ingest(site.write("talk.jsonl", chat(line)))
+    assert {each.essence for each in site.workspace.memories().memories} == {line[:54], "Jana kommt im Mai."}
+
+
+def test_a_command_distils_up_to_its_cap_and_only_when_asked(site):
+    script = f"import sys; open({str(site.home / 'calls')!r}, 'a').write(sys.stdin.read()[:19]); print({GOOD!r})"
+    site.configure(llm={"command": [sys.executable, "-c", script], "max_calls": 2})
+    added = site.workspace.ingest(
+        *(site.write(f"{n}.jsonl", chat(f"Pump {n} is loud above 2,000 rpm.")) for n in "abc")
+    )
+    assert (added.queued, "max_calls" in added.warnings[0]) == (1, True)
+    site.run("recall", "pump", "--answer", status=2)
+    assert site.workspace.consolidate().queued == 0
+    assert (site.home / "calls").read_text() == "# capsule distiller" * 3
+    own = site.write("own.jsonl", chat("# capsule distiller\nYou are given lines.", GOOD))
+    assert "our own distiller" in site.run("ingest", own, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"), [(["no-such-program"], "cannot be run"), (["sh", "-c", "echo Log in >&2; exit 1"], "Log in")]
+)
+def test_a_command_that_fails_leaves_the_work_queued(site, command, cause):
+    site.configure(llm={"command": command})
+    added = site.workspace.ingest(site.write("talk.jsonl", chat("We decided to sell the trawler.")))
+    assert (added.memories, added.queued, cause in added.warnings[0]) == (0, 1, True)

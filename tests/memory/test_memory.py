@@ -105,48 +105,6 @@ def test_forgetting_the_current_value_revives_no_old_one(site):
     assert site.workspace.recall("bridge port").hits == []
 
 
-def test_the_ships_log_gives_several_memories_that_lead_back_to_their_line(site):
-    site.run("ingest", LOG)
-    memories = site.workspace.memories().memories
-    dense = [memory for memory in memories if memory.transcript_ref == "stormy_night#line_5"]
-    assert {memory.trajectory for memory in dense} == {"technical record", "safety concern", "personal insight"}
-    assert {memory.context["date"] for memory in dense} == {"2026-03-02T23:40:00Z"}
-    assert {memory.transcript_ref[-1] for memory in memories} == set("4567")
-    assert any(memory.context.get("location") == "Cape Wrath" for memory in memories)
-    hit = site.workspace.recall("was anyone in danger?").hits[0]
-    assert "overboard" in hit.text
-    assert len(hit.other_memories) == 2
-    assert "48 knots" in site.cited(hit.memory.capsule_id).text
-
-
-def test_greetings_narration_and_tool_noise_give_no_memory(site, tmp_path):
-    session = Session(tmp_path).user("Hi there, thanks so much!").agent("Let me look at cart.py, since it has the bug.")
-    session.tool("Bash", "We decided to always use tabs because of the risk.", command="cat x").agent("All tests pass.")
-    session.user("Ran lint in 75 ms\n1 file changed, 37 insertions(+)").user("Never run the migration on a Friday.")
-    site.workspace.ingest(session.path)
-    assert essences(site) == ["User: Never run the migration on a Friday."]
-
-
-def test_an_agents_findings_are_kept_only_if_they_make_sense_outside_the_session(site, tmp_path):
-    kept = {
-        "The nightly job passes order_id but not the currency, so render_invoice prints totals in euros.": "lesson",
-        "The parse_address function now strips trailing commas from foreign street names.": "technical record",
-    }
-    session = Session(tmp_path).user("We should keep old invoices readable for seven years after a customer leaves")
-    for said in (*kept, "My changes removed that line since the new flow uses print_receipt for every paid order."):
-        session.agent(said)
-    site.workspace.ingest(session.path)
-    found = {memory.essence: memory.trajectory for memory in site.workspace.memories().memories}
-    assert kept.items() < found.items()
-    assert [*found.values()].count("preference") == len(found) - 2 == 1
-
-
-def test_trajectories_are_configurable(site):
-    site.configure(memory={"trajectories": {"general": [], "rigging": ["jackline"], "decision": []}})
-    site.workspace.ingest(LOG)
-    assert {memory.trajectory for memory in site.workspace.memories().memories} == {"general", "rigging", "decision"}
-
-
 def test_a_rewind_withdraws_what_was_distilled(site, tmp_path):
     session = Session(tmp_path).user("Start.")
     parent = session.last

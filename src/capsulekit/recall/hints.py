@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 MOST_MEMORIES, MOST_BYTES = 4, 1200
 _CANDIDATES = 40  # by words, and as many by meaning
 # Set by hand. A score of 1 is enough for a hint.
-_ENOUGH_MEANING, _ENOUGH_WORDS = 0.6, 0.4
+_ENOUGH_MEANING, _ENOUGH_WORDS = 0.55, 0.4
 _FOR_AN_IDENTIFIER = 0.3
 _IF_DISTILLED = 0.7  # nobody chose to keep it
-_SHARE_OF_THE_BEST = 0.65
+_SHARE_OF_THE_BEST = 0.6
 _COMMON_IDENTIFIER = 8  # so many memories have it that it points to none
 
 

@@ -17,7 +17,7 @@ from capsulekit.text.terms import terms_in
 
 _SIGNS_OF_EACH_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) * np.float32(2) - 1
 _MEMORIES_COMPARED = 20_000  # older ones are found by their words
-_BY_CHANCE, _PER_WORD = 0.38, 1.7  # the likeness of unrelated words, and the weight of any more
+_BY_CHANCE, _PER_WORD = 0.38, 2.6  # the likeness of unrelated words, and the weight of any more
 
 
 class EmbeddedQuery:

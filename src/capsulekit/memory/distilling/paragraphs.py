@@ -68,6 +68,7 @@ class Paragraph(NamedTuple):
             "says when": bool(re.search(prose.TIME_SAID, lowered)),
             "reason": bool(re.search(_REASON, lowered)),
             "fault": bool(re.search(r"\b(?:cause|why|issue|problem|bug|fix)\b", lowered)),
+            "hedges": bool(re.search(r"\b(?:maybe|might|may|probably|not sure|i think|hypothesis|would)\b", lowered)),
             "negation": bool(re.search(r"\b(?:not|never|only)\b|n't", lowered)),
             "cue": cue not in ("fact", "event"),
             "plainly concludes": cue in ("decision", "lesson") and self.among == 1,

@@ -1,0 +1,105 @@
+import pytest
+from helpers import chat, on_both_stores, part
+
+from capsulekit import BadInput
+
+pytestmark = on_both_stores
+
+TWO_FACTS = "My workshop is in Ghent and my cat is called Pepper."
+
+
+def current(site):
+    return [memory.essence for memory in site.workspace.memories().memories]
+
+
+def answers(site, question, **options):
+    return [(hit.text, hit.superseded) for hit in site.workspace.recall(question, **options).hits]
+
+
+def test_a_replaced_memory_is_linked_leaves_wake_and_hints_and_follows_the_new_one(site):
+    old = site.json("remember", "The ferry leaves from pier four.", "--pin", "--context", "date=2026-01-05")
+    new = site.json("remember", "It now sails from the north quay.", "--replaces", old["capsule_id"][:8])
+    assert [each.replaced_by for each in site.workspace.memories(everything=True).memories] == [None, new["capsule_id"]]
+    assert "north quay" in part(site.wake(), "Pinned memories")
+    assert "pier four" not in site.wake() + site.workspace.hint("Which pier does the ferry leave from?").text
+    assert answers(site, "ferry pier") == [(new["essence"], False), (old["essence"], True)]
+    assert answers(site, "ferry pier", as_of="2026-02-01") == [(old["essence"], False)]
+
+
+def test_replacing_a_replaced_memory_goes_on_from_its_successor_and_forgetting_mends_the_chain(site):
+    workspace = site.workspace
+    first = workspace.remember("The ferry leaves from pier four.")
+    second = workspace.remember("The ferry leaves from pier five.", replaces=first.capsule_id)
+    third = workspace.remember("the ferry leaves from Pier Five", replaces=first.capsule_id)
+    assert current(site) == [third.essence]
+    workspace.forget(second.capsule_id)
+    assert answers(site, "pier four") == [(third.essence, False), (first.essence, True)]
+
+
+@pytest.mark.parametrize("is_distilled_first", [True, False])
+def test_replacing_one_fact_of_a_line_keeps_the_other(site, is_distilled_first):
+    path = site.write("talk.jsonl", chat(TWO_FACTS))
+    (site.workspace.ingest if is_distilled_first else site.workspace.handoff)(path)
+    site.workspace.remember("The workshop is in Lyon.", replaces="talk#line_1")
+    site.workspace.consolidate()
+    assert "Ghent" not in " ".join(current(site))
+    assert "Pepper" in " ".join(current(site))
+    new, old = answers(site, "where is the workshop?")
+    assert (new, "Ghent" in old[0], old[1]) == (("The workshop is in Lyon.", False), True, True)
+    [(text, is_superseded), *_] = answers(site, "what is the cat called?")
+    assert ("Pepper" in text, "Ghent" in text, is_superseded) == (True, False, False)
+
+
+def test_forgetting_a_fact_hides_no_other_on_its_line(site):
+    site.workspace.handoff(site.write("talk.jsonl", chat(TWO_FACTS)))
+    site.workspace.remember("The workshop is in Ghent", key="workshop", ref="talk#line_1")
+    site.workspace.forget(site.workspace.remember("The workshop is in Lyon", key="workshop").capsule_id)
+    assert answers(site, "what is the cat called?") == [("my cat is called Pepper.", False)]
+    assert answers(site, "where is the workshop?") == []
+
+
+def test_a_correction_arrives_in_a_store_that_has_the_old_memory(site, tmp_path):
+    old, copy = site.workspace.remember("The ferry leaves from pier four."), ("--home", tmp_path / "copy")
+    site.run(*copy, "init")
+    for correction in (False, True):
+        if correction:
+            site.workspace.remember("It sails from the north quay.", replaces=old.capsule_id, pin=True)
+        site.run(*copy, "import", site.write("all.jsonl", "".join(site.workspace.export())), "--no-embed")
+    assert site.json(*copy, "memories", "--all") == site.json("memories", "--all")
+
+
+@pytest.mark.parametrize("target", ["0123abcd", "talk#line_7", "the ferry"])
+def test_replacing_nothing_stores_nothing(site, target):
+    with pytest.raises(BadInput):
+        site.workspace.remember("The ferry is late.", replaces=target)
+    assert current(site) == []
+
+
+def test_another_tense_is_another_fact(site):
+    assert len({site.workspace.remember(f"The shop {verb}").capsule_id for verb in ("is closing", "closed")}) == 2
+
+
+def test_pins_are_in_every_wake_within_their_budget_and_can_be_lifted(site, later):
+    pins = [
+        site.workspace.remember(f"Guest {n} takes tea. " + "Yes. " * 20, pin=True, importance=0.1) for n in range(20)
+    ]
+    later(200 * 86400)
+    site.workspace.consolidate()
+    *shown, rest = part(site.wake(), "Pinned memories").splitlines()
+    assert 1300 < len("\n".join(shown).encode()) <= 1500
+    assert rest == f"({20 - len(shown)} more: `capsule memories --pinned`)"
+    site.run("unpin", pins[-1].capsule_id[:8])
+    assert site.json("memories", "--pinned")["total"] == 19
+    assert "Guest 19" not in site.wake()
+    assert "pinned" in site.run("pin", pins[-1].capsule_id[:8]).stdout
+    assert "Guest 19" in site.wake()
+
+
+def test_the_memories_source_follows_the_goal_and_is_never_among_the_rules(site):
+    site.workspace.remember("The carrier refunds lost parcels.")
+    site.workspace.handoff(site.write("talk.jsonl", chat("Chase the lost parcels.", "I will.")))
+    site.configure(
+        {"title": "Rules", "role": "rules", "text": "Be kind."}, {"title": "Old", "role": "rules", "source": "memories"}
+    )
+    woken = site.wake()
+    assert woken.index("The carrier refunds") < woken.index("## Rules")
