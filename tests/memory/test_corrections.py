@@ -60,7 +60,7 @@ def test_forgetting_a_fact_hides_no_other_on_its_line(site):
 
 def test_a_correction_arrives_in_a_store_that_has_the_old_memory(site, tmp_path):
     old, copy = site.workspace.remember("The ferry leaves from pier four."), ("--home", tmp_path / "copy")
-    site.run(*copy, "init")
+    site.run(*copy, "init", "--agent", "support")
     for correction in (False, True):
         if correction:
             site.workspace.remember("It sails from the north quay.", replaces=old.capsule_id, pin=True)

@@ -131,7 +131,7 @@ def test_ingest_keeps_a_line_once_and_a_copy_of_the_store_does_not_keep_it_again
     assert site.workspace.ingest(path).memories == 1
     site.workspace.remember("The payment tests no longer hang.", replaces=said(site)[0].capsule_id)
     site.write("all.jsonl", "".join(site.workspace.export()))
-    for command in (["init"], ["import", "all.jsonl"], ["consolidate"]):
+    for command in (["init", "--agent", "support"], ["import", "all.jsonl"], ["consolidate"]):
         site.run("--home", tmp_path / "copy", *command)
     assert site.json("--home", tmp_path / "copy", "memories", "--all") == site.json("memories", "--all")
 

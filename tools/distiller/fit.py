@@ -27,11 +27,12 @@ from capsulekit.memory.distilling.paragraphs import OF_THE_AGENT, Voice
 from capsulekit.memory.trajectories import trajectory_of
 
 FOLDS = 5
-RIDGE_OF_A_FEATURE, RIDGE_OF_THE_VECTOR = 3, 0.75
+RIDGE_OF_A_FEATURE, RIDGE_OF_THE_VECTOR = 3, 0.4
 WEIGHTS = {"own": 3, "sessions": 1, "conversations": 0.5, "advice": 1}
 OF_A_FACT, OF_OUR_AGENT = 3, 5  # further weights, since there are few of either
 # How much is kept: paragraphs of a coding session before repeats are dropped, and the share of a conversation's.
-OF_THE_AGENT_EACH, OF_THE_USER_EACH, OF_TALK = 6.8, 1.5, 0.4
+OF_THE_AGENT_EACH, OF_THE_USER_EACH, OF_TALK = 7.3, 1.1, 0.4
+FOR_A_LOG = 0.7  # someone chose to write each entry down
 
 
 class Examples:
@@ -44,7 +45,7 @@ class Examples:
         self.kept = np.array([each.is_kept for each in examples])
         self.source = np.array([each.source for each in examples])
         self.voice = np.array([each.said.voice for each in examples])
-        self.by_agent = np.isin(self.voice, OF_THE_AGENT)
+        self.by_agent, self.by_user = np.isin(self.voice, OF_THE_AGENT), self.voice == Voice.USER
         documents = list(dict.fromkeys((each.source, each.document) for each in examples))
         self.document = np.array([documents.index((each.source, each.document)) for each in examples])
         self.weights = np.array([WEIGHTS[each] for each in self.source])
@@ -52,13 +53,15 @@ class Examples:
         self.weights *= np.where(self.by_agent & (self.source == "own"), OF_OUR_AGENT, 1)
 
     def fit(self, chosen: np.ndarray, *, by_meaning: bool) -> Layers:
-        people, agent = (self._layer(chosen & side, by_meaning) for side in (~self.by_agent, self.by_agent))
-        fitted, sessions = Layers(people, agent), chosen & (self.source == "sessions")
+        sides = (self.by_user, ~self.by_user & ~self.by_agent, self.by_agent)
+        user, people, agent = (self._layer(chosen & side, by_meaning) for side in sides)
+        fitted, sessions = Layers(user, people, agent), chosen & (self.source == "sessions")
         scores, count = self.scores(fitted), len(set(self.document[sessions]))
         talk = chosen & (self.source == "conversations")
         agent.bias -= _cut(scores[sessions & self.by_agent], OF_THE_AGENT_EACH * count)
-        people.features[f"by {Voice.USER}"] -= _cut(scores[sessions & ~self.by_agent], OF_THE_USER_EACH * count)
+        user.bias -= _cut(scores[sessions & self.by_user], OF_THE_USER_EACH * count)
         people.features[f"by {Voice.NAMED}"] -= _cut(scores[talk], OF_TALK * talk.sum())
+        people.features[f"by {Voice.LOG}"] += FOR_A_LOG
         return fitted
 
     def scores(self, fitted: Layers) -> np.ndarray:
@@ -66,23 +69,31 @@ class Examples:
             by_meaning = self.vectors @ layer.vector if layer.vector else 0
             return layer.bias + self.features @ list(layer.features.values()) + by_meaning
 
-        return np.where(self.by_agent, of(fitted.agent), of(fitted.people))
+        return np.select([self.by_agent, self.by_user], [of(fitted.agent), of(fitted.user)], of(fitted.people))
 
     def held_out_scores(self, *, by_meaning: bool) -> np.ndarray:
         fold = self.document % FOLDS
         return sum((fold == each) * self.scores(self.fit(fold != each, by_meaning=by_meaning)) for each in range(FOLDS))
 
     def _layer(self, chosen: np.ndarray, by_meaning: bool) -> Layer:
-        """Newton's method on the weighted logistic loss."""
-        inputs = np.c_[np.ones(len(self.all)), self.features, self.vectors[:, : None if by_meaning else 0]][chosen]
+        """With the vector, it is the mean of a fit with it and one without. Alone, that leans too much on the topic."""
+        found = self._logistic(chosen, 0)
+        if by_meaning:
+            dimensions = self.vectors.shape[1]
+            found = (np.pad(found, (0, dimensions)) + self._logistic(chosen, dimensions)) / 2
+        bias, *rest = found.round(3).tolist()
+        return Layer(bias, dict(zip(self.names, rest, strict=False)), rest[len(self.names) :])
+
+    def _logistic(self, chosen: np.ndarray, dimensions: int) -> np.ndarray:
+        """Newton's method on the weighted loss."""
+        inputs = np.c_[np.ones(len(self.all)), self.features, self.vectors[:, :dimensions]][chosen]
         weights, kept, found = self.weights[chosen], self.kept[chosen], np.zeros(inputs.shape[1])
         ridge = np.where(np.arange(len(found)) <= len(self.names), RIDGE_OF_A_FEATURE, RIDGE_OF_THE_VECTOR)
         for _ in range(8):
             chance = 1 / (1 + np.exp(-inputs @ found))
             curvature = (inputs.T * (weights * chance * (1 - chance))) @ inputs + np.diag(ridge)
             found -= np.linalg.solve(curvature, inputs.T @ (weights * (chance - kept)) + ridge * found)
-        bias, *rest = found.round(3).tolist()
-        return Layer(bias, dict(zip(self.names, rest, strict=False)), rest[len(self.names) :])
+        return found
 
 
 def _cut(scores: np.ndarray, wanted: float) -> float:

@@ -7,6 +7,7 @@ from capsulekit.store import memories
 from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
+from capsulekit.system.clock import NEVER
 from capsulekit.text.clauses import part_about
 from capsulekit.text.lines import clip
 from capsulekit.text.terms import terms_in
@@ -74,13 +75,11 @@ def versions_of(context: Context, memory: MemoryRow) -> list[MemoryRow]:
 
 def current_version(context: Context, memory: MemoryRow, as_of: float | None) -> MemoryRow | None:
     """With `as_of`, the one that held then. An agent's own value of a key and a shared one are not linked."""
-    versions = versions_of(context, memory)
-    if key := versions[-1].key:
-        latest = memories.with_key(context.db, context.agent, key, float("inf") if as_of is None else as_of, 1)
-        versions += [each for each in latest if each not in versions]
-    if as_of is not None:
-        return next((each for each in reversed(versions) if each.dated <= as_of), None)
-    return None if versions[-1].state == "superseded" else versions[-1]
+    until = NEVER if as_of is None else as_of
+    held = [each for each in versions_of(context, memory) if each.dated <= until][-1:]
+    if held and held[0].key:
+        held = memories.with_key(context.db, context.agent, held[0].key, until, 1)
+    return next((each for each in held if as_of is not None or each.state != "superseded"), None)
 
 
 def _link(context: Context, old: MemoryRow, new: MemoryRow, parts: tuple[str, str]) -> None:

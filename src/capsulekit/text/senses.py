@@ -3,6 +3,7 @@
 import re
 
 from capsulekit.text.prose import content_words
+from capsulekit.text.terms import stems
 
 _STEM = 4  # letters, which serves most languages
 # Words that turn a remark into a rule, and add nothing to it.
@@ -22,7 +23,6 @@ def senses_of(text: str) -> dict[str, set[bool]]:
     senses: dict[str, set[bool]] = {}
     for clause in re.split(_CLAUSE_END, text.lower()):
         for negations, stretch in enumerate(re.split(_NEGATION, clause)):
-            for word in content_words(stretch):
-                if word not in _FRAME:
-                    senses.setdefault(word[:_STEM], set()).add(negations % 2 == 1)
+            for stem in stems([word for word in content_words(stretch) if word not in _FRAME]):
+                senses.setdefault(stem[:_STEM], set()).add(negations % 2 == 1)
     return senses

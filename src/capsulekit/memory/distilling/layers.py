@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from capsulekit.index.embedder import Embedder, Floats
-from capsulekit.memory.distilling.paragraphs import OF_THE_AGENT, Paragraph
+from capsulekit.memory.distilling.paragraphs import OF_THE_AGENT, Paragraph, Voice
 
 PROBE = "Any sentence will do, as long as it stays the same."
 
@@ -27,11 +27,12 @@ class Layer(msgspec.Struct):
 
 
 class Layers(msgspec.Struct):
-    people: Layer
+    user: Layer
+    people: Layer  # in logs, and talking to each other
     agent: Layer
 
     def of(self, said: Paragraph) -> Layer:
-        return self.agent if said.voice in OF_THE_AGENT else self.people
+        return self.agent if said.voice in OF_THE_AGENT else self.user if said.voice is Voice.USER else self.people
 
 
 class Fitted(msgspec.Struct):

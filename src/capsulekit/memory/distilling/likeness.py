@@ -17,7 +17,7 @@ from capsulekit.memory.trajectories import (
 )
 
 _FOR_A_CUE = 0.12
-_ONLY_OF_PEOPLE = ("personal insight", "preference", "event", FALLBACK)
+_OF_AN_AGENT = ("decision", "lesson", "commitment", "technical record")  # any other needs its cue
 _FEWEST_WORDS = 4  # a shorter entry is a word that marks the trajectory
 
 
@@ -27,11 +27,11 @@ def trajectory_by_likeness(
     if marked := marked_by_a_word(said.text, configured):
         return marked, MARKED
     examples = {name: kind.examples for name, kind in KINDS.items()}
+    cued = kind_by_cue(said.text.lower())
     if said.voice in OF_THE_AGENT:
-        examples = {name: each for name, each in examples.items() if name not in _ONLY_OF_PEOPLE}
+        examples = {name: each for name, each in examples.items() if name in _OF_AN_AGENT or name == cued != FALLBACK}
     for name, entries in configured.items():
         examples[name] = (*examples.get(name, ()), *(each for each in entries if len(each.split()) >= _FEWEST_WORDS))
-    cued = kind_by_cue(said.text.lower())
     scores = {
         name: _likeness(_vectors(model, sentences) @ vector) + _FOR_A_CUE * (name == cued != FALLBACK)
         for name, sentences in examples.items()

@@ -11,7 +11,7 @@ from capsulekit.handoff.documents import is_plan
 from capsulekit.handoff.excerpts import GAP, joined
 from capsulekit.handoff.pieces import CODE, pieces_of
 from capsulekit.handoff.requests import gives_an_errand, objects
-from capsulekit.memory.trajectories import kind_by_cue
+from capsulekit.memory.trajectories import FALLBACK, kind_by_cue
 from capsulekit.store.messages import MessageRow
 from capsulekit.text import prose
 from capsulekit.text.quotes import own_words
@@ -71,7 +71,9 @@ class Paragraph(NamedTuple):
             "hedges": bool(re.search(r"\b(?:maybe|might|may|probably|not sure|i think|hypothesis|would)\b", lowered)),
             "negation": bool(re.search(r"\b(?:not|never|only)\b|n't", lowered)),
             "cue": cue not in ("fact", "event"),
+            "cue in a short text": cue not in ("fact", "event") and len(text) < 120,
             "plainly concludes": cue in ("decision", "lesson") and self.among == 1,
+            "whole sentence": text[0].isupper() and text.endswith("."),
             "errand": self.voice is Voice.USER and gives_an_errand(text),
             "objects": objects(text),
         }
@@ -86,9 +88,15 @@ def paragraphs_of(row: MessageRow, *, is_mid_turn: bool) -> list[Paragraph]:
     else:
         voice = Voice.NAMED if row.speaker else Voice.USER if row.role == "user" else Voice.LOG
         typed = own_words(row.text[:_READ], by_user=row.role == "user")
-        texts = _runs(typed, 0 if voice is Voice.LOG else _USUAL_LENGTH)
+        texts = _runs(typed, _USUAL_LENGTH) if voice is not Voice.LOG else _runs("" if _is_a_title(typed) else typed, 0)
     fitting = [text for text in texts if 8 < len(text) <= _LONGEST]
     return [Paragraph(row, voice, text, place, len(fitting)) for place, text in enumerate(fitting)]
+
+
+def _is_a_title(line: str) -> bool:
+    """A log's reader keeps a heading's words without its mark."""
+    is_bare = line.count(" ") < 7 and not re.search(r"[\d.,;:!。]", line)
+    return is_bare and line.isascii() and kind_by_cue(line.lower()) == FALLBACK
 
 
 def _passages(markdown: str) -> Iterator[str]:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from capsulekit.memory.distilling.paragraphs import NAME_IN_CODE
 from capsulekit.store.messages import MessageRow
 
-_PLACE = r"\b(?:in|at|off|near) (?:the )?((?:[A-Z][a-z]+)(?: (?:of )?[A-Z][a-z]+){0,2})\b(?!'s)"
+_NAME = r"[A-ZÀ-Þ][a-zß-ž]+"
+_PLACE = rf"\b(?i:in|at|off|near) (?:the )?({_NAME}(?: (?:of )?{_NAME}){{0,2}})\b(?!'s)"
 _NOT_A_PLACE = (
     r"(?:Jan|Febr)uary|March|April|May|June|July|August|(?:Septem|Octo|Novem|Decem)ber|\w+day|Christmas|Easter"
 )
