@@ -22,6 +22,7 @@ def main() -> None:
         "wake": [],
         "ledger": [],
         "hooks": [given.transcripts],
+        "hints": [given.longmemeval],
         "hostile": [],
         "redaction": [given.transcripts, given.locomo, given.longmemeval],
         "ingest": [given.transcripts],

@@ -32,7 +32,6 @@ WEIGHTS = {"own": 3, "sessions": 1, "conversations": 0.5, "advice": 1}
 OF_A_FACT, OF_OUR_AGENT = 3, 5  # further weights, since there are few of either
 # How much is kept: paragraphs of a coding session before repeats are dropped, and the share of a conversation's.
 OF_THE_AGENT_EACH, OF_THE_USER_EACH, OF_TALK = 7.3, 1.1, 0.4
-FOR_A_LOG = 0.7  # someone chose to write each entry down
 
 
 class Examples:
@@ -61,7 +60,6 @@ class Examples:
         agent.bias -= _cut(scores[sessions & self.by_agent], OF_THE_AGENT_EACH * count)
         user.bias -= _cut(scores[sessions & self.by_user], OF_THE_USER_EACH * count)
         people.features[f"by {Voice.NAMED}"] -= _cut(scores[talk], OF_TALK * talk.sum())
-        people.features[f"by {Voice.LOG}"] += FOR_A_LOG
         return fitted
 
     def scores(self, fitted: Layers) -> np.ndarray:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.clients.client import Client
+from capsulekit.clients.events import Moment
 from capsulekit.clients.installed import last_fired, unguarded
 from capsulekit.runner.diagnosis import Diagnosis
 from capsulekit.system.clock import ago
@@ -35,6 +36,8 @@ def _diagnosis(workspace: InternalWorkspace, client: Client) -> Diagnosis:
         return Diagnosis(part, False, f"the guard on {', '.join(missing)} is not registered", connect_again)
     ages = {event: ago(moment, time.time()) for event, moment in last_fired(workspace.paths, client).items()}
     fired = ", ".join(f"{hook.event} {ages.get(hook.event, 'never')}" for hook in hooks)
+    if not any(hook.moment is Moment.PROMPT for hook in hooks):
+        return Diagnosis(part, True, f"registered, but not for hints; last fired: {fired}", connect_again)
     return Diagnosis(part, True, f"registered; last fired: {fired}", "" if ages else client.to_approve)
 
 
