@@ -1,15 +1,20 @@
 """Fits the weights of recall's signals, and prints them with figures from cross-validation.
 
-    python benchmarks/fit_weights.py WORK_FOLDER locomo10.json longmemeval_s.json
+    python benchmarks/fit_weights.py WORK_FOLDER SESSIONS locomo10.json longmemeval_s.json
 
 The model is a softmax over each question's candidates, trained to put its mass on the evidence lines, with a ridge
 penalty. Each data set counts by the square root of its number of questions. WORK_FOLDER keeps the ingested workspaces.
+A fold holds whole conversations or sessions. To try a new signal, add its name to `recall/weights.py`.
 """
 
 import sys
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+import coding_sessions
 import numpy as np
 from conversations import Question, figures, histories
 
@@ -18,13 +23,15 @@ from capsulekit.recall.candidates import gather
 from capsulekit.recall.meaning import EmbeddedQuery
 from capsulekit.recall.question import question_of
 from capsulekit.recall.signals import signals_of
+from capsulekit.recall.weights import WEIGHTS
 from capsulekit.store import messages
+from capsulekit.store.context import Context
 from capsulekit.store.passages import Filter
 
 FOLDS = 5
 RIDGE = 0.004
-# These data sets cannot teach the first three. They would overstate the last two, since in them an assistant's line is
-# almost never the evidence, while a coding agent's often is.
+# These data sets cannot teach the first three. They would overstate the last two, since in their chats an assistant's
+# line is almost never the evidence.
 SET_BY_HAND = {"use": 0.1, "importance": 0.5, "recency": 0.3, "by the agent": -2.0, "by the agent, as asked": 2.5}
 
 
@@ -35,66 +42,91 @@ class Example(NamedTuple):
     refs: list[str]
     signals: dict[str, np.ndarray]
 
+    def table(self, names: list[str]) -> np.ndarray:
+        return np.stack([self.signals.get(name, np.zeros(len(self.refs))) for name in names], axis=1)
+
     def scores(self, weights: dict[str, float]) -> np.ndarray:
-        return sum(weight * self.signals[name].astype(float) for name, weight in weights.items())
+        return self.table(list(weights)) @ list(weights.values())
 
 
-def examples_of(path: Path, work: Path) -> list[Example]:
-    name, examples = path.name.partition(".")[0], []
+def example(context: Context, data_set: str, fold: int, question: Question) -> Example:
+    asked = question_of(context.db, question.text, question.asked_at.timestamp())
+    meaning = EmbeddedQuery(context, embedder_of(context, insist=False), asked)
+    candidates = gather(context, asked, Filter(context.agent), meaning.nearest, 10, archived=False)
+    signals = {name: np.array(each, float) for name, each in signals_of(asked, candidates, meaning).values.items()}
+    ids = [candidate.first.message_id for candidate in candidates]
+    refs = {row.id: row.ref for row in messages.with_ids(context.db, ids)}
+    return Example(data_set, fold % FOLDS, question, [refs[each] for each in ids], signals)
+
+
+def from_chats(path: Path, work: Path) -> Iterator[Example]:
+    name = path.name.partition(".")[0]
     for number, history in enumerate(histories(path)):
-        context = history.ingested(work / f"{name}{number}").context
-        model = embedder_of(context, insist=True)
-        for question in history.questions:
-            asked = question_of(context.db, question.text, question.asked_at.timestamp())
-            meaning = EmbeddedQuery(context, model, asked)
-            candidates = gather(context, asked, Filter(context.agent), meaning.nearest, 10, archived=False)
-            signals = {name: np.array(each) for name, each in signals_of(asked, candidates, meaning).values.items()}
-            ids = [candidate.first.message_id for candidate in candidates]
-            refs = {row.id: row.ref for row in messages.with_ids(context.db, ids)}
-            examples.append(Example(name, number % FOLDS, question, [refs[each] for each in ids], signals))
-    return examples
+        with history.ingested(work / f"{name}{number}") as workspace:
+            yield from (example(workspace.context, name, number, question) for question in history.questions)
 
 
-def fitted(examples: list[Example]) -> dict[str, float]:
+def from_coding_sessions(folder: Path, work: Path) -> Iterator[Example]:
+    context, numbers = coding_sessions.ingested(folder, work / "coding").context, {}
+    for asked in coding_sessions.questions(folder):
+        fold = numbers.setdefault(asked.transcript, len(numbers))
+        found = example(context, asked.kind, fold, Question(asked.text, datetime.now(UTC), frozenset()))
+        yield found._replace(
+            question=found.question._replace(evidence=frozenset(filter(asked.is_answered_by, found.refs)))
+        )
+
+
+def fitted(examples: list[Example], names: list[str]) -> dict[str, float]:
     """By Newton's method, on signals scaled to the same spread."""
-    names = [name for name in examples[0].signals if name not in SET_BY_HAND]
-    sizes = {example.data_set: sum(other.data_set == example.data_set for other in examples) for example in examples}
-    usable = [example for example in examples if example.question.evidence.intersection(example.refs)]
-    tables = [np.stack([example.signals[name] for name in names], axis=1).astype(float) for example in usable]
+    sizes = Counter(each.data_set for each in examples)
+    usable = [each for each in examples if each.question.evidence.intersection(each.refs)]
+    tables = [each.table(names) for each in usable]
     spread = np.sqrt(np.mean([table.var(axis=0) for table in tables], axis=0)) + 0.02
-    shares = np.array([sizes[example.data_set] ** -0.5 for example in usable])
+    shares = np.array([sizes[each.data_set] ** -0.5 for each in usable])
+    wanted = [np.array([ref in each.question.evidence for ref in each.refs]) for each in usable]
+    rows = list(
+        zip(
+            [table / spread for table in tables],
+            wanted,
+            [each.scores(SET_BY_HAND) for each in usable],
+            shares / shares.sum(),
+            strict=True,
+        )
+    )
     weights = np.zeros(len(names))
-    for step in range(20):
+    for step in range(12):
         slope, curve = RIDGE * weights, RIDGE * np.eye(len(names))
-        for example, table, share in zip(usable, tables, shares / shares.sum(), strict=True):
-            scaled, wanted = table / spread, np.array([ref in example.question.evidence for ref in example.refs])
-            scores = scaled @ weights + example.scores(SET_BY_HAND)
+        for scaled, is_wanted, given, share in rows:
+            scores = scaled @ weights + given
             chances = np.exp(scores - scores.max())
             chances /= chances.sum()
             centred = scaled - chances @ scaled
-            slope -= share * centred[wanted].mean(axis=0)
+            slope -= share * centred[is_wanted].mean(axis=0)
             curve += share * (centred.T * chances) @ centred
-        weights -= min(1, 0.15 * (step + 1)) * np.linalg.solve(curve, slope)
+        weights -= min(1, 0.2 * (step + 1)) * np.linalg.solve(curve, slope)
     return dict(zip(names, (weights / spread).round(2).tolist(), strict=True)) | SET_BY_HAND
 
 
-def cross_validated(examples: list[Example]) -> dict[str, dict[str, float]]:
-    weights = [fitted([example for example in examples if example.fold != fold]) for fold in range(FOLDS)]
-    return {
-        name: figures(
-            (each.question, [each.refs[n] for n in np.argsort(-each.scores(weights[each.fold]))[:50]])
-            for each in examples
-            if each.data_set == name
-        )
-        for name in dict.fromkeys(example.data_set for example in examples)
+def cross_validated(examples: list[Example], names: list[str]) -> dict[str, dict[str, float]]:
+    weights = [fitted([each for each in examples if each.fold != fold], names) for fold in range(FOLDS)]
+    results: dict[str, list[tuple[Question, list[str]]]] = {}
+    for each in examples:
+        best = [each.refs[n] for n in np.argsort(-each.scores(weights[each.fold]))[:50]]
+        results.setdefault(each.data_set, []).append((each.question, best))
+    coding = {name: results.pop(name) for name in ("lasting", "history")}
+    answered = {
+        name: [bool(question.evidence & set(best[:5])) for question, best in pairs] for name, pairs in coding.items()
     }
+    in_chats = {name: figures(pairs) for name, pairs in results.items()}
+    return in_chats | {name: {"hit@5": round(float(np.mean(each)), 3)} for name, each in answered.items()}
 
 
 def main() -> None:
-    work, *paths = map(Path, sys.argv[1:])
-    examples = [example for path in paths for example in examples_of(path, work)]
-    print("WEIGHTS =", fitted(examples))
-    print("On histories left out of the fit:", cross_validated(examples))
+    work, sessions, *chats = map(Path, sys.argv[1:])
+    examples = [*from_coding_sessions(sessions, work), *(each for path in chats for each in from_chats(path, work))]
+    names = [name for name in WEIGHTS if name not in SET_BY_HAND]
+    print("WEIGHTS =", fitted(examples, names))
+    print("On what was left out of the fit:", cross_validated(examples, names))
 
 
 if __name__ == "__main__":

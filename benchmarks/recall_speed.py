@@ -17,6 +17,7 @@ from conversations import History, histories
 from harness import CAPSULE, elapsed, peak_megabytes
 
 import capsulekit
+from capsulekit.index.embedder import Embedding, unpacked
 from capsulekit.store import passages, vectors
 from capsulekit.store.database import VectorIndex
 
@@ -41,8 +42,8 @@ def fill_with_synthetic_vectors(workspace: capsulekit.Workspace) -> None:
     while rows := passages.not_embedded(db, 2000):
         made = {}
         for row, (vector, words) in zip(rows, real, strict=False):
-            shaken = np.frombuffer(vector, "<f2") + noise.normal(0, 0.03, len(vector) // 2)
-            made[row.id] = (shaken / np.linalg.norm(shaken)).astype("<f2").tobytes(), words
+            shaken = unpacked([vector], len(vector))[0] + noise.normal(0, 0.03, len(vector))
+            made[row.id] = Embedding(shaken, [], np.empty((0, len(vector)))).packed()[0], words
         vectors.add(db, vectors.model(db) or "", made)
     workspace.consolidate()
 

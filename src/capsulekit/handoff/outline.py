@@ -22,13 +22,14 @@ def outline(context: Context, ref: str, opening: Passage) -> Passage | None:
     transcript = transcripts.named(context.db, name) if name.startswith(ref.strip()) else None
     if transcript is None or transcript.name != transcript.session:
         return None
-    files = transcripts.of_session(context.db, transcript.agent, transcript.session)
-    rows = [row for row, _ in unread(context, files, Digest())]
-    roles = {row.role for row in rows}
-    if "user" not in roles or "log" in roles:
-        return None
-    lines = list(_lines(rows))
+    lines = lines_of_session(context, transcript.agent, transcript.session)
     return Passage(lines[0].transcript_ref, lines) if lines else None
+
+
+def lines_of_session(context: Context, agent: str, session: str) -> list[Line]:
+    rows = [row for row, _ in unread(context, transcripts.of_session(context.db, agent, session), Digest())]
+    roles = {row.role for row in rows}
+    return list(_lines(rows)) if "user" in roles and "log" not in roles else []
 
 
 def _lines(rows: list[MessageRow]) -> Iterator[Line]:

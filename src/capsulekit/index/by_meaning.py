@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from capsulekit.index import embedder, model_files
 from capsulekit.index.by_words import UNTELLING
-from capsulekit.index.embedder import Embedder
+from capsulekit.index.embedder import FOR_HINTS, FOR_RANKING, Embedder
 from capsulekit.store import memories, passages, vectors
 from capsulekit.store.context import Context
 from capsulekit.store.passages import PassageRow
@@ -38,8 +38,8 @@ def embed_backlog(
         while time.monotonic() < deadline and (rows := passages.not_embedded(db, _BATCH, memories_only=memories_only)):
             if seconds < math.inf:
                 rows = _quick_share(rows)
-            said = _texts(context, rows)
-            made = dict(zip(said, pool.map(lambda text: model.embed(text).packed(), said.values()), strict=True))
+            embeddings = zip(rows, pool.map(model.embed, _texts(context, rows)), strict=True)
+            made = {row.id: each.packed(FOR_HINTS if row.memory_id else FOR_RANKING) for row, each in embeddings}
             done += vectors.add(db, model.identity, made)
             if vectors.model(db) != model.identity:  # another process has changed it
                 break
@@ -53,13 +53,12 @@ def _quick_share(rows: list[PassageRow]) -> list[PassageRow]:
     return [row for row, characters in zip(rows, before, strict=False) if characters < _QUICK_CHARACTERS]
 
 
-def _texts(context: Context, rows: list[PassageRow]) -> dict[int, str]:
+def _texts(context: Context, rows: list[PassageRow]) -> list[str]:
     """A line is embedded with its speaker, and a memory with its trajectory, since questions name those."""
     texts = passages.texts(context.db, (row.id for row in rows))
     own = memories.with_ids(context.db, [row.memory_id for row in rows if row.memory_id])
     trajectories = {memory.id: memory.trajectory for memory in own if memory.trajectory not in UNTELLING}
     labels = (trajectories.get(row.memory_id) if row.memory_id else row.speaker for row in rows)
-    return {
-        row.id: (f"{label}: " if label else "") + (texts.get(row.id) or "")
-        for row, label in zip(rows, labels, strict=True)
-    }
+    return [
+        (f"{label}: " if label else "") + (texts.get(row.id) or "") for row, label in zip(rows, labels, strict=True)
+    ]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
+from capsulekit.index.steps import step_terms
 from capsulekit.readers import SPOKEN
 from capsulekit.store import backlog, messages, passages
 from capsulekit.store.backlog import Step
@@ -21,7 +22,6 @@ PASSAGE_LENGTH = 800
 UNTELLING = ("event", "fact")  # trajectories that are too common to search by
 _IN_PROSE = (*SPOKEN, "helper")
 _BATCH = 100  # small, so that a hook never waits long for the store
-_MOST_IDENTIFIERS = 40  # of a tool's input or output
 
 
 class Trait(IntEnum):
@@ -31,6 +31,7 @@ class Trait(IntEnum):
     ENDS_ASKING = 2
     FIRST_PERSON = 4
     SAYS_WHEN = 8
+    FAILED = 16
 
 
 def index_backlog(context: Context, progress: Progress | None = None) -> None:
@@ -48,7 +49,8 @@ def index_messages(context: Context, ids: Sequence[int]) -> None:
     """Those of them that still wait. They then wait to be distilled."""
     db, agent = context.db, context.agent
     rows = sorted(messages.with_ids(db, ids))
-    made = {row.id: list(_passages(agent, row)) for row in rows}
+    calls = messages.calls_of(db, [row.id for row in rows if row.role == "result"])
+    made = {row.id: list(_passages(agent, row, calls.get(row.id))) for row in rows}
     with db.writing():
         taken = backlog.take(db, agent, Step.INDEX, ids)
         mine = [row for row in rows if row.id in taken]
@@ -81,18 +83,16 @@ def memory_passage(context: Context, row: MemoryRow, pointers: Sequence[Pointer]
     )
 
 
-def _passages(agent: str, row: MessageRow) -> Iterator[PassageRow]:
+def _passages(agent: str, row: MessageRow, call: MessageRow | None) -> Iterator[PassageRow]:
     speaker = row.speaker.lower() if row.speaker else None
     blank = PassageRow(0, agent, row.id, None, row.transcript_id, None, row.role, speaker, row.dated, 0, 0, 0, 0, "")
     if row.role in _IN_PROSE:
         for start, end in _stretches(row.text):
             text = row.text[start:end]
             yield blank._replace(start=start, length=end - start, traits=_traits(text), terms=_terms(text))
-    elif row.kind not in ("read", "search") and not re.match(r"\s*\d+[→\t]", row.text):  # not a file's own lines
-        # What tools say would drown what people say, so it is found by its identifiers alone.
-        found = list(identifiers_in(row.text, with_parts=False))[:_MOST_IDENTIFIERS]
-        if found:
-            yield blank._replace(length=len(row.text), embedded=WORDS_ONLY, terms=" ".join(found))
+    elif terms := step_terms(row, call):
+        traits = int(Trait.FAILED) if row.kind == "error" else 0
+        yield blank._replace(length=len(row.text), traits=traits, embedded=WORDS_ONLY, terms=" ".join(terms))
 
 
 def _turns(context: Context, rows: Sequence[MessageRow]) -> dict[int, int]:

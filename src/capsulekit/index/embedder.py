@@ -1,8 +1,10 @@
 """Text to vectors, with a local ONNX model: one for the whole text, and one for each word that matters."""
 
+import math
 import os
 import re
 import zlib
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
@@ -13,12 +15,15 @@ from numpy.typing import NDArray
 
 from capsulekit.errors import ModelError
 from capsulekit.index.model_files import ModelFiles
+from capsulekit.index.model_usage import Usage, usage_in
 from capsulekit.system import telemetry
 from capsulekit.text.lines import one_line
 from capsulekit.text.prose import STOP_WORDS
 
 Floats = NDArray[np.float32]
 
+# Of a word's signs, the first 96 rank nearly as well as all. A hint has to pass a threshold, and needs more.
+FOR_RANKING, FOR_HINTS = 12, 48  # bytes
 _MOST_TOKENS = 256
 _PIECES_OF_A_WORD = 1.6
 _RARE_HAN = "鲸舵"
@@ -29,20 +34,22 @@ class Embedding(NamedTuple):
     words: list[str]
     word_vectors: Floats
 
-    def packed(self) -> tuple[bytes, bytes]:
-        """For the store. Of a word's vector only the signs are kept, which ranks nearly as well."""
-        return self.vector.astype("<f2").tobytes(), np.packbits(self.word_vectors > 0, axis=1).tobytes()
+    def packed(self, most_bytes: int = FOR_RANKING) -> tuple[bytes, bytes]:
+        """For the store: a signed byte for each part of the vector; and a width, then so much of each word's signs."""
+        scaled = self.vector * (127 / max(np.abs(self.vector).max(), 1e-9))
+        signs = np.packbits(self.word_vectors > 0, axis=1)[:, :most_bytes]
+        return scaled.round().astype(np.int8).tobytes(), bytes([signs.shape[1]]) + signs.tobytes()
 
 
 class Embedder:
-    def __init__(self, files: ModelFiles, identity: str) -> None:
+    def __init__(self, files: ModelFiles, identity: str, usage: Usage) -> None:
         telemetry.switch_off()
         try:
             import onnxruntime
         except ImportError:
             raise ModelError("onnxruntime is not installed; install it, or use a Python that it supports") from None
 
-        self.identity = identity
+        self.identity, self._usage = identity, usage
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # texts are short; threads are better spent on several at once
         options.log_severity_level = 4
@@ -72,9 +79,10 @@ class Embedder:
         is_english = 4 * sum(word in STOP_WORDS for word in words) >= len(words)
         return is_english or len(self._tokenizer.encode(" ".join(words)).ids) - 2 <= _PIECES_OF_A_WORD * len(words)
 
-    def embed(self, text: str) -> Embedding:
+    def embed(self, text: str, *, is_query: bool = False) -> Embedding:
         """One text at a time, because a quantised model's output depends on the rest of its batch."""
-        ids = self._tokenizer.encode(text).ids
+        usage = self._usage
+        ids = self._tokenizer.encode((usage.before_a_query if is_query else usage.before_a_passage) + text).ids
         row = np.array([ids], np.int64)
         given = {"input_ids": row, "attention_mask": np.ones_like(row), "token_type_ids": np.zeros_like(row)}
         tokens = self._session.run(None, {name: given[name] for name in self._inputs})[0][0]
@@ -82,15 +90,30 @@ class Embedder:
         shares = np.zeros((len(places), len(ids)), np.float32)
         for number, indexes in enumerate(places.values()):
             shares[number, indexes] = 1
-        return Embedding(_unit(tokens.mean(axis=0)), list(places), _unit(np.einsum("wt,td->wd", shares, tokens)))
+        whole = tokens.mean(axis=0) if usage.pooling == "mean" else tokens[0 if usage.pooling == "cls" else -1]
+        return Embedding(_unit(whole), list(places), _unit(np.einsum("wt,td->wd", shares, tokens)))
 
 
-def unpacked(vectors: list[bytes], dimensions: int) -> Floats:
-    return np.frombuffer(b"".join(vectors), "<f2").reshape(-1, dimensions).astype(np.float32)
+def unpacked(vectors: Sequence[bytes], dimensions: int) -> Floats:
+    """Release 0.1 stored 16-bit floats."""
+    matrix = np.empty((len(vectors), dimensions), np.float32)
+    for kind in map(np.dtype, ("i1", "<f2")):
+        rows = [number for number, each in enumerate(vectors) if len(each) == dimensions * kind.itemsize]
+        matrix[rows] = np.frombuffer(b"".join([vectors[number] for number in rows]), kind).reshape(-1, dimensions)
+    return _unit(matrix)
+
+
+def word_signs(vector: bytes, words: bytes, dimensions: int) -> NDArray[np.uint8]:
+    """A row for each word. Release 0.1 stored all of a word's signs, and no width."""
+    width, signs = (words[0], words[1:]) if len(vector) == dimensions else (math.ceil(dimensions / 8), words)
+    return np.frombuffer(signs or bytes(width), np.uint8).reshape(-1, width)
 
 
 def load(files: ModelFiles) -> Embedder:
-    return _loaded(files, _identity(files.network, files.network.stat().st_mtime_ns))
+    identity, usage = _identity(files.network, files.network.stat().st_mtime_ns), usage_in(files.tokenizer.parent)
+    if usage._replace(before_a_query="") != Usage():  # its vectors differ from those of the same file used plainly
+        identity += f"{zlib.crc32(f'{usage.pooling} {usage.before_a_passage}'.encode()):08x}"
+    return _loaded(files, identity, usage)
 
 
 def threads() -> int:

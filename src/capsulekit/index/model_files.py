@@ -15,6 +15,8 @@ from capsulekit.text.lines import one_line
 
 _NETWORKS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
+POOLING, PROMPTS = "1_Pooling/config.json", "config_sentence_transformers.json"  # beside it, if the model has them
+_REVISIONS = {"Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9"}  # the fitted weights suit this
 
 
 class ModelFiles(NamedTuple):
@@ -73,7 +75,10 @@ def _in_hub_cache(repository: str) -> ModelFiles | None:
     for name in _NETWORKS:
         with suppress(OSError, ValueError):  # not there, or no valid name: a download will say which
             return ModelFiles(
-                *(Path(hf_hub_download(repository, each, local_files_only=True)) for each in (name, _TOKENIZER))
+                *(
+                    Path(hf_hub_download(repository, each, revision=_REVISIONS.get(repository), local_files_only=True))
+                    for each in (name, _TOKENIZER)
+                )
             )
     return None
 
@@ -82,12 +87,18 @@ def _downloaded(repository: str) -> ModelFiles:
     telemetry.switch_off()
     from huggingface_hub import errors, hf_hub_download
 
+    def fetched(name: str) -> Path:
+        return Path(hf_hub_download(repository, name, revision=_REVISIONS.get(repository)))
+
     try:
-        tokenizer = Path(hf_hub_download(repository, _TOKENIZER))
+        tokenizer = fetched(_TOKENIZER)
+        for name in () if repository in _REVISIONS else (POOLING, PROMPTS):
+            with suppress(errors.EntryNotFoundError):
+                fetched(name)
         for name in _NETWORKS[:-1]:
             with suppress(errors.EntryNotFoundError):
-                return ModelFiles(Path(hf_hub_download(repository, name)), tokenizer)
-        return ModelFiles(Path(hf_hub_download(repository, _NETWORKS[-1])), tokenizer)
+                return ModelFiles(fetched(name), tokenizer)
+        return ModelFiles(fetched(_NETWORKS[-1]), tokenizer)
     except Exception as error:  # the hub passes on whatever its HTTP library raises
         cause = one_line(str(error), 150).rstrip(".")
         raise ModelError(

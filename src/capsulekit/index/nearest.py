@@ -1,6 +1,7 @@
 """The passages nearest to a vector.
 
-With SQLite, older vectors are in a FAISS file, a cache; newer ones are scanned from the store.
+With SQLite, the signs of older vectors are in a FAISS file, a cache; newer vectors are scanned whole. What is found by
+its signs is scored again from the store.
 """
 
 import math
@@ -22,26 +23,39 @@ from capsulekit.store.database import Database, VectorIndex
 from capsulekit.store.passages import Filter
 
 MOST_SCANNED = 12_000  # up to here a scan is quicker than importing FAISS
-_OVERFETCH = 4
 _RESCORED = 4  # for each one wanted, where the search was by signs
+_WIDER = (1, 10)  # further factors, where a filter lets too few through
 
 Ids = NDArray[np.int64]
 
 
 def nearest(context: Context, model: Embedder, vector: Floats, only: Filter, limit: int) -> list[int]:
-    if isinstance(context.db, VectorIndex):
+    db = context.db
+    if isinstance(db, VectorIndex):
         signs = "".join("1" if part > 0 else "0" for part in vector.tolist())
-        rows = context.db.near(signs, *only.sql(), limit * _RESCORED)
-        scores = np.einsum("nd,d->n", unpacked([row[1] for row in rows], len(vector)), vector)
-        return [rows[n][0] for n in np.argsort(-scores)[:limit]]
+        return _best(db.near(signs, *only.sql(), limit * _RESCORED), vector, limit)
     index = _index_of(context, model)
     with index.lock:
-        index.catch_up(context.db)
-        found = index.search(vector, limit * _OVERFETCH, None)
-        allowed = set(passages.ids_within(context.db, only, found))
-        if len(allowed) < limit and len(found) == limit * _OVERFETCH:  # the filter is narrow: search within it
-            return index.search(vector, limit, np.array(passages.ids_within(context.db, only), np.int64))
-    return [each for each in found if each in allowed][:limit]
+        index.catch_up(db)
+        newer, older = _allowed(db, index, vector, only, limit)
+    return (
+        _best(vectors.whole(db, newer[:limit] + older[: limit * _RESCORED]), vector, limit) if older else newer[:limit]
+    )
+
+
+def _allowed(db: Database, index: "Index", vector: Floats, only: Filter, limit: int) -> tuple[list[int], list[int]]:
+    for factor in _WIDER:
+        most = limit * _RESCORED * factor
+        newer, older = index.search(vector, most, None)
+        allowed = set(passages.ids_within(db, only, newer + older))
+        if len(allowed) >= limit or max(len(newer), len(older)) < most:
+            return [each for each in newer if each in allowed], [each for each in older if each in allowed]
+    return index.search(vector, limit * _RESCORED, np.array(passages.ids_within(db, only), np.int64))
+
+
+def _best(rows: list[tuple[int, bytes]], vector: Floats, limit: int) -> list[int]:
+    scores = np.einsum("nd,d->n", unpacked([row[1] for row in rows], len(vector)), vector)
+    return [rows[n][0] for n in np.argsort(-scores)[:limit]]
 
 
 def bring_up_to_date(context: Context, model: Embedder) -> None:
@@ -65,7 +79,7 @@ class Index:
 
     def __init__(self, folder: Path, identity: str, dimensions: int) -> None:
         self.lock = threading.Lock()
-        self._folder, self._prefix, self._dimensions = folder, f"vectors-{identity}", dimensions
+        self._folder, self._prefix, self._dimensions = folder, f"vectors-{identity}s", dimensions
         self._forget()
 
     def _forget(self) -> None:
@@ -88,16 +102,17 @@ class Index:
             self._last, self._mark = rows[-1][0], _mark(db, rows[-1][0])
         return None
 
-    def search(self, vector: Floats, limit: int, among: Ids | None) -> list[int]:
+    def search(self, vector: Floats, limit: int, among: Ids | None) -> tuple[list[int], list[int]]:
+        """The nearest of the newer vectors, and of those in the file."""
         kept = slice(None) if among is None else np.isin(self._ids, among)
-        ids, scores = self._ids[kept], np.einsum("nd,d->n", self._matrix[kept], vector)
-        if self._faiss is not None:
-            import faiss
+        newer = self._ids[kept][np.argsort(-np.einsum("nd,d->n", self._matrix[kept], vector))[:limit]].tolist()
+        if self._faiss is None:
+            return newer, []
+        import faiss
 
-            selector = None if among is None else faiss.IDSelectorBatch(among)
-            more_scores, more_ids = self._faiss.search(vector[None], limit, params=faiss.SearchParameters(sel=selector))
-            ids, scores = np.concatenate((ids, more_ids[0])), np.concatenate((scores, more_scores[0]))
-        return [int(each) for each in ids[np.argsort(-scores)[:limit]] if each >= 0]
+        selector = None if among is None else faiss.IDSelectorBatch(among)
+        older = self._faiss.search(_signs(vector[None]), limit, params=faiss.SearchParameters(sel=selector))[1][0]
+        return newer, older[older >= 0].tolist()
 
     def _valid_file(self, db: Database) -> Path | None:
         for path in sorted(self._folder.glob(f"{self._prefix}-*.faiss"), reverse=True):
@@ -113,7 +128,7 @@ class Index:
             import faiss
 
             try:
-                self._faiss = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC | faiss.IO_FLAG_READ_ONLY)
+                self._faiss = faiss.read_index_binary(str(path))
             except (RuntimeError, MemoryError):
                 path.unlink(missing_ok=True)
                 return
@@ -127,16 +142,16 @@ class Index:
         index, last = self._empty(), 0
         if self._path:
             with suppress(RuntimeError):  # another process has just replaced it
-                index, last = faiss.read_index(str(self._path)), int(self._path.stem.split("-")[2])
+                index, last = faiss.read_index_binary(str(self._path)), int(self._path.stem.split("-")[2])
         while rows := vectors.after(db, last, 10_000):
             ids, matrix = self._unpacked(rows)
-            index.add_with_ids(matrix, ids)
+            index.add_with_ids(_signs(matrix), ids)
             last = rows[-1][0]
         self._folder.mkdir(exist_ok=True)
         draft = self._folder / f"draft-{os.urandom(4).hex()}"
         try:
             with draft.open("wb") as file:
-                faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
+                faiss.write_index_binary(index, faiss.PyCallbackIOWriter(file.write))
             path = draft.replace(
                 self._folder / f"{self._prefix}-{last:012}-{_mark(db, last)}-{draft.stat().st_size}.faiss"
             )
@@ -149,18 +164,17 @@ class Index:
     def _empty(self) -> Any:
         import faiss
 
-        codes = faiss.IndexScalarQuantizer(
-            self._dimensions, faiss.ScalarQuantizer.QT_8bit_uniform, faiss.METRIC_INNER_PRODUCT
-        )
-        reach = 6 / math.sqrt(self._dimensions)  # six standard deviations of a unit vector's parts
-        codes.train(np.full((2, self._dimensions), [[-reach], [reach]], np.float32))
-        return faiss.IndexIDMap(codes)
+        return faiss.IndexBinaryIDMap(faiss.IndexBinaryFlat(8 * math.ceil(self._dimensions / 8)))
 
     def _unpacked(self, rows: list[tuple[int, int, bytes]]) -> tuple[Ids, Floats]:
         return np.array([row[1] for row in rows], np.int64), unpacked([row[2] for row in rows], self._dimensions)
 
 
 _opened = lru_cache(maxsize=4)(Index)
+
+
+def _signs(matrix: Floats) -> NDArray[np.uint8]:
+    return np.packbits(matrix > 0, axis=1)
 
 
 def _mark(db: Database, number: int) -> str:

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from capsulekit.index.by_words import Trait
 from capsulekit.recall.question import Question
-from capsulekit.store import memories, passages
+from capsulekit.store import memories, messages, passages
 from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow
-from capsulekit.store.passages import Filter, PassageRow
+from capsulekit.store.passages import WORDS_ONLY, Filter, PassageRow
 from capsulekit.system.clock import DAY
 
 TOLD_WITHIN = 7 * DAY  # an event is often told of some days later
@@ -25,6 +26,12 @@ class Candidate:
 
     passages: list[PassageRow] = field(default_factory=list)
     memories: list[MemoryRow] = field(default_factory=list)
+    is_at_work: bool = False  # its session uses tools
+    closes: list[int] = field(default_factory=list)  # the messages among the candidates whose turn it ends
+
+    @property
+    def is_step(self) -> bool:
+        return self.first.embedded == WORDS_ONLY
 
     @property
     def first(self) -> PassageRow:
@@ -42,14 +49,29 @@ def gather(
     lists = _best_lists(context, question, only, nearest, max(_BEST, limit * 3 // 2))
     rows = {row.id: row for row in passages.with_ids(db, {each for ids in lists for each in ids}, only)}
     heads = {each for ids in lists for each in ids[:_WITH_NEIGHBOURS]}
+    transcripts = {row.transcript_id for row in rows.values() if row.transcript_id}
+    at_work = messages.with_tool_work(db, transcripts) if passages.count_steps(db) else set()
     turns = {
         (row.transcript_id, row.turn + step): None
         for row in sorted(rows.values(), key=lambda row: row.id not in heads)
         if row.transcript_id and row.turn
-        for step in ((0, 1, -1, 2) if row.id in heads else (0,))
+        for step in ((0, 1, -1, 2) if row.id in heads and row.transcript_id not in at_work else (0,))
     }
     rows |= {row.id: row for row in passages.at_turns(db, turns, only, _MOST_NEIGHBOURS + len(rows))}
-    return _grouped(context, sorted(rows.values(), key=lambda row: row.id), only, archived)
+    talk = {
+        row.message_id or 0: row.role
+        for row in rows.values()
+        if row.id in heads and row.transcript_id in at_work and row.turn
+    }
+    replies = messages.closing_replies(db, [each for each, role in talk.items() if role == "user"])
+    following = {*replies.values(), *messages.next_failures(db, list(talk))}
+    rows |= {row.id: row for row in passages.of_messages(db, following, only)}
+    candidates = _grouped(context, sorted(rows.values(), key=lambda row: row.id), only, archived)
+    for each in candidates:
+        if each.first.transcript_id in at_work:
+            each.is_at_work = True
+            each.closes = [asked for asked, reply in replies.items() if reply == each.first.message_id]
+    return candidates
 
 
 def gather_memories(context: Context, question: Question, only: Filter, limit: int) -> list[Candidate]:
@@ -71,10 +93,18 @@ def _best_lists(
     if period := question.period:
         since, until = max(period.start, only.since or period.start), period.end + TOLD_WITHIN
         searches.append((only._replace(since=since, until=min(until, only.until or until)), best // 2))
-    terms = question.rarest or dict(list(question.found.items())[:1])
-    lists = [db.best_by_words(terms, *within.sql(), most) for within, most in searches if terms]
-    if lists and len(lists[0]) < best // 4 and terms != question.found:
-        lists.append(db.best_by_words(question.found, *only.sql(), best // 2))
+    # Terms that very many passages have are slow to fetch by, and the nearest vectors stand in for them.
+    terms = question.rarest or question.affordable or ({} if nearest else dict(list(question.found.items())[:1]))
+    prose = only._replace(steps=False)
+    lists = [db.best_by_words(terms, *within._replace(steps=False).sql(), most) for within, most in searches if terms]
+    if lists and len(lists[0]) < best // 4 and len(question.affordable) > len(terms):
+        lists.append(db.best_by_words(question.affordable, *prose.sql(), best // 2))
+    if (terms := question.affordable or terms) and passages.count_steps(db):  # their words are common ones
+        steps = searches[-1][0]._replace(steps=True)
+        lists += [
+            db.best_by_words(terms, *each.sql(), best // 2)
+            for each in (steps, steps._replace(traits=int(Trait.FAILED)))
+        ]
     lists += [nearest(within, most) for within, most in searches] if nearest else []
     if exact := {term: weight for term, weight in question.found.items() if term in question.identifiers}:
         lists.append(db.best_by_words(exact, *only.sql(), best // 2))

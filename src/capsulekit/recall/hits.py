@@ -109,6 +109,7 @@ def _why(hit: Ranked, among: Sequence[Ranked]) -> dict[str, float]:
     lifts = {
         name: weight * hit.signals[name] - (min(weight * other[name] for other in weighed) if len(weighed) > 1 else 0)
         for name, weight in WEIGHTS.items()
+        if name in hit.signals
     }
     largest = sorted(lifts.items(), key=lambda lift: -lift[1])[:_SIGNALS_EXPLAINED]
     exact = {"exact identifiers, which outrank any score": float(hit.identifiers)} if hit.identifiers else {}

@@ -4,8 +4,9 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from capsulekit.index.embedder import Embedder, Floats, unpacked
+from capsulekit.index.embedder import FOR_HINTS, FOR_RANKING, Embedder, Floats, unpacked, word_signs
 from capsulekit.index.nearest import nearest
 from capsulekit.recall.question import Question
 from capsulekit.recall.signals import Likeness
@@ -23,19 +24,21 @@ _BY_CHANCE, _PER_WORD = 0.38, 2.6  # the likeness of unrelated words, and the we
 class EmbeddedQuery:
     def __init__(self, context: Context, model: Embedder, question: Question) -> None:
         self._context, self._model = context, model
-        self._query = model.embed(question.text)
+        self._query = model.embed(question.text, is_query=True)
         self.is_trusted = model.reads_cjk or not any(map(is_cjk, question.weights))
 
     def nearest(self, only: Filter, limit: int) -> list[int]:
         return nearest(self._context, self._model, self._query.vector, only, limit)
 
-    def likeness(self, passage_ids: Collection[int], weights: Mapping[str, float]) -> dict[int, Likeness]:
+    def likeness(
+        self, passage_ids: Collection[int], weights: Mapping[str, float], width: int = FOR_RANKING
+    ) -> dict[int, Likeness]:
         stored = vectors.of(self._context.db, passage_ids)
         if not stored:
             return {}
-        whole, by_word = zip(*stored.values(), strict=True)
-        cosines = np.einsum("nd,d->n", unpacked(list(whole), self._model.dimensions), self._query.vector)
-        senses = self._senses(by_word, weights)
+        dimensions = self._model.dimensions
+        cosines = np.einsum("nd,d->n", unpacked([each[0] for each in stored.values()], dimensions), self._query.vector)
+        senses = self._senses([word_signs(*each, dimensions)[:, :width] for each in stored.values()], weights)
         return dict(zip(stored, map(Likeness, cosines.tolist(), senses.tolist()), strict=True))
 
     def bearing_of_memories(
@@ -57,25 +60,24 @@ class EmbeddedQuery:
         return {
             passage_id: cosine
             + _PER_WORD * float(np.maximum(np.array(senses) / shares - _BY_CHANCE, 0) @ weights) / length
-            for passage_id, (cosine, senses) in self.likeness(passage_ids, rarities).items()
+            for passage_id, (cosine, senses) in self.likeness(passage_ids, rarities, FOR_HINTS).items()
         }
 
-    def _senses(self, by_word: Sequence[bytes], weights: Mapping[str, float]) -> Floats:
+    def _senses(self, by_word: Sequence[NDArray[np.uint8]], weights: Mapping[str, float]) -> Floats:
         """For each passage and each word of the query: its share, times the likeness of the passage's nearest word."""
-        query, dimensions = self._query, self._model.dimensions
+        query, width = self._query, min(signs.shape[1] for signs in by_word)
+        dimensions = min(self._model.dimensions, 8 * width)
         rarities = np.array([_rarity(word, weights) for word in query.words], np.float32)
         if not rarities.any():
             return np.empty((len(by_word), 0), np.float32)
-        width = math.ceil(dimensions / 8)
-        signs = [words or bytes(width) for words in by_word]
-        bits = np.frombuffer(b"".join(signs), np.uint8).reshape(-1, width)
-        asked = query.word_vectors[rarities > 0]
+        bits = np.concatenate([signs[:, :width] for signs in by_word])
+        asked = query.word_vectors[rarities > 0, :dimensions]
         asked = asked / np.abs(asked).sum(axis=1, keepdims=True)
         # The dot product with a vector of signs, looked up a byte at a time.
         padded = np.pad(asked, ((0, 0), (0, 8 * width - dimensions))).reshape(len(asked), width, 8)
         table = np.einsum("wbk,vk->bvw", padded, _SIGNS_OF_EACH_BYTE)
         likeness = sum(np.take(table[place], bits[:, place], axis=0) for place in range(width))
-        starts = np.cumsum([0, *(len(each) // width for each in signs[:-1])])
+        starts = np.cumsum([0, *map(len, by_word[:-1])])
         senses: Floats = np.maximum.reduceat(likeness, starts) * (rarities[rarities > 0] / rarities.sum())
         return senses
 

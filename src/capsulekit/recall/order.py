@@ -1,5 +1,6 @@
 """From scores to the final order: the rules that no weight may override."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
@@ -14,7 +15,10 @@ from capsulekit.store.passages import PassageRow
 from capsulekit.text.terms import terms_in
 
 _ALIKE = 0.7  # the share of their words that two near-identical statements have in common
-_COMPARED = 20
+_COMPARED, _RIVALS = 20, 5
+_NEARLY_AS_GOOD, _FEWER_TERMS = 2, 0.1  # in score, and in the share of the question's words
+_ANOTHER_OCCASION = 3600  # seconds later
+_ASKS_OF_THE_PAST = r"\b(?:did|was|were|had|why|when|used to|before|previous\w*|earlier|first|original\w*|initial\w*)\b"
 _OF_CHANGE = frozenset(("longer", "anymor", "instead", "chang", "new", "current", "move"))
 
 
@@ -25,6 +29,7 @@ class Ranked(NamedTuple):
     memories: list[MemoryRow]  # the best first
     is_superseded: bool = False
     identifiers: int = 0
+    has_the_phrase: bool = False
     still_true: str = ""  # of a line on which another fact is superseded
 
 
@@ -35,20 +40,46 @@ def ranked(
     places = {row.memory_id: place for place, row in enumerate(best_first)}
     identifiers = candidate.terms & question.identifiers.keys() if question.identifiers else set()
     exact = [row for row in best_first if identifiers and identifiers.intersection(row.terms.split())]
+    verbatim = [row for row in best_first if question.phrase and f" {question.phrase} " in f" {row.terms} "]
     return Ranked(
         score,
         signals,
-        (exact or best_first)[0],
+        (verbatim or exact or best_first)[0],
         sorted(
             candidate.memories, key=lambda memory: (memory.origin == "distilled", places.get(memory.id, len(places)))
         ),
         identifiers=len(identifiers),
+        has_the_phrase=bool(verbatim),
     )
 
 
 def in_order(context: Context, hits: Sequence[Ranked], question: Question, as_of: float | None) -> Iterator[Ranked]:
-    by_score = sorted(hits, key=lambda hit: (-hit.identifiers, -hit.score))
-    return _current_versions_first(context, by_score if question.period else _newer_first(by_score), question, as_of)
+    by_score = sorted(hits, key=lambda hit: (-hit.has_the_phrase, -hit.identifiers, -hit.score))
+    if not question.period:
+        by_score = _newer_first(by_score)
+        if not re.search(_ASKS_OF_THE_PAST, question.text.lower()):
+            by_score = _latest_answer_first(by_score)
+    return _current_versions_first(context, by_score, question, as_of)
+
+
+def _latest_answer_first(hits: list[Ranked]) -> list[Ranked]:
+    """Of the statements that answer a question about now nearly as well as the best, the latest is the one to trust."""
+    if not hits:
+        return hits
+    best = hits[0]
+    latest = max((hit for hit in hits[:_RIVALS] if hit is best or _is_later_rival(hit, best)), key=_age)
+    return [latest._replace(score=best.score), *(hit for hit in hits if hit is not latest)]
+
+
+def _is_later_rival(hit: Ranked, best: Ranked) -> bool:
+    return (
+        bool(hit.passage and best.passage and hit.passage.role == best.passage.role)
+        and _age(hit)[0] > _age(best)[0] + _ANOTHER_OCCASION
+        and (hit.has_the_phrase, hit.identifiers) == (best.has_the_phrase, best.identifiers)
+        and hit.score > best.score - _NEARLY_AS_GOOD
+        and hit.signals["terms"] >= best.signals["terms"] - _FEWER_TERMS
+        and hit.signals["named speaker"] >= best.signals["named speaker"]
+    )
 
 
 def _newer_first(hits: list[Ranked]) -> list[Ranked]:

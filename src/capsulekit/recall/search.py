@@ -1,6 +1,7 @@
 """The search that recall and wake share: gather candidates, weigh them, put them in order. It only reads."""
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import islice
 
@@ -9,12 +10,14 @@ from capsulekit.recall.order import Ranked, in_order, ranked
 from capsulekit.recall.question import Question
 from capsulekit.recall.signals import Meaning, Signals, signals_of
 from capsulekit.recall.weights import WEIGHTS
+from capsulekit.recall.work_signals import uncrowded
 from capsulekit.store.context import Context
 from capsulekit.store.passages import Filter
 
 _CONSIDERED = 20
 # Either shows that the store has something on the question; a share of it, that a hit has.
 _ENOUGH_TERMS, _ENOUGH_MEANING = 0.4, 0.4
+_ENOUGH_FOR_ONE_WORD = 0.42
 _SHARE_FOR_A_HIT = 0.45
 _SHARE_OF_THE_BEST = 1 / 3
 
@@ -34,6 +37,8 @@ def search(
 
     A topic, unlike a question, has many words that no one hit has, so a hit need only come near the best.
     """
+    if not re.search(r"\w", question.text):
+        return []
     if only.memories_only:
         candidates = gather_memories(context, question, only, limit)
     else:
@@ -43,8 +48,8 @@ def search(
     signals = signals_of(question, candidates, meaning)
     trusts_meaning = meaning is not None and meaning.is_trusted
     relevant = _near_the_best(signals) if is_topic else _answering(question, candidates, signals, trusts_meaning)
-    most = None if question.identifiers else _CONSIDERED + 3 * limit  # an identifier outranks any score
-    scores = signals.weighed(WEIGHTS)
+    most = None if question.identifiers or question.phrase else _CONSIDERED + 3 * limit  # those outrank any score
+    scores = uncrowded(question, candidates, signals.weighed(WEIGHTS))
     best = sorted(relevant, key=lambda number: -scores[number])[:most]
     hits = [ranked(candidates[n], question, scores[n], signals.of(n), signals.by_passage) for n in best]
     return list(islice(in_order(context, hits, question, as_of), limit))
@@ -68,6 +73,9 @@ def _answering(
     in_period = {number for number, is_in in enumerate(values["in the period"]) if is_in}
     if max(evidence) < 1 and not exact:
         return sorted(in_period) if len(question.weights) <= 2 else []  # as in "what happened yesterday?"
+    if len(question.weights) == 1:  # with no context, a word is vaguely like a great many lines
+        alike = (cosine >= _ENOUGH_FOR_ONE_WORD and trusts_meaning for cosine in values["meaning"])
+        return [number for number, is_alike in enumerate(alike) if is_alike or values["terms"][number]]
     beside = [terms / _ENOUGH_TERMS / 2 for terms in values["with lines around: terms"]]
     close = {number for number, share in enumerate(map(max, evidence, beside)) if share >= _SHARE_FOR_A_HIT}
     return sorted(close | exact | in_period)

@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 from capsulekit.index.by_words import Trait
 from capsulekit.recall.candidates import TOLD_WITHIN, Candidate
 from capsulekit.recall.question import Question
+from capsulekit.recall.work_signals import at_work
 from capsulekit.store.passages import Filter, PassageRow
 from capsulekit.system.clock import DAY
 from capsulekit.text.terms import terms_in
@@ -22,7 +23,7 @@ _ASKS_WHAT_THE_AGENT_SAID = (
 _ASKS_WHEN = r"\b(?:when|how long|how many (?:days|weeks|months|years)|(?:what|which) (?:date|day|month|year))\b"
 _USUAL_TERMS = 25
 _WEIGHT_OF_DISTRUSTED_MEANING = 0.2
-_NEIGHBOURS = {"line before": -1, "line after": 1, "two before": -2, "two after": 2}
+_NEIGHBOURS = (-1, 1, -2)  # in turns
 
 Parts = Sequence[float]  # one for each of the query's terms or words
 Columns = dict[str, Sequence[float]]  # for each signal, its value for each candidate
@@ -79,13 +80,10 @@ def signals_of(question: Question, candidates: Sequence[Candidate], meaning: Mea
     own = [_best_of([matches[row.id] for row in candidate.passages]) for candidate in candidates]
     totals = _totals(own)
     beside = _neighbours(candidates)
-    values = (
-        totals
-        | _from_the_neighbours(candidates, totals, beside)
-        | _with_the_neighbours(own, beside)
-        | _from_the_transcript(candidates, own)
-        | _from_the_line(question, candidates, named)
-    )
+    around = _from_the_neighbours(candidates, totals, beside) | _with_the_neighbours(own, beside)
+    values = totals | around | _from_the_transcript(candidates, own) | _from_the_line(question, candidates, named)
+    if any(each.is_at_work or each.is_step for each in candidates):
+        values |= at_work(question, candidates, values)
     return Signals(values, {key: each.words + each.meaning + sum(each.senses) for key, each in matches.items()})
 
 
@@ -146,7 +144,7 @@ def _neighbours(candidates: Sequence[Candidate]) -> dict[int, list[int]]:
     numbers, nobody = {place: number for number, place in enumerate(turns)}, len(candidates)
     return {
         step: [numbers.get((transcript, turn + step), nobody) if turn else nobody for transcript, turn in turns]
-        for step in _NEIGHBOURS.values()
+        for step in _NEIGHBOURS
     }
 
 
@@ -155,15 +153,12 @@ def _from_the_neighbours(candidates: Sequence[Candidate], totals: Columns, besid
     # A memory with no line is its own surroundings, or else it would lose to any line of a conversation.
     alone = [number for number, each in enumerate(candidates) if each.first.turn is None]
     asks = [*(each.first.traits & Trait.ASKS for each in candidates), 0]
-    values: Columns = {}
-    for way in ("words", "meaning", "senses"):
-        above = [*_above_the_usual(totals[way]), 0]
-        for name, step in _NEIGHBOURS.items():
-            if abs(step) == 1 or way == "senses":
-                values[f"{name}: {way}"] = column = [above[neighbour] for neighbour in beside[step]]
-                for number in alone:
-                    column[number] = above[number] / 2
-        values[f"question before: {way}"] = [above[before] if asks[before] else 0 for before in beside[-1]]
+    words, senses = ([*_above_the_usual(totals[way]), 0] for way in ("words", "senses"))
+    values: Columns = {"question before: words": [words[before] if asks[before] else 0 for before in beside[-1]]}
+    for name, step in (("line before", -1), ("two before", -2)):
+        values[f"{name}: senses"] = column = [senses[neighbour] for neighbour in beside[step]]
+        for number in alone:
+            column[number] = senses[number] / 2
     return values
 
 
@@ -178,10 +173,9 @@ def _with_the_neighbours(own: Sequence[Match], beside: Mapping[int, list[int]]) 
     values: Columns = {}
     for way in ("terms", "senses"):
         parts = [getattr(match, way) for match in (*own, _nothing_like(own[0]))]
-        before, after, two_before = ([parts[neighbour] for neighbour in beside[step]] for step in (-1, 1, -2))
-        values[f"with line before: {way}"] = list(map(_sum_of_the_best, parts, before))
+        before, after, two_before = ([parts[neighbour] for neighbour in beside[step]] for step in _NEIGHBOURS)
         values[f"with lines around: {way}"] = list(map(_sum_of_the_best, parts, before, after, two_before))
-    return values
+    return values | {"with line before: senses": list(map(_sum_of_the_best, parts, before))}
 
 
 def _sum_of_the_best(*parts: Parts) -> float:
@@ -196,7 +190,7 @@ def _from_the_transcript(candidates: Sequence[Candidate], own: Sequence[Match]) 
         members[transcript].append(match)
     best = {transcript: _best_of(matches) for transcript, matches in members.items()}
     totals = _totals([best[transcript] for transcript in transcripts])
-    return {f"transcript: {way}": column for way, column in totals.items()}
+    return {f"transcript: {way}": totals[way] for way in ("words", "meaning", "senses")}
 
 
 def _from_the_line(question: Question, candidates: Sequence[Candidate], named: set[str]) -> Columns:
@@ -209,21 +203,19 @@ def _from_the_line(question: Question, candidates: Sequence[Candidate], named: s
             traits |= each.traits
         is_written = any(memory.origin != "distilled" for memory in candidate.memories)
         by_agent = row.role not in ("user", "log") and not is_written
+        in_a_chat = not (candidate.is_at_work or candidate.is_step)
         late = (row.at - period.end) / TOLD_WITHIN if period else -1
         return {
             "named speaker": row.speaker in named or (bool(named) and not row.speaker),
-            "by the agent": by_agent and not about_agent and not candidate.memories,
-            "by the agent, as asked": (by_agent or is_written) and about_agent,
-            "length": math.log(200 if is_written else min(max(row.length, 20), 400)),
+            "by the agent": by_agent and in_a_chat and not about_agent and not candidate.memories,
+            "by the agent, as asked": (by_agent or is_written) and in_a_chat and about_agent,
             "asks": bool(traits & Trait.ENDS_ASKING),
             "first person": is_written or bool(traits & Trait.FIRST_PERSON and not by_agent),
-            "says when": bool(traits & Trait.SAYS_WHEN),
             "says when, as asked": bool(traits & Trait.SAYS_WHEN) and asks_when,
             "opens the transcript": row.turn == 1,
             "in the period": bool(period and period.start <= row.at < period.end),
             "just after the period": math.exp(-late) if late >= 0 else 0,
             "importance": max((memory.importance for memory in candidate.memories), default=0),
-            "has a memory": bool(candidate.memories),
             "recency": 0.5 ** (abs(question.now - row.at) / (90 * DAY)),
             "use": math.log1p(min(sum(memory.uses for memory in candidate.memories), 20)),
         }

@@ -1,9 +1,10 @@
 """The ledger: each key's present state, every change of it, and a count for each state."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from capsulekit.store import counters
-from capsulekit.store.database import Database, marks
+from capsulekit.store.database import Database, holding, marks
 
 
 class ActionRow(NamedTuple):
@@ -100,3 +101,20 @@ def changes_after(db: Database, event_id: int) -> list[tuple[int, Event, ActionR
 
 def has_key_from(db: Database, start: str) -> bool:
     return bool(db.run("SELECT 1 FROM actions WHERE key >= ? AND key < ? LIMIT 1", start, start + "~"))
+
+
+def with_key_holding(db: Database, needle: str) -> list[ActionRow]:
+    """The shortest keys first, since a longer one may hold a longer number."""
+    keys = "SELECT key FROM actions WHERE lower(key) LIKE ? ESCAPE '!' ORDER BY length(key) LIMIT 50"
+    return [ActionRow(*row) for row in db.run(f"SELECT {_COLUMNS} FROM actions WHERE key IN ({keys})", holding(needle))]
+
+
+def latest_holding(db: Database, needles: Sequence[str]) -> list[ActionRow]:
+    """Among those of the last 5,000 changes."""
+    test = " OR ".join(["lower(key || ' ' || detail) LIKE ? ESCAPE '!'"] * len(needles)) or "1 = 0"
+    recent = "id > (SELECT max(id) FROM action_events) - 5000"
+    keys = f"SELECT key FROM action_events WHERE {recent} AND ({test}) ORDER BY id DESC LIMIT 50"
+    return [
+        ActionRow(*row)
+        for row in db.run(f"SELECT {_COLUMNS} FROM actions WHERE key IN ({keys})", *map(holding, needles))
+    ]

@@ -13,6 +13,11 @@ def marks(values: Sized) -> str:
     return ", ".join("?" * len(values)) or "NULL"
 
 
+def holding(needle: str) -> str:
+    """A pattern for `LIKE ? ESCAPE '!'`."""
+    return "%" + needle.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
+
+
 class Database(Protocol):
     place: str  # for messages; it holds no password
     column_types: Mapping[str, str]

@@ -138,6 +138,45 @@ def said_by_agent_with(db: Database, agent: str, needle: str, after_id: int, up_
     return _where(db, where, after_id, up_to_id, agent, f"%{needle}%")
 
 
+def calls_of(db: Database, result_ids: Sequence[int]) -> dict[int, MessageRow]:
+    """By the id of each result, its call."""
+    own = "c.transcript_id = r.transcript_id AND c.line <= r.line AND c.role = 'call' AND c.call_id = r.call_id"
+    call = f"SELECT c.id FROM messages c WHERE {own} AND c.line > r.line - 1000 ORDER BY c.line DESC LIMIT 1"
+    pairs = (
+        db.run(f"SELECT id, ({call}) FROM messages r WHERE id IN ({marks(result_ids)})", *result_ids)
+        if result_ids
+        else []
+    )
+    calls = {row.id: row for row in with_ids(db, [call_id for _, call_id in pairs if call_id])}
+    return {result_id: calls[call_id] for result_id, call_id in pairs if call_id in calls}
+
+
+def closing_replies(db: Database, message_ids: Sequence[int]) -> dict[int, int]:
+    """By the id of each message, that of the agent's last reply before the user speaks again."""
+    later = "transcript_id = m.transcript_id AND line > m.line AND line < m.line + 2000 AND rewound = 0"
+    next_request = f"SELECT line FROM messages WHERE {later} AND role = 'user' ORDER BY line LIMIT 1"
+    in_turn = f"transcript_id = m.transcript_id AND line > m.line AND line < coalesce(({next_request}), m.line + 2000)"
+    reply = f"SELECT id FROM messages WHERE {in_turn} AND role = 'assistant' ORDER BY line DESC LIMIT 1"
+    query = f"SELECT id, ({reply}) FROM messages m WHERE id IN ({marks(message_ids)})"
+    return {asked: reply_id for asked, reply_id in db.run(query, *message_ids) if reply_id} if message_ids else {}
+
+
+def next_failures(db: Database, message_ids: Sequence[int]) -> set[int]:
+    """The first result with an error soon after each of these messages."""
+    soon = "transcript_id = m.transcript_id AND line > m.line AND line < m.line + 60 AND kind = 'error'"
+    first = f"SELECT id FROM messages WHERE {soon} ORDER BY line LIMIT 1"
+    query = f"SELECT ({first}) FROM messages m WHERE id IN ({marks(message_ids)})"
+    return {row[0] for row in db.run(query, *message_ids) if row[0]} if message_ids else set()
+
+
+def with_tool_work(db: Database, transcript_ids: Collection[int]) -> set[int]:
+    """Those of the transcripts that have a tool call among their first 60 messages."""
+    first = "SELECT role FROM messages WHERE transcript_id = t.id ORDER BY line LIMIT 60"
+    has_a_call = f"EXISTS (SELECT 1 FROM ({first}) AS first WHERE role = 'call')"
+    query = f"SELECT id FROM transcripts t WHERE id IN ({marks(transcript_ids)}) AND {has_a_call}"
+    return {row[0] for row in db.run(query, *transcript_ids)}
+
+
 def followed_by_a_call(db: Database, ids: Sequence[int]) -> set[int]:
     later = "n.transcript_id = m.transcript_id AND n.line >= m.line AND (n.line > m.line OR n.id > m.id)"
     following = f"SELECT role FROM messages n WHERE {later} ORDER BY n.line, n.id LIMIT 1"

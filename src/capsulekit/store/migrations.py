@@ -139,6 +139,16 @@ MIGRATIONS: dict[int, str] = {
             given_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (agent, session, memory)
         )
     """,
+    8: """
+        DROP INDEX passages_waiting;
+        CREATE INDEX passages_waiting ON passages ((memory_id IS NOT NULL), at, id) WHERE embedded = 0;
+        DELETE FROM passages WHERE embedded = 2;
+        INSERT INTO backlog
+        SELECT m.id, t.agent, 0 FROM messages m JOIN transcripts t ON t.id = m.transcript_id
+        WHERE m.role IN ('call', 'result') AND m.same_as IS NULL AND m.rewound = 0
+            AND m.text <> '[removed after the retention period]'
+        ON CONFLICT DO NOTHING
+    """,
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from capsulekit.store.database import Database, marks
+from capsulekit.store.database import Database, holding, marks
 
 
 class NoteRow(NamedTuple):
@@ -75,3 +75,13 @@ def containing(db: Database, agent: str, needle: str) -> list[NoteRow]:
         NoteRow(*row)
         for row in db.run(f"SELECT {_COLUMNS} FROM notes WHERE {where} ORDER BY id DESC LIMIT 100", agent, needle)
     ]
+
+
+def latest_holding(db: Database, agent: str, needles: Sequence[str]) -> list[NoteRow]:
+    """For each of these lower-case texts the latest that hold it, open or not, among the last 20,000."""
+    recent = "id > (SELECT max(id) FROM notes) - 20000 AND (agent || '' = ? OR kind = 'observation')"
+    where = f"{recent} AND lower(text || ' ' || coalesce(why, '')) LIKE ? ESCAPE '!' ORDER BY id DESC LIMIT 25"
+    rows = (
+        row for each in needles for row in db.run(f"SELECT {_COLUMNS} FROM notes WHERE {where}", agent, holding(each))
+    )
+    return [NoteRow(*row) for row in dict.fromkeys(rows)]

@@ -36,6 +36,8 @@ class Filter(NamedTuple):
     until: float | None = None
     memories_only: bool = False
     current_only: bool = False  # of memories
+    traits: int | None = None  # exactly these
+    steps: bool | None = None  # only tool calls and their results, or none of them
 
     def sql(self) -> tuple[str, list[object]]:
         """A condition on the passages `p`, and its values."""
@@ -46,9 +48,11 @@ class Filter(NamedTuple):
             "p.memory_id IN (SELECT memory_id FROM tags WHERE tag = ?)": self.tag,
             "p.memory_id IN (SELECT id FROM memories WHERE lower(trajectory) = ?)": self.trajectory,
             "? IN (p.speaker, p.role)": self.speaker,
+            "p.traits = ?": self.traits,
             "p.at >= ?": self.since,
             "p.at <= ?": self.until,
             "p.memory_id > ?": 0 if self.memories_only else None,
+            f"p.embedded {'=' if self.steps else '<>'} ?": None if self.steps is None else WORDS_ONLY,
             "(SELECT state FROM memories WHERE id = p.memory_id) = ?": "current" if self.current_only else None,
         }
         given = {test: value for test, value in tests.items() if value is not None}
@@ -61,12 +65,21 @@ _COLUMNS = ", ".join(PassageRow._fields)
 def add(db: Database, rows: Sequence[PassageRow]) -> None:
     columns = PassageRow._fields[1:]
     db.run_many(f"INSERT INTO passages ({', '.join(columns)}) VALUES ({marks(columns)})", (row[1:] for row in rows))
-    counters.add(db, "passages", sum(row.embedded != WORDS_ONLY for row in rows))
+    _count(db, [row.embedded for row in rows], 1)
 
 
 def count(db: Database) -> int:
     """Of those that hold prose."""
     return counters.value(db, "passages")
+
+
+def count_steps(db: Database) -> int:
+    return counters.value(db, "steps")
+
+
+def of_messages(db: Database, ids: Collection[int], only: Filter) -> list[PassageRow]:
+    condition, values = only.sql()
+    return _where(db, f"message_id IN ({marks(ids)}) AND {condition}", [*ids, *values]) if ids else []
 
 
 def turns(db: Database, transcript_id: int, first_line: int, last_line: int, roles: Sequence[str]) -> dict[int, int]:
@@ -139,7 +152,7 @@ def texts(db: Database, ids: Iterable[int]) -> dict[int, str]:
 
 def not_embedded(db: Database, limit: int, *, memories_only: bool = False) -> list[PassageRow]:
     """Memories before messages, and the newest first."""
-    order = "ORDER BY (memory_id IS NOT NULL) DESC, id DESC"
+    order = "ORDER BY (memory_id IS NOT NULL) DESC, at DESC, id DESC"
     rows = _where(db, f"embedded = {NOT_EMBEDDED} {order} LIMIT ?", [limit])
     return [row for row in rows if row.memory_id or not memories_only]
 
@@ -151,7 +164,14 @@ def count_not_embedded(db: Database) -> int:
 def remove(db: Database, condition: str, *values: object) -> None:
     db.run(f"DELETE FROM vectors WHERE passage_id IN (SELECT id FROM passages WHERE {condition})", *values)
     removed = db.run(f"DELETE FROM passages WHERE {condition} RETURNING embedded", *values)
-    counters.add(db, "passages", -sum(row[0] != WORDS_ONLY for row in removed))
+    _count(db, [row[0] for row in removed], -1)
+
+
+def _count(db: Database, kinds: list[int], sign: int) -> None:
+    steps = kinds.count(WORDS_ONLY)
+    for name, number in (("steps", steps), ("passages", len(kinds) - steps)):
+        if number:
+            counters.add(db, name, sign * number)
 
 
 def _where(db: Database, condition: str, values: Sequence[object]) -> list[PassageRow]:

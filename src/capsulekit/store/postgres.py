@@ -28,7 +28,7 @@ class Postgres:
         "bytes": "BYTEA",
         "ordered_text": 'TEXT COLLATE "C"',
     }
-    own_steps: Mapping[int, Sequence[str]] = {4: postgres_search.SCHEMA}
+    own_steps: Mapping[int, Sequence[str]] = {4: postgres_search.SCHEMA, 8: postgres_search.SIGNS_OF_BYTES}
 
     def __init__(self, url: str, workspace: str, patience: float = 30) -> None:
         readable = re.sub("[^a-z0-9]+", "_", workspace.lower())[:30]

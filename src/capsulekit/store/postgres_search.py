@@ -43,6 +43,11 @@ SCHEMA = (
         "keep_signs", "INSERT ON vectors", f"INSERT INTO signs SELECT passage_id, ({_SIGNS})::{_BITS} FROM changed;"
     ),
 )
+SIGNS_OF_BYTES = (  # for the vectors that are stored from format 8 on
+    "CREATE OR REPLACE FUNCTION keep_signs() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO signs "
+    "SELECT passage_id, (SELECT string_agg((1 - get_bit(vector, 8 * n + 7))::text, '' ORDER BY n) "
+    f"FROM generate_series(0, length(vector) - 1) AS n)::{_BITS} FROM changed; RETURN NULL; END $$",
+)
 _USUAL_BYTES = 200  # of a passage's terms
 
 
@@ -54,7 +59,7 @@ def frequencies(db: Database, terms: Sequence[str]) -> dict[str, int]:
 def best(db: Database, terms: Mapping[str, float], condition: str, values: Sequence[object], limit: int) -> list[int]:
     """BM25, roughly. OFFSET 0 keeps the planner from walking a filter's index and splitting every passage."""
     holders = (
-        "SELECT id, agent, memory_id, role, speaker, at, octet_length(terms) AS size, "
+        "SELECT id, agent, memory_id, role, speaker, at, embedded, traits, octet_length(terms) AS size, "
         """(octet_length(terms) - octet_length(replace(terms COLLATE "C", term, ''))) / octet_length(term) AS times """
         f'FROM passages WHERE {_BAG} COLLATE "C" @> ARRAY[term] OFFSET 0'
     )

@@ -75,6 +75,10 @@ def of_thread(db: Database, agent: str, thread: str) -> list[SessionRow]:
     return _where(db, "agent = ? AND thread = ? ORDER BY started", agent, thread)
 
 
+def has_branch(db: Database, agent: str, branch: str) -> bool:
+    return bool(db.run("SELECT 1 FROM sessions WHERE agent = ? AND branch = ? LIMIT 1", agent, branch))
+
+
 def between(db: Database, agent: str, since: float, until: float) -> list[SessionRow]:
     return _where(db, "agent = ? AND ended >= ? AND started <= ? ORDER BY ended DESC, session", agent, since, until)
 

@@ -12,10 +12,17 @@ SCHEMA = (
     "CREATE TRIGGER words_remove AFTER DELETE ON passages BEGIN "
     "INSERT INTO words (words, rowid, terms) VALUES ('delete', old.id, old.terms); END",
 )
+_COUNTED = 16_000
 
 
 def frequency(db: Database, term: str) -> int:
-    return int(db.run("SELECT count(*) FROM words WHERE words MATCH ?", _quoted(term))[0][0])
+    """That of a very common term is estimated from how far its first occurrences reach."""
+    first = "SELECT rowid AS id FROM words WHERE words MATCH ? ORDER BY rowid LIMIT ?"
+    [(found, reach)] = db.run(f"SELECT count(*), max(id) FROM ({first})", _quoted(term), _COUNTED)
+    if found < _COUNTED:
+        return int(found)
+    [(lowest, highest)] = db.run("SELECT (SELECT min(id) FROM passages), (SELECT max(id) FROM passages)")
+    return int(found * (highest - lowest + 1) / (reach - lowest + 1))
 
 
 def best(db: Database, terms: Mapping[str, float], condition: str, values: Sequence[object], limit: int) -> list[int]:

@@ -1,6 +1,6 @@
 """The embedding of each passage, all by one model.
 
-A vector is little-endian 16-bit floats; `words` is packed sign bits.
+A vector is signed bytes, or from release 0.1 little-endian 16-bit floats; `words` is packed sign bits.
 """
 
 from collections.abc import Collection, Mapping
@@ -43,6 +43,11 @@ def add(db: Database, identity: str, embedded: Mapping[int, tuple[bytes, bytes]]
 def of(db: Database, passage_ids: Collection[int]) -> dict[int, tuple[bytes, bytes]]:
     query = f"SELECT passage_id, vector, words FROM vectors WHERE passage_id IN ({marks(passage_ids)})"
     return {row[0]: (row[1], row[2]) for row in db.run(query, *passage_ids)}
+
+
+def whole(db: Database, passage_ids: Collection[int]) -> list[tuple[int, bytes]]:
+    """Without the words' vectors."""
+    return db.run(f"SELECT passage_id, vector FROM vectors WHERE passage_id IN ({marks(passage_ids)})", *passage_ids)
 
 
 def after(db: Database, number: int, limit: int) -> list[tuple[int, int, bytes]]:
