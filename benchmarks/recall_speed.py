@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from conversations import History, histories
-from harness import CAPSULE, elapsed, peak_megabytes
+from harness import BASELINE, CAPSULE, elapsed, peak_megabytes
 
 import capsulekit
 from capsulekit.index.embedder import Embedding, unpacked
@@ -54,7 +54,11 @@ def warm_ms(workspace: capsulekit.Workspace, questions: list[str], **filters: st
         started = time.perf_counter()
         workspace.recall(question, **filters)
         times.append((time.perf_counter() - started) * 1000)
-    return f"median {statistics.median(times):.0f} ms, p95 {statistics.quantiles(times, n=20)[-1]:.0f} ms"
+    p95, baseline = (
+        statistics.quantiles(times, n=20)[-1],
+        statistics.median(elapsed(BASELINE, Path()) for _ in range(15)),
+    )
+    return f"median {statistics.median(times):.0f} ms, p95 {p95:.0f} ms, {p95 / 1000 / baseline:.1f} x baseline"
 
 
 def report(workspace: capsulekit.Workspace, questions: list[str]) -> None:
@@ -70,7 +74,7 @@ def report(workspace: capsulekit.Workspace, questions: list[str]) -> None:
     stored = sum(file.stat().st_size for file in workspace.home.rglob("*"))
     if isinstance(db := workspace.context.db, VectorIndex):
         stored += db.run("SELECT pg_database_size(current_database())")[0][0]
-    print(f"  disk: {stored / 1e6:.0f} MB", flush=True)
+    print(f"  disk: {stored / 1e6:.0f} MB, {stored / 1e3 / passages.count(db):.2f} kB a passage", flush=True)
 
 
 def main() -> None:

@@ -16,9 +16,12 @@ from capsulekit.text.terms import terms_in
 
 _ALIKE = 0.7  # the share of their words that two near-identical statements have in common
 _COMPARED, _RIVALS = 20, 5
-_NEARLY_AS_GOOD, _FEWER_TERMS = 2, 0.1  # in score, and in the share of the question's words
+_NEARLY_AS_GOOD, _NEARLY_AS_ALIKE = 5, 0.1  # in score, and in the cosine to the question
 _ANOTHER_OCCASION = 3600  # seconds later
-_ASKS_OF_THE_PAST = r"\b(?:did|was|were|had|why|when|used to|before|previous\w*|earlier|first|original\w*|initial\w*)\b"
+_ASKS_OF_NOW = (
+    r"\b(?:now|currently|current|latest|still|these days|nowadays|most recent(?:ly)?)\b"
+    r"|^(?:where|what|which|who|how many|how much)\b(?: \w+){0,3}(?:'s| is| are| am| do| does)\b"
+)
 _OF_CHANGE = frozenset(("longer", "anymor", "instead", "chang", "new", "current", "move"))
 
 
@@ -57,7 +60,7 @@ def in_order(context: Context, hits: Sequence[Ranked], question: Question, as_of
     by_score = sorted(hits, key=lambda hit: (-hit.has_the_phrase, -hit.identifiers, -hit.score))
     if not question.period:
         by_score = _newer_first(by_score)
-        if not re.search(_ASKS_OF_THE_PAST, question.text.lower()):
+        if re.search(_ASKS_OF_NOW, question.text.lower()):
             by_score = _latest_answer_first(by_score)
     return _current_versions_first(context, by_score, question, as_of)
 
@@ -73,11 +76,11 @@ def _latest_answer_first(hits: list[Ranked]) -> list[Ranked]:
 
 def _is_later_rival(hit: Ranked, best: Ranked) -> bool:
     return (
-        bool(hit.passage and best.passage and hit.passage.role == best.passage.role)
+        bool(hit.passage and best.passage and hit.passage.role == best.passage.role and not hit.signals.get("step"))
         and _age(hit)[0] > _age(best)[0] + _ANOTHER_OCCASION
         and (hit.has_the_phrase, hit.identifiers) == (best.has_the_phrase, best.identifiers)
         and hit.score > best.score - _NEARLY_AS_GOOD
-        and hit.signals["terms"] >= best.signals["terms"] - _FEWER_TERMS
+        and hit.signals["meaning"] > best.signals["meaning"] - _NEARLY_AS_ALIKE
         and hit.signals["named speaker"] >= best.signals["named speaker"]
     )
 
