@@ -13,8 +13,8 @@ from capsulekit.system.clock import DAY
 
 TOLD_WITHIN = 7 * DAY  # an event is often told of some days later
 _BEST = 80
-_WITH_NEIGHBOURS = 40
-_MOST_NEIGHBOURS = 600
+_WITH_NEIGHBOURS = 30
+_MOST_NEIGHBOURS = 260  # passages, which long messages have many of
 _NEWEST_MEMORIES = 100
 
 Nearest = Callable[[Filter, int], list[int]]
@@ -48,16 +48,16 @@ def gather(
     db = context.db
     lists = _best_lists(context, question, only, nearest, max(_BEST, limit * 3 // 2))
     rows = {row.id: row for row in passages.with_ids(db, {each for ids in lists for each in ids}, only)}
-    heads = {each for ids in lists for each in ids[:_WITH_NEIGHBOURS]}
+    heads = {ids[place]: place for place in reversed(range(_WITH_NEIGHBOURS)) for ids in lists if place < len(ids)}
     transcripts = {row.transcript_id for row in rows.values() if row.transcript_id}
     at_work = messages.with_tool_work(db, transcripts) if passages.count_steps(db) else set()
     turns = {
         (row.transcript_id, row.turn + step): None
-        for row in sorted(rows.values(), key=lambda row: row.id not in heads)
-        if row.transcript_id and row.turn
-        for step in ((0, 1, -1, 2) if row.id in heads and row.transcript_id not in at_work else (0,))
+        for row in sorted(rows.values(), key=lambda row: heads.get(row.id, _BEST))
+        if row.transcript_id and row.turn and (row.id in heads or row.transcript_id in at_work)
+        for step in ((0,) if row.transcript_id in at_work else (0, 1, -1, 2))
     }
-    rows |= {row.id: row for row in passages.at_turns(db, turns, only, _MOST_NEIGHBOURS + len(rows))}
+    rows |= {row.id: row for row in passages.at_turns(db, turns, only, _MOST_NEIGHBOURS + len(rows) * bool(at_work))}
     talk = {
         row.message_id or 0: row.role
         for row in rows.values()

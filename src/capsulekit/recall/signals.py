@@ -91,14 +91,13 @@ def _by_words(question: Question, rows: Sequence[PassageRow], weights: Mapping[s
     """By passage. Until there is a vector, the words stand in with what such a match usually comes to."""
     total = sum(weights.values())
     shares = {term: weight / total for term, weight in weights.items()}
-    found = shares.keys() & question.found.keys()
+    found = [(term, f" {term} ") for term in sorted(shares.keys() & question.found.keys())]
     scores, held = {}, {}
     for row in rows:
-        terms = row.terms.split(" ")
-        damping = 0.6 + 0.6 * len(terms) / _USUAL_TERMS
-        held[row.id] = frozenset(found.intersection(terms))
-        counts = [(term, terms.count(term)) for term in sorted(held[row.id])]
-        scores[row.id] = sum(shares[term] * times / (times + damping) for term, times in counts)
+        damping, spaced = 0.6 + 0.6 * (row.terms.count(" ") + 1) / _USUAL_TERMS, f" {row.terms} "
+        counts = {term: spaced.count(word) for term, word in found if word in spaced}
+        held[row.id] = tuple(counts)
+        scores[row.id] = sum([shares[term] * times / (times + damping) for term, times in counts.items()])
     best, by_terms = max(*scores.values(), 1e-9), {}
     for some in set(held.values()):  # many passages hold the same few terms
         parts = [share if term in some else 0 for term, share in shares.items()]
