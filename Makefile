@@ -1,13 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint reference fuzz lock
+.PHONY: demo test test-clients lint reference fuzz lock
 
 demo: .venv/installed
 	@$(BIN)/python examples/support/demo.py
 
 test: .venv/installed
 	$(BIN)/pytest -n auto
+
+# All six real clients, with capsulekit installed from its wheel. Needs micromamba, and `.ci/run` once before.
+test-clients: .venv/installed .tools/plugin_clients/node_modules
+	$(BIN)/python -m pip install --quiet pipx
+	rm -rf dist && $(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	PIPX_HOME=.tools/pipx PIPX_BIN_DIR=.tools/pipx/bin PIPX_MAN_DIR=.tools/pipx/man $(BIN)/pipx install --force dist/*.whl
+	$(BIN)/pytest -n auto -m slow tests/clients
+
+.tools/plugin_clients/node_modules: tests/clients/plugin_clients/package.json
+	micromamba create -qy -p $(CURDIR)/.tools/node -c conda-forge nodejs=24
+	mkdir -p $(@D) && cp $< $(@D)
+	PATH=$(CURDIR)/.tools/node/bin:$$PATH npm install --prefix $(@D) --no-audit --no-fund --loglevel error
+	touch $@
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -53,14 +53,14 @@ class Client:
     """A client with a home of its own, and the model that it talks to."""
 
     name = program = ""
+    installed, node = INSTALLED, shutil.which("node")
     aside = Step("{}")  # the reply to a request that offers no tools
     numbers = itertools.count(1)
 
-    def __init__(self, folder, project):
-        self.home, self.project = folder / self.name, project
+    def __init__(self, project):
+        self.home, self.project = Path.home(), project  # each test has a home of its own
         self.steps, self.seen, self.compactions = [], [], 0
-        self.path = require(next(INSTALLED.glob(self.program), None), self.name)
-        self.home.mkdir()
+        self.path = require(next(self.installed.glob(self.program), None), self.name)
 
     def handler(self):
         client = self
@@ -104,7 +104,7 @@ class Client:
         """Runs one turn. Returns each request that reached the model, as text."""
         self.steps, self.seen = list(steps), []
         command = [self.path, *self.arguments(prompt, resume)]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=120, **self.place())
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=240, **self.place())
         assert done.returncode == 0, done.stdout + done.stderr
         assert not self.steps, done.stdout + done.stderr
         return self.seen
@@ -113,14 +113,15 @@ class Client:
         environment = {
             "HOME": str(self.home),
             "TMPDIR": str(self.home),
-            "PATH": f"{Path(shutil.which('node')).parent}:/usr/bin:/bin",
+            "PATH": f"{Path(self.node).parent}:/usr/bin:/bin",
             "SHELL": "/bin/bash",
             "XDG_STATE_HOME": os.environ["XDG_STATE_HOME"],
+            "HF_HOME": os.environ["HF_HOME"],
         }
-        return {"cwd": self.project, "env": environment | self.environment}
+        return {"cwd": self.project, "env": environment | {"PWD": str(self.project)} | self.environment}
 
     def write(self, name, text):
-        (self.home / name).parent.mkdir(exist_ok=True)
+        (self.home / name).parent.mkdir(parents=True, exist_ok=True)
         (self.home / name).write_text(text)
 
 

@@ -1,6 +1,7 @@
 import itertools
 import os
 import time
+from pathlib import Path
 
 import pytest
 from helpers import Site
@@ -14,14 +15,20 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+_OF_THE_USER = ("CAPSULE_", "GIT_", "XDG_", "CLAUDE", "CODEX_", "GEMINI_", "OPENCODE_", "OPENCLAW_", "PI_")
+_MODELS = os.environ.get("HF_HOME") or str(
+    Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "huggingface"
+)
 
 
 @pytest.fixture(autouse=True)
 def sealed(tmp_path_factory, monkeypatch):
     """No test sees the user's own workspace or settings."""
-    for name in [name for name in os.environ if name.startswith(("CAPSULE_", "GIT_", "CLAUDE", "CODEX_", "GEMINI_"))]:
+    for name in [name for name in os.environ if name.startswith(_OF_THE_USER)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setenv("HF_HOME", _MODELS)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
 
 

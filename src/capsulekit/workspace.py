@@ -13,20 +13,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack, overload
 
 import capsulekit
+from capsulekit.config import user_data
 from capsulekit.config.essentials import Essentials, last_valid
+from capsulekit.config.finding import Seeker, find_paths, named_paths
 from capsulekit.config.paths import (
     CAPSULE_FILE,
     HANDOFF_FILE,
     URL_VARIABLE,
     Paths,
     StrPath,
-    find_paths,
     no_workspace,
     starting_folder,
 )
 from capsulekit.errors import BadInput, CapsuleError, NoWorkspace, unknown
 from capsulekit.handoff.askers import ANYONE, Asker, Unwritten
-from capsulekit.system.files import read_handwritten, user_path
+from capsulekit.system.files import read_handwritten, replace, user_path
 
 if TYPE_CHECKING:
     from capsulekit.config.schema import Config, Section
@@ -47,8 +48,8 @@ def init(folder: StrPath = ".", *, agent: str | None = None, from_file: StrPath 
 
 
 def open(folder: StrPath | None = None, *, agent: str | None = None) -> Workspace:  # noqa: A001
-    """Opens the workspace in `folder`, else in `CAPSULE_HOME`, else the nearest one upward."""
-    return Workspace(find_paths(folder), agent)._checked()
+    """Opens the workspace in `folder`, else in `CAPSULE_HOME`, else the nearest one upward, else the personal one."""
+    return Workspace(find_paths(folder, seeker=Seeker.PROGRAM), agent)._checked()
 
 
 class Workspace:
@@ -72,10 +73,11 @@ class Workspace:
         self.home = paths.project
         self._paths = paths.kept_in(kept_in) if kept_in else paths
         self._agent = agent or environment.get("CAPSULE_AGENT")
-        self._url = environment.get(URL_VARIABLE)
+        self._url = None if paths.is_personal else environment.get(URL_VARIABLE)
         self._patience, self._approved_only = patience, approved_only
         self._parsed: tuple[str, Config] | None = None  # with its text
         self._stores: dict[tuple[str | None, str | None], Database] = {}  # by URL and `[store] workspace`
+        self._for_all_projects: Workspace | None = None
 
     @property
     def context(self) -> Context:
@@ -190,15 +192,23 @@ class Workspace:
         from capsulekit.handoff.outline import outline
         from capsulekit.memory.records import passage_of
 
-        context = self.context
+        context = self._holder_of(ref).context
         passage = passage_of(context, ref, around)
         return outline(context, ref, passage) or passage
 
-    def remember(self, essence: str, **options: Unpack[capsulekit.RememberOptions]) -> capsulekit.Memory:
-        """Stores a memory; it is on disk when this returns. See `RememberOptions`."""
+    def remember(
+        self, essence: str, *, everywhere: bool = False, **options: Unpack[capsulekit.RememberOptions]
+    ) -> capsulekit.Memory:
+        """Stores a memory; it is on disk when this returns. See `RememberOptions`.
+
+        With `everywhere`, it is kept in the user's data folder, and all of the user's projects are given it.
+        """
         from capsulekit.memory.remember import remember
 
-        return remember(self.context, essence, **options)
+        if everywhere and (options.get("ref") or options.get("quote")):
+            raise BadInput("a memory for all projects cannot cite the transcript of one. Leave out the ref and quote.")
+        holder = self._everywhere() if everywhere else self._holder_of(options.get("replaces") or "")
+        return remember(holder.context, essence, **options)
 
     def recall(
         self,
@@ -207,35 +217,40 @@ class Workspace:
         limit: int = 10,
         now: capsulekit.When | None = None,
         answer: bool = False,
+        everywhere: bool = False,
         **options: Unpack[capsulekit.RecallOptions],
     ) -> capsulekit.Recalled:
-        """Searches memories and transcript lines. `now` anchors "last week" and recency. See `RecallOptions`."""
-        from capsulekit.index.catch_up import catch_up
-        from capsulekit.memory.ageing import count_as_used
+        """Searches memories and transcript lines. `now` anchors "last week" and recency. See `RecallOptions`.
+
+        With `everywhere`, it searches the user's other projects too.
+        """
         from capsulekit.memory.chat_model import ChatModel
-        from capsulekit.recall.lookup import recall
-        from capsulekit.recall.options import Asked
+        from capsulekit.recall.across import together
         from capsulekit.recall.written_answer import answered
 
         context = self.context
-        asked = Asked.of(context, query, limit, now, options)
         model = ChatModel.for_answers(context.config.llm) if answer else None
-        recalled = recall(context, asked, catch_up(context, query))
-        if options.get("record", True):
-            count_as_used(context, [hit.memory for hit in recalled.hits])
+        recalled, others = _recall(context, query, limit, now, options), {}
+        if personal := context.everywhere():
+            others["your memory for all projects"] = _recall(personal, query, limit, now, options)
+        for paths in map(named_paths, user_data.known_workspaces() if everywhere else ()):
+            if paths.state != self._paths.state and not user_data.is_excluded(paths.project):
+                others[str(paths.project)] = _recall_elsewhere(paths, query, limit, now, options)
+        recalled = together(recalled, others, limit)
         return answered(model, query, recalled) if model else recalled
 
     def hint(self, prompt: str, session: str | None = None) -> capsulekit.Hint:
         """The few memories that bear on a prompt, and often none. A `session` gets each once between two wakes."""
-        from capsulekit.memory.hinting import already_given, count_as_given, may_hint
-        from capsulekit.recall.hints import Hint, hint
+        from capsulekit.memory.hinting import already_given, count_as_given, stores_to_search
+        from capsulekit.recall.hints import Hint, bearing_on, hint
 
         context = self.context
-        if not may_hint(context, prompt):
+        if not (stores := stores_to_search(context, prompt)):
             return Hint("", [])
         from capsulekit.index.catch_up import model_for_hints
 
-        hinted = hint(context, prompt, model_for_hints(context), already_given(context, session))
+        scores = {row: n for each in stores for row, n in bearing_on(each, prompt, model_for_hints(each)).items()}
+        hinted = hint(scores, already_given(context, session))
         count_as_given(context, session, hinted.memories)
         return hinted
 
@@ -247,34 +262,40 @@ class Workspace:
         key: str | None = None,
         pinned: bool = False,
         everything: bool = False,
+        everywhere: bool = False,
         limit: int | None = None,
     ) -> capsulekit.Memories:
-        """Current memories, the latest first. With `everything` or `key`, superseded and archived ones too."""
+        """Current memories, the latest first. With `everything` or `key`, superseded and archived ones too.
+
+        With `everywhere`, those that were written for all projects instead.
+        """
         from capsulekit.memory.records import listing
 
+        context = (self._everywhere() if everywhere else self).context
         return listing(
-            self.context, tag=tag, trajectory=trajectory, key=key, pinned=pinned, everything=everything, limit=limit
+            context, tag=tag, trajectory=trajectory, key=key, pinned=pinned, everything=everything, limit=limit
         )
 
     def pin(self, memory_id: str) -> capsulekit.Memory:
         """Has every wake give this memory."""
         from capsulekit.memory.pins import set_pin
 
-        return set_pin(self.context, memory_id, pinned=True)
+        return set_pin(self._holder_of(memory_id).context, memory_id, pinned=True)
 
     def unpin(self, memory_id: str) -> capsulekit.Memory:
         """Lifts the pin. The memory stays."""
         from capsulekit.memory.pins import set_pin
 
-        return set_pin(self.context, memory_id, pinned=False)
+        return set_pin(self._holder_of(memory_id).context, memory_id, pinned=False)
 
     def forget(self, target: str) -> capsulekit.Forgotten:
         """Erases a memory, given its id, or a transcript, given its name."""
         from capsulekit.memory.forget import forget
         from capsulekit.memory.upkeep import scrub
 
-        forgotten = forget(self.context, target)
-        scrub(self.context)
+        context = self._holder_of(target).context
+        forgotten = forget(context, target)
+        scrub(context)
         self.wake(record=False)  # the generated files may quote it
         return forgotten
 
@@ -406,6 +427,8 @@ class Workspace:
         """Closes this thread's connection to the store. The next verb opens a new one."""
         for db in list(self._stores.values()):
             db.close()
+        if self._for_all_projects:
+            self._for_all_projects.close()
 
     def __enter__(self) -> Self:
         return self
@@ -422,6 +445,22 @@ class Workspace:
 
             merge_small_worktree_stores(context)
         return wake(context, record=record, asker=asker)
+
+    def _everywhere(self) -> Workspace:
+        """The workspace of the memories for all projects."""
+        if self._for_all_projects is None:
+            self._for_all_projects = InternalWorkspace.for_all_projects(self._patience)
+        return self._for_all_projects
+
+    def _everywhere_if_any(self) -> Context | None:
+        folder = user_data.everywhere_folder()
+        return self._everywhere().context if folder != self.home and folder.is_dir() else None
+
+    def _holder_of(self, memory_id: str) -> Workspace:
+        from capsulekit.memory.records import with_id
+
+        personal = self.context.everywhere() if memory_id else None
+        return self._everywhere() if personal and with_id(personal, memory_id.removeprefix("memory ")) else self
 
     def _checked(self) -> Self:
         """Raises now what is wrong with the configuration, the agent or the store's address."""
@@ -452,7 +491,38 @@ class Workspace:
         db = self._stores[address]
         db.follow_file()
         names_a_server = essentials.store_workspace is not None
-        return Context(self._paths, agent, essentials.first_agent, db, read_config, self._approved_only, names_a_server)
+        context = Context(self._paths, agent, essentials.first_agent, db, read_config, self._approved_only)
+        # A store on a server may have other readers, who must not see the user's own memories in a wake's history.
+        everywhere = context.everywhere if url else self._everywhere_if_any
+        return context._replace(names_a_server=names_a_server, everywhere=everywhere)
+
+
+def _recall(
+    context: Context, query: str, limit: int, now: capsulekit.When | None, options: capsulekit.RecallOptions
+) -> capsulekit.Recalled:
+    from capsulekit.index.catch_up import catch_up
+    from capsulekit.memory.ageing import count_as_used
+    from capsulekit.recall.lookup import recall
+    from capsulekit.recall.options import Asked
+
+    asked = Asked.of(context, query, limit, now, options)
+    recalled = recall(context, asked, catch_up(context, query))
+    if options.get("record", True):
+        count_as_used(context, [hit.memory for hit in recalled.hits])
+    return recalled
+
+
+def _recall_elsewhere(
+    paths: Paths, query: str, limit: int, now: capsulekit.When | None, options: capsulekit.RecallOptions
+) -> capsulekit.Recalled:
+    from capsulekit.recall.hits import Recalled
+
+    with Workspace(paths) as other:
+        other._agent = other._url = None  # the environment speaks of this project
+        try:
+            return _recall(other.context, query, limit, now, options)
+        except CapsuleError as error:
+            return Recalled([], [], False, [f"nothing was searched, since {error}"])
 
 
 class InternalWorkspace(Workspace):
@@ -468,23 +538,32 @@ class InternalWorkspace(Workspace):
         return start(starting_folder(folder), agent, Path(from_file) if from_file else None)
 
     @classmethod
-    def open(cls, folder: StrPath | None, agent: str | None, *, approved_only: bool = False) -> Self:
-        return cls(find_paths(folder), agent, approved_only=approved_only)._checked()
+    def open(
+        cls, folder: StrPath | None, agent: str | None, *, approved_only: bool = False, seeker: Seeker = Seeker.COMMAND
+    ) -> Self:
+        return cls(find_paths(folder, seeker=seeker), agent, approved_only=approved_only)._checked()
+
+    @classmethod
+    def for_all_projects(cls, patience: float = 30) -> Self:
+        folder = user_data.everywhere_folder()
+        workspace = cls(folder, patience=patience, kept_in=folder)
+        if not workspace.paths.config.exists():
+            replace(workspace.paths.config, "")
+        return workspace
 
     @classmethod
     @contextmanager
-    def open_or_borrow(cls, folder: StrPath | None, agent: str | None, *, if_broken: bool = False) -> Iterator[Self]:
+    def open_or_borrow(
+        cls, folder: StrPath | None, agent: str | None, *, seeker: Seeker = Seeker.COMMAND
+    ) -> Iterator[Self]:
         """The workspace; or if there is none, a view of the folder that leaves no file in it."""
         from tempfile import TemporaryDirectory
 
         with TemporaryDirectory() as scratch:
             paths = Paths.in_folder(starting_folder(folder).resolve(strict=True))
             try:
-                paths = find_paths(folder)
-                found = cls(paths, agent)._checked()
-            except BadInput as error:
-                if not (if_broken or isinstance(error, NoWorkspace)):
-                    raise
+                found = cls(find_paths(folder, seeker=seeker), agent)._checked()
+            except NoWorkspace:
                 found = cls(paths, kept_in=Path(scratch))
                 found.paths.config.touch()
                 found.is_borrowed = True
@@ -552,7 +631,7 @@ class InternalWorkspace(Workspace):
         """Lets hooks run these sources, and takes the present guards as the last valid ones."""
         from capsulekit.sources.approvals import approve
 
-        approve(self.home, sections)
+        approve(self._paths, sections)
         self.essentials()
 
     def unapproved(self) -> list[Section]:

@@ -4,10 +4,10 @@ import subprocess
 import pytest
 import tomlkit
 
-from capsulekit.clients.catalog import CLIENTS, client_named
+from capsulekit.clients.catalog import client_named
 
 
-@pytest.mark.parametrize("client", [client_named(name) for name in CLIENTS], ids=CLIENTS)
+@pytest.mark.parametrize("client", [*map(client_named, ["claude-code", "codex", "gemini"])], ids=lambda each: each.name)
 def test_connect_keeps_other_settings_is_idempotent_and_can_be_undone(site, client):
     site.configure(guard=[{"tool": "mcp__mail__send", "key": "reply:{to}"}])
     other = {"hooks": [{"type": "command", "command": "other"}]}
@@ -48,6 +48,6 @@ def test_connect_refuses_what_it_cannot_parse_and_otherwise_starts_a_workspace(s
     command = hooks["SessionStart"][0]["hooks"][0]["command"]
     assert "PreToolUse" not in hooks
     assert "capsule wake" in subprocess.check_output(
-        command, shell=True, input='{"hook_event_name": "SessionStart"}', text=True
+        command, cwd=project, shell=True, input='{"hook_event_name": "SessionStart"}', text=True
     )
     assert subprocess.check_output(f"/uninstalled{command}", shell=True, stderr=subprocess.STDOUT) == b"{}\n"

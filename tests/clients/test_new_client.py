@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from helpers import chat, require
 
+from capsulekit.clients import connect, launcher
 from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.clients.client import Client, InstalledHook
-from capsulekit.clients.connect import connect
 from capsulekit.clients.diagnosis import diagnose_hooks
 from capsulekit.clients.events import Event, Moment, ToolCall
 from capsulekit.hooks import entry
@@ -32,12 +32,11 @@ class PluginClient(Client):
     to_approve = "Enable the plugin."
 
     def new_files(self, project, installation):
-        return {
-            project / "plugins/capsule.mjs": PLUGIN.format(hook=json.dumps(installation.hook)) if installation else ""
-        }
+        text = installation and PLUGIN.format(hook=json.dumps([str(launcher.path()), *installation.hook]))
+        return {project / "plugins/capsule.mjs": text or ""}
 
     def installed_hooks(self, project):
-        if not (plugin := project / "plugins/capsule.mjs").exists():
+        if not project or not (plugin := project / "plugins/capsule.mjs").exists():
             return []
         command = json.loads(plugin.read_text().splitlines()[0].removeprefix("//"))
         return [InstalledHook(name, moment, command) for name, moment in MOMENTS.items()]
@@ -87,12 +86,14 @@ def test_it_is_woken_guarded_and_saved(site, registered, monkeypatch, capsysbina
 
 def test_its_plugin_is_installed_reaches_the_hook_and_is_removed(site, registered):
     workspace, plugin = InternalWorkspace.open(site.home, None), site.home / "plugins/capsule.mjs"
-    assert connect(workspace, registered, site.home, remove=False, dry_run=False).changed == [str(plugin)]
+    launcher.install()
+    workspace.approve([])
+    connect.write(connect.project_files(workspace, registered, site.home))
     assert [(each.part, each.ok) for each in diagnose_hooks(workspace)] == [("hooks of plugin", True)]
     script = f'import("{plugin}").then((plugin) => console.log(JSON.stringify(plugin.ask({{}}))))'
     node = require(shutil.which("node"), "Node.js")
-    assert subprocess.check_output([node, "-e", script], text=True) == "{}\n"
+    assert subprocess.check_output([node, "-e", script], text=True, cwd=site.home) == "{}\n"
     # The process that the plugin started knows no such client, and does not guess at its payload.
     assert "unknown client 'plugin'" in (site.home / ".capsule/faults.log").read_text()
-    connect(workspace, registered, site.home, remove=True, dry_run=False)
+    connect.write(registered.new_files(site.home, None))
     assert not plugin.exists()

@@ -24,7 +24,7 @@ def send(body):
 
 
 @pytest.fixture
-def connected(site, tmp_path):
+def connected(site):
     sections = [
         {"title": "Rules", "role": "rules", "text": RULE},
         {"title": "Probe", "source": "command", "command": "echo approved-$((6*7))"},
@@ -37,7 +37,7 @@ def connected(site, tmp_path):
         stack.enter_context(only_loopback())
 
         def connect(kind):
-            client = kind(tmp_path, site.home)
+            client = kind(site.home)
             client.configure(stack.enter_context(serving(client.handler())), {"mail": mail})
             site.run("connect", client.name)
             return client

@@ -2,24 +2,132 @@
 
 import json
 import os
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import click
 
 from capsulekit.cli.console import warn
-from capsulekit.cli.shared import Verb, completing, given, opened, report
+from capsulekit.cli.projects import take_in_personal_memory
+from capsulekit.cli.shared import Verb, completing, given, report, scope_option
+from capsulekit.clients import connect as connecting
+from capsulekit.clients import launcher
 from capsulekit.clients.catalog import CLIENTS, client_named
-from capsulekit.clients.connect import connect as connect_client
-from capsulekit.config.paths import URL_VARIABLE
-from capsulekit.errors import ModelError, choose
+from capsulekit.clients.client import Client
+from capsulekit.config import user_data
+from capsulekit.config.finding import Seeker
+from capsulekit.config.paths import URL_VARIABLE, starting_folder
+from capsulekit.errors import BadInput, CapsuleError, ModelError, NoWorkspace, choose
 from capsulekit.hooks.entry import run
+from capsulekit.sources import approvals
+from capsulekit.text.lines import count, one_line
 from capsulekit.workspace import InternalWorkspace
 
 _ANY_MCP_CLIENT = "mcp"
 
 
-@click.command(cls=Verb, example="capsule connect claude-code")
-@click.argument("client", shell_complete=completing(CLIENTS))
+@dataclass
+class Connected:
+    changed: list[str] = field(default_factory=list)  # files; in a dry run, those that would be
+    sources: list[str] = field(default_factory=list)  # that need approval, and now have it
+    server: dict[str, object] = field(default_factory=dict)
+    to_approve: str = ""
+    earlier_sessions: int = 0
+
+
+class Connecting:
+    """One run of the command: what it did, and the lines that say so."""
+
+    def __init__(self, *, dry_run: bool) -> None:
+        self.dry_run, self.result, self.lines = dry_run, Connected(), list[str]()
+
+    def for_the_user(self, client: Client) -> None:
+        self.change(connecting.user_files(client))
+        if self.dry_run:
+            return
+        launcher.install()
+        user_data.set_connected(client.name, connected=True)
+        self.lines.append(f"Every project now has a memory of its own, in {user_data.data_folder()}.")
+        self.result.to_approve = client.to_approve_for_user
+        try:
+            workspace = InternalWorkspace.open(given("home"), given("agent"), seeker=Seeker.CLIENT)
+        except NoWorkspace:  # this folder is excluded
+            return
+        with workspace:
+            if workspace.paths.waiting:
+                self.lines.append(f"{workspace.paths.waiting} is not obeyed until you run `capsule connect` here.")
+            self.welcome(workspace)
+
+    def for_a_project(self, client: Client | None, project: Path | None, *, may_be_personal: bool) -> None:
+        with InternalWorkspace.open_or_borrow(given("home"), given("agent"), seeker=Seeker.PROGRAM) as found:
+            if client:  # before anything is written, since its settings may be unreadable
+                connecting.project_files(found, client, project or found.home)
+            if found.is_borrowed or (found.paths.is_personal and not may_be_personal):
+                self.say("Started", "Would start", f"a workspace in {found.home}.")
+                if not self.dry_run:
+                    InternalWorkspace.start(found.home, given("agent"))
+            if self.dry_run:
+                self.register(found, client, project)
+                return
+        with InternalWorkspace.open(given("home"), given("agent"), seeker=Seeker.PROGRAM) as workspace:
+            self.register(workspace, client, project)
+            self.lines += take_in_personal_memory(workspace)
+            if client:
+                launcher.install()
+                self.result.to_approve = client.to_approve
+                self.welcome(workspace)
+
+    def register(self, workspace: InternalWorkspace, client: Client | None, project: Path | None) -> None:
+        sections = approvals.needing_approval(workspace.config)
+        if not self.dry_run:
+            workspace.approve(sections)
+        if client:
+            self.change(connecting.project_files(workspace, client, project or workspace.home))
+        else:
+            self.say("Approved", "Would approve", f"{workspace.paths.config}.")
+            for name in user_data.connected_clients():  # its guards may be new to their hooks
+                self.change(connecting.user_files(client_named(name)), says_if_nothing=False)
+        self.result.server = connecting.server_for_any_client(workspace)
+        self.result.sources = [one_line(f"{each.title}: {approvals.code_of(each)}", 2000) for each in sections]
+        for source in self.result.sources:
+            self.say("Approved", "Would approve", f"to run at each wake: {source}")
+        if os.environ.get(URL_VARIABLE) and not workspace.config.store.url:
+            warn(f"a client may hide {URL_VARIABLE} from its hooks and MCP servers. Put the URL in [store] url.")
+
+    def remove(self, client: Client, project: Path | None) -> None:
+        self.change(client.new_files(project, None))
+        if project is None and not self.dry_run:
+            user_data.set_connected(client.name, connected=False)
+
+    def change(self, texts: dict[Path, str], *, says_if_nothing: bool = True) -> None:
+        if not self.dry_run:
+            connecting.write(texts)
+        self.result.changed += map(str, texts)
+        for path in texts:
+            self.say("Changed", "Would change", f"{path}.")
+        if says_if_nothing and not texts:
+            self.lines.append("The settings need no change.")
+
+    def welcome(self, workspace: InternalWorkspace) -> None:
+        try:
+            workspace.fetch_model()  # now, since a hook never downloads
+        except ModelError as error:
+            warn(f"hints will go by identifiers alone: {error}.")
+        try:
+            self.result.earlier_sessions = found = len(connecting.earlier_sessions(workspace.paths))
+        except (CapsuleError, OSError) as error:
+            warn(f"earlier sessions could not be counted: {error}")
+            return
+        take_in = f" To take them in, run `{workspace.command('ingest', '--earlier')}`." if found else ""
+        self.lines.append(f"Found {count(found, 'earlier session')} of {workspace.home}.{take_in}")
+
+    def say(self, done: str, if_dry: str, rest: str) -> None:
+        self.lines.append(f"{if_dry if self.dry_run else done} {rest}")
+
+
+@click.command(cls=Verb, example="capsule connect claude-code --user\ncapsule connect codex")
+@click.argument("client", required=False, shell_complete=completing(CLIENTS))
+@click.option("--user", is_flag=True, help="For all your projects at once. Nothing is written into any of them.")
 @click.option("--remove", is_flag=True, help="Take our entries out again.")
 @click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
 @click.option(
@@ -27,48 +135,39 @@ _ANY_MCP_CLIENT = "mcp"
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Where the client runs. Default: the workspace.",
 )
-def connect(client: str, remove: bool, dry_run: bool, project: Path | None) -> None:
-    """Register hooks and the MCP server in a project's settings.
+def connect(client: str | None, user: bool, remove: bool, dry_run: bool, project: Path | None) -> None:
+    """Register hooks and the MCP server with a client.
 
-    CLIENT is claude-code, codex or gemini. With `mcp`, it prints the server's entry for any other client.
-    It also approves the workspace's command and Python sources, which it lists, and fetches the embedding model.
+    CLIENT is claude-code, codex, gemini, opencode, pi or openclaw. With `mcp`, it prints the server's entry for any
+    other client. Without --user it writes the project's settings, and approves the project's capsule.toml with the
+    command and Python sources that it lists. With no CLIENT it only approves.
     """
-    name = choose("client", client, (*CLIENTS, _ANY_MCP_CLIENT))
-    chosen = None if name == _ANY_MCP_CLIENT else client_named(name)
-    with InternalWorkspace.open_or_borrow(given("home"), given("agent"), if_broken=remove) as found:
-        project = project or found.home
-        is_new = found.is_borrowed and not remove
-        result = connect_client(found, chosen, project, remove=remove, dry_run=dry_run or is_new)
-        if is_new and not dry_run:  # only now that the client's settings are known to be readable
-            InternalWorkspace.start(found.home, given("agent"))
-            result = connect_client(opened(), chosen, project, remove=False, dry_run=False)
-        if chosen and not (remove or dry_run):
-            _fetch_model()
-        lacks_url = not found.config.store.url
-    lines = [f"{'Would start' if dry_run else 'Started'} a workspace in {found.home}."] if is_new else []
-    lines += [f"{'Would change' if dry_run else 'Changed'} {path}." for path in result.changed]
-    if chosen is None:
-        lines.append(json.dumps({"mcpServers": {"capsule": result.server}}, indent=2))
-    elif not result.changed:
-        lines.append("The settings need no change.")
-    lines += [
-        f"{'Would approve' if dry_run else 'Approved'} to run at each wake: {source}" for source in result.sources
-    ]
-    if os.environ.get(URL_VARIABLE) and lacks_url and not remove:
-        warn(f"a client may hide {URL_VARIABLE} from its hooks and MCP servers. Put the URL in [store] url.")
-    report(result, "\n".join([*lines, result.to_approve]))
+    name = client and choose("client", client, (*CLIENTS, _ANY_MCP_CLIENT))
+    chosen, work = client_named(name) if name in CLIENTS else None, Connecting(dry_run=dry_run)
+    if user and (project or not chosen):
+        raise BadInput("--user needs a client and no --project, as in `capsule connect claude-code --user`.")
+    if remove and chosen:
+        work.remove(chosen, None if user else project or _project_here())
+    elif remove and not name:
+        raise BadInput("--remove needs a client, as in `capsule connect claude-code --remove`.")
+    elif user and chosen:
+        work.for_the_user(chosen)
+    elif not remove:
+        work.for_a_project(chosen, project, may_be_personal=chosen is None)
+    if name == _ANY_MCP_CLIENT and not remove:
+        work.lines.append(json.dumps({"mcpServers": {"capsule": work.result.server}}, indent=2))
+    report(work.result, "\n".join([*work.lines, work.result.to_approve]))
 
 
 @click.command(cls=Verb, reports=False, example="capsule hook claude-code < payload.json")
 @click.argument("client", shell_complete=completing(CLIENTS))
-def hook(client: str) -> None:
+@scope_option
+def hook(client: str, scope: str | None) -> None:
     """Answer one hook event from a client. `connect` registers this."""
-    run([client, *(f"--{name}={given(name)}" for name in ("home", "agent") if given(name))])
+    options = {"home": given("home"), "agent": given("agent"), "scope": scope}
+    run([client, *(f"--{name}={value}" for name, value in options.items() if value)])
 
 
-def _fetch_model() -> None:
-    """Now, since a hook never downloads."""
-    try:
-        opened().fetch_model()
-    except ModelError as error:
-        warn(f"hints will go by identifiers alone: {error}.")
+def _project_here() -> Path:
+    folder = starting_folder(given("home"))
+    return next((each for each in (folder, *folder.parents) if (each / "capsule.toml").exists()), folder)

@@ -9,21 +9,29 @@ from capsulekit.cli.console import warn
 from capsulekit.cli.memory import model_use
 from capsulekit.cli.progress import progress_bar
 from capsulekit.cli.shared import Verb, opened, report
+from capsulekit.errors import BadInput
 from capsulekit.ingest.show import passage_text
 from capsulekit.text.lines import count
 
 
 @click.command(cls=Verb, example="capsule ingest ~/.claude/projects chatgpt-export.zip")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path))
+@click.argument("paths", metavar="PATH...", nargs=-1, type=click.Path(readable=False, path_type=Path))
 @click.option("--day-first/--month-first", default=None, help="How to read a date such as 01/02/2026.")
 @click.option("--no-embed", is_flag=True, help="Leave the slow part to `consolidate`; words find the text meanwhile.")
-def ingest(paths: tuple[Path, ...], day_first: bool | None, no_embed: bool) -> None:
+@click.option("--earlier", is_flag=True, help="Take in the sessions of this project that your clients have kept.")
+def ingest(paths: tuple[Path, ...], earlier: bool, day_first: bool | None, no_embed: bool) -> None:
     """Store, distil and index transcripts, from files and folders.
 
     Exits 1 if a file was refused or the chat model left work queued, and 2 if nothing could be read.
     """
+    from capsulekit.clients.connect import earlier_sessions
+
+    if not (paths or earlier):
+        raise BadInput("name the files or folders to read, or give --earlier for this project's past sessions.")
+    workspace = opened()
+    found = earlier_sessions(workspace.paths) if earlier else []
     with progress_bar() as progress:
-        added = opened().ingest(*paths, day_first=day_first, embed=not no_embed, progress=progress)
+        added = workspace.ingest(*paths, *found, day_first=day_first, embed=not no_embed, progress=progress)
     for problem in (*added.problems, *added.warnings):
         warn(str(problem))
     news = f"New: {count(added.transcripts, 'transcript')}, {count(added.messages, 'message')}, "

@@ -1,10 +1,13 @@
 """`capsule init`."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
+from capsulekit.cli.projects import take_in_personal_memory
 from capsulekit.cli.shared import Verb, given, report
+from capsulekit.config.user_data import approve_config
 from capsulekit.workspace import InternalWorkspace
 
 
@@ -17,6 +20,10 @@ def init(state_file: Path | None) -> None:
     started = InternalWorkspace.start(given("home"), given("agent"), state_file)
     verb = "Wrote" if started.created else "Added to" if state_file else "Kept the existing"
     lines = [f"{verb} {started.config}."]
+    if started.created:  # so it is the user's own
+        with InternalWorkspace.open(Path(started.config).parent, None) as workspace, suppress(OSError):
+            approve_config(workspace.paths.main)
+            lines += take_in_personal_memory(workspace)
     if state_file:
         lines.append(f"Taken from {state_file}, which is unchanged:")
         lines += [f"  {title}" for title in started.taken]

@@ -34,6 +34,7 @@ COMMANDS = {
     "shadow": "shadow",
     "trace": "shadow",
     "connect": "connect",
+    "projects": "projects",
     "hook": "connect",
     "mcp": "serve",
     "doctor": "doctor",

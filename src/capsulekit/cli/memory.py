@@ -7,7 +7,7 @@ import click
 
 from capsulekit.cli.console import warn
 from capsulekit.cli.progress import progress_bar
-from capsulekit.cli.shared import Verb, given, opened, report
+from capsulekit.cli.shared import Verb, given, opened, opened_for, report
 from capsulekit.errors import BadInput
 from capsulekit.memory.records import Memory
 from capsulekit.text.lines import as_lines, count
@@ -27,12 +27,14 @@ from capsulekit.text.lines import as_lines, count
 @click.option("--shared", is_flag=True, help="Let the workspace's other agents recall it.")
 @click.option("--pin", is_flag=True, help="Give it in every wake.")
 @click.option("--replaces", metavar="ID|POINTER", help="The memory or the transcript line that it corrects.")
+@click.option("--everywhere", is_flag=True, help="Keep it for all your projects.")
 def remember(essence: str, facts: tuple[str, ...], **options: Any) -> None:
     """Write a memory."""
     if not all("=" in fact for fact in facts):
         raise BadInput('write --context as NAME=VALUE, such as --context "topic=sea trial".')
     pairs = (fact.partition("=") for fact in facts)
-    memory = opened().remember(essence, context={name.strip().lower(): value for name, _, value in pairs}, **options)
+    context = {name.strip().lower(): value for name, _, value in pairs}
+    memory = opened_for(everywhere=options["everywhere"]).remember(essence, context=context, **options)
     report(memory, f"Remembered {_line(memory)}")
 
 
@@ -53,11 +55,12 @@ def remember(essence: str, facts: tuple[str, ...], **options: Any) -> None:
 @click.option("--archived", is_flag=True, help="Archived memories too.")
 @click.option("--explain", is_flag=True, help="Say why each hit ranked.")
 @click.option("--answer", is_flag=True, help="Have the [llm] model write a short, cited answer.")
+@click.option("--everywhere", is_flag=True, help="Search your other projects too.")
 def recall(words: tuple[str, ...], budget: int, **options: Any) -> None:
     """Search memories and transcripts."""
     from capsulekit.recall.report import recall_text  # `remember` is spared the search's modules
 
-    recalled = opened().recall(" ".join(words), **options)
+    recalled = opened_for(everywhere=options["everywhere"]).recall(" ".join(words), **options)
     report(recalled, recall_text(recalled, " ".join(words), budget))
 
 
@@ -77,9 +80,12 @@ def hint(words: tuple[str, ...], session: str | None) -> None:
 @click.option("--pinned", is_flag=True, help="Only those that every wake gives.")
 @click.option("--all", "everything", is_flag=True, help="Superseded and archived ones too.")
 @click.option("--limit", type=click.IntRange(1), help="At most this many. Default: 50, or all with --json.")
+@click.option("--everywhere", is_flag=True, help="Those that you keep for all your projects, instead.")
 def memories(limit: int | None, **options: Any) -> None:
     """List memories, the latest first."""
-    found = opened().memories(limit=limit or (None if given("json") else 50), **options)
+    found = opened_for(everywhere=options["everywhere"]).memories(
+        limit=limit or (None if given("json") else 50), **options
+    )
     lines = [_line(memory) for memory in found.memories]
     if found.total > len(lines):
         lines.append(f"({found.total - len(lines):,} more: add --limit {found.total})")

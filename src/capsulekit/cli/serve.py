@@ -6,15 +6,24 @@ from pathlib import Path
 import click
 
 from capsulekit.cli.console import say
-from capsulekit.cli.shared import Verb, opened
+from capsulekit.cli.shared import Verb, given, opened, scope_option
+from capsulekit.config.finding import Seeker
+from capsulekit.config.user_data import is_excluded
+from capsulekit.workspace import InternalWorkspace
 
 
 @click.command(cls=Verb, reports=False, example="capsule mcp --home /srv/shop")
-def mcp() -> None:
+@scope_option
+def mcp(scope: str | None) -> None:
     """Serve the MCP tools on stdin and stdout."""
-    from capsulekit.mcp.server import Server
+    from capsulekit.mcp.server import Server, serve_no_tools
 
-    Server(opened(approved_only=True).seen_from(Path.cwd())).run()
+    if scope == "user" and is_excluded(Path.cwd()):
+        serve_no_tools()
+        return
+    seeker = Seeker.CLIENT if scope else Seeker.COMMAND
+    workspace = InternalWorkspace.open(given("home"), given("agent"), approved_only=True, seeker=seeker)
+    Server(workspace.seen_from(Path.cwd())).run()
     os._exit(0)  # the model may be at work in another thread, and would abort in an orderly exit
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from capsulekit.cli.console import say
-from capsulekit.errors import CapsuleError
+from capsulekit.cli.console import say, warn
+from capsulekit.errors import CapsuleError, NoWorkspace
 from capsulekit.text.lines import count, escaped_json
 from capsulekit.text.redact import redact
 from capsulekit.workspace import InternalWorkspace
@@ -44,9 +44,26 @@ def given(option: str) -> Any:
     return click.get_current_context().meta.get(f"capsule.{option}")
 
 
-def opened(*, approved_only: bool = False) -> InternalWorkspace:
-    workspace = InternalWorkspace.open(given("home"), given("agent"), approved_only=approved_only)
+scope_option = click.option(
+    "--scope", type=click.Choice(["user", "project"]), help="Set by `connect`: obey only an approved capsule.toml."
+)
+
+
+def opened() -> InternalWorkspace:
+    workspace = InternalWorkspace.open(given("home"), given("agent"))
+    if waiting := workspace.paths.waiting:
+        warn(f"{waiting} is not approved, so your own workspace for this project is used. `capsule connect` approves.")
     return click.get_current_context().with_resource(workspace)
+
+
+def opened_for(*, everywhere: bool) -> InternalWorkspace:
+    """What concerns all projects can be done outside any."""
+    try:
+        return opened()
+    except NoWorkspace:
+        if not everywhere:
+            raise
+    return click.get_current_context().with_resource(InternalWorkspace.for_all_projects())
 
 
 def report(result: Any, text: str) -> None:

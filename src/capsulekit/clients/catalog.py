@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from capsulekit.clients.client import Client
-from capsulekit.clients.events import DENIED, LEDGER_TOOL
+from capsulekit.clients.events import LEDGER_TOOL
 from capsulekit.errors import choose
 from capsulekit.ledger.calls import Call, Ending
+from capsulekit.readers import places
+from capsulekit.readers.content import DENIED
 from capsulekit.system.registry import class_at
 
 # A name is stored with each guarded call, so a released one never changes.
@@ -15,6 +17,9 @@ CLIENTS = {
     "claude-code": "capsulekit.clients.claude_code:ClaudeCode",
     "codex": "capsulekit.clients.codex:Codex",
     "gemini": "capsulekit.clients.gemini:Gemini",
+    "opencode": "capsulekit.clients.opencode:OpenCode",
+    "pi": "capsulekit.clients.pi:Pi",
+    "openclaw": "capsulekit.clients.openclaw:OpenClaw",
 }
 _MCP_TOOL = "mcp__(.+?)__(.+)"
 
@@ -47,7 +52,7 @@ def watched_tools(client: Client, guarded: Sequence[str]) -> list[str]:
 
 def recorded_ending(call: Call) -> Ending | None:
     """How a call ended, according to the transcript of the client that made it."""
-    if call.client not in CLIENTS or not Path(call.transcript).is_file():
+    if call.client not in CLIENTS or not places.exists(Path(call.transcript)):
         return None
     for ending in client_named(call.client).recorded_endings(call):
         if DENIED not in ending.output:

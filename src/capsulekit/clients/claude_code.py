@@ -1,9 +1,11 @@
 """Claude Code."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from capsulekit.clients.client import settings_folder
 from capsulekit.clients.command_hooks import CommandHookClient
 from capsulekit.clients.events import Answer, Event, Moment, Payload
 from capsulekit.ledger.calls import Call, Ending
@@ -30,6 +32,18 @@ class ClaudeCode(CommandHookClient):
         "PostToolUseFailure": Moment.AFTER_CALL,
         "SessionEnd": Moment.END_OF_TURN,
     }
+
+    def user_files(self) -> tuple[Path, Path]:
+        return _own_folder() / "settings.json", settings_folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json"
+
+    def transcripts(self) -> Iterable[tuple[Path, str]]:
+        from capsulekit.clients.transcript_lookup import with_folders
+
+        return with_folders(_own_folder().glob("projects/*/*.jsonl"))
+
+    def started_in(self, event: Event) -> Path | None:
+        """The event's own folder follows each `cd`, also into another project."""
+        return Path(started) if (started := os.environ.get("CLAUDE_PROJECT_DIR")) else event.folder
 
     def matcher(self, event: str, guarded_tools: str) -> str | None:
         """The end of a cleared session makes it the last one seen in its process, whatever happened before."""
@@ -67,3 +81,7 @@ class ClaudeCode(CommandHookClient):
         from capsulekit.readers.claude_code import ClaudeCodeReader
 
         return endings_by_id(call, ClaudeCodeReader(calls={call.id: call.tool}))
+
+
+def _own_folder() -> Path:
+    return settings_folder("CLAUDE_CONFIG_DIR", "~/.claude")

@@ -1,7 +1,9 @@
 """What a client says of itself: how it installs, what its payloads mean, how it replies, and how a call ended."""
 
+import os
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,6 +11,7 @@ from capsulekit.clients.events import Answer, Event, Moment, Payload
 from capsulekit.config.paths import Paths
 from capsulekit.handoff.askers import Asker, Start
 from capsulekit.ledger.calls import Call, Ending
+from capsulekit.system.files import user_path
 
 if TYPE_CHECKING:
     from capsulekit.system.ancestors import Process
@@ -17,9 +20,15 @@ if TYPE_CHECKING:
 class Installation(NamedTuple):
     """What `connect` asks a client to install."""
 
-    hook: list[str]  # the command that takes a payload on its input, and prints the reply
-    server: dict[str, object]  # the MCP server's `command`, `args` and `env`
+    hook: list[str]  # the launcher's arguments with which it takes a payload on its input, and prints the reply
+    server: list[str]  # those with which it is the MCP server
     guarded_tools: Sequence[str]  # as the client spells them
+
+    @property
+    def matcher(self) -> str:
+        """For the guarded tools; empty if there are none."""
+        patterns = sorted(set(map(_pattern, self.guarded_tools)))
+        return f"^({'|'.join(patterns)})$" if patterns else ""
 
 
 class InstalledHook(NamedTuple):
@@ -35,18 +44,23 @@ class Client(ABC):
     name: str  # set by the catalog
     shell_tool: str
     to_approve: str  # what the user has to do after `connect`
+    to_approve_for_user = "Sessions that start from now on are connected."  # and after `connect --user`
     most_bytes: int | None = None  # of injected text
     instructs_summariser = False
+    keeps_hints = True  # in the context of later turns
     session_variable: str | None = None  # in which the programs that it starts find the session's id
     marker_variable: str | None = None  # for lack of that, one by which they know that it started them
     headless_flags: Sequence[str] = ()  # if its transcript does not say whether a person gave the prompt
 
     @abstractmethod
-    def new_files(self, project: Path, installation: Installation | None) -> dict[Path, str]:
-        """The text of each file that has to change, empty to delete it. With no installation, ours is removed."""
+    def new_files(self, project: Path | None, installation: Installation | None) -> dict[Path, str]:
+        """The text of each file that has to change, empty to delete it. With no installation, ours is removed.
+
+        With no project, these are the user's own settings.
+        """
 
     @abstractmethod
-    def installed_hooks(self, project: Path) -> list[InstalledHook]: ...
+    def installed_hooks(self, project: Path | None) -> list[InstalledHook]: ...
 
     @abstractmethod
     def mcp_tool(self, server: str, tool: str) -> str:
@@ -68,6 +82,14 @@ class Client(ABC):
     def recorded_endings(self, call: Call) -> list[Ending]:
         """What its transcript says of the call. The first that is not our own denial of a repeat counts."""
 
+    def transcripts(self) -> Iterable[tuple[Path, str]]:
+        """Those that it keeps for this user, each with the folder in which its session worked."""
+        return ()
+
+    def started_in(self, event: Event) -> Path | None:
+        """The folder that decides the session's project."""
+        return event.folder
+
     def other_spellings(self, server: str, tool: str) -> list[str]:
         """Further names under which that tool may reach a hook."""
         return []
@@ -86,3 +108,12 @@ class Client(ABC):
         process = self.process()
         is_scripted = process is not None and any(word in self.headless_flags for word in process.arguments)
         return Asker(event.session, start, self.name, process and process.identity, is_scripted)
+
+
+def _pattern(tool: str) -> str:
+    """Clients replace the characters in a name that their model's API refuses."""
+    return re.sub(r"[^a-zA-Z0-9]", "[-_.:]", tool) if re.search(r"(?a)\W", tool) else tool
+
+
+def settings_folder(variable: str, usual: str) -> Path:
+    return user_path(os.environ.get(variable) or usual)

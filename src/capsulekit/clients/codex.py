@@ -1,15 +1,15 @@
 """Codex."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from capsulekit.clients.client import Installation
+from capsulekit.clients.client import Installation, settings_folder
 from capsulekit.clients.command_hooks import CommandHookClient
 from capsulekit.clients.events import Event, Moment
 from capsulekit.config.paths import URL_VARIABLE
 from capsulekit.ledger.calls import Call, Ending
 
-_PASSED_ON = ("CAPSULE_AGENT", URL_VARIABLE)
+_PASSED_ON = ("CAPSULE_AGENT", URL_VARIABLE, "XDG_DATA_HOME")
 
 
 class Codex(CommandHookClient):
@@ -21,6 +21,7 @@ class Codex(CommandHookClient):
     to_approve = (
         "Start `codex` here once, trust the project and approve each hook: `codex exec` skips unapproved ones silently."
     )
+    to_approve_for_user = "Start `codex` once and approve each hook: `codex exec` skips unapproved ones silently."
     moments: Mapping[str, Moment] = {
         "SessionStart": Moment.START,
         "UserPromptSubmit": Moment.PROMPT,
@@ -30,11 +31,17 @@ class Codex(CommandHookClient):
         "Stop": Moment.END_OF_TURN,
     }
 
-    def new_files(self, project: Path, installation: Installation | None) -> dict[Path, str]:
+    def user_files(self) -> tuple[Path, Path]:
+        return _own_folder() / "hooks.json", _own_folder() / "config.toml"
+
+    def server(self, installation: Installation, *, is_shared: bool) -> dict[str, object]:
         """It starts an MCP server with a few standard variables, and those that the server's entry names."""
-        if installation:
-            installation = installation._replace(server=installation.server | {"env_vars": list(_PASSED_ON)})
-        return super().new_files(project, installation)
+        return super().server(installation, is_shared=is_shared) | {"env_vars": list(_PASSED_ON)}
+
+    def transcripts(self) -> Iterable[tuple[Path, str]]:
+        from capsulekit.clients.transcript_lookup import with_folders
+
+        return with_folders(_own_folder().glob("*sessions/**/rollout-*.jsonl*"))
 
     def ending(self, event: Event) -> Ending | None:
         """Only an MCP tool's is told. For the shell, the exit code is in the transcript alone."""
@@ -50,3 +57,7 @@ class Codex(CommandHookClient):
         from capsulekit.readers.codex import CodexReader
 
         return endings_by_id(call, CodexReader(calls={call.id: ""}))
+
+
+def _own_folder() -> Path:
+    return settings_folder("CODEX_HOME", "~/.codex")

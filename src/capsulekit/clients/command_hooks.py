@@ -1,74 +1,54 @@
-"""The base of clients whose hooks are shell commands in a JSON settings file, with Claude Code's payloads."""
+"""The base of clients whose hooks are shell commands in a JSON settings file."""
 
 import json
-import re
 import shlex
-from collections.abc import Mapping
+from abc import abstractmethod
 from pathlib import Path
 
-from capsulekit.clients.client import Client, Installation, InstalledHook
-from capsulekit.clients.events import Answer, Event, Moment, Payload, ToolCall
-from capsulekit.config.paths import Paths
-from capsulekit.handoff.askers import Start, Unwritten
-from capsulekit.ledger.calls import id_from_input
+from capsulekit.clients.client import Installation, InstalledHook
+from capsulekit.clients.events import Answer, Event
+from capsulekit.clients.payloads import TOOL_MOMENTS, UsualClient
 
 HOOK_SECONDS = 60
-_TOOL_MOMENTS = (Moment.BEFORE_CALL, Moment.AFTER_CALL)
-_STARTS = {"resume": Start.RESUMED, "clear": Start.CLEARED, "compact": Start.COMPACTED}
-_UNWRITTEN = ("last_assistant_message", "custom_instructions")
-_ALSO_UNDERSTOOD = {"SessionEnd": Moment.END_OF_TURN, "StopFailure": Moment.END_OF_TURN}  # if a user adds them
 
 
-class CommandHookClient(Client):
-    hooks_file: str
+class CommandHookClient(UsualClient):
+    hooks_file: str  # this and the next: in a project
     mcp_file: str
-    moments: Mapping[str, Moment]  # the events that we register
     timeout: int = HOOK_SECONDS  # in the client's own unit
 
-    def new_files(self, project: Path, installation: Installation | None) -> dict[Path, str]:
+    @abstractmethod
+    def user_files(self) -> tuple[Path, Path]:
+        """Where the user's own hooks and MCP servers are."""
+
+    def new_files(self, project: Path | None, installation: Installation | None) -> dict[Path, str]:
         from capsulekit.clients.settings_files import SettingsFiles
 
-        files = SettingsFiles()
-        files.set_hooks(project / self.hooks_file, self.name, self._groups(installation) if installation else {})
-        files.set_server(project / self.mcp_file, installation.server if installation else None)
+        files, (hooks, servers) = SettingsFiles(), self._files(project)
+        files.set_hooks(hooks, self.name, self._groups(installation) if installation else {})
+        files.set_server(servers, self.server(installation, is_shared=bool(project)) if installation else None)
         return files.changed()
 
-    def installed_hooks(self, project: Path) -> list[InstalledHook]:
+    def installed_hooks(self, project: Path | None) -> list[InstalledHook]:
+        if not (file := self._files(project)[0]).exists():
+            return []
         from capsulekit.clients.settings_files import our_hooks
 
         return [
             InstalledHook(event, self.moments.get(event), shlex.split(command), "" if matcher == "*" else matcher)
-            for event, matcher, command in our_hooks(project / self.hooks_file, self.name)
+            for event, matcher, command in our_hooks(file, self.name)
         ]
+
+    def server(self, installation: Installation, *, is_shared: bool) -> dict[str, object]:
+        from capsulekit.clients import launcher
+
+        return launcher.server_entry(installation.server, is_shared=is_shared)
 
     def matcher(self, event: str, guarded_tools: str) -> str | None:
         """When the event's hook fires: always if this is empty, and never if it is None."""
-        if self.moments[event] in _TOOL_MOMENTS:
+        if self.moments[event] in TOOL_MOMENTS:
             return guarded_tools or None
         return ""
-
-    def mcp_tool(self, server: str, tool: str) -> str:
-        return f"mcp__{server}__{tool}"
-
-    def event(self, payload: Payload) -> Event | None:
-        name = payload["hook_event_name"]
-        moment = self.moments.get(name) or _ALSO_UNDERSTOOD.get(name)
-        if moment is None:
-            return None
-        return Event(
-            name=name,
-            moment=moment,
-            payload=payload,
-            folder=_path(payload.get("cwd")),
-            session=str(payload["session_id"]) if payload.get("session_id") else None,
-            transcript=_path(payload.get("transcript_path")),
-            call=self._call(payload) if moment in _TOOL_MOMENTS else None,
-            unwritten=Unwritten(*(str(payload.get(key) or "") for key in _UNWRITTEN)),
-            prompt=str(payload.get("prompt") or "") if moment is Moment.PROMPT else "",
-        )
-
-    def start_in(self, event: Event, paths: Paths) -> Start | None:
-        return _STARTS.get(str(event.payload.get("source")), Start.NEW) if event.moment is Moment.START else None
 
     def reply(self, event: Event, answer: Answer) -> str:
         if answer.denial:
@@ -79,31 +59,16 @@ class CommandHookClient(Client):
             return json.dumps({"systemMessage": answer.for_user} if answer.for_user else {})
         return json.dumps({"hookSpecificOutput": {"hookEventName": event.name, **specific}})
 
-    def _call(self, payload: Payload) -> ToolCall:
-        tool, arguments, command = payload["tool_name"], payload.get("tool_input"), None
-        if tool == self.shell_tool:
-            given = arguments.get("command") if isinstance(arguments, dict) else None
-            command = " ".join(given) if isinstance(given, list) else str(given)
-        return ToolCall(str(payload.get("tool_use_id") or id_from_input(tool, arguments)), tool, arguments, command)
+    def _files(self, project: Path | None) -> tuple[Path, Path]:
+        return (project / self.hooks_file, project / self.mcp_file) if project else self.user_files()
 
     def _groups(self, installation: Installation) -> dict[str, dict[str, object]]:
-        # If the program is gone, the shell's complaint and status would block some clients.
-        command = f"{shlex.join(installation.hook)} 2>/dev/null || echo '{{}}'"
-        handler = {"type": "command", "command": command, "timeout": self.timeout}
-        patterns = sorted(set(map(_pattern, installation.guarded_tools)))
-        guarded_tools = f"^({'|'.join(patterns)})$" if patterns else ""
+        from capsulekit.clients import launcher
+
+        handler = {"type": "command", "command": launcher.hook_command(installation.hook), "timeout": self.timeout}
         groups: dict[str, dict[str, object]] = {}
         for event in self.moments:
-            matcher = self.matcher(event, guarded_tools)
+            matcher = self.matcher(event, installation.matcher)
             if matcher is not None:
                 groups[event] = {"matcher": matcher, "hooks": [handler]} if matcher else {"hooks": [handler]}
         return groups
-
-
-def _pattern(tool: str) -> str:
-    """Clients replace the characters in a name that their model's API refuses."""
-    return re.sub(r"[^a-zA-Z0-9]", "[-_.:]", tool) if re.search(r"(?a)\W", tool) else tool
-
-
-def _path(written: object) -> Path | None:
-    return Path(written) if isinstance(written, str) and written else None

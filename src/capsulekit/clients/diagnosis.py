@@ -4,8 +4,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from capsulekit.clients import launcher
 from capsulekit.clients.catalog import CLIENTS, client_named
-from capsulekit.clients.client import Client
+from capsulekit.clients.client import Client, InstalledHook
 from capsulekit.clients.events import Moment
 from capsulekit.clients.installed import last_fired, unguarded
 from capsulekit.runner.diagnosis import Diagnosis
@@ -14,22 +15,28 @@ from capsulekit.workspace import InternalWorkspace
 
 
 def diagnose_hooks(workspace: InternalWorkspace) -> Iterator[Diagnosis]:
-    connected = [client for client in map(client_named, CLIENTS) if client.installed_hooks(workspace.home)]
+    connected = [client for client in map(client_named, CLIENTS) if _hooks(workspace, client)]
     if not connected:
-        fix = "`capsule connect CLIENT` connects one."
+        fix = "`capsule connect CLIENT --user` connects one."
         yield Diagnosis("hooks", True, "no client is connected in this folder", fix)
         return
     for client in connected:
         yield _diagnosis(workspace, client)
     for section in workspace.unapproved():
         state = f"the source of {section.title!r} is not approved, so hooks do not run it"
-        fix = f"Read it, then run `{workspace.command('connect', connected[0].name)}`."
-        yield Diagnosis("hooks", False, state, fix)
+        yield Diagnosis("hooks", False, state, f"Read it, then run `{workspace.command('connect')}`.")
+    if waiting := workspace.paths.waiting:
+        yield Diagnosis("hooks", True, f"{waiting} is not approved", "Read it, then run `capsule connect`.")
+
+
+def _hooks(workspace: InternalWorkspace, client: Client) -> list[InstalledHook]:
+    return client.installed_hooks(workspace.home) or client.installed_hooks(None)
 
 
 def _diagnosis(workspace: InternalWorkspace, client: Client) -> Diagnosis:
-    part, hooks = f"hooks of {client.name}", client.installed_hooks(workspace.home)
-    connect_again = f"Run `{workspace.command('connect', client.name)}` again."
+    part, hooks = f"hooks of {client.name}", _hooks(workspace, client)
+    for_user = () if client.installed_hooks(workspace.home) else ("--user",)
+    connect_again = f"Run `{workspace.command('connect', client.name, *for_user)}` again."
     if _has_moved(hooks[0].command, workspace.home):
         return Diagnosis(part, False, "they name a program or a workspace that has moved", connect_again)
     if missing := unguarded(client, workspace.home, [guard.tool for guard in workspace.config.guard]):
@@ -42,5 +49,6 @@ def _diagnosis(workspace: InternalWorkspace, client: Client) -> Diagnosis:
 
 
 def _has_moved(command: list[str], project: Path) -> bool:
-    program_is_gone = "/" in command[0] and not Path(command[0]).exists()
+    is_launched = command[0] in (launcher.IN_A_SHELL, "capsule") and ("--scope" in command or "/" in command[0])
+    program_is_gone = not launcher.works() if is_launched else "/" in command[0] and not Path(command[0]).exists()
     return program_is_gone or ("--home" in command and str(project) not in command)

@@ -6,9 +6,6 @@ from typing import Any, NamedTuple
 
 from capsulekit.handoff.askers import ALL_WRITTEN, Unwritten
 
-# Starts each denial, so that a transcript's record of it is not taken for the ending of the call that it repeats.
-DENIED = "capsule denied this call: "
-
 LEDGER_TOOL = "mcp__capsule__ledger"
 
 Payload = dict[str, Any]

@@ -3,10 +3,11 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from capsulekit.clients.client import settings_folder
 from capsulekit.clients.command_hooks import HOOK_SECONDS, CommandHookClient
 from capsulekit.clients.events import Answer, Event, Moment, Payload
 from capsulekit.config.paths import Paths
@@ -33,6 +34,16 @@ class Gemini(CommandHookClient):
         "PreCompress": Moment.COMPACTION,
         "AfterAgent": Moment.END_OF_TURN,
     }
+
+    def user_files(self) -> tuple[Path, Path]:
+        return _own_folder() / "settings.json", _own_folder() / "settings.json"
+
+    def transcripts(self) -> Iterable[tuple[Path, str]]:
+        from capsulekit.clients.settings_files import read_settings
+
+        projects = read_settings(_own_folder() / "projects.json").get("projects", {})
+        chats = ((_own_folder() / "tmp" / name / "chats", folder) for folder, name in projects.items())
+        return ((file, folder) for place, folder in chats for file in place.glob("session-*.json*"))
 
     def matcher(self, event: str, guarded_tools: str) -> str | None:
         if event == "PreCompress":
@@ -101,6 +112,10 @@ class Gemini(CommandHookClient):
                 _make_room(bookmark.parent)
             bookmark.write_text(str(read))
         return Start.NEW_OR_CLEARED if is_new else Start.COMPACTED if has_summary else None
+
+
+def _own_folder() -> Path:
+    return settings_folder("GEMINI_CLI_HOME", "~") / ".gemini"
 
 
 def _scan_for_summary(transcript: Path, start: int) -> tuple[bool, int]:

@@ -29,8 +29,8 @@ def last_fired(paths: Paths, client: Client) -> dict[str, float]:
 
 
 def unguarded(client: Client, project: Path, tools: Sequence[str]) -> list[str]:
-    """Guarded tools that the client would not call us for. None if our hooks are not installed in this project."""
-    hooks = client.installed_hooks(project)
+    """Guarded tools that the client would not call us for. None if our hooks are not installed."""
+    hooks = client.installed_hooks(project) + client.installed_hooks(None)
     if not hooks:
         return []
     matchers = [hook.matcher for hook in hooks if hook.moment is Moment.BEFORE_CALL]

@@ -2,14 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from capsulekit.errors import BadInput
-from capsulekit.system.files import read_handwritten
 
 SERVER_NAME = "capsule"
+_MOST_BYTES = 2**26  # Claude Code keeps its history in the same file
 
 
 class SettingsFiles:
@@ -21,6 +23,8 @@ class SettingsFiles:
     def set_hooks(self, path: Path, client: str, wanted: Mapping[str, dict[str, object]]) -> None:
         """`wanted` has our group of hooks for each event. Ours are removed from all other events."""
         settings = self._settings(path)
+        if not (wanted or settings.get("hooks")):
+            return
         hooks = settings.setdefault("hooks", {})
         for event in {**hooks, **wanted}:
             groups = hooks.setdefault(event, [])
@@ -32,32 +36,51 @@ class SettingsFiles:
             del settings["hooks"]
 
     def set_server(self, path: Path, server: dict[str, Any] | None) -> None:
-        settings, key = self._settings(path), _servers_key(path)
-        servers = settings.get(key, {})
+        key = _servers_key(path)
+        present = self._settings(path).get(key, {}).get(SERVER_NAME, {})
         if server and "env_vars" in server:  # the user's own stay
-            listed = servers.get(SERVER_NAME, {}).get("env_vars", [])
-            server = server | {"env_vars": [*listed, *(name for name in server["env_vars"] if name not in listed)]}
-        if server is None:
-            if servers.pop(SERVER_NAME, None) is not None and not servers:
-                del settings[key]
-        elif not servers:
-            settings[key] = {SERVER_NAME: server}
-        elif any(servers.get(SERVER_NAME, {}).get(name) != value for name, value in server.items()):
-            servers[SERVER_NAME] = {**servers.get(SERVER_NAME, {}), **server}
+            server = server | {"env_vars": list(dict.fromkeys([*present.get("env_vars", []), *server["env_vars"]]))}
+        if server and list(present.get("env", ())) == ["XDG_STATE_HOME"]:  # a path of one user, which 0.1 wrote
+            del present["env"]
+        self.set_entry(path, (key,), server)
+
+    def set_entry(self, path: Path, keys: Sequence[str], entry: Mapping[str, Any] | None) -> None:
+        """Ours, in the table under these keys. What the user has added to it stays until it is removed."""
+        _set(self._settings(path), [*keys, SERVER_NAME], entry, path)
 
     def changed(self) -> dict[Path, str]:
         """The new text of each file that differs; none for a file with nothing left in it."""
-        return {path: _text(path, settings) for path, settings in self._edited.items() if settings != _read(path)}
+        return {
+            path: _text(path, settings) for path, settings in self._edited.items() if settings != read_settings(path)
+        }
 
     def _settings(self, path: Path) -> Any:
         if path not in self._edited:
-            self._edited[path] = _read(path)
+            self._edited[path] = read_settings(path)
         return self._edited[path]
+
+
+def _set(table: Any, keys: list[str], entry: Mapping[str, Any] | None, path: Path) -> None:
+    key, *rest = keys
+    if not isinstance(table.get(key, {}), dict):
+        raise BadInput(f"{key!r} in {path} has an unexpected shape, so nothing was changed. Repair it.")
+    if key not in table:
+        if entry is not None:
+            table[key] = reduce(lambda inner, name: {name: inner}, reversed(rest), dict(entry))
+    elif rest:
+        had_any = bool(table[key])
+        _set(table[key], rest, entry, path)
+        if had_any and not table[key]:
+            del table[key]
+    elif entry is None:
+        del table[key]
+    else:
+        table[key].update({name: value for name, value in entry.items() if table[key].get(name) != value})
 
 
 def our_hooks(path: Path, client: str) -> Iterator[tuple[str, str, str]]:
     """The event, matcher and command of each."""
-    for event, groups in _read(path).get("hooks", {}).items():
+    for event, groups in read_settings(path).get("hooks", {}).items():
         for group in groups if isinstance(groups, list) else ():
             for handler in _ours(group, client):
                 yield event, group.get("matcher", ""), handler["command"]
@@ -80,23 +103,20 @@ def _with_only(groups: list[Any], client: str, wanted: dict[str, object] | None)
 
 
 def _ours(group: Any, client: str) -> list[Any]:
-    command = rf"capsule(?:kit)?'? hook {client}\b"
+    command = rf"capsule(?:kit)?['\"]? hook {client}\b"
     handlers = (handler for handler in group.get("hooks", []) if isinstance(handler, dict))
     return [handler for handler in handlers if re.search(command, str(handler.get("command")))]
 
 
-def _read(path: Path) -> Any:
-    text = read_handwritten(path) if path.exists() else ""
+def read_settings(path: Path) -> Any:
     try:
-        settings = _parsed(path, text)
+        settings = _parsed(path, _raw(path).removeprefix("\ufeff"))
         groups = [group for each in settings.get("hooks", {}).values() if isinstance(each, list) for group in each]
         has_sound_hooks = all(isinstance(group.get("hooks", []), list) for group in groups)
         if not has_sound_hooks or not isinstance(settings.get(_servers_key(path), {}), dict):
             raise ValueError("its hooks or servers have an unexpected shape")
     except (ValueError, AttributeError, RecursionError) as error:
-        raise BadInput(
-            f"cannot parse {path}, so nothing was changed: {error}. Repair it; JSON allows no comments."
-        ) from None
+        raise BadInput(f"cannot parse {path}, so nothing was changed: {error}. Repair it.") from None
     return settings
 
 
@@ -105,13 +125,29 @@ def _parsed(path: Path, text: str) -> Any:
         import tomlkit
 
         return tomlkit.parse(text)
-    return json.loads(text) if text.strip() else {}
+    with suppress(ValueError):  # most are plain JSON, which is quicker to read so
+        return json.loads(text if text.strip() else "{}")
+    from capsulekit.clients.commented_json import loads
+
+    return loads(text)
+
+
+def _raw(path: Path) -> str:
+    """With its line ends as they are."""
+    if path.exists() and (not path.is_file() or path.stat().st_size > _MOST_BYTES):
+        raise BadInput(f"{path} is no regular file, or is over 64 MiB, so nothing was changed. Move it aside.")
+    return path.read_bytes().decode() if path.exists() else ""
 
 
 def _text(path: Path, settings: Any) -> str:
+    from capsulekit.clients.commented_json import edited
+
+    before = _raw(path)
     if path.suffix == ".toml":
-        return str(settings.as_string())
-    return json.dumps(settings, indent=2, ensure_ascii=False) + "\n" if settings else ""
+        mark, ending = "\ufeff" * before.startswith("\ufeff"), before[len(before.rstrip()) :] if before else "\n"
+        return f"{mark}{settings.as_string().rstrip()}{ending}"
+    text = edited(before if before.strip("\ufeff \r\n") else "{}\n", settings)
+    return "" if text.strip() == "{}" else text
 
 
 def _servers_key(path: Path) -> str:

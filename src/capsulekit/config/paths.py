@@ -1,10 +1,10 @@
-"""Where a workspace keeps things, and the one way in which it is found."""
+"""Where a workspace keeps things."""
 
 import os
-import zlib
 from pathlib import Path
 from typing import NamedTuple
 
+from capsulekit.config.user_data import key_of, root_of, user_state_folder
 from capsulekit.errors import NoWorkspace
 from capsulekit.system.files import user_path
 from capsulekit.system.worktrees import checkout_of, in_main_worktree
@@ -25,6 +25,8 @@ class Paths(NamedTuple):
     state: Path  # the store, and all else that must last; the worktrees of a repository share it
     cache: Path  # what can be deleted at any time
     safe: Path | None = None  # for copies that outlast the project's own files
+    is_personal: bool = False  # all of it is in the user's data folder, and nothing is written into the project
+    waiting: Path | None = None  # the project's own `capsule.toml`, if that is not approved
 
     @classmethod
     def in_folder(cls, folder: Path) -> "Paths":
@@ -34,9 +36,19 @@ class Paths(NamedTuple):
             config = main / CONFIG_FILE
         return cls(folder, config, state, state / "cache", _safe_folder(main))
 
+    @classmethod
+    def personal(cls, workspace: Path, project: Path, waiting: Path | None = None) -> "Paths":
+        state = workspace / STATE_FOLDER
+        return cls(project, workspace / CONFIG_FILE, state, state / "cache", _safe_folder(workspace), True, waiting)
+
+    @property
+    def home(self) -> Path:
+        """What `--home` takes for it."""
+        return self.main if self.is_personal else self.project
+
     @property
     def main(self) -> Path:
-        """The project's folder in the main worktree."""
+        """The workspace's folder: the project's in the main worktree, or the personal one."""
         return self.state.parent
 
     def kept_in(self, scratch: Path) -> "Paths":
@@ -46,6 +58,8 @@ class Paths(NamedTuple):
     def seen_from(self, folder: Path) -> "Paths":
         """For an agent that works in `folder`, which may be in another worktree than the one that was named."""
         top = checkout_of(folder.resolve())
+        if self.is_personal:
+            return self._replace(project=top) if top and root_of(top) == root_of(self.project) else self
         if top is None or not self.main.is_relative_to(main_top := in_main_worktree(top)):
             return self
         project = top / self.main.relative_to(main_top)
@@ -55,22 +69,8 @@ class Paths(NamedTuple):
         return self.state if agent == first_agent else self.state / "agents" / agent
 
     def generated(self, name: str, agent: str, first_agent: str) -> Path:
-        folder = self.project if agent == first_agent else self.agent_state(agent, first_agent)
+        folder = self.home if agent == first_agent else self.agent_state(agent, first_agent)
         return folder / name
-
-
-def find_paths(named: StrPath | None = None, start: StrPath = ".") -> Paths:
-    """The workspace in `named`, else in `CAPSULE_HOME`, else the nearest one upward from `start`."""
-    folder = starting_folder(named, start)
-    if named or os.environ.get("CAPSULE_HOME"):
-        paths = Paths.in_folder(folder)
-        if paths.config.exists() or paths.state.exists():  # its guards outlast a deleted `capsule.toml`
-            return paths
-        raise no_workspace(f"in {folder}")
-    for paths in map(Paths.in_folder, (folder, *folder.parents)):
-        if paths.config.exists():
-            return paths
-    raise no_workspace(f"in {folder} or above it")
 
 
 def starting_folder(named: StrPath | None = None, start: StrPath = ".") -> Path:
@@ -82,12 +82,6 @@ def no_workspace(where: str) -> NoWorkspace:
     return NoWorkspace(f"there is no {CONFIG_FILE} {where}. Run `capsule init` there, or name a workspace with --home.")
 
 
-def user_state_folder() -> Path:
-    """Ours among the user's own files, beyond the reach of `git pull` and `git clean`."""
-    return Path(os.environ.get("XDG_STATE_HOME") or user_path("~/.local/state")) / "capsulekit"
-
-
 def _safe_folder(main: Path) -> Path | None:
-    folder, path = user_state_folder(), os.fsencode(main)
-    name = f"{main.name[:40]}-{zlib.crc32(path):08x}{zlib.adler32(path):08x}"
-    return folder / "copies" / name if folder.is_absolute() else None  # else the user has no home
+    folder = user_state_folder()
+    return folder / "copies" / key_of(main) if folder.is_absolute() else None  # else the user has no home

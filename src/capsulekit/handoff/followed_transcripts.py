@@ -5,6 +5,7 @@ from pathlib import Path
 
 from capsulekit.errors import BadInput, NoTranscript
 from capsulekit.handoff.askers import ALL_WRITTEN, Asker, Unwritten
+from capsulekit.readers import places
 from capsulekit.store import settings
 from capsulekit.store.context import Context
 from capsulekit.system import faults
@@ -27,7 +28,7 @@ def save(context: Context, path: Path, asker: Asker | None = None, unwritten: Un
     """Stores the transcript's new lines, and brings its handoff up to date. Returns its session."""
     from capsulekit.handoff.from_transcript import hand_off
 
-    size = path.stat().st_size
+    size = places.version(path)
     try:
         session, ingest = hand_off(context, path, asker, unwritten)
     except BadInput:
@@ -41,8 +42,8 @@ def save(context: Context, path: Path, asker: Asker | None = None, unwritten: Un
 
 def catch_up(context: Context) -> None:
     paths = {Path(name): size for name, size in _followed(context).items()}
-    grown = [path for path, size in paths.items() if path.is_file() and path.stat().st_size not in (0, size)]
-    for path in sorted(grown, key=lambda path: path.stat().st_mtime):
+    grown = [path for path, size in paths.items() if places.exists(path) and places.version(path) not in (0, size)]
+    for path in sorted(grown, key=lambda path: places.file_of(path).stat().st_mtime):
         try:
             save(context, path)
         except NoTranscript:  # so far it holds only bookkeeping

@@ -6,6 +6,7 @@ from capsulekit.clients.catalog import recorded_ending
 from capsulekit.clients.client import Client
 from capsulekit.clients.events import Answer, Event, Moment
 from capsulekit.errors import NoTranscript
+from capsulekit.readers import places
 from capsulekit.text.lines import clip
 from capsulekit.workspace import InternalWorkspace
 
@@ -43,7 +44,7 @@ def save_turn(client: Client, event: Event, workspace: InternalWorkspace) -> Ans
 
 
 def _stored_session(client: Client, event: Event, workspace: InternalWorkspace) -> str | None:
-    if event.transcript and event.transcript.is_file():
+    if event.transcript and places.exists(event.transcript):
         with suppress(NoTranscript):  # so far it holds only bookkeeping
             return workspace.save_transcript(event.transcript, client.asker(event), event.unwritten)
     elif event.transcript:

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from capsulekit.clients.catalog import client_named
 from capsulekit.clients.client import Client
-from capsulekit.clients.events import Answer, Event, Moment, Payload
-from capsulekit.config.paths import find_paths
-from capsulekit.errors import NoWorkspace
+from capsulekit.clients.events import Answer, Event, Moment
+from capsulekit.config.finding import Seeker, find_paths
+from capsulekit.config.paths import Paths
+from capsulekit.errors import CapsuleError, NoWorkspace
+from capsulekit.hooks.both_ways import is_our_turn
 from capsulekit.hooks.moments import answer
 from capsulekit.system.processes import DISTILLING
 from capsulekit.workspace import InternalWorkspace
@@ -25,23 +27,29 @@ GUARD_SECONDS = 10
 def run(arguments: list[str]) -> None:
     options, reply = _options(arguments), "{}"
     folder = Path()  # until the event tells where its session works
+    seeker = Seeker.CLIENT if "--scope" in options else Seeker.COMMAND
     try:
-        client = client_named(options.get("client", ""))
-        if (event := client.event(_payload())) and DISTILLING not in os.environ:
-            folder = event.folder or folder
-            paths = find_paths(options.get("--home"), folder)
-            if event.folder:
-                paths = paths.seen_from(event.folder)
-            workspace = InternalWorkspace(paths, options.get("--agent"), patience=PATIENCE_SECONDS, approved_only=True)
-            with _denying_when_late(client, event, workspace):
-                reply = client.reply(event, answer(client, event, workspace))
+        client, given = client_named(options.get("client", "")), _input()
+        if (event := client.event(json.loads(given))) and DISTILLING not in os.environ:
+            folder = client.started_in(event) or folder
+            if is_our_turn(client, folder, options.get("--scope"), given):
+                paths = find_paths(options.get("--home"), folder, seeker)
+                reply = _reply(
+                    client, event, paths.seen_from(event.folder) if event.folder else paths, options.get("--agent")
+                )
     except NoWorkspace:
         pass  # the session is none of our business
     except Exception as error:  # noqa: BLE001 - a fault of ours must not cost the agent its turn
-        with suppress(NoWorkspace, OSError, ValueError):  # there is nowhere to tell of it
-            workspace = InternalWorkspace(find_paths(options.get("--home"), folder))
+        with suppress(CapsuleError, OSError, ValueError):  # there is nowhere to tell of it
+            workspace = InternalWorkspace(find_paths(options.get("--home"), folder, seeker))
             workspace.log_fault(f"`capsule hook` failed: {type(error).__name__}: {error}")
     _print(reply)
+
+
+def _reply(client: Client, event: Event, paths: Paths, agent: str | None) -> str:
+    workspace = InternalWorkspace(paths, agent, patience=PATIENCE_SECONDS, approved_only=True)
+    with _denying_when_late(client, event, workspace):
+        return client.reply(event, answer(client, event, workspace))
 
 
 @contextmanager
@@ -73,19 +81,18 @@ def _print(reply: str) -> None:
         sys.stdout.flush()
 
 
-def _payload() -> Payload:
+def _input() -> bytes:
     given = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1)
     if len(given) > MAX_PAYLOAD_BYTES:
         raise ValueError("its input is over the limit of 64 MiB")
-    payload: Payload = json.loads(given)
-    return payload
+    return given
 
 
 def _options(arguments: list[str]) -> dict[str, str]:
     options, words = {}, iter(arguments)
     for word in words:
         name, has_value, value = word.partition("=")
-        if name in ("--home", "--agent"):
+        if name in ("--home", "--agent", "--scope"):
             options[name] = value if has_value else next(words, "")
         elif word != "hook" and not word.startswith("-"):
             options["client"] = word.lower()

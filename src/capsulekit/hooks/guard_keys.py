@@ -9,6 +9,8 @@ from capsulekit.clients.client import Client
 from capsulekit.clients.events import ToolCall
 from capsulekit.config.essentials import Essentials
 from capsulekit.errors import BadInput
+from capsulekit.ledger.calls import MAX_KEY_BYTES
+from capsulekit.text.lines import one_line
 
 
 class BadCall(BadInput):
@@ -72,6 +74,8 @@ def _filled(template: str, fields: dict[str, Any]) -> str:
         for name in field[1].split("."):
             value = value.get(name) if isinstance(value, dict) else None
         if value is None or value == [] or not str(value).strip():
+            if field[2]:
+                return ""
             raise BadCall(
                 f"it is guarded by the key {template}, and the call gives no {field[1]!r}. Call it again with that."
             )
@@ -79,4 +83,13 @@ def _filled(template: str, fields: dict[str, Any]) -> str:
             return ",".join(sorted(map(str, value)))
         return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
-    return re.sub(r"\{([\w.-]+)\}", value_of, template)
+    key = re.sub(r"\{([\w.-]+)(\?)?\}", value_of, template)
+    return _shortened(key) if len(key.encode(errors="replace")) > MAX_KEY_BYTES or len(key.splitlines()) > 1 else key
+
+
+def _shortened(key: str) -> str:
+    """For a key that holds a whole message."""
+    from hashlib import sha256
+
+    words = " ".join(key.split())
+    return f"{one_line(words, 80)}#{sha256(words.encode(errors='replace')).hexdigest()[:16]}"

@@ -4,11 +4,12 @@ from functools import partial
 
 from capsulekit.clients.catalog import recorded_ending
 from capsulekit.clients.client import Client
-from capsulekit.clients.events import DENIED, Event
+from capsulekit.clients.events import Event
 from capsulekit.errors import LedgerIncomplete
 from capsulekit.hooks import session_claims
 from capsulekit.hooks.guard_keys import BadCall, keys_for
 from capsulekit.ledger.calls import Call
+from capsulekit.readers.content import DENIED
 from capsulekit.text.lines import one_line, printable
 from capsulekit.workspace import InternalWorkspace
 

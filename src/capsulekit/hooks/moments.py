@@ -28,5 +28,5 @@ def answer(client: Client, event: Event, workspace: InternalWorkspace) -> Answer
     if event.prompt:
         from capsulekit.hooks.prompt import hint_text
 
-        texts.append(hint_text(event, workspace))
+        texts.append(hint_text(client, event, workspace))
     return Answer(for_model="\n".join(filter(None, texts)))

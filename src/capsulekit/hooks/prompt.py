@@ -1,15 +1,16 @@
 """A user's prompt: give the few memories that bear on it."""
 
+from capsulekit.clients.client import Client
 from capsulekit.clients.events import Event
 from capsulekit.text.subjects import has_a_subject
 from capsulekit.workspace import InternalWorkspace
 
 
-def hint_text(event: Event, workspace: InternalWorkspace) -> str:
+def hint_text(client: Client, event: Event, workspace: InternalWorkspace) -> str:
     """A prompt with nothing to search by opens neither the configuration nor the store."""
     if has_a_subject(event.prompt):
         try:
-            return workspace.hint(event.prompt, event.session).text
+            return workspace.hint(event.prompt, event.session if client.keeps_hints else None).text
         except Exception as error:  # noqa: BLE001 - the wake text may be in the same reply
             workspace.log_fault(f"no hint was given: {error}")
     return ""

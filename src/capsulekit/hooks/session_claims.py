@@ -13,6 +13,7 @@ from capsulekit.clients.events import LEDGER_TOOL, Event
 from capsulekit.errors import BadInput
 from capsulekit.hooks.guard_keys import is_call_of, joined_lines
 from capsulekit.ledger.calls import Held
+from capsulekit.readers import places
 from capsulekit.system.clock import DAY
 from capsulekit.workspace import InternalWorkspace
 
@@ -45,7 +46,9 @@ def held(event: Event, workspace: InternalWorkspace, token: str) -> Held:
     folder = _folder(workspace)
     if (holder := _read(folder / token)) is not None:
         return Held.SURELY if holder == _session(event) else Held.NO
-    if event.transcript:  # the hook was not called for the claim, but its answer had the token
+    if (
+        event.transcript and places.file_of(event.transcript) == event.transcript
+    ):  # the hook was not called for the claim, but its answer had the token
         return Held.IF_RECENT if token.encode() in _end_of(event.transcript) else Held.NO
     return Held.IF_RECENT if _read(folder / _LAST_WOKEN) in (None, _session(event)) else Held.NO
 

@@ -39,7 +39,9 @@ def _ready_guards(client: Client, event: Event, workspace: InternalWorkspace) ->
     new_instance(event, workspace)
     missing = unguarded(client, event.folder or workspace.home, tools) or unguarded(client, workspace.home, tools)
     if missing:
-        again = f"`capsule connect {client.name}` again"
+        again = (
+            f"`capsule connect {client.name}` again" if client.installed_hooks(workspace.home) else "`capsule connect`"
+        )
         workspace.log_fault(f"the guard on {missing[0]} is not in force until the user runs {again}")
 
 

@@ -13,7 +13,8 @@ from capsulekit.readers import MISSHAPEN, About, BrokenRecord, Entry, Message, P
 from capsulekit.readers.catalog import is_side_folder
 from capsulekit.readers.chat_exports import conversation
 from capsulekit.readers.content import DISTILLER_TITLE
-from capsulekit.readers.recognising import Export, Log, recognise
+from capsulekit.readers.places import file_of, length
+from capsulekit.readers.recognising import Export, Log, Sessions, recognise
 from capsulekit.readers.streams import Bookmark
 from capsulekit.store import messages, transcripts
 from capsulekit.store.context import Context
@@ -44,12 +45,13 @@ class Ingest:
         self._namesakes: dict[str, Namesakes] = {}
         self.tally = Tally(context)
         self.problems: list[Problem] = []
+        self.as_plain_lines: list[str] = []
         self.skipped_lines = 0
         self.first_skipped: Problem | None = None
 
     def paths(self, paths: Sequence[Path]) -> None:
         for path in paths:
-            if not path.exists():
+            if not file_of(path).exists():
                 raise BadInput(f"{path} does not exist, so nothing was read. Check the path.")
         any_read = self.files([(file, file == path) for path in paths for file in self._files_in(path)])
         if self.problems and not any_read and not self.tally.messages:
@@ -57,7 +59,7 @@ class Ingest:
 
     def files(self, files: Sequence[tuple[Path, bool]]) -> bool:
         """Each file comes with whether the user named it. Returns whether any could be read."""
-        sizes = [file.stat().st_size if file.exists() else 0 for file, _ in files]
+        sizes = [length(file) for file, _ in files]
         self._bytes_in_all, any_read = sum(sizes), False
         for (file, was_named), size in zip(files, sizes, strict=True):
             try:
@@ -75,6 +77,8 @@ class Ingest:
         found = recognise(path)
         if isinstance(found, Export):
             return self._export(path, found)
+        if isinstance(found, Sessions):
+            return [None, *map(self.file, found.folders)][-1]
         while not (writer := self._log(path, found)):
             found = recognise(path)  # another process read on meanwhile: go on from where it is
             assert isinstance(found, Log)
@@ -104,13 +108,13 @@ class Ingest:
             for link in (Path(entry) for entry in entries if entry.is_dir()):
                 passed_over(link)
             if not is_side_folder(folder.name):
-                yield from (Path(entry) for entry in entries if entry.is_file() and entry.name[0] != ".")
+                yield from (Path(entry) for entry in entries if entry.is_file() and not _is_hidden(entry.name))
 
     def _log(self, path: Path, log: Log) -> Writer | None:
         db = self._context.db
         stem = stem_of(log.origin)
         namesakes = self._namesakes.setdefault(stem, Namesakes(self._context, stem))
-        known = namesakes.count()
+        known, stored = namesakes.count(), self.tally.messages
         writer, reading = self._resumed(path, log, namesakes)
         if writer.row and writer.row.forgotten:
             return writer
@@ -133,9 +137,14 @@ class Ingest:
                 if log.origin.session:
                     writer.apply_rewind_files()
             self._report(reading.bookmark.offset)
+        self._remark_on(path, log, reading, has_news=self.tally.messages > stored)
+        return writer
+
+    def _remark_on(self, path: Path, log: Log, reading: ReadSoFar, *, has_news: bool) -> None:
+        if has_news and not getattr(reading.reader, "has_structure", True):
+            self.as_plain_lines.append(path_text(path))
         if getattr(log.stream, "is_half_written", False):
             self._note(Problem(path_text(path), reading.bookmark.lines + 1, "it is unfinished, and waits for its end."))
-        return writer
 
     def _resumed(self, path: Path, log: Log, namesakes: Namesakes) -> tuple[Writer, ReadSoFar]:
         """Goes on with the transcript that the file continues, wherever the file has moved; else starts a new one."""
@@ -229,7 +238,11 @@ class Ingest:
 
     def _report(self, offset: int) -> None:
         if self._progress:
-            self._progress("Reading", self._bytes_done + offset, self._bytes_in_all)
+            self._progress("Reading", min(self._bytes_done + offset, self._bytes_in_all), self._bytes_in_all)
+
+
+def _is_hidden(name: str) -> bool:
+    return name[0] == "." and name != ".aider.chat.history.md"
 
 
 def _is_news(entries: Sequence[Entry], writer: Writer) -> bool:

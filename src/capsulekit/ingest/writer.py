@@ -7,6 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from capsulekit.readers import About, Entry, Message, Origin, Rewind
+from capsulekit.readers.places import file_of
 from capsulekit.store import backlog, digests, erasure, messages, sessions, transcripts
 from capsulekit.store.context import Context
 from capsulekit.store.messages import NewMessage
@@ -67,7 +68,7 @@ class Writer:
             first_position=origin.first_position,
             title=title and one_line(title, 200),
             path=path_text(self._path),
-            dated=self._path.stat().st_mtime,
+            dated=file_of(self._path).stat().st_mtime,
             progress=progress,
         )
         self.row = transcripts.add(db, row)
@@ -113,7 +114,7 @@ class Writer:
 
     def _describe_session(self, entries: Sequence[Entry], client: str | None) -> None:
         assert self.row
-        db, file_time = self._context.db, self._path.stat().st_mtime
+        db, file_time = self._context.db, file_of(self._path).stat().st_mtime
         row = sessions.find(db, self.row.agent, self.row.session)
         times = [each.at or file_time for each in entries if isinstance(each, Message)]
         if times:
@@ -129,7 +130,7 @@ class Writer:
     def _insert(self, batch: Sequence[Message]) -> None:
         assert self.row
         db = self._context.db
-        file_time = self._path.stat().st_mtime
+        file_time = file_of(self._path).stat().st_mtime
         rows = [
             NewMessage(self.row.id, *each, _digest(each), each.at or file_time)
             for each in batch

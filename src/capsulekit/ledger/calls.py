@@ -6,6 +6,7 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
+MAX_KEY_BYTES = 500
 _FROM_INPUT = "input-"
 
 

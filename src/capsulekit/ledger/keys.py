@@ -5,12 +5,11 @@ import re
 from contextlib import suppress
 
 from capsulekit.errors import BadInput
+from capsulekit.ledger.calls import MAX_KEY_BYTES
 from capsulekit.store import actions
 from capsulekit.store.context import Context
 from capsulekit.text.lines import flatten, size
 from capsulekit.text.redact import MASK, redact
-
-MAX_KEY_BYTES = 500
 
 
 def stored_key(key: str) -> str:

@@ -64,3 +64,8 @@ class Server:
                 except (CapsuleError, OSError) as error:
                     self._workspace.log_fault(f"the MCP server's background work failed: {error}")
                     pause = 600
+
+
+def serve_no_tools() -> None:
+    """For an excluded folder, where a server that exits would show as an error."""
+    MCPServer("capsule", log_level="ERROR").run()

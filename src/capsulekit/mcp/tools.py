@@ -53,24 +53,40 @@ class Tools:
         shared: bool = False,
         pin: bool = False,
         replaces: str = "",
+        everywhere: bool = False,
     ) -> str:
         """Keep one fact for the long term, in a sentence that stands alone. quote: exact words of its source line.
         key: a name for a fact that can change; the new value supersedes the old. trajectory: why it matters later.
         pin: give it in every wake; only for what the user wants known always. replaces: the id of the memory, or the
-        pointer of the line, that it corrects.
+        pointer of the line, that it corrects. everywhere: for all projects; only if the user asks for that.
         """
         self._workspace.save_followed_transcripts()
         memory = self._workspace.remember(
-            essence, quote=quote, key=key, trajectory=trajectory, tags=tags, shared=shared, pin=pin, replaces=replaces
+            essence,
+            quote=quote,
+            key=key,
+            trajectory=trajectory,
+            tags=tags,
+            shared=shared,
+            pin=pin,
+            replaces=replaces,
+            everywhere=everywhere,
         )
         return f"Remembered{' and pinned' * memory.pinned} as {memory.capsule_id[:8]}" + (
             f", citing {memory.transcript_ref}." if memory.transcript_ref else "."
         )
 
-    def recall(self, query: str, limit: int = 8, since: str | None = None, until: str | None = None) -> str:
-        """Search memories and past transcripts with a plain question. since and until are ISO dates."""
+    def recall(
+        self, query: str, limit: int = 8, since: str | None = None, until: str | None = None, everywhere: bool = False
+    ) -> str:
+        """Search memories and past transcripts with a plain question. since and until are ISO dates. everywhere: the
+        user's other projects too; only if the user asks for that.
+        """
         self._workspace.save_followed_transcripts()
-        return recall_text(self._workspace.recall(query, limit=limit, since=since or None, until=until or None), query)
+        found = self._workspace.recall(
+            query, limit=limit, since=since or None, until=until or None, everywhere=everywhere
+        )
+        return recall_text(found, query)
 
     def sessions(self, branch: str = "", file: str = "", since: str = "", until: str = "", limit: int = 20) -> str:
         """What was worked on, the latest first. file: one that they changed. since and until are ISO dates."""

@@ -132,7 +132,7 @@ def _index_message_again(context: Context, message_id: int) -> None:
 def _clean_files(context: Context, clean: Clean) -> None:
     paths = context.paths
     folders = {
-        paths.project,
+        paths.home,
         paths.main,
         paths.state,
         *in_linked_worktrees(paths.project),

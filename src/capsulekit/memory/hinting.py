@@ -7,9 +7,11 @@ from capsulekit.store.context import Context
 from capsulekit.text.subjects import has_a_subject
 
 
-def may_hint(context: Context, prompt: str) -> bool:
+def stores_to_search(context: Context, prompt: str) -> list[Context]:
     """Cheap, so that the model is loaded only where it can help."""
-    return context.config.memory.hints and has_a_subject(prompt) and memories.has_any(context.db, context.agent)
+    if not (context.config.memory.hints and has_a_subject(prompt)):
+        return []
+    return [each for each in context.and_everywhere() if memories.has_any(each.db, each.agent)]
 
 
 def already_given(context: Context, session: str | None) -> set[str]:

@@ -16,6 +16,7 @@ from capsulekit.store import backlog, passages, snapshots
 from capsulekit.store.backlog import Step
 from capsulekit.store.context import Context
 from capsulekit.system.progress import Progress
+from capsulekit.text.lines import count
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,11 @@ def after_ingest(context: Context, read: Ingest, progress: Progress | None, *, e
     distilled = _distilled(context, progress, with_embedder=embed)
     embedded = embed_all(context, progress, distilled.warnings) if embed else None
     snapshots.take_if_due(context, in_a_hurry=False)
+    if plain := read.as_plain_lines:
+        names = plain[0] + (f" and {count(len(plain) - 1, 'other file')}" if plain[1:] else "")
+        distilled.warnings.append(
+            f"read as plain lines, with no speaker or date: {names}. In a conversation, start each turn with `Name:`."
+        )
     return Ingested(
         transcripts=read.tally.transcripts,
         messages=read.tally.messages,

@@ -9,8 +9,14 @@ from capsulekit.system.registry import class_at
 READERS = {
     "Codex": "capsulekit.readers.codex:CodexReader",
     "Gemini": "capsulekit.readers.gemini:GeminiReader",
+    "Pi": "capsulekit.readers.pi:PiReader",
     "Plain": "capsulekit.readers.plain_json:PlainJsonReader",
     "ClaudeCode": "capsulekit.readers.claude_code:ClaudeCodeReader",
+    "OpenCode": "capsulekit.readers.opencode:OpenCodeReader",
+    "OpenClaw": "capsulekit.readers.openclaw:OpenClawReader",
+    "SpecStory": "capsulekit.readers.markdown_histories:SpecStoryReader",
+    "Aider": "capsulekit.readers.markdown_histories:AiderReader",
+    "WhatsApp": "capsulekit.readers.whatsapp:WhatsAppReader",
     "Text": "capsulekit.readers.text_log:TextLogReader",
 }
 

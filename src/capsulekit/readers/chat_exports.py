@@ -1,7 +1,9 @@
 """ChatGPT and Claude.ai exports. Only the thread that the user last saw is read. Its messages are numbered later."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from capsulekit.readers import BrokenRecord, Message, Origin, Record, tool_calls
@@ -10,6 +12,7 @@ from capsulekit.readers.content import moment, text_of, without_injections
 from capsulekit.readers.plain_json import tool_block
 
 _NOT_SHOWN = ("thoughts", "reasoning_recap", "user_editable_context", "model_editable_context")
+_WRITERS = ("artifacts", "create_file")  # Claude's tools for documents
 _CITATION_MARKS = "\ue200[^\ue201]{0,300}\ue201|[\ue200-\ue206]"
 
 
@@ -50,6 +53,8 @@ def _chatgpt(record: Record) -> Iterator[Message]:
     at, call_id = moment(record.get("create_time")), ""
     for uid, node in _thread(nodes, last, "parent"):
         message = node.get("message")
+        if message and (report := _research_report(message)):
+            yield Message(0, "assistant", report, moment(message.get("create_time")) or at, f"{uid} report")
         if not message or (message.get("metadata") or {}).get("is_visually_hidden_from_conversation"):
             continue
         content, role, at = message["content"], message["author"]["role"], moment(message.get("create_time")) or at
@@ -60,6 +65,8 @@ def _chatgpt(record: Record) -> Iterator[Message]:
         said = Message(0, role, without_injections(text), at, uid)
         if role == "tool":
             yield tool_calls.result(said, call_id or uid, "ok", text)._replace(uid=uid)
+        elif str(message.get("recipient")).startswith("canmore.") and (document := _document(_object_in(text))):
+            yield said._replace(text=document, uid=f"{uid} document")
         elif (recipient := message.get("recipient") or "all") != "all":
             call_id = uid
             yield tool_calls.call(said, uid, recipient, text, known_tools())
@@ -78,8 +85,30 @@ def _claude(record: Record) -> Iterator[Message]:
         said = Message(0, "user" if node["sender"] == "human" else "assistant", without_injections(text), at, uid)
         yield said
         for number, block in enumerate(blocks):
-            if message := tool_block(said, block):
+            if block.get("name") in _WRITERS and (document := _document(block.get("input") or {})):
+                yield said._replace(text=document, uid=f"{uid} document {number}")
+            elif message := tool_block(said, block):
                 yield message._replace(uid=f"{uid} block {number}")
         for number, file in enumerate(node.get("attachments") or ()):
             text, name = text_of(file.get("extracted_content")), text_of(file.get("file_name"))
             yield Message(0, "log", text, at, f"{uid} attachment {number}", name or None)
+
+
+def _document(fields: Record) -> str:
+    """The text of a canvas or an artifact, or of a change to one."""
+    changes = [change.get("replacement") for change in fields.get("updates") or ()]
+    body = text_of([*(fields.get(key) for key in ("content", "file_text", "new_str")), *changes])
+    return body and "\n\n".join(filter(None, (text_of(fields.get("title") or fields.get("name")), body)))
+
+
+def _research_report(message: Record) -> str:
+    """It is in the state of the widget that shows it."""
+    state = ((message.get("metadata") or {}).get("chatgpt_sdk") or {}).get("widget_state")
+    report = _object_in(state).get("report_message") or {}
+    return re.sub(_CITATION_MARKS, "", text_of((report.get("content") or {}).get("parts")))
+
+
+def _object_in(written: object) -> Record:
+    with suppress(ValueError):  # the caller then keeps the text as it is
+        written = json.loads(written) if isinstance(written, str) else written
+    return written if isinstance(written, dict) else {}

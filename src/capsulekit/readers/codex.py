@@ -32,9 +32,12 @@ class CodexReader(Reader):
     prompts: list[int] = []  # the lines of recent prompts
     calls: dict[str, str] = {}  # direct calls that have no result yet; for code mode, the script
     sub_agents: list[str] = []  # the ids of their threads
+    began: float | None = None  # of an early rollout, whose records are bare items with no time
 
     @staticmethod
     def origin(record: Record, path: Path) -> Origin | None:
+        if _is_early_header(record):
+            return Origin(str(record["id"]), str(record["id"]))
         if record.get("type") != "session_meta" or not isinstance(meta := record.get("payload"), dict):
             return None
         thread = str(meta.get("id") or path.stem)
@@ -49,7 +52,7 @@ class CodexReader(Reader):
     def read(self, line: int, record: Record) -> Iterable[Entry]:
         kind, payload = record.get("type"), record.get("payload")
         if not isinstance(payload, dict):
-            return ()
+            return list(self._early(line, record))
         said = Message(line, "", "", moment(record.get("timestamp")), f"record {record.get('ordinal', line)}")
         if kind == "session_meta":
             self.is_helper = self.is_helper or _is_helper(payload)
@@ -70,8 +73,21 @@ class CodexReader(Reader):
         folders = [path.parent]
         if path.match("[0-9]*/[0-9]*/[0-9]*/*"):
             folders = [day for day in path.parents[3].glob("[0-9]*/[0-9]*/[0-9]*") if day >= path.parent]
-        endings = tuple(f"-{thread}.jsonl" for thread in self.sub_agents)
+        endings = tuple(f"-{thread}.jsonl{packed}" for thread in self.sub_agents for packed in ("", ".zst"))
         return sorted(file for folder in folders for file in folder.iterdir() if file.name.endswith(endings))
+
+    def _early(self, line: int, record: Record) -> Iterator[Entry]:
+        said = Message(line, "", text_of(record.get("content")), self.began, f"record {line}")
+        if _is_early_header(record):
+            self.began = moment(record["timestamp"])
+            yield About(branch=text_of((record.get("git") or {}).get("branch")) or None)
+        elif record.get("type") != "message":
+            yield from self._response(said, record)
+        elif said.text.startswith(("<environment_context>", "<user_instructions>")):
+            if folder := re.search(r"<cwd>([^<>]{1,900})</cwd>", said.text):
+                yield About(folder=folder[1])
+        elif record["role"] in ("user", "assistant"):
+            yield said._replace(role=record["role"], text=without_injections(said.text))
 
     def _event(self, said: Message, item: Record) -> Iterator[Entry]:
         kind = item.get("type", "")
@@ -105,6 +121,9 @@ class CodexReader(Reader):
             space = str(item.get("namespace") or "")
             tool = f"{space.rstrip('_')}__{item['name']}" if space.startswith("mcp__") else item["name"]
             yield tool_calls.call(said, item["call_id"], tool, arguments, self.tool_kinds)
+        elif kind == "local_shell_call":
+            self.calls[item["call_id"]] = ""
+            yield tool_calls.call(said, item["call_id"], "local_shell", item["action"], self.tool_kinds)
         elif kind in ("function_call_output", "custom_tool_call_output") and item["call_id"] in self.calls:
             script, output = self.calls.pop(item["call_id"]), text_of(item["output"])
             outcome = _outcome_of_output(output)
@@ -113,6 +132,10 @@ class CodexReader(Reader):
             if not script or outcome == "refused":
                 yield tool_calls.result(said, item["call_id"], outcome, output)
         keep_latest(self.calls, 50)
+
+
+def _is_early_header(record: Record) -> bool:
+    return {"id", "timestamp"} <= record.keys() <= {"id", "timestamp", "instructions", "git"}
 
 
 def _is_helper(meta: Record) -> bool:

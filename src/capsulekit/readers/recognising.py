@@ -2,15 +2,16 @@
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from capsulekit.errors import BadInput, NoTranscript
-from capsulekit.readers import MISSHAPEN, Origin, Record
+from capsulekit.readers import MISSHAPEN, Origin, Record, databases
 from capsulekit.readers.catalog import readers
 from capsulekit.readers.chat_exports import is_conversation
+from capsulekit.readers.places import file_of
 from capsulekit.readers.reader import Reader
 from capsulekit.readers.streams import Bookmark, Items, JsonDocument, Lines, Stream
 from capsulekit.readers.text_log import is_named_as_text
@@ -18,6 +19,7 @@ from capsulekit.readers.text_log import is_named_as_text
 MAX_UNZIPPED_BYTES = 20 * 2**30
 MAX_ZIP_RATIO = 200
 _RECORDS_TRIED = 200
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _FORMATS = "Transcripts are clients' session files, chat exports, JSON messages with role and content, or text logs."
 
 
@@ -35,13 +37,27 @@ class Export(NamedTuple):
     records: Iterator[Any]
 
 
-def recognise(path: Path) -> Log | Export:
-    if not path.is_file():
+class Sessions(NamedTuple):
+    """Those in a client's database."""
+
+    folders: dict[Path, str]  # where each worked, by its place
+
+
+def recognise(path: Path) -> Log | Export | Sessions:
+    if not (file := file_of(path)).is_file():
         raise NoTranscript("it is not a regular file." if path.exists() else "it does not exist. Check the path.")
-    with path.open("rb") as file:
-        head = file.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
+    with file.open("rb") as opened:
+        head = opened.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
+    if head.startswith(databases.SIGNATURE):
+        return _in_database(path, file)
+    if head.startswith(_ZSTANDARD):
+        return _compressed(path)
     if head.startswith(b"PK\3\4"):
         return Export(_zipped(path))
+    return _as_text(path, head)
+
+
+def _as_text(path: Path, head: bytes) -> Log | Export:
     if not head or b"\0" in head:
         raise NoTranscript("it is not UTF-8 text. If it is compressed, unpack it." if head else "it is empty.")
     if b"\r" in head.rstrip() and b"\n" not in head:
@@ -59,10 +75,27 @@ def recognise(path: Path) -> Log | Export:
     raise NoTranscript(f"it is no transcript. {_FORMATS} If it is a text log, name it .txt.")
 
 
-def _json_lines(path: Path) -> Log | None:
-    for _, record in islice(Lines(path, as_json=True).records(Bookmark()), _RECORDS_TRIED):
+def _in_database(path: Path, file: Path) -> Log | Sessions:
+    with databases.opened(file) as db:
+        reader = databases.reader_for(db, list(readers().values()))
+        if path == file:
+            return Sessions({file / session: folder for session, folder in reader.sessions(db).items()})
+        return Log(reader.origin_of(db, path.name), reader(), databases.Rows(path, reader))
+
+
+def _compressed(path: Path) -> Log:
+    from capsulekit.readers import compressed
+
+    compressed.check(path)
+    if log := _json_lines(path, compressed.unpacking):
+        return log
+    raise NoTranscript("it is compressed, and holds no JSON Lines that we know. Unpack it.")
+
+
+def _json_lines(path: Path, opener: Callable[[Path], IO[bytes]] | None = None) -> Log | None:
+    for _, record in islice(Lines(path, as_json=True, opener=opener).records(Bookmark()), _RECORDS_TRIED):
         if isinstance(record, dict) and "messages" not in record and (known := _reader_of(record, path)):
-            return Log(*known, Lines(path, as_json=True))
+            return Log(*known, Lines(path, as_json=True, opener=opener))
     return None
 
 

@@ -1,8 +1,9 @@
 """Numbered records from a file, from a bookmark on, within the limits that keep memory flat."""
 
 import json
+import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
@@ -42,17 +43,19 @@ class Stream(Protocol):
 class Lines:
     """The physical lines of a text or JSON Lines file."""
 
-    def __init__(self, path: Path, *, as_json: bool) -> None:
-        self._path, self._as_json = path, as_json
+    def __init__(self, path: Path, *, as_json: bool, opener: Callable[[Path], IO[bytes]] | None = None) -> None:
+        self._as_json = as_json
+        self._open: Callable[[], IO[bytes]] = lambda: opener(path) if opener else path.open("rb")
         self._modified = path.stat().st_mtime
         self._offset = self._lines = self._checksum = 0
         self.is_half_written = False
 
     def continues(self, bookmark: Bookmark) -> bool:
-        size = self._path.stat().st_size
-        if size < bookmark.offset or self._edges(bookmark.offset) != bookmark.edges:
-            return False
-        with self._path.open("rb") as file:
+        with self._open() as file:
+            size = file.seek(0, os.SEEK_END)
+            if size < bookmark.offset or self._edges(bookmark.offset) != bookmark.edges:
+                return False
+            file.seek(0)
             if size == bookmark.offset and self._modified != bookmark.modified:  # not grown, yet changed: look closely
                 checksum = 0
                 while chunk := file.read(2**20):
@@ -65,7 +68,7 @@ class Lines:
 
     def records(self, bookmark: Bookmark) -> Iterator[tuple[int, Any]]:
         self._offset, self._lines, self._checksum = bookmark[:3]
-        with self._path.open("rb") as file:
+        with self._open() as file:
             file.seek(self._offset)
             while raw := file.readline(MAX_RECORD_BYTES + 1):
                 is_too_long = len(raw) > MAX_RECORD_BYTES
@@ -89,7 +92,7 @@ class Lines:
 
     def checksums(self) -> Iterator[int]:
         checksum = 0
-        with self._path.open("rb") as file:
+        with self._open() as file:
             while raw := file.readline(MAX_RECORD_BYTES):
                 yield zlib.crc32(raw.rstrip(b"\r\n"), checksum)  # it was the last line, and had no end yet
                 checksum = zlib.crc32(raw, checksum)
@@ -107,7 +110,7 @@ class Lines:
             return BrokenRecord("it is nested too deeply")
 
     def _edges(self, offset: int) -> int:
-        with self._path.open("rb") as file:
+        with self._open() as file:
             head = file.read(min(offset, _EDGE_BYTES))
             file.seek(max(offset - _EDGE_BYTES, 0))
             return zlib.crc32(file.read(min(offset, _EDGE_BYTES)), zlib.crc32(head))

@@ -11,6 +11,7 @@ from msgspec import field
 from capsulekit.readers import BrokenRecord, Entry, Message, Origin
 from capsulekit.readers.content import WAKE_TITLE
 from capsulekit.readers.dates import DATE, TIME, Dates
+from capsulekit.readers.fences import fence_after
 from capsulekit.readers.plain_json import ROLES
 from capsulekit.readers.reader import Reader
 from capsulekit.system.clock import DAY
@@ -29,6 +30,7 @@ _LABELS = (
 _KEY_LINE = r"[A-Za-z0-9+/=]{16}|^[>\s]*[A-Za-z0-9+/=]*$|^(?:Proc-Type|DEK-Info|Version|Comment): |-----END"
 _VERB = r"(?:is|was|will|would|has|had|marks|works|suits)\b"  # after a date that is the subject of its sentence
 _WRAP_COLUMN = 60
+_LONGEST_CODE = 1000  # lines
 _SUFFIXES = {".txt", ".text", ".md", ".markdown", ".log"}
 
 
@@ -47,7 +49,10 @@ class TextLogReader(Reader):
     held_until: int = 0
     in_wake_text: bool = False
     in_private_key: bool = False
-    in_fence: bool = False
+    fence: str = ""
+    fenced: list[tuple[int, str]] = []  # held back, since a fence that is never closed hides no speaker
+    turns_are_quoted: bool = False
+    has_structure: bool = False  # a speaker or a date was found
 
     @staticmethod
     def origin(record: str, path: Path) -> Origin | None:
@@ -59,45 +64,64 @@ class TextLogReader(Reader):
         if self._is_key_material(text):
             return
         text = redact(text)  # before the name of a secret is taken for a speaker
+        before, self.fence = self.fence, fence_after(self.fence, text)
+        if before and not self.fence:
+            yield from self._released(is_code=True)
+        elif before and (text.startswith(before) or len(self.fenced) >= _LONGEST_CODE):  # so it was never closed
+            yield from self._released(is_code=False)
+            self.fence = ""
+            yield from self.read(line, record)
+        elif before:
+            self.fenced.append((line, text))
+        elif not self.fence:
+            yield from self._take(line, text, is_code=False)
+
+    def flush(self) -> Iterable[Entry]:
+        self.fence = ""
+        return [*self._released(is_code=False), *self._let_go()]
+
+    def _released(self, *, is_code: bool) -> Iterator[Entry]:
+        lines, self.fenced = self.fenced, []
+        for line, text in lines:
+            yield from self._take(line, text, is_code=is_code)
+
+    def _take(self, line: int, text: str, *, is_code: bool) -> Iterator[Entry]:
         if self.held and line == self.held_until + 1 and text[:1].islower() and not re.match(r"\w+: ", text):
             self.held = self.held._replace(text=f"{self.held.text} {text}")
         else:
-            yield from self.flush()
-            self.held = self._message(line, text)
+            yield from self._let_go()
+            self.held = self._message(line, text, is_code=is_code)
         self.held_until = line
         if len(text) < _WRAP_COLUMN or text[-1] in ".!?:" or len(self.held.text if self.held else "") > 2000:
-            yield from self.flush()
+            yield from self._let_go()
 
-    def flush(self) -> Iterable[Entry]:
+    def _let_go(self) -> list[Entry]:
         held, self.held = self.held, None
         return [held] if held else []
 
-    def _message(self, line: int, text: str) -> Message | None:
+    def _message(self, line: int, text: str, *, is_code: bool) -> Message | None:
         if self._is_injected(line, text):
             return None
-        if self.role in ("user", "assistant") and (quotation := self._quotation(text)) is not None:
-            return Message(line, self.role, f"> {quotation}", self.at) if re.search(r"\w", quotation) else None
+        if self.role in ("user", "assistant") and (is_code or self._is_quotation(text)):
+            # Each line is a message of its own, so it has to carry the mark.
+            return Message(line, self.role, f"> {text.lstrip('> ')}", self.at) if re.search(r"\w", text) else None
         marker = re.match(_MARKER, text)
         assert marker
+        if self._starts_a_turn(text.lstrip("> ")) and not is_code:
+            self.turns_are_quoted = text.startswith(">")
         text, is_heading = text[marker.end() :], bool(marker[1])
         dated, text = self._dated(text, anywhere=is_heading)
         if dated or is_heading:
             self.role, self.speaker = "log", None
-        text = self._spoken(f"{text}:" if is_heading and text.lower() in ROLES else text)
+        if not is_code:
+            text = self._spoken(f"{text}:" if is_heading and text.lower() in ROLES else text)
+        self.has_structure |= bool(self.at or self.speaker or self.role != "log")
         if not re.search(r"\w", text):
             return None
         return Message(line, self.role, text, self.at, None, self.speaker, "ok" if self.role == "result" else None)
 
-    def _quotation(self, text: str) -> str | None:
-        """Each line is a message of its own, so one that is quoted or fenced within a turn has to carry the mark."""
-        if self._starts_a_turn(text):
-            self.in_fence = False
-        elif text.startswith(("```", "~~~")) and text.count(text[:3]) == 1:
-            self.in_fence = not self.in_fence
-            return ""
-        elif self.in_fence or (text.startswith(">") and not self._starts_a_turn(text.lstrip("> "))):
-            return text.lstrip("> ")
-        return None
+    def _is_quotation(self, text: str) -> bool:
+        return text.startswith(">") and not (self.turns_are_quoted and self._starts_a_turn(text.lstrip("> ")))
 
     def _is_key_material(self, text: str) -> bool:
         """Redaction sees one message at a time, and would miss the lines after a private key's first."""

@@ -43,8 +43,10 @@ def _rendered(kind: str, fields: Mapping[str, Any]) -> str:
     if kind == "shell":
         return shell_command(fields)
     if kind in ("edit", "read"):
-        path = first("file_path", "notebook_path", "absolute_path", "path")
-        return path or "\n".join(re.findall(r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)", first("input", "command")))
+        path = first("file_path", "filePath", "notebook_path", "absolute_path", "path")
+        return path or "\n".join(
+            re.findall(r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)", first("input", "command", "patchText"))
+        )
     if kind == "search":
         return f"{first('pattern')}\n{first('path', 'dir_path')}".strip()
     if kind == "task":

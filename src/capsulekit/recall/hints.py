@@ -1,7 +1,7 @@
 """Hints: the few memories that bear on a prompt. Most prompts get none. This only reads."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -34,14 +34,16 @@ class Hint:
     memories: list[str]  # their ids
 
 
-def hint(context: Context, prompt: str, model: "Embedder | None", already_given: Collection[str]) -> Hint:
+def bearing_on(context: Context, prompt: str, model: "Embedder | None") -> dict[MemoryRow, float]:
     db = context.db
-    question = question_of(db, prompt[:SEARCHED], db.now())
-    scored = _scored(context, question, model)
+    scored = _scored(context, question_of(db, prompt[:SEARCHED], db.now()), model)
     rows = [row for row in memories.with_ids(db, scored) if row.state == "current"]
-    scores = {row: scored[row.id] * (_IF_DISTILLED if row.origin == "distilled" else 1) for row in rows}
+    return {row: scored[row.id] * (_IF_DISTILLED if row.origin == "distilled" else 1) for row in rows}
+
+
+def hint(scores: Mapping[MemoryRow, float], already_given: Collection[str]) -> Hint:
     enough = max(1, _SHARE_OF_THE_BEST * max(scores.values(), default=0))
-    best = sorted((row for row in rows if scores[row] >= enough), key=lambda row: (-scores[row], -row.dated))
+    best = sorted((row for row in scores if scores[row] >= enough), key=lambda row: (-scores[row], -row.dated))
     # Those given before keep their places, or each repeat of a prompt would bring up weaker ones.
     chosen = [row for row in best[:MOST_MEMORIES] if row.capsule_id[:8] not in already_given]
     return Hint(_text(chosen) if chosen else "", [row.capsule_id for row in chosen])

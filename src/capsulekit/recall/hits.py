@@ -33,6 +33,7 @@ class Hit:
     superseded: bool
     why: dict[str, float] | None  # what each signal adds to the score
     quotes: bool = False  # the text is, at least in part, something that the speaker quoted or pasted
+    project: str | None = None  # where it is from, if that is another workspace
 
 
 @dataclass(frozen=True)

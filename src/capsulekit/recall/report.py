@@ -34,7 +34,9 @@ def _entry(hit: Hit, asked: set[str]) -> str:
     who = f"{memory.trajectory}, memory {memory.capsule_id[:8]}" if memory else hit.speaker
     if hit.quotes and not memory:
         who = f"{who}, quoting or pasting"
-    facts = ", ".join(filter(None, ((hit.time or "undated")[:10], who, hit.transcript_ref)))
+    facts = ", ".join(
+        filter(None, ((hit.time or "undated")[:10], who, hit.transcript_ref, hit.project and f"from {hit.project}"))
+    )
     lines = [f"- {'SUPERSEDED: ' if hit.superseded else ''}{_excerpt(flatten(hit.text), asked)} [{facts}]"]
     others = hit.other_memories[:4] if memory else []
     lines += [f"  - {clip(other.essence, 200)} [{other.trajectory}, memory {other.capsule_id[:8]}]" for other in others]

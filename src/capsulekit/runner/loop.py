@@ -75,7 +75,7 @@ class Runner:
     def _instance(self, family: Family, text: str, loop: int) -> str | None:
         """Runs the command, and returns how it failed."""
         context = self._context
-        told = {"CAPSULE_HOME": str(context.paths.project), "CAPSULE_AGENT": context.agent, "CAPSULE_LOOP": str(loop)}
+        told = {"CAPSULE_HOME": str(context.paths.home), "CAPSULE_AGENT": context.agent, "CAPSULE_LOOP": str(loop)}
         process = None
         try:
             with tempfile.TemporaryFile() as stdin:  # unlike a pipe, it cannot block on an agent that does not read

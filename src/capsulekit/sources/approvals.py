@@ -4,13 +4,13 @@ The record is outside the workspace, beyond a `git pull`.
 """
 
 import json
-import os
 import re
 from hashlib import sha256
 from pathlib import Path
 
-from capsulekit.config.paths import Paths, user_state_folder
+from capsulekit.config.paths import Paths
 from capsulekit.config.schema import Config, Section
+from capsulekit.config.user_data import approve_config, approved_sources_file
 from capsulekit.sources.catalog import traits_of
 from capsulekit.system.files import replace
 
@@ -26,19 +26,17 @@ def code_of(section: Section) -> str:
     return str(options.get("command") or options.get("function") or json.dumps(options, sort_keys=True, default=str))
 
 
-def approve(project: Path, sections: list[Section]) -> None:
-    replace(_record(project), "".join(f"{_fingerprint(project, section)}\n" for section in sections))
+def approve(paths: Paths, sections: list[Section]) -> None:
+    replace(approved_sources_file(paths.home), "".join(f"{_fingerprint(paths.project, each)}\n" for each in sections))
+    if not paths.is_personal:
+        approve_config(paths.main)
 
 
 def is_approved(paths: Paths, section: Section) -> bool:
     """What is approved in the main worktree holds in the others, as long as their scripts are the same."""
     fingerprint = _fingerprint(paths.project, section).encode()
-    records = map(_record, {paths.project, paths.config.parent, paths.main})
+    records = map(approved_sources_file, {paths.home, paths.config.parent, paths.main})
     return any(record.is_file() and fingerprint in record.read_bytes().split() for record in records)
-
-
-def _record(project: Path) -> Path:
-    return user_state_folder() / "approved" / sha256(os.fsencode(project)).hexdigest()[:32]
 
 
 def _fingerprint(project: Path, section: Section) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import tomlkit
 
+from capsulekit.config.defaults import HEADER, PROCEDURE
 from capsulekit.config.paths import URL_VARIABLE
 from capsulekit.config.snippets import section_toml
 from capsulekit.errors import SourceError
@@ -24,15 +25,6 @@ _GUIDES = {
     "CONTRIBUTING.md": "how changes are made",
     "docs": "the manual",
 }
-_HEADER = """\
-# What a new instance reads when it runs `capsule wake`. Test it with `capsule check`.
-# Sections print by role: identity, procedure, people, state (the default), rules.
-# In text, {loop}, {agent}, {host} and {now} are filled in.
-"""
-_PROCEDURE = """\
-1. Read the handoff below. It says whose work it is, and whether to go on with it.
-2. Treat what is marked UNKNOWN as not known: look before you act on it.
-3. Note each decision with its reason, and each finished step, as it happens."""
 
 
 def new_config(home: Path, agent: str, adoption: Adoption | None) -> str:
@@ -40,7 +32,7 @@ def new_config(home: Path, agent: str, adoption: Adoption | None) -> str:
     identity = (
         f"You are {{agent}}, the agent working in {flatten(home.resolve().name)}. This is loop {{loop}} on {{host}}."
     )
-    pieces = [_HEADER, tomlkit.dumps({"agent": {"name": agent}})]
+    pieces = [HEADER, tomlkit.dumps({"agent": {"name": agent}})]
     if os.environ.get(URL_VARIABLE):  # unique, since other folders of this name may share the database
         pieces.append(
             tomlkit.dumps({"store": {"workspace": f"{flatten(home.resolve().name)[:100]}-{os.urandom(4).hex()}"}})
@@ -48,7 +40,7 @@ def new_config(home: Path, agent: str, adoption: Adoption | None) -> str:
     if "identity" not in adopted_roles:
         pieces.append(section_toml(title="Who you are", role="identity", text=identity))
     if "procedure" not in adopted_roles:
-        pieces.append(section_toml(title="How you work", role="procedure", text=_PROCEDURE))
+        pieces.append(section_toml(title="How you work", role="procedure", text=PROCEDURE))
     if has_repository(home.resolve()):
         pieces.append(section_toml(title="Repository", source="git"))
     pieces += islice(_database_suggestions(home), _DATABASES_SUGGESTED)

@@ -22,6 +22,7 @@ class Context(NamedTuple):
     approved_only: bool = False  # run no source that needs approval and lacks it
     names_a_server: bool = False  # it has a `[store] workspace`
     program: str | None = None  # the path of `capsule`, if the agent needs to be told
+    everywhere: "Callable[[], Context | None]" = lambda: None  # the user's memories for all projects
 
     @property
     def config(self) -> "Config":
@@ -35,6 +36,9 @@ class Context(NamedTuple):
     def agent_option(self) -> tuple[str, ...]:
         """What a command line needs in order to act for this agent."""
         return () if self.agent == self.first_agent else ("--agent", self.agent)
+
+    def and_everywhere(self) -> "list[Context]":
+        return [self, *filter(None, [self.everywhere()])]
 
     def with_config(self, config: "Config") -> "Context":
         return self._replace(read_config=lambda: config)

@@ -36,15 +36,15 @@ def read_handwritten(path: Path) -> str:
         raise BadInput(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
 
 
-def replace(path: Path, text: str) -> None:
+def replace(path: Path, text: str, mode: int | None = None) -> None:
     """Writes the file so that a reader sees the old text or the new, never a part."""
     draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.write_bytes(text.encode())
-            if path.exists():
-                draft.chmod(path.stat().st_mode)
+            if mode or path.exists():
+                draft.chmod(mode or path.stat().st_mode)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from capsulekit.config.paths import CONFIG_FILE, HANDOFF_FILE
 from capsulekit.config.schema import PARTS
+from capsulekit.config.user_data import approved_sources_file
+from capsulekit.store import agents
 from capsulekit.store.context import Context
 from capsulekit.system.clock import DAY, ago
 from capsulekit.text.redact import redact
@@ -45,7 +47,7 @@ def cold_boot(context: Context) -> list[Finding]:
     gathered = gather(context, Capsule(context))
     blocks = gathered.blocks
     return [
-        *_essentials(context, blocks),
+        *_essentials(context, blocks, needs_priority=not (gathered.store_failure or _takes_prompts(context))),
         *_crowding(context, blocks),
         *_failures(blocks),
         *_written_text(context, blocks),
@@ -60,16 +62,22 @@ def _items(blocks: list[Block], tier: Tier) -> list[str]:
     return [item.text for block in blocks for item in block.items if item.tier == tier]
 
 
-def _essentials(context: Context, blocks: list[Block]) -> Iterator[Finding]:
+def _essentials(context: Context, blocks: list[Block], *, needs_priority: bool) -> Iterator[Finding]:
     if not _items(blocks, Tier.IDENTITY):
         fix = 'Add a [[section]] with role = "identity" and a sentence or two of text.'
         yield Finding("no_identity", "There is no identity: nothing says who the agent is.", fix)
     if not any(re.match(r"(?i)[\s*]*(?:step )?\d+[.):]", step) for step in _items(blocks, Tier.PROCEDURE)):
         fix = 'Add a [[section]] with role = "procedure" whose lines start with 1., 2., 3.'
         yield Finding("no_procedure", "There is no numbered procedure: nothing says how to work.", fix)
-    if not _items(blocks, Tier.PRIORITY):
+    if needs_priority and not _items(blocks, Tier.PRIORITY):
         fix = f'Run `{context.command("note", "priority")} "WHAT" --why "REASON"`.'
         yield Finding("no_priority", "There is no priority: nothing says what matters now.", fix)
+
+
+def _takes_prompts(context: Context) -> bool:
+    """In a connected client the user says what matters now."""
+    is_connected = context.paths.is_personal or approved_sources_file(context.paths.home).exists()
+    return is_connected and not agents.find(context.db, context.agent).ended_loop
 
 
 def _crowding(context: Context, blocks: list[Block]) -> Iterator[Finding]:

@@ -21,7 +21,8 @@ _TEACHING = (
 
 
 def pinned_blocks(context: Context, *, full: bool) -> list[Block]:
-    rows, room, items = memories.pinned(context.db, context.agent), PINNED_BYTES, []
+    rows = [row for each in context.and_everywhere() for row in memories.pinned(each.db, each.agent)]
+    room, items = PINNED_BYTES, []
     for row in rows:
         essence = row.essence if full else clip(row.essence, _LONGEST)
         line = bullet(f"{essence} [{iso(row.dated)[:10]}, memory {row.capsule_id[:8]}]")

@@ -1,0 +1,140 @@
+"""JSON as people keep settings in it: with comments, trailing commas and JSON5's bare keys and single quotes.
+
+An edit changes only what differs, so that undoing it gives the same text again. No library keeps comments and layout.
+"""
+
+import ast
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+_GAP = r"(?:[\s\ufeff]++|//[^\n]*+|/\*(?s:.*?)\*/)*+"
+_TOKEN = re.compile(_GAP + r"""("(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|[\w$.+-]++|\S|\Z)""")
+
+
+class Node(NamedTuple):
+    value: Any
+    start: int
+    end: int
+    members: "list[Member]"
+
+
+class Member(NamedTuple):
+    key: str | None  # None in an array
+    start: int
+    node: Node
+    comma: int | None
+
+
+def loads(text: str) -> Any:
+    """Raises `ValueError`."""
+    return _parsed(text).value
+
+
+def edited(text: str, wanted: Any) -> str:
+    newline = "\r\n" if "\r\n" in text else "\n"
+    indent = re.search(r"\n([ \t]+)\S", text)
+    while (root := _parsed(text)).value != wanted:
+        text = _Edit(text, newline, indent[1] if indent else "  ").first(root, wanted)
+    return text
+
+
+def _parsed(text: str) -> Node:
+    tokens = _TOKEN.finditer(text)
+    root = _node(next(tokens), tokens)
+    _expect(next(tokens), "")
+    return root
+
+
+def _node(first: re.Match[str], tokens: Iterator[re.Match[str]]) -> Node:
+    if first[1] not in ("{", "["):
+        return Node(_scalar(first), *first.span(1), [])
+    closing, members, token = "}" if first[1] == "{" else "]", [], next(tokens)
+    while token[1] != closing:
+        key, start = None, token.start(1)
+        if closing == "}":
+            key = token[1] if token[1].replace("$", "_").isidentifier() else str(_scalar(token))
+            _expect(next(tokens), ":")
+            token = next(tokens)
+        node, token = _node(token, tokens), next(tokens)
+        members.append(Member(key, start, node, token.start(1) if token[1] == "," else None))
+        token = next(tokens) if token[1] == "," else _expect(token, closing)
+    value = {each.key: each.node.value for each in members} if closing == "}" else [each.node.value for each in members]
+    return Node(value, first.start(1), token.end(1), members)
+
+
+def _scalar(token: re.Match[str]) -> Any:
+    try:
+        return ast.literal_eval(token[1]) if token[1].startswith(("'", "0x", "+", ".")) else json.loads(token[1])
+    except (ValueError, SyntaxError):
+        raise _unexpected(token) from None
+
+
+def _expect(token: re.Match[str], wanted: str) -> re.Match[str]:
+    if token[1] != wanted:
+        raise _unexpected(token)
+    return token
+
+
+def _unexpected(token: re.Match[str]) -> ValueError:
+    line = token.string.count("\n", 0, token.start(1)) + 1
+    return ValueError(f"line {line} has an unexpected {token[1][:1]!r}" if token[1] else "it ends too early")
+
+
+class _Edit(NamedTuple):
+    text: str
+    newline: str
+    indent: str
+
+    def first(self, node: Node, wanted: Any) -> str:
+        """The text with the first difference put right."""
+        if type(node.value) is not type(wanted) or not isinstance(wanted, dict | list):
+            return self.text[: node.start] + self._written(wanted, self._margin(node.start)) + self.text[node.end :]
+        if isinstance(wanted, dict):
+            for member in reversed(node.members):  # of a key that stands twice, the last counts
+                if member.key not in wanted:
+                    return self._without(node, member)
+                if node.value[member.key] != wanted[member.key]:
+                    return self.first(member.node, wanted[member.key])
+            key = next(key for key in wanted if key not in node.value)
+            return self._with(node, f"{json.dumps(key)}: ", wanted[key])
+        for place, member in enumerate(node.members):
+            if place == len(wanted) or member.node.value != wanted[place]:
+                is_surplus = len(node.members) > len(wanted)
+                return self._without(node, member) if is_surplus else self.first(member.node, wanted[place])
+        return self._with(node, "", wanted[len(node.members)])
+
+    def _with(self, node: Node, label: str, value: Any) -> str:
+        text, last = self.text, node.members[-1] if node.members else None
+        place = len(text[: node.end - 1].rstrip())
+        if last and "\n" not in text[node.start : node.end]:
+            new = f" {label}{json.dumps(value, ensure_ascii=False)}"
+        else:
+            margin = self._margin(node.start) + self.indent
+            new = f"{self.newline}{margin}{label}{self._written(value, margin)}"
+        if last is None:
+            closing = "" if "\n" in text[place : node.end] else self.newline + self._margin(node.start)
+            return text[:place] + new + closing + text[place:]
+        if last.comma is not None:
+            return f"{text[:place]}{new},{text[place:]}"
+        return f"{text[: last.node.end]},{text[last.node.end : place]}{new}{text[place:]}"
+
+    def _without(self, node: Node, member: Member) -> str:
+        before, after = self.text[: member.start].rstrip(), self.text[member.node.end :]
+        if member.comma is not None:
+            after = self.text[member.node.end : member.comma] + self.text[member.comma + 1 :]
+        elif len(node.members) > 1 and (comma := node.members[-2].comma):
+            before = before[:comma] + before[comma + 1 :]
+        if len(before) == node.start + 1 and after.lstrip().startswith(("}", "]")):
+            return before + after.lstrip()
+        gap_start = max((each.node.end for each in node.members if each.start < member.start), default=node.start)
+        ends_in_a_comment = "//" in before[gap_start:].rpartition("\n")[2] and after.partition("\n")[0].strip()
+        return before + (self.newline if ends_in_a_comment else "") + after
+
+    def _written(self, value: Any, margin: str) -> str:
+        return json.dumps(value, indent=self.indent, ensure_ascii=False).replace("\n", self.newline + margin)
+
+    def _margin(self, place: int) -> str:
+        line = self.text[self.text.rfind("\n", 0, place) + 1 : place]
+        return line[: len(line) - len(line.lstrip(" \t"))]

@@ -1,0 +1,49 @@
+"""OpenCode."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from capsulekit.clients.client import settings_folder
+from capsulekit.clients.events import Event
+from capsulekit.clients.plugin_hooks import PluginClient
+from capsulekit.ledger.calls import Call, Ending
+
+
+class OpenCode(PluginClient):
+    shell_tool = "bash"
+    instructs_summariser = True
+    session_variable = "OPENCODE_SESSION_ID"  # our plugin sets it
+    headless_flags = ("run",)
+    to_approve = "Start OpenCode again if it is running."
+
+    def plugin_file(self, project: Path | None) -> Path:
+        folder = project / ".opencode" if project else settings_folder("XDG_CONFIG_HOME", "~/.config") / "opencode"
+        return folder / "plugins" / "capsule.js"
+
+    def transcripts(self) -> Iterable[tuple[Path, str]]:
+        from capsulekit.clients.transcript_lookup import in_databases
+
+        return in_databases([settings_folder("XDG_DATA_HOME", "~/.local/share") / "opencode" / "opencode.db"])
+
+    def mcp_tool(self, server: str, tool: str) -> str:
+        return f"{server}_{tool}"
+
+    def ending(self, event: Event) -> Ending:
+        """A shell's result has an `output`, and an MCP tool's a `content`."""
+        from capsulekit.readers.content import text_of
+
+        result = event.payload.get("tool_response") or {}
+        failed = result.get("isError") or (result.get("metadata") or {}).get("exit", 0) != 0
+        return Ending("error" if failed else "ok", text_of(result.get("output") or result.get("content")))
+
+    def recorded_endings(self, call: Call) -> list[Ending]:
+        from capsulekit.readers.databases import opened
+        from capsulekit.readers.opencode import ending_of
+
+        place = Path(call.transcript)
+        query = "SELECT data FROM part WHERE session_id = ? AND instr(data, ?) ORDER BY id DESC"
+        with opened(place.parent) as db:
+            parts = [json.loads(data) for (data,) in db.execute(query, (place.name, call.id))]
+        endings = (ending_of(part["state"]) for part in parts if part.get("callID") == call.id)
+        return [Ending(*ending) for ending in endings if ending]

@@ -1,0 +1,56 @@
+"""The base of clients whose hooks are a JavaScript plugin. Ours, in `plugins/`, only pass each event on."""
+
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+
+from capsulekit.clients.client import Installation, InstalledHook
+from capsulekit.clients.events import Answer, Event, Moment
+from capsulekit.clients.payloads import TOOL_MOMENTS, UsualClient
+from capsulekit.errors import BadInput
+
+_TITLE = "// Written by `capsule connect`, which replaces any edit."
+
+
+class PluginClient(UsualClient):
+    moments: Mapping[str, Moment] = {
+        "SessionStart": Moment.START,
+        "UserPromptSubmit": Moment.PROMPT,
+        "PreToolUse": Moment.BEFORE_CALL,
+        "PostToolUse": Moment.AFTER_CALL,
+        "PreCompact": Moment.COMPACTION,
+        "Stop": Moment.END_OF_TURN,
+    }
+
+    @abstractmethod
+    def plugin_file(self, project: Path | None) -> Path: ...
+
+    def new_files(self, project: Path | None, installation: Installation | None) -> dict[Path, str]:
+        file = self.plugin_file(project)
+        if file.exists() and not self.installed_hooks(project):
+            raise BadInput(f"{file} is not ours, so nothing was changed. Rename it.")
+        if installation is None:
+            return differing({file: ""})
+        ours = {"hook": installation.hook, "server": installation.server, "guarded": installation.matcher or "^$"}
+        parts = (Path(__file__).with_name("plugins") / f"{name}.js" for name in ("launcher", self.name))
+        return differing({file: "\n".join([_TITLE, f"const OURS = {json.dumps(ours)};", *map(Path.read_text, parts)])})
+
+    def installed_hooks(self, project: Path | None) -> list[InstalledHook]:
+        file = self.plugin_file(project)
+        found = re.search(rb'(?m)^const OURS = (\{"hook": .*\});\r?$', file.read_bytes()) if file.is_file() else None
+        if not found:
+            return []
+        ours = json.loads(found[1])
+        return [
+            InstalledHook(name, moment, ["capsule", *ours["hook"]], ours["guarded"] if moment in TOOL_MOMENTS else "")
+            for name, moment in self.moments.items()
+        ]
+
+    def reply(self, event: Event, answer: Answer) -> str:
+        return json.dumps({name: text for name, text in answer._asdict().items() if text})
+
+
+def differing(texts: Mapping[Path, str]) -> dict[Path, str]:
+    return {path: text for path, text in texts.items() if text != (path.read_text() if path.is_file() else "")}

@@ -1,0 +1,59 @@
+export const Capsule = async ({ directory, client }) => {
+  if (!isInstalled()) return {};
+  const woken = new Map();
+  const compacted = new Set();
+  const helpers = new Set();
+  const about = (id) => ({ session_id: id, cwd: directory, transcript_path: `${DATA}/opencode/opencode.db/${id}` });
+  const call = (input, args) => ({
+    ...about(input.sessionID),
+    tool_name: input.tool,
+    tool_use_id: input.callID,
+    tool_input: args,
+  });
+
+  function wake(id) {
+    if (compacted.delete(id)) woken.set(id, ask("SessionStart", { ...about(id), source: "compact" }));
+    if (!woken.has(id)) woken.set(id, ask("SessionStart", { ...about(id), source: "startup" }));
+    return woken.get(id);
+  }
+
+  return {
+    config: async (config) => {
+      config.mcp = { capsule: { type: "local", command: [LAUNCHER, ...OURS.server] }, ...config.mcp };
+    },
+    "experimental.chat.system.transform": async ({ sessionID }, output) => {
+      const { for_model } = sessionID && !helpers.has(sessionID) ? await wake(sessionID) : {};
+      if (for_model) output.system.push(for_model);
+    },
+    "chat.message": async ({ sessionID }, { message, parts }) => {
+      const typed = parts.filter((part) => part.type === "text" && !part.synthetic);
+      if (!typed.length || helpers.has(sessionID)) return;
+      await wake(sessionID);
+      const prompt = typed.map((part) => part.text).join("\n");
+      const { for_model: text } = await ask("UserPromptSubmit", { ...about(sessionID), prompt });
+      const id = `${typed[0].id}h`;
+      if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
+    },
+    "experimental.session.compacting": async ({ sessionID }, output) => {
+      const { for_summariser } = helpers.has(sessionID) ? {} : await ask("PreCompact", about(sessionID));
+      if (for_summariser) output.context.push(for_summariser);
+    },
+    "tool.execute.before": async (input, { args }) => {
+      const { denial } = isGuarded(input.tool) ? await ask("PreToolUse", call(input, args)) : {};
+      if (denial) throw new Error(denial);
+    },
+    "tool.execute.after": async (input, output) => {
+      if (isGuarded(input.tool)) await ask("PostToolUse", { ...call(input, input.args), tool_response: output });
+    },
+    event: async ({ event: { type, properties } }) => {
+      if (type === "session.created" && properties.info.parentID) helpers.add(properties.info.id);
+      if (type === "session.compacted") compacted.add(properties.sessionID);
+      if (type !== "session.idle" || helpers.has(properties.sessionID)) return;
+      const { for_user: message } = tell("Stop", about(properties.sessionID));
+      if (message) client.tui.showToast({ body: { message, variant: "info" } }).catch(() => {});
+    },
+    "shell.env": async ({ sessionID }, { env }) => {
+      if (sessionID) env.OPENCODE_SESSION_ID = sessionID;
+    },
+  };
+};

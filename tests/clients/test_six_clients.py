@@ -1,0 +1,134 @@
+"""All six real clients, connected for the user, with capsulekit from pipx. `make test-clients` runs these."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from chat_server import serving
+from client_rig import SUMMARY, ClaudeCode, Codex, Gemini, Step, only_loopback
+from helpers import ROOT
+from plugin_client_rig import OpenClaw, OpenCode, Pi
+
+pytestmark = pytest.mark.slow
+KINDS = [ClaudeCode, Codex, Gemini, OpenCode, Pi, OpenClaw]
+LESSON = "The payment tests hang unless the clock is frozen."
+GUARDS = """
+[[guard]]
+tool = "mcp__mail__send"
+key = "reply:{in_reply_to}"
+
+[[guard]]
+tool = "shell"
+match = 'echo (?P<order>\\d+) >> .*refunds'
+key = "refund:{order}"
+
+[[guard]]
+tool = "message"
+match = '"action": "send"'
+key = "message:{target?}:{message}"
+"""
+
+
+def shell(command, **more):
+    return Step(tool="shell", arguments={"command": command}, **more)
+
+
+class User:
+    def __init__(self, folder, stack):
+        self.project, self.outbox, self.stack = folder / "shop", folder / "outbox", stack
+        subprocess.run(["git", "init", "-q", self.project], check=True)
+
+    def capsule(self, *arguments):
+        return subprocess.check_output([ROOT / ".tools/pipx/bin/capsule", *arguments], cwd=self.project, text=True)
+
+    def client(self, kind):
+        mail = {"command": sys.executable, "args": [str(ROOT / "tests/mail_server.py"), str(self.outbox)]}
+        client = kind(self.project)
+        client.configure(self.stack.enter_context(serving(client.handler())), {"mail": mail})
+        return client
+
+    def connected(self, kind):
+        client = self.client(kind)
+        self.capsule("connect", client.name, "--user")
+        return client
+
+    def guard(self):
+        [project] = json.loads(self.capsule("projects", "--json"))["projects"]
+        with Path(project["home"], "capsule.toml").open("a") as config:
+            config.write(GUARDS)
+        self.capsule("connect")
+
+
+@pytest.fixture
+def user(tmp_path):
+    with ExitStack() as stack:
+        stack.enter_context(only_loopback())
+        yield User(tmp_path, stack)
+    assert [log.read_text() for log in Path.home().glob(".local/share/capsulekit/projects/*/.capsule/faults.log")] == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_wake_compaction_hint_and_denied_repeat(user, kind):
+    client = user.connected(kind)
+    user.guard()
+    actions = (
+        Step(tool="mail.send", arguments={"in_reply_to": "4471", "body": "Refund sent."}),
+        shell(f"echo 88 >> {user.outbox.with_name('refunds')}"),
+    )
+    note = Step(tool="capsule.note", arguments={"kind": "next", "text": "Wrap the kettle"})
+    first = client.ask("Answer ticket 4471.", shell("sleep 5"), *actions, note, Step(f"Done.\n\nRemember: {LESSON}"))
+    assert first[0].count("# capsule wake: main") == 1
+    assert "Noted as note" in first[-1]
+    filling = (shell("sleep 3"), shell("seq 3000"), shell("pwd", fills_context=True))
+    client.ask("Keep going.", *filling, Step("Paused.", fills_context=kind is OpenClaw), resume=True)
+    later = client.ask("ok, go on", shell("sleep 3"), *actions, resume=True)
+    assert client.compactions
+    assert SUMMARY in later[0]
+    woken_again = later[0].rpartition("# capsule wake:")[2]
+    assert all(text in woken_again for text in ("Keep going.", "reply:4471", "Wrap the kettle"))
+    assert "reply:4471 was already done" in later[-2]
+    assert "refund:88 was already done" in later[-1]
+    assert (user.outbox.read_text(), user.outbox.with_name("refunds").read_text()) == ("4471\n", "88\n")
+    assert LESSON in client.ask("Why does the test suite for payments never finish?")[0].partition("# capsule hint:")[2]
+    assert [name for name in os.listdir(user.project) if name != ".git"] == []  # noqa: PTH208
+    assert "Found 2 earlier sessions" in user.capsule("connect", client.name, "--user")
+    assert json.loads(user.capsule("ingest", "--earlier", "--json"))["transcripts"] == 0
+
+
+def test_work_is_handed_on_through_all_six(user):
+    goal, told = "Find out why the bilge pump fails, and mend it.", []
+    for kind in KINDS:
+        reply = f"In {kind.name} I found that the pump stalls because its impeller is worn down to the hub."
+        seen = user.connected(kind).ask("continue" if told else goal, shell(f"echo x > {kind.name}.txt"), Step(reply))
+        assert all(text in seen[0] for text in told)
+        told = [goal, reply]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_connected_both_ways_it_is_woken_once(user, kind):
+    client = user.connected(kind)
+    user.capsule("connect", client.name)
+    assert client.ask("Hello there.")[0].count("# capsule wake: main, loop 1") == 1
+    assert "loop 1," in user.capsule("wake", "--no-record")
+
+
+@pytest.mark.parametrize("kind", KINDS[:5])
+def test_without_capsulekit_the_committed_settings_do_nothing(user, kind):
+    client = user.client(kind)
+    user.capsule("connect", client.name)
+    Path("~/.local/share/capsulekit/capsule").expanduser().unlink()
+    assert "capsule wake" not in client.ask("Hello there.", shell("echo x > made.txt"))[-1]
+    assert (user.project / "made.txt").exists()
+
+
+def test_openclaw_sends_no_message_twice(user):
+    client = user.connected(OpenClaw)
+    user.guard()
+    user.capsule("ledger", "claim", "message:42:Your parcel has left.")
+    user.capsule("ledger", "done", "message:42:Your parcel has left.")
+    again = Step(tool="message", arguments={"action": "send", "target": "42", "message": "Your parcel has left."})
+    assert "was already done" in client.ask("Tell the customer.", again)[-1]

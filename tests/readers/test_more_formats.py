@@ -1,0 +1,164 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from helpers import RECORDED, jsonl
+
+from capsulekit.readers.compressed import zstd
+
+
+def spoken(site):
+    query = (
+        "SELECT coalesce(speaker, role), text FROM messages WHERE role IN ('user', 'assistant', 'log') AND rewound = 0"
+    )
+    return [tuple(row) for row in site.workspace.context.db.run(f"{query} AND same_as IS NULL ORDER BY id")]
+
+
+def read(site, name, text):
+    return site.workspace.ingest(site.write(name, text), embed=False)
+
+
+SPECSTORY = """# Oars (2026-03-02 10:00:00Z)
+
+_**User (2026-03-04 09:00Z)**_
+
+Varnish the oars.
+
+Both of them.
+
+---
+
+_**Agent (model-2 2026-03-04 09:01Z)**_
+
+<think><details>Hmm.
+</details></think>
+<tool-use data-tool-type="shell"><details><summary>Run: make oars</summary>
+</details></tool-use>
+
+Both are varnished.
+"""
+AIDER = """# aider chat started at 2026-03-04 09:00:00
+
+> Added oars.py to the chat.
+
+#### Varnish the oars.
+####
+#### Both of them.
+
+Both are varnished.
+
+> Commit 1a2b3c4
+"""
+
+
+@pytest.mark.parametrize("history", [SPECSTORY, AIDER])
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n"), "My notes\n\n".__add__])
+def test_markdown_histories(site, history, saved):
+    read(site, "history.md", saved(history))
+    assert spoken(site) == [("user", "Varnish the oars.\n\nBoth of them."), ("assistant", "Both are varnished.")]
+    assert site.workspace.sessions().sessions[0].started.startswith("2026-03-04T09:00")
+
+
+@pytest.mark.parametrize("stamp", ["23/03/2026, 21:15 - ", "[3/23/26, 9:15:00\u202fPM] ", "[23.03.26, 21:15:00] "])
+def test_whatsapp(site, stamp):
+    lines = ["Messages and calls are end-to-end encrypted.", "+44 7700 900123: The oars are here.\nNote: two of them."]
+    lines += ['Kim changed the subject to "Boats: 2026"', "~\u202fPia: <Media omitted>", "~\u202fPia: Good."]
+    read(site, "chat.txt", "".join(f"{stamp}{line}\n" for line in lines))
+    assert spoken(site) == [("+44 7700 900123", "The oars are here.\nNote: two of them."), ("Pia", "Good.")]
+    assert site.cited("chat#line_2").time == "2026-03-23T21:15:00Z"
+
+
+def test_a_dated_log_is_not_taken_for_whatsapp(site):
+    read(site, "log.txt", "23/03/2026 21:15 - Reefed the main.\n23/03/2026 22:00 - Warning: gusts.\n")
+    assert [text for _, text in spoken(site)] == ["Reefed the main.", "Warning: gusts."]
+
+
+@pytest.mark.parametrize(("closing", "prompts"), [("```\n", ["Go.", "Stop."]), ("", ["Go.", "root", "Stop."])])
+def test_a_fence_hides_a_speaker_only_if_it_is_closed(site, closing, prompts):
+    read(site, "chat.md", f"User: Go.\nAssistant: See\n```ini\nUser: root\n{closing}User: Stop.\n")
+    assert site.said("user") == prompts
+
+
+def test_plain_lines_are_said_to_be_that(site):
+    assert "plain lines" in read(site, "a.txt", "**Q** What is it?\n**A** A boat.\n").warnings[0]
+    assert read(site, "b.txt", "User: What is it?\n").warnings == []
+
+
+def test_a_rollout_that_codex_has_compressed_is_the_same_transcript(site):
+    rollout = next(RECORDED.glob("codex/old-*/rollout-*"))
+    assert site.workspace.ingest(rollout, embed=False).messages
+    packed = zstd.compress(rollout.read_bytes())
+    added = read(site, f"{rollout.name}.zst", packed)
+    assert (added.transcripts, added.messages, added.problems) == (0, 0, [])
+    assert "cannot be unpacked" in site.run("ingest", site.write("cut.jsonl.zst", packed[:-9]), status=2).stderr
+
+
+def test_a_canvas_and_a_research_report_are_the_assistants_words(site):
+    def node(parent, role, text, **more):
+        return {"parent": parent, "message": {"author": {"role": role}, "content": {"parts": [text]}, **more}}
+
+    state = json.dumps({"report_message": {"content": {"parts": ["Ash makes the best oars."]}}})
+    mapping = {
+        "1": node(None, "assistant", '{"name": "Plan", "content": "Buy ash."}', recipient="canmore.create_textdoc"),
+        "2": node("1", "tool", "", metadata={"chatgpt_sdk": {"widget_state": state}}),
+    }
+    read(site, "conversations.json", json.dumps([{"id": "c", "mapping": mapping, "current_node": "2"}]))
+    assert site.said("assistant") == ["Plan\n\nBuy ash.", "Ash makes the best oars."]
+
+
+def entry(uid, parent, role, text):
+    return {"type": "message", "id": uid, "parentId": parent, "message": {"role": role, "content": text}}
+
+
+HEADER = {"type": "session", "id": "s", "cwd": "/srv/shop"}
+
+
+def test_going_back_in_pi_takes_the_other_branch_back(site):
+    talk = [entry("a", None, "user", "One."), entry("b", "a", "assistant", "Yes."), entry("c", "b", "user", "Two.")]
+    talk += [entry("d", "c", "assistant", "No."), entry("e", "b", "user", "Three."), entry("f", "b", "user", "Four.")]
+    read(site, "pi.jsonl", jsonl(HEADER, *talk))
+    assert [text for _, text in spoken(site)] == ["One.", "Yes.", "Four."]
+
+
+def test_openclaw_is_read_while_it_writes(site):
+    with closing(sqlite3.connect(site.home / "agent.sqlite", isolation_level=None)) as db:
+        db.executescript(
+            "PRAGMA journal_mode = WAL; CREATE TABLE session_windows (session_id);"
+            "CREATE TABLE transcript_events (session_id, seq, event_json, event_zstd)"
+        )
+        add = "INSERT INTO transcript_events VALUES ('s', ?, ?, ?)"
+        db.execute(add, (0, json.dumps(HEADER), None))
+        db.execute(add, (1, None, zstd.compress(json.dumps(entry("a", None, "user", "One.")).encode())))
+        db.execute("BEGIN IMMEDIATE")
+        db.execute(add, (2, json.dumps(entry("b", "a", "assistant", "Yes.")), None))
+        assert site.workspace.ingest(site.home / "agent.sqlite", embed=False).messages == 1
+        db.execute("COMMIT")
+        site.workspace.ingest(site.home / "agent.sqlite", embed=False)
+    assert spoken(site) == [("user", "One."), ("assistant", "Yes.")]
+
+
+def test_opencode_waits_for_an_unfinished_reply_and_follows_an_undo(site):
+    def say(uid, role, text, **times):
+        data = json.dumps({"role": role, "time": {"created": 1.8e12, **times}})
+        part = json.dumps({"type": "text", "text": text})
+        site.database(
+            "opencode.db",
+            f"REPLACE INTO message VALUES ('{uid}', 's', {uid // 2}, '{data}');"
+            f"REPLACE INTO part VALUES ('{uid}', '{uid}', '{part}')",
+        )
+        site.workspace.ingest(site.home / "opencode.db", embed=False)
+        return [text for _, text in spoken(site)]
+
+    site.database(
+        "opencode.db",
+        "CREATE TABLE session (id, parent_id, directory, title, time_created);"
+        "CREATE TABLE message (id PRIMARY KEY, session_id, time_created, data);"
+        "CREATE TABLE part (id PRIMARY KEY, message_id, data); INSERT INTO session VALUES ('s', NULL, '/srv', 'T', 0)",
+    )
+    say(2, "user", '"Mend it."')
+    assert say(3, "assistant", "Men") == ["Mend it."]
+    assert say(3, "assistant", "Mended.", completed=1) == ["Mend it.", "Mended."]
+    say(4, "user", "Burn it.")
+    site.database("opencode.db", "DELETE FROM message WHERE id = '4'")
+    assert say(6, "user", "Sell it.") == ["Mend it.", "Mended.", "Sell it."]
