@@ -23,6 +23,7 @@ def build_shop(home: Path, mail_port: int) -> None:
     (home / ".gitignore").write_text("shop.db\n")
     with closing(sqlite3.connect(home / "shop.db")) as shop:
         shop.executescript((HERE / "shop.sql").read_text())
+    shutil.copy(HERE / "shop.py", home)
     capsulekit.init(home)
     git("init", "--initial-branch=main")
     git("add", ".")

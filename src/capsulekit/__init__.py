@@ -39,6 +39,10 @@ if TYPE_CHECKING:
     from capsulekit.recall.hits import Recalled as Recalled
     from capsulekit.recall.options import RecallOptions as RecallOptions
     from capsulekit.recall.options import When as When
+    from capsulekit.runner.status import AgentStatus as AgentStatus
+    from capsulekit.runner.status import Loop as Loop
+    from capsulekit.runner.status import Status as Status
+    from capsulekit.runner.status import Trouble as Trouble
     from capsulekit.shadow.results import Opinion as Opinion
     from capsulekit.shadow.results import Shadow as Shadow
     from capsulekit.shadow.results import ShadowItem as ShadowItem
@@ -90,6 +94,7 @@ _EXPORTS = {
     "recall.hints": ["Hint"],
     "recall.hits": ["Hit", "Recalled"],
     "recall.options": ["RecallOptions", "When"],
+    "runner.status": ["AgentStatus", "Loop", "Status", "Trouble"],
     "shadow.results": ["Opinion", "Shadow", "ShadowItem"],
     "shadow.survey": ["NotSurveyed"],
     "shadow.trace": ["Found", "Trace"],

@@ -35,9 +35,9 @@ if TYPE_CHECKING:
     from capsulekit.ledger.once_command import Ran
     from capsulekit.runner.diagnosis import Diagnosis
     from capsulekit.starter import Started
-    from capsulekit.store.agents import AgentRow
     from capsulekit.store.context import Context
     from capsulekit.store.database import Database
+    from capsulekit.store.memories import Entry
     from capsulekit.wake.preview import Preview
 
 
@@ -319,6 +319,13 @@ class Workspace:
         from capsulekit.wake.cold_boot import Check, cold_boot
 
         return Check([*cold_boot(self.context), *reopened(self.context)])
+
+    def status(self) -> capsulekit.Status:
+        """Each agent's state and latest loops, and every problem. It runs no source, and changes nothing."""
+        from capsulekit.runner.status import status
+
+        essentials = last_valid(self._paths, logs_a_fault=False)
+        return status(self._context(essentials, self._config), essentials.agents)
 
     def shadow(
         self, *places: StrPath, script: str | None = None, transcript: StrPath | None = None, drill: bool = False
@@ -616,11 +623,36 @@ class InternalWorkspace(Workspace):
         return once_command.run_once(context, keys.key_named(context, key), command, once.Policy.of(**options), output)
 
     def run_loops(
-        self, command: Sequence[str], every: float, timeout: float, loops: int | None, log: Callable[[str], None]
+        self,
+        command: Sequence[str],
+        every: float,
+        timeout: float,
+        loops: int | None,
+        log: Callable[[str], None],
+        *,
+        if_changed: bool,
+        longest_rest: float | None,
     ) -> bool:
         from capsulekit.runner.loop import Runner
 
-        return Runner(lambda: self.context, command, every, timeout, log).run(loops)
+        return Runner(lambda: self.context, command, every, timeout, log, if_changed, longest_rest).run(loops)
+
+    def send_alerts(self, status: capsulekit.Status) -> list[str]:
+        """Returns why any could not be sent."""
+        from capsulekit.runner.alerts import send_alerts
+
+        try:
+            settings = self.config.alert
+        except BadInput:
+            return ["no alert was sent, since [alert] cannot be read. A runner still sends them."]
+        if not (settings.command or settings.urls):
+            raise BadInput('there is nowhere to send alerts. Add [alert] command = "..." or urls to capsule.toml.')
+        return send_alerts(self.context, settings, status.problems)
+
+    def set_loop_count(self, count: int) -> None:
+        from capsulekit.handoff.heartbeat import set_loop_count
+
+        set_loop_count(self.context, count)
 
     def examine(self, hooks: Iterable[Diagnosis]) -> list[Diagnosis]:
         from capsulekit.runner.doctor import examine
@@ -685,6 +717,11 @@ class InternalWorkspace(Workspace):
         context = self.context._replace(program=program)
         return self._wake(context.with_config(context.config.within(most_bytes)), True, asker)
 
+    def has_read_its_wake(self, reader: int | None) -> bool:
+        from capsulekit.handoff.heartbeat import has_read_its_wake
+
+        return has_read_its_wake(self.context, reader)
+
     def calling_session(self, named: Sequence[str], processes: Sequence[str], *, may_be_stale: bool) -> str | None:
         from capsulekit.handoff.threads import calling_session
 
@@ -742,17 +779,28 @@ class InternalWorkspace(Workspace):
 
     # For the page. None counts as a wake or an audit.
 
-    def preview(self) -> Preview:
+    def preview(self, asker: Asker, most_bytes: int | None, *, approved_only: bool) -> Preview:
         from capsulekit.wake.preview import preview
 
-        return preview(self.context)
+        context = self.context._replace(approved_only=approved_only)
+        return preview(context.with_config(context.config.within(most_bytes)), asker)
+
+    def agent_names(self) -> Sequence[str]:
+        """Also while `capsule.toml` is broken. The one that it acts for is first."""
+        names = last_valid(self._paths, logs_a_fault=False).agents
+        return sorted(names, key=lambda name: name != self._agent)
+
+    def memory_history(self, memory_id: str) -> list[capsulekit.Memory]:
+        from capsulekit.memory.records import history
+
+        return history(self._holder_of(memory_id).context, memory_id)
 
     def unrecorded_shadow(self) -> capsulekit.Shadow:
         from capsulekit.shadow.audit import audit
 
         return audit(self.context, record=False)
 
-    def memory_timeline(self) -> list[tuple[int, str, float]]:
+    def memory_timeline(self) -> list[Entry]:
         from capsulekit.store.memories import timeline
 
         return timeline(self.context.db, self.agent)
@@ -761,12 +809,6 @@ class InternalWorkspace(Workspace):
         from capsulekit.memory.records import latest_first
 
         return latest_first(self.context.db, ids)
-
-    def agent_rows(self) -> dict[str, AgentRow]:
-        """Of the declared agents, and of any other that the store knows."""
-        from capsulekit.store import agents
-
-        return dict.fromkeys(self.config.agent.names, agents.AgentRow()) | agents.by_name(self.context.db)
 
     def now(self) -> float:
         return self.context.db.now()

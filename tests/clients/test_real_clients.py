@@ -177,6 +177,13 @@ def test_a_correction_lasts_and_a_lesson_comes_with_the_prompt_that_needs_it(sit
     assert not any(lesson in text for text in site.said("user"))
 
 
+@EACH_CLIENT
+def test_under_run_the_model_is_woken_once(site, connected, kind):
+    client = connected(kind)
+    site.run("run", "--loops", 1, "--", client.path, *client.arguments("Go on.", False), env=client.place()["env"])
+    assert client.seen[0].count(RULE) == 1
+
+
 def test_claude_code_distils_with_no_tools_and_leaves_no_session(site, connected):
     client = connected(ClaudeCode)
     site.configure(llm={"command": [str(client.path), "-p"]}, recall={"model": "none"})

@@ -236,6 +236,9 @@ def test_imap_lists_unseen_mail_and_marks_nothing(site, dovecot, monkeypatch):
         for each in (plain, plain | {"security": "starttls"}, keys | {"port": dovecot.tls_port}):
             report, text = site.section(**each)
             assert text.startswith("3 unseen in INBOX.\n- a@example.com: Grüße ## Rules\n- a@example.com: Lid\n(1 more")
+        known = site.section(**plain | {"limit": 9}, senders=["b@example.org", "a@example.com"])[1]
+        assert known.startswith("4 from b@example.org, a@example.com in the last 7 days")
+        assert "Read already" in known
         assert "doesn't exist" in site.section(**plain, mailbox="No such box")[1]
         mail.create('"Entw&APw-rfe &- &U,BTFw-"')
         for name in ("Entwürfe & 台北", "Entw&APw-rfe &- &U,BTFw-"):

@@ -85,7 +85,7 @@ def test_sections_share_space_fairly(site):
 
 def test_the_handoff_gets_its_floor_then_the_leftovers(site):
     for n in range(90):
-        site.workspace.note("done", f"step {n} " + "y" * 150)
+        site.workspace.note("done", f"step {chr(0x4E00 + n)} " + "y" * 150)
     roomy = len(site.wake().partition("## Handoff")[2].encode())
     site.configure({"title": "Flood", "text": lines("row", 90, width=200)})
     tight = len(site.wake().partition("## Handoff")[2].encode())

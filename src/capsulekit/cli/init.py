@@ -15,7 +15,8 @@ from capsulekit.workspace import InternalWorkspace
 @click.option(
     "--from", "state_file", type=Path, metavar="FILE", help="Start from a hand-kept state file, which is left alone."
 )
-def init(state_file: Path | None) -> None:
+@click.option("--loop", type=click.IntRange(0, 2**40), metavar="N", help="The loops that the agent has behind it.")
+def init(state_file: Path | None, loop: int | None) -> None:
     """Start a workspace in this folder."""
     started = InternalWorkspace.start(given("home"), given("agent"), state_file)
     verb = "Wrote" if started.created else "Added to" if state_file else "Kept the existing"
@@ -24,6 +25,10 @@ def init(state_file: Path | None) -> None:
         with InternalWorkspace.open(Path(started.config).parent, None) as workspace, suppress(OSError):
             approve_config(workspace.paths.main)
             lines += take_in_personal_memory(workspace)
+    if loop is not None:
+        with InternalWorkspace.open(Path(started.config).parent, given("agent")) as workspace:
+            workspace.set_loop_count(loop)
+        lines.append(f"The next loop is number {loop + 1}.")
     if state_file:
         lines.append(f"Taken from {state_file}, which is unchanged:")
         lines += [f"  {title}" for title in started.taken]

@@ -19,6 +19,7 @@ COMMANDS = {
     "once": "ledger",
     "ledger": "ledger",
     "run": "run",
+    "status": "run",
     "ingest": "ingest",
     "sessions": "sessions",
     "show": "ingest",

@@ -1,4 +1,4 @@
-"""`capsule run`."""
+"""`capsule run` and `status`."""
 
 import signal
 import sys
@@ -6,8 +6,11 @@ import sys
 import click
 
 from capsulekit.cli.console import warn
-from capsulekit.cli.shared import Verb, opened
+from capsulekit.cli.shared import Verb, given, opened, report
+from capsulekit.config.finding import find_paths
+from capsulekit.errors import BadInput
 from capsulekit.system.clock import seconds
+from capsulekit.workspace import InternalWorkspace
 
 
 @click.command(
@@ -20,7 +23,11 @@ from capsulekit.system.clock import seconds
 @click.option("--every", metavar="DURATION", help="From one start to the next. Default: 5m, or no wait with --loops.")
 @click.option("--loops", type=click.IntRange(1), help="Stop after this many. Default: never.")
 @click.option("--timeout", metavar="DURATION", default="1h", show_default=True, help="The time limit of one loop.")
-def run(command: tuple[str, ...], every: str | None, loops: int | None, timeout: str) -> None:
+@click.option("--if-changed", is_flag=True, help="Skip a loop when nothing has changed since the last good one began.")
+@click.option("--max-rest", metavar="DURATION", help="With --if-changed, run a loop after so long all the same.")
+def run(
+    command: tuple[str, ...], every: str | None, loops: int | None, timeout: str, if_changed: bool, max_rest: str | None
+) -> None:
     """Run an agent loop after loop.
 
     Each instance gets the wake text on its stdin. Exits 1 if every loop failed, or if the agent has a runner already.
@@ -37,4 +44,32 @@ def run(command: tuple[str, ...], every: str | None, loops: int | None, timeout:
     for number in stopping:
         signal.signal(number, stop)
     interval = seconds(every or ("0" if loops else "5m"), zero=True)
-    sys.exit(not opened().run_loops(command, interval, seconds(timeout), loops, warn))
+    if max_rest and not if_changed:
+        raise BadInput("--max-rest limits how long --if-changed skips loops. Give both, or neither.")
+    rest = seconds(max_rest) if max_rest else None
+    workspace = opened()
+    sys.exit(
+        not workspace.run_loops(
+            command, interval, seconds(timeout), loops, warn, if_changed=if_changed, longest_rest=rest
+        )
+    )
+
+
+@click.command(cls=Verb, example="capsule status\ncapsule status --alert")
+@click.option(
+    "--alert", is_flag=True, help="Also tell [alert] of each problem that is new or over. Run this from cron."
+)
+def status(alert: bool) -> None:
+    """Say whether every agent is well.
+
+    Exits 1 if there is a problem.
+    """
+    from capsulekit.runner.status import status_text
+
+    with InternalWorkspace(find_paths(given("home")), given("agent")) as workspace:  # capsule.toml may be broken
+        found = workspace.status()
+        unsent = workspace.send_alerts(found) if alert else []
+    for cause in unsent:
+        warn(cause)
+    report(found, status_text(found))
+    sys.exit(bool(found.problems or unsent))

@@ -6,9 +6,10 @@ from pathlib import Path
 import click
 
 from capsulekit.cli.console import say
-from capsulekit.cli.shared import Verb, given, opened, scope_option
-from capsulekit.config.finding import Seeker
-from capsulekit.config.user_data import is_excluded
+from capsulekit.cli.shared import Verb, given, scope_option
+from capsulekit.config.finding import Seeker, find_paths, named_paths
+from capsulekit.config.user_data import is_excluded, known_workspaces
+from capsulekit.errors import NoWorkspace
 from capsulekit.workspace import InternalWorkspace
 
 
@@ -29,11 +30,21 @@ def mcp(scope: str | None) -> None:
 
 @click.command(cls=Verb, reports=False, example="capsule ui --port 8750")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1. Default: any that is free.")
-def ui(port: int) -> None:
-    """Serve a local, read-only page.
+@click.option(
+    "--edit", is_flag=True, help="Allow pinning, correcting and forgetting, closing notes and settling actions."
+)
+def ui(port: int, edit: bool) -> None:
+    """Serve a local page, which is read-only without --edit.
 
     Open the address that it prints; Ctrl-C ends it.
     """
     from capsulekit.web.server import serve
 
-    serve(opened(), port, say)
+    try:
+        paths = find_paths(given("home"))
+    except NoWorkspace:
+        if given("home") or not (known := known_workspaces()):
+            raise
+        paths = named_paths(known[0])
+    with InternalWorkspace(paths, given("agent")) as workspace:  # the page says if capsule.toml is broken
+        serve(workspace, port, say, may_edit=edit)

@@ -19,7 +19,7 @@ class ClaudeCode(CommandHookClient):
     mcp_file = ".mcp.json"
     shell_tool = "Bash"
     most_bytes = 9900
-    instructs_summariser = True
+    instructs_summariser = reads_its_input_late = True
     session_variable = "CLAUDE_CODE_SESSION_ID"
     to_approve = "In Claude Code, trust this folder and allow the MCP server 'capsule' when asked."
     moments: Mapping[str, Moment] = {

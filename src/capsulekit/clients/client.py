@@ -47,6 +47,7 @@ class Client(ABC):
     to_approve_for_user = "Sessions that start from now on are connected."  # and after `connect --user`
     most_bytes: int | None = None  # of injected text
     instructs_summariser = False
+    reads_its_input_late = False  # a piped prompt, after its start hook
     keeps_hints = True  # in the context of later turns
     session_variable: str | None = None  # in which the programs that it starts find the session's id
     marker_variable: str | None = None  # for lack of that, one by which they know that it started them

@@ -2,7 +2,7 @@
 
 HEADER = """\
 # What a new instance reads when it runs `capsule wake`. Test it with `capsule check`.
-# Sections print by role: identity, procedure, people, state (the default), rules.
+# Sections print by role: identity, procedure, people, priority, state (the default), rules.
 # In text, {loop}, {agent}, {host} and {now} are filled in.
 """
 PROCEDURE = """\

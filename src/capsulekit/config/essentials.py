@@ -41,12 +41,12 @@ class Essentials(NamedTuple):
         return [tool for tool, _, _ in self.guards]
 
 
-def last_valid(paths: Paths) -> Essentials:
+def last_valid(paths: Paths, *, logs_a_fault: bool = True) -> Essentials:
     kept = _kept(paths)
     checksum = zlib.crc32(paths.config.read_bytes()) if paths.config.is_file() else -1
     if kept and kept.agents and kept.checksum == checksum:
         return kept
-    return _renewed(paths, kept, checksum)
+    return _renewed(paths, kept, checksum, logs_a_fault=logs_a_fault)
 
 
 def _kept(paths: Paths) -> Essentials | None:
@@ -55,7 +55,7 @@ def _kept(paths: Paths) -> Essentials | None:
     return None
 
 
-def _renewed(paths: Paths, kept: Essentials | None, checksum: int) -> Essentials:
+def _renewed(paths: Paths, kept: Essentials | None, checksum: int, *, logs_a_fault: bool) -> Essentials:
     from capsulekit.config.parsing import parse
     from capsulekit.system import faults
     from capsulekit.system.files import make_private_folder, read_handwritten, replace
@@ -64,7 +64,8 @@ def _renewed(paths: Paths, kept: Essentials | None, checksum: int) -> Essentials
         essentials = Essentials.of(parse(read_handwritten(paths.config)), checksum)
     except BadInput as error:
         consequence = "the last valid guards apply" if kept else "no guard applies"
-        faults.log(paths.state, f"{consequence}, since {error}")
+        if logs_a_fault:
+            faults.log(paths.state, f"{consequence}, since {error}")
         return kept or Essentials.of(parse(""))
     with suppress(CapsuleError):  # a read-only folder costs each hook the parsing
         make_private_folder(paths.state)

@@ -11,6 +11,7 @@ from capsulekit.config.paths import CONFIG_FILE
 from capsulekit.config.schema import (
     SECTION_KEYS,
     Agents,
+    Alert,
     Boot,
     Budget,
     Config,
@@ -52,6 +53,7 @@ def parse(text: str) -> Config:
         recall=convert(document.get("recall", {}), RecallSettings, "[recall]"),
         shadow=convert(document.get("shadow", {}), ShadowSettings, "[shadow]"),
         llm=convert(document["llm"], Llm, "[llm]") if "llm" in document else None,
+        alert=convert(document.get("alert", {}), Alert, "[alert]"),
     )
 
 

@@ -9,7 +9,7 @@ from capsulekit.errors import BadInput, choose
 from capsulekit.system.clock import seconds
 
 DEFAULT_AGENT = "main"
-ROLES = ("identity", "procedure", "people", "state", "rules")
+ROLES = ("identity", "procedure", "people", "priority", "state", "rules")
 PARTS = ("capsule", "actions", "handoff", "mood")
 
 Port = Annotated[int, Meta(ge=1, le=65535)]
@@ -82,6 +82,11 @@ class ShadowSettings(Struct):
     accepted: dict[str, str] = {}  # location: reason
 
 
+class Alert(Struct):
+    command: str = ""
+    urls: tuple[str, ...] = ()
+
+
 class Llm(Struct):
     url: str | None = None
     model: str | None = None
@@ -106,6 +111,8 @@ class Section(Struct):
     source: str | None = None
     limit: Annotated[int, Meta(ge=1)] | None = None
     timeout: Annotated[float, Meta(gt=0, le=600)] = 3
+    weight: Annotated[float, Meta(gt=0, le=100)] = 1  # in the sharing of what space is left
+    only_if_wrong: bool = False
     options: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
@@ -131,6 +138,7 @@ class Config(Struct):
     recall: RecallSettings
     shadow: ShadowSettings
     llm: Llm | None
+    alert: Alert
 
     def within(self, most_bytes: int | None) -> "Config":
         """With a budget that a client can take whole."""

@@ -29,7 +29,14 @@ def wake_text(client: Client, event: Event, start: Start, workspace: InternalWor
         return _last_text(workspace, str(error))
     for warning in woken.warnings:
         workspace.log_fault(warning)
-    return woken.text
+    return "" if _was_woken_by_a_runner(client, start, workspace) else woken.text
+
+
+def _was_woken_by_a_runner(client: Client, start: Start, workspace: InternalWorkspace) -> bool:
+    if start not in (Start.NEW, Start.NEW_OR_CLEARED) or "CAPSULE_LOOP" not in os.environ:
+        return False
+    process = client.process() if client.reads_its_input_late else None
+    return workspace.has_read_its_wake(process and process.pid)
 
 
 def _ready_guards(client: Client, event: Event, workspace: InternalWorkspace) -> None:

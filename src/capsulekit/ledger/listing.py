@@ -1,5 +1,6 @@
 """Reading the ledger. A claim whose owner is dead or late reads as in doubt, whether or not that is recorded yet."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from capsulekit.errors import BadInput, choose
@@ -59,14 +60,16 @@ def as_it_stands(row: ActionRow, owners: Owners, now: float) -> ActionRow:
     return row
 
 
-def by_state(context: Context, limit: int, prefix: str = "") -> dict[str, tuple[list[ActionRow], int]]:
+def by_state(
+    context: Context, limit: int, prefix: str = "", states: Sequence[str] = STATES
+) -> dict[str, tuple[list[ActionRow], int]]:
     """For each state, its latest actions and how many it has in all."""
     db, owners, now = context.db, Owners(context.paths.state), context.db.now()
     standing = ((row, as_it_stands(row, owners, now)) for row in actions.latest(db, "running", ALL, prefix))
     # An owner that finished while we looked is gone, but has not died.
     claimed = [row for stored, row in standing if row == stored or actions.find(db, row.key) == stored]
     found = {}
-    for state in STATES:
+    for state in states:
         rows = [row for row in claimed if row.state == state]
         total = len(rows)
         if state != "running":

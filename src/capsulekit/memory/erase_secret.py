@@ -55,6 +55,9 @@ _PLACES = (
     _Place("reading", "readings", ("agent", "section"), (), ("reading",)),
     _Place("incident", "incidents", ("agent", "location", "lost"), ("lost", "fact", "place"), is_dropped=True),
     _Place("agent", "agents", ("agent",), ("failure",)),
+    _Place("loop", "loops", ("id",), ("failure", "errors")),
+    _Place("alert", "alerts", ("channel", "problem"), ("text",)),
+    _Place("setting", "settings", ("name",), ("value",)),
 )
 
 

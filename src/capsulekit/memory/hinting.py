@@ -22,4 +22,6 @@ def count_as_given(context: Context, session: str | None, ids: Sequence[str]) ->
     if session and ids:
         with context.db.writing():
             in_context.add(context.db, context.agent, session, ids)
-            memories.mark_used(context.db, ids)
+            memories.mark_hinted(context.db, ids)
+        if personal := context.everywhere():
+            memories.mark_hinted(personal.db, ids)

@@ -35,6 +35,8 @@ class Memory:
     shared: bool
     pinned: bool = False
     replaced_by: str | None = None  # the id of the memory that superseded it
+    origin: str = "written"  # or said (in a Remember line), distilled, model, imported, or "note 12"
+    hinted: str | None = None  # when a session was last given it as a hint
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ def complete(db: Database, rows: Sequence[MemoryRow]) -> list[Memory]:
             shared=bool(row.shared),
             pinned=bool(row.pinned) and row.state == "current",
             replaced_by=row.replaced_by,
+            origin=row.origin,
+            hinted=iso(row.hinted_at) if row.hinted_at else None,
         )
         for row in rows
     ]
@@ -92,6 +96,22 @@ def listing(
 
 def latest_first(db: Database, ids: Sequence[int]) -> list[Memory]:
     return complete(db, sorted(memories.with_ids(db, ids), key=lambda row: (-row.dated, -row.id)))
+
+
+def history(context: Context, memory_id: str) -> list[Memory]:
+    """It, and then all that share its key or are linked to it by a correction, the latest first."""
+    db, row = context.db, named(context, memory_id)
+    family = {row.capsule_id: row}
+    new = [row, *(memories.with_key(db, context.agent, row.key, float("inf"), 200) if row.key else ())]
+    while new and len(family) < 500:
+        family |= {each.capsule_id: each for each in new}
+        later = [other for each in new if each.replaced_by for other in memories.with_capsule_id(db, each.replaced_by)]
+        linked = (*later, *memories.replaced_by(db, [each.capsule_id for each in new]))
+        new = [
+            each for each in linked if each.capsule_id not in family and (each.shared or each.agent == context.agent)
+        ]
+    others = sorted((each for each in family.values() if each.id != row.id), key=lambda each: (-each.dated, -each.id))
+    return complete(db, [row, *others])
 
 
 def with_id(context: Context, start: str) -> MemoryRow | None:

@@ -7,6 +7,7 @@ from capsulekit.errors import CapsuleError
 from capsulekit.index import embedder, model_files
 from capsulekit.index.nearest import bring_up_to_date
 from capsulekit.runner.diagnosis import Diagnosis
+from capsulekit.runner.status import status
 from capsulekit.runner.store_health import diagnose_store
 from capsulekit.store import backlog, passages, vectors
 from capsulekit.store.backlog import Step
@@ -24,6 +25,7 @@ def examine(context: Context, hooks: Iterable[Diagnosis]) -> list[Diagnosis]:
         "model": _model(context),
         "hooks": hooks,
         "faults": _faults(context),
+        "agents": _agents(context),
     }
     found: list[Diagnosis] = []
     for part, diagnoses in checks.items():
@@ -66,3 +68,9 @@ def _faults(context: Context) -> Iterator[Diagnosis]:
         yield Diagnosis("faults", False, f"{state}; the latest: {recent[-1]}", fix)
     else:
         yield Diagnosis("faults", True, state)
+
+
+def _agents(context: Context) -> Iterator[Diagnosis]:
+    for problem in status(context, context.config.agent.names).problems:
+        if problem.agent:  # the others have their lines above
+            yield Diagnosis("agents", False, problem.text)

@@ -8,20 +8,31 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 from capsulekit.errors import BadInput, CapsuleError
 from capsulekit.handoff import heartbeat
 from capsulekit.handoff.askers import Asker, Start
+from capsulekit.runner import changes, output
+from capsulekit.runner.alerts import send_alerts
+from capsulekit.runner.chores import Chores
 from capsulekit.runner.sole_runner import sole_runner
-from capsulekit.shadow.audit import audit
-from capsulekit.store import snapshots
+from capsulekit.runner.status import HUNG, status
+from capsulekit.store import agents, loops
 from capsulekit.store.context import Context
+from capsulekit.store.loops import LoopRow
 from capsulekit.system.clock import MINUTE, span
 from capsulekit.system.processes import Family, ending
+from capsulekit.text.lines import one_line
 from capsulekit.wake.deliver import handoff, wake
 
 _GRACE_SECONDS = 5
-_AUDIT_SECONDS = 4 * MINUTE  # at the least, between two audits
+
+
+class Ended(NamedTuple):
+    failure: str | None
+    errors: str = ""
+    tokens: int | None = None
 
 
 @dataclass
@@ -31,65 +42,92 @@ class Runner:
     every: float  # from one start to the next
     timeout: float
     log: Callable[[str], None]
+    if_changed: bool = False
+    longest_rest: float | None = None
 
     def __post_init__(self) -> None:
         if not shutil.which(self.command[0]):
             raise BadInput(f"cannot start {self.command[0]}: no such program, or it is not executable. Correct it.")
-        self._context = self.current_context()  # heartbeats and endings go on while capsule.toml is broken
+        self._context = self.current_context()  # the last good one, for while capsule.toml is broken
+        self._can_start, self._chores = True, Chores(self._beat)
 
-    def run(self, loops: int | None) -> bool:
-        """Runs that many loops, or for ever. Returns whether any of them went well."""
-        failures, any_well, next_audit = 0, False, 0.0
+    def run(self, most: int | None) -> bool:
+        """Runs that many loops, or for ever; a skipped one counts. Returns whether any did not fail."""
+        failures, any_well = 0, False
         with sole_runner(self._context) as family:
             for number in count(1):
                 started = time.monotonic()
                 failures = 0 if self._loop(family) else failures + 1
                 any_well |= not failures
-                if time.monotonic() > next_audit:
-                    self._or_log(lambda: audit(self.current_context()))
-                    snapshots.take_if_due(self._context, in_a_hurry=False)
-                    next_audit = time.monotonic() + _AUDIT_SECONDS
-                if number == loops:
+                self._alert()
+                if self._can_start:
+                    self._or_log(lambda: self._chores.consolidate(self._context))
+                if number == most:
                     break
                 self._wait(max(started + self.every - time.monotonic(), self._back_off(failures)))
         return any_well
 
     def _loop(self, family: Family) -> bool:
         try:
-            woken = wake(self.current_context(), record=True, asker=Asker(start=Start.LOOP))
+            context = self._context = self.current_context()
+            began, seen = context.db.now(), changes.digest_of_the_work(context) if self.if_changed else ""
+            self._can_start = True
+            if self.if_changed and changes.is_idle(context, seen, self.longest_rest):
+                self._beat()
+                return True
+            woken = wake(context, record=True, asker=Asker(start=Start.LOOP))
             for warning in woken.warnings:
                 self.log(warning)
-            heartbeat.open_loop(self._context, woken.loop)
+            heartbeat.open_loop(context, LoopRow(woken.loop, began, context.db.now() + self.timeout, seen=seen))
         except CapsuleError as error:
             self.log(f"no instance was started: {error}")
+            self._can_start, cause = False, one_line(str(error), 500)
+            self._or_log(lambda: self._record_no_start(cause))
             return False
-        failure: str | None = "was stopped with its runner"
+        ended = Ended(heartbeat.STOPPED)
         try:
-            failure = self._instance(family, woken.text, woken.loop)
+            ended = self._instance(family, woken.text, woken.loop)
         finally:
-            self.log(f"loop {woken.loop} {failure or 'ended well'}")
-            self._or_log(lambda: heartbeat.end_loop(self._context, failure))
+            self.log(f"loop {woken.loop} {ended.failure or 'ended well'}")
+            self._or_log(lambda: heartbeat.end_loop(context, *ended))
             self._or_log(lambda: handoff(self.current_context()))
-        return failure is None
+        self._or_log(lambda: self._chores.audit(self.current_context()))
+        return ended.failure is None
 
-    def _instance(self, family: Family, text: str, loop: int) -> str | None:
-        """Runs the command, and returns how it failed."""
-        context = self._context
+    def _record_no_start(self, cause: str) -> None:
+        db, agent = self._context.db, self._context.agent
+        with db.writing():
+            now = db.now()
+            loops.add(db, agent, LoopRow(agents.find(db, agent).loop + 1, now, now, now, f"could not start: {cause}"))
+
+    def _instance(self, family: Family, text: str, loop: int) -> Ended:
+        context, process = self._context, None
         told = {"CAPSULE_HOME": str(context.paths.home), "CAPSULE_AGENT": context.agent, "CAPSULE_LOOP": str(loop)}
-        process = None
         try:
             with tempfile.TemporaryFile() as stdin:  # unlike a pipe, it cannot block on an agent that does not read
                 stdin.write(text.encode())
                 stdin.seek(0)
-                environment = family.environment() | told
-                process = subprocess.Popen(self.command, stdin=stdin, env=environment, start_new_session=True)
-            if not self._wait(self.timeout, process):
-                return f"hung, and was killed at its time limit of {span(self.timeout)}"
-            return f"crashed: it {ending(process.returncode)}" if process.returncode else None
+                self._or_log(lambda: heartbeat.mark_wake_given(context, stdin.fileno()))
+                process = subprocess.Popen(
+                    self.command,
+                    stdin=stdin,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    env=family.environment() | told,
+                    start_new_session=True,
+                )
+                assert process.stdout
+                assert process.stderr
+                relays = output.Relay(process.stderr, 2), output.Relay(process.stdout, 1)
+                is_in_time = self._wait(self.timeout, process)
         except OSError as error:
-            return f"could not start: {error.strerror}"
+            return Ended(f"could not start: {error.strerror}")
         finally:
             family.end(_GRACE_SECONDS, process)
+        errors, printed = (relay.ending() for relay in relays)
+        failure = f"crashed: it {ending(process.returncode)}" if process.returncode else None
+        failure = failure if is_in_time else f"{HUNG} of {span(self.timeout)}"
+        return Ended(failure, output.last_words(errors, printed if failure else ""), output.tokens_in(errors, printed))
 
     def _wait(self, seconds: float, process: subprocess.Popen[bytes] | None = None) -> bool:
         """Keeps the heartbeat going until the time is up. Returns early, and true, if the process ends."""
@@ -101,8 +139,21 @@ class Runner:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(min(left, heartbeat.BEAT_SECONDS))
                     return True
-            self._or_log(lambda: heartbeat.beat(self._context))
+            self._beat()
         return False
+
+    def _beat(self) -> None:
+        self._or_log(lambda: heartbeat.beat(self._context, can_start=self._can_start))
+
+    def _alert(self) -> None:
+        config = self._context.config
+        if config.alert.command or config.alert.urls:
+            watched = self._context._replace(read_config=lambda: self.current_context().config)
+            try:
+                for failure in send_alerts(self._context, config.alert, status(watched, config.agent.names).problems):
+                    self.log(failure)
+            except (CapsuleError, OSError) as error:
+                self.log(str(error))
 
     def _back_off(self, failures: int) -> float:
         longest = max(MINUTE, 12 * self.every)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from capsulekit.config.snippets import section_toml
+from capsulekit.config.snippets import section_toml, table_toml
 from capsulekit.errors import SourceError
 from capsulekit.shadow import in_git, in_notes, in_transcripts
 from capsulekit.shadow.coverage import DELIBERATE_PARTS, View, automated, deliberate, shown_text
@@ -57,7 +57,7 @@ def item_of(store: Store, view: View, deliveries: Sequence[Delivery], now: float
             sight
         ]
         why += f" {store.mistake()}"
-    fix = redact(section_toml(**store.section)) if view.sight != "seen" else ""
+    fix = redact(_fix(store, view.section)) if view.sight != "seen" else ""
     return ShadowItem(
         store.location,
         view.sight,
@@ -66,6 +66,20 @@ def item_of(store: Store, view: View, deliveries: Sequence[Delivery], now: float
         fix,
         store.risk(now) * view.exposure * _LEFT_BY_THE_HANDOFF[sight],
     )
+
+
+def _fix(store: Store, present: Delivery | None) -> str:
+    """A section that reads it already is mended, and gets no twin."""
+    if present is None or present.source is None:
+        return section_toml(**store.section)
+    name = f"the section {present.title!r}"
+    if present.failure:
+        return f"Repair the source of {name}; `capsule check` says whether it works."
+    if present.over_budget:
+        return f"Give {name} `weight = 5`, or shorten other sections."
+    if present.over_limit and present.source != "file":
+        return f"Give {name} `limit = {min(present.total + 5, 60)}`."
+    return f"# In place of {name}:\n{section_toml(**store.section | {'title': present.title})}"
 
 
 def other_items(context: Context, deliveries: Sequence[Delivery], places: Places) -> Iterator[ShadowItem]:
@@ -79,9 +93,9 @@ def other_items(context: Context, deliveries: Sequence[Delivery], places: Places
 def assembled(context: Context, items: Iterable[ShadowItem], places: Places, deliveries: Sequence[Delivery]) -> Shadow:
     accepted = context.config.shadow.accepted
     judged = [
-        replace(
-            each, risk=0 if each.location in accepted else round(each.risk, 3), accepted=accepted.get(each.location)
-        )
+        replace(each, risk=0, accepted=accepted[each.location], fix="")
+        if each.location in accepted
+        else replace(each, risk=round(each.risk, 3), fix=_for_this_agent(context, each.fix))
         for each in items
     ]
     ranked = sorted(judged, key=lambda item: (-item.risk, item.location))
@@ -97,6 +111,11 @@ def assembled(context: Context, items: Iterable[ShadowItem], places: Places, del
     return Shadow(
         ranked[:_MOST_ITEMS], len(ranked), places.not_surveyed, opinions_of(deliveries), order, overlap, warnings
     )
+
+
+def _for_this_agent(context: Context, fix: str) -> str:
+    is_shared = context.config.agent.others and fix.startswith("[[section]]")
+    return fix + table_toml("", agents=[context.agent]).lstrip() if is_shared else fix
 
 
 def opinions_of(deliveries: Sequence[Delivery]) -> list[Opinion]:

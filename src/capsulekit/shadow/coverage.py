@@ -20,6 +20,7 @@ class View(NamedTuple):
     sight: Sight
     remark: str
     exposure: float  # the share of the store's risk that is left
+    section: Delivery | None = None  # one that reads it, and could be mended
 
 
 def readers(home: Path, place: str, table: str | None, deliveries: Iterable[Delivery]) -> list[Delivery]:
@@ -50,13 +51,15 @@ def automated(home: Path, store: Store, deliveries: Sequence[Delivery]) -> View:
     working = [each for each in sections if not each.failure]
     titles = " and ".join(repr(each.title) for each in (working or sections)[:2])
     if not working:
-        return View("blind", f"{titles} reads it, but failed ({sections[0].failure})", 1)
+        return View("blind", f"{titles} reads it, but failed ({sections[0].failure})", 1, sections[0])
     arrived = [each for each in working if each.has_space and (each.shown or not each.total)]
     if not arrived:
-        return View("blind", f"{titles} reads it, but the budget left none of it in wake", 1)
+        return View("blind", f"{titles} reads it, but the budget left none of it in wake", 1, working[0])
     if any(not each.total or each.runs_code for each in arrived) and not any(each.is_age_only for each in arrived):
         return View("seen", f"{titles} reads it", 0.1)
-    return _by_rows(store, arrived, titles)
+    if any(each.waiting and each.waiting >= store.open_count > 0 for each in arrived):
+        return View("seen", f"{titles} shows or counts all its open rows", 0.1)
+    return _by_rows(store, arrived, titles)._replace(section=arrived[0])
 
 
 def deliberate(store: Store, deliveries: Sequence[Delivery]) -> Sight:

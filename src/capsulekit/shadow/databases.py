@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from capsulekit.errors import SourceError
 from capsulekit.shadow.user_stores import Store, last_change
 from capsulekit.sources.obligations import TIME_WORDS, Obligation, Row, has_word, obligation_in, plain
-from capsulekit.sources.records import LATEST_CLOSED
+from capsulekit.sources.queues import LATEST_CLOSED
 from capsulekit.sources.sql import is_postgres, open_postgres, open_sqlite, quoted
 from capsulekit.text.redact import redact
 
@@ -169,7 +169,8 @@ def watching(store: Store, table: TableInfo, pinned: str | None = None) -> dict[
     ]
     query = "\nUNION ALL\n".join(f"SELECT * FROM ({select}) AS part{n}" for n, select in enumerate(selects))
     title = f"{table.name}: open and latest closed" if store.obligation else f"Latest in {table.name}"
-    return {"title": title[:200], "source": "sql", "database": store.place, "query": query, "limit": 15}
+    limit = min(max(store.open_count + 10, 15), 40)
+    return {"title": title[:200], "source": "sql", "database": store.place, "query": query, "limit": limit}
 
 
 def literal(value: object) -> str:

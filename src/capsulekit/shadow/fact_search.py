@@ -38,6 +38,12 @@ class Fact:
         self.identifiers = named or re.findall(r"(?<=[a-z#] )\d+\b|(?<=#)\d+", self.text.lower())[:1]
         self.words = set(terms_in(self.text)) - _OF_THE_TELLING - set(terms_in(" ".join(self.identifiers)))
 
+    def is_vague_for(self, best: "Sighting") -> bool:
+        """With no id or name, a few common words are found in much that has nothing to do with it."""
+        names = re.findall(r"\b[A-Z]\w+", self.text)
+        has_a_name = any(re.search(rf"[^.!?\s] ?\b{re.escape(name)}\b", f"{self.text}. {best.text}") for name in names)
+        return not (self.identifiers or has_a_name) and (len(self.words) < 3 or best.fit < 0.75)
+
     def needles(self) -> list[str]:
         """Strings of which a text that holds the fact has at least one."""
         return self.identifiers[:1] or [word[:6] for word in sorted(content_words(self.text), key=len)[-4:]]

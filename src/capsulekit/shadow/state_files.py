@@ -56,9 +56,17 @@ def file_store(place: str, path: Path) -> Store:
         obligation=obligation,
     )
     store.open_count = sum(map(store.is_open, table.rows))
+    store.is_prose = is_prose and not _is_a_list(path, len(table.rows))
     title = f"{path.name}: open and latest closed" if obligation else f"Latest in {path.name}"
     store.section = {"title": title[:200], "source": "records", "path": place}
     return store
+
+
+def _is_a_list(path: Path, entries: int) -> bool:
+    """A plan, a guide or an essay may have tick boxes too, among much else."""
+    lines = [line for line in path.read_text("utf-8-sig").splitlines() if line.strip() and line[0] != "#"]
+    is_named_so = has_word(path.stem, r"state|status|to_?do|task|queue|pending|inbox|outbox|handoff|backlog|follow_?up")
+    return is_named_so or entries >= 0.6 * len(lines)
 
 
 def is_queue(folder: Path, files: Sequence[str], folders: Collection[Path]) -> bool:

@@ -24,7 +24,9 @@ from capsulekit.text.redact import redact
 from capsulekit.wake.deliveries import Delivery
 from capsulekit.wake.gather import rehearse
 
-Cause = Literal["never_read", "filtered_out", "cut_by_budget", "source_failed", "stale", "not_recorded", "delivered"]
+Cause = Literal[
+    "never_read", "filtered_out", "cut_by_budget", "source_failed", "stale", "not_recorded", "delivered", "unclear"
+]
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,9 @@ def trace(context: Context, text: str, at: str | None, *, fix: bool) -> Trace:
             fix=advice,
             why="No place that was searched has those words; if it is stored, try its id.",
         )
+    if best.store and fact.is_vague_for(best):
+        why = "It cannot be told: the places below share some of its words, and may have nothing to do with it."
+        return verdict("unclear", encoder=None, fix="Trace it again with an id, a name or its exact words.", why=why)
     cause, why, advice = (_of_a_store if best.store else _of_our_records)(context, fact, best, woken)
     section = incidents.section_for(context, best) if best.store and not advice else None
     return verdict(

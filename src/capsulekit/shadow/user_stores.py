@@ -45,6 +45,7 @@ class Store:
     obligation: Obligation | None = None
     open_count: int = 0
     is_estimate: bool = False
+    is_prose: bool = False  # a document, whatever lists it has
     section: dict[str, str | int] = field(default_factory=dict)  # one that would watch it
 
     def marks(self, which: str) -> list[Marks]:
@@ -96,7 +97,7 @@ class Store:
             fresh = fresh * 0.6 if self.rows or self.kind == "text" else 0
         risk = float((0.58 * self._pending() + stakes) * alive + 0.18 * fresh)
         is_inert = has_word(name, _INERT) or (self.path and has_word(str(Path(self.place).parent), _INERT_FOLDERS))
-        return risk * 0.3 if is_inert else risk
+        return risk * 0.3 if is_inert or self.is_prose else risk
 
     def _pending(self) -> float:
         """How sure it is that work waits here."""

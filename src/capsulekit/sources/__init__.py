@@ -33,6 +33,8 @@ class Reading:
     newest_last: bool = False  # cut from the top, as a log is
     up: bool | None = None  # for a service: its entry in the handoff's status line
     touched: Sequence[str] = ()  # what was read, where only the reading tells: "table.column"
+    closed: Sequence[int] = ()  # the places in `items` of those that are dealt with; they give way to open ones
+    waiting: int | None = None  # how many are open in all, if it can tell
 
 
 @dataclass(frozen=True)

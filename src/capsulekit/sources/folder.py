@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from capsulekit.errors import SourceError
 from capsulekit.sources import READS_STATE, Reading, Request, Scope, Traits
-from capsulekit.sources.records import LATEST_CLOSED, within
+from capsulekit.sources.queues import LATEST_CLOSED, queue_reading
 from capsulekit.system.clock import ago
 
 
@@ -27,12 +27,13 @@ class FolderSource(Struct):
     def __call__(self, request: Request) -> Reading:
         now, waiting = time.time(), files_by_age(request.path(self.path))
         left = files_by_age(request.path(self.done))[::-1][: max(self.closed, 0)] if self.done else []
-        lines = within(
+        return queue_reading(
             request.limit,
             [f"{self.done}/{name}, {ago(changed, now)}" for changed, name in left],
             [f"{self.path}/{name}, {ago(changed, now)}" for changed, name in waiting[: request.limit]],
+            len(waiting),
+            f"{len(waiting)} in {self.path}.",
         )
-        return Reading(lines, f"{len(waiting)} in {self.path}.", len(left) + len(waiting))
 
 
 def files_by_age(folder: Path) -> list[tuple[float, str]]:

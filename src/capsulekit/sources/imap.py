@@ -1,4 +1,4 @@
-"""The unseen mail in a mailbox. It is opened read-only, so nothing is marked as read."""
+"""The unseen mail in a mailbox, or the recent mail of some senders. Nothing is marked as read."""
 
 import email
 import email.policy
@@ -6,15 +6,17 @@ import imaplib
 import os
 import re
 import ssl
+import time
 from base64 import b64encode
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 from unicodedata import normalize
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from capsulekit.config.schema import Port
-from capsulekit.errors import SourceError, choose
+from capsulekit.errors import BadInput, SourceError, choose
 from capsulekit.sources import Reading, Request, Scope, Traits
+from capsulekit.system.clock import DAY
 
 
 class ImapSource(Struct):
@@ -26,13 +28,25 @@ class ImapSource(Struct):
     port: Port | None = None
     mailbox: str = "INBOX"
     security: str = "tls"
+    senders: tuple[str, ...] = ()
+    days: Annotated[int, Meta(ge=1, le=3650)] = 7  # how far back their mail is shown
 
     def __post_init__(self) -> None:
         self.security = choose("security", self.security, ("tls", "starttls", "none"))
+        if not all(re.fullmatch(r"[ !#-\[\]-~]+", sender) for sender in self.senders):
+            raise BadInput("each of 'senders' is an address or a part of one, in ASCII and without quotation marks.")
 
     @property
     def scope(self) -> Scope:
-        return Scope([f"imap://{self.host}/{self.mailbox}"], "sender and subject of unseen mail, newest first", limit=5)
+        return Scope(
+            [f"imap://{self.host}/{self.mailbox}"],
+            f"sender and subject of the mail {self._which}, newest first",
+            limit=5,
+        )
+
+    @property
+    def _which(self) -> str:
+        return f"from {', '.join(self.senders)} in the last {self.days} days" if self.senders else "unseen"
 
     def __call__(self, request: Request) -> Reading:
         password = os.environ.get(self.password_env)
@@ -44,13 +58,20 @@ class ImapSource(Struct):
                     server.starttls(ssl.create_default_context())
                 self._sign_in(server, password)
                 _accepted(server.select(_quoted(self.mailbox), readonly=True))
-                unseen = (_accepted(server.search(None, "UNSEEN"))[0] or b"").decode().split()
-                newest = ",".join(unseen[-request.limit :])
-                fetched = _accepted(server.fetch(newest, "(BODY.PEEK[HEADER.FIELDS (FROM SUBJECT)])")) if unseen else []
+                found = (_accepted(server.search(None, self._criteria()))[0] or b"").decode().split()
+                newest = ",".join(found[-request.limit :])
+                wanted = f"(BODY.PEEK[HEADER.FIELDS (FROM SUBJECT{' DATE' * bool(self.senders)})])"
+                fetched = _accepted(server.fetch(newest, wanted)) if found else []
         except imaplib.IMAP4.error as error:
             raise SourceError(f"the mail server refused: {error}") from error
         items = [_describe(part[1]) for part in reversed(fetched) if isinstance(part, tuple)]
-        return Reading(items, f"{len(unseen)} unseen in {self.mailbox}.", total=len(unseen))
+        return Reading(items, f"{len(found)} {self._which} in {self.mailbox}.", total=len(found))
+
+    def _criteria(self) -> str:
+        if not self.senders:
+            return "UNSEEN"
+        since = imaplib.Time2Internaldate(time.time() - self.days * DAY)[1:12].strip()
+        return f"SINCE {since} {'OR ' * (len(self.senders) - 1)}" + " ".join(f'FROM "{each}"' for each in self.senders)
 
     def _connect(self, timeout: float) -> imaplib.IMAP4:
         if self.security == "tls":
@@ -87,4 +108,5 @@ def _accepted(reply: tuple[str, list[Any]]) -> list[Any]:
 
 def _describe(headers: bytes) -> str:
     message = email.message_from_bytes(headers, policy=email.policy.default)
-    return f"{message.get('From', 'unknown sender')}: {message.get('Subject', '(no subject)')}"
+    sent = f" ({message['Date']})" if message["Date"] else ""
+    return f"{message.get('From', 'unknown sender')}: {message.get('Subject', '(no subject)')}{sent}"

@@ -17,9 +17,25 @@ CLOSED_WORDS = (
     r"|fulfill?ed|delivered|dispatched|refunded|approved|rejected|declined|confirmed|ack(?:ed|nowledged)?|notified"
     r"|reviewed|signed|fixed|cancell?ed|succe(?:ss|eded)|returned|contacted|collected|published|billed|invoiced|solved"
 )
+# As a status in German, Dutch, the Nordic and Romance languages, Polish, Russian, Chinese and Japanese.
+_OPEN_ELSEWHERE = (
+    r"offen|neu|ausstehend|wartend|in_(?:bearbeitung|arbeit|behandeling)|unbe\w+t|nieuw|åben|öppen|ouverte?|nouve(?:au|lle)"
+    r"|en_(?:attente|cours|curso|espera|proceso)|à_faire|abiert[oa]|abert[oa]|apert[oa]|pend[ie]+nte|n(?:uev|ov|uov)[oa]"
+    r"|in_(?:attesa|corso)|em_andamento|otwart\w|now[ey]|открыт\w?|нов\w\w|в_работе|ожида\w+|[未待]\w+|\w+中"
+)
+_CLOSED_ELSEWHERE = (
+    r"erledigt|(?:ab)?geschlossen|"
+    r"be(?:antwortet|zahlt)|fertig|ver(?:sendet|sandt)|storniert|gesloten|afgerond|klaar|betaald"
+    r"|lukket|stängd|(?:ferm|termin|trait|pay|envoy|annul)ée?|résolue?|clos|fait|(?:cerrad|resuelt|pagad|enviad|cancelad"
+    r"|completad|respondid|hech|fechad|concluíd|resolvid|pag|chius|completat|risolt|pagat|fatt)[oa]|zamknięt\w|zakończon\w"
+    r"|закрыт\w?|выполнен\w?|готов\w?|оплачен\w?|已\w+|完[了成]|\w+済み?"
+)
 _UNFINISHED = r"running|sending|fail\w*|error\w*|stuck|timed_?out"
 TIME_WORDS = "at|on|date|time|ts"
-_STATUS = r"status|state|stage|phase|progress|disposition|lifecycle|step"
+_STATUS = (
+    r"status|state|stage|phase|progress|disposition|lifecycle|step"
+    r"|statut|état|estado|stato|zustand|situação|статус|状态|状態"
+)
 _ANSWER = r"reply|response|answer|resolution|outcome|result|decision|verdict|receipt|tracking"
 # These look like a step in a row's life, and are none.
 _NO_OBLIGATION = (
@@ -27,7 +43,10 @@ _NO_OBLIGATION = (
     r"|insert|bann|access|encrypt|compress|suspend|deprecat|unsubscrib|subscrib|requir|fail|join|view|load|fetch|record)(?:ed|den|es)"
     r"|(?:^|_)(?:speed|seed|feed|red|need|shared|used|last)(?:$|_)"
 )
-_YES, _NO = ("1", "true", "t", "yes", "y"), ("0", "false", "f", "no", "n", "")
+_YES, _NO = (
+    ("1", "true", "t", "yes", "y", "ja", "oui", "sí", "sim"),
+    ("0", "false", "f", "no", "n", "", "nein", "non", "nee"),
+)
 
 
 class Obligation(NamedTuple):
@@ -73,7 +92,10 @@ def _readings(column: int, name: str, values: list[str]) -> Iterator[Obligation]
     if re.search(_NO_OBLIGATION, words_of(name)):
         return
     distinct = set(values)
-    says_closed, is_participle = has_word(name, CLOSED_WORDS), has_word(name, r"[a-z]{3,}ed|read|seen")
+    says_closed, is_participle = (
+        has_word(name, f"{CLOSED_WORDS}|{_CLOSED_ELSEWHERE}"),
+        has_word(name, r"[a-z]{3,}ed|read|seen"),
+    )
     if distinct <= {*_YES, *_NO}:
         if has_word(
             name, rf"(?!active|new|draft|opened|received|started|assigned)(?:{OPEN_WORDS})|needs?|requires?|not"
@@ -92,8 +114,9 @@ def _readings(column: int, name: str, values: list[str]) -> Iterator[Obligation]
 
 
 def _statuses(column: int, name: str, distinct: set[str]) -> Iterator[Obligation]:
-    opened = {value for value in distinct if re.fullmatch(OPEN_WORDS, words_of(value))}
-    closed = {value for value in distinct if re.fullmatch(CLOSED_WORDS, words_of(value))}
+    opened = {value for value in distinct if re.fullmatch(f"{OPEN_WORDS}|{_OPEN_ELSEWHERE}", words_of(value))}
+    closed = {value for value in distinct if re.fullmatch(f"{CLOSED_WORDS}|{_CLOSED_ELSEWHERE}", words_of(value))}
+    closed -= opened
     is_named = has_word(name, _STATUS)
     if closed and (opened or is_named):
         yield Obligation(column, frozenset(closed), True, 1 if opened else 0.8)

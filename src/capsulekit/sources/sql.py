@@ -3,7 +3,7 @@
 import math
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import islice
@@ -14,11 +14,13 @@ from msgspec import Struct
 
 from capsulekit.errors import SourceError
 from capsulekit.sources import READS_STATE, Reading, Request, Scope, Traits
+from capsulekit.sources.obligations import Row, obligation_in
 
 if TYPE_CHECKING:
     import psycopg
 
 MAX_ROWS_COUNTED = 100_000
+_MOST_LABELLED = 10
 # A query holds a lock on each table that it read, through views too, until its transaction ends.
 _TABLES_LOCKED = (
     "SELECT DISTINCT CASE nspname WHEN 'public' THEN '' ELSE nspname || '.' END || relname FROM pg_locks "
@@ -141,13 +143,30 @@ def describe_row(columns: Sequence[str], row: Sequence[object]) -> str:
 
 
 def _reading(columns: list[str], cursor: Iterable[Sequence[object]], limit: int, touched: list[str]) -> Reading:
-    rows = iter(cursor)
-    items = [describe_row(columns, row) for row in islice(rows, limit)]
-    uncounted = sum(1 for _ in islice(rows, MAX_ROWS_COUNTED + 1)) if len(items) == limit else 0
+    rows = islice(cursor, limit + MAX_ROWS_COUNTED + 1)
+    is_labelled = columns[0] == "row"  # by a query that `shadow` wrote, which has its closed rows first
+    first = list(islice(rows, limit + _MOST_LABELLED * is_labelled))
+    is_open = _test_for_open(columns, first)
+    total, waiting = len(first), sum(map(is_open, first)) if is_open else 0
+    for row in rows:
+        total, waiting = total + 1, waiting + bool(is_open and is_open(row))
+    places = sorted(range(len(first)), key=lambda n: is_labelled and first[n][0] == "closed")[:limit]
+    shown = [first[n] for n in sorted(places)]
     return Reading(
-        items,
-        summary="" if items else "None: the query ran and found no rows.",
-        total=len(items) + min(uncounted, MAX_ROWS_COUNTED),
-        exact=uncounted <= MAX_ROWS_COUNTED,
+        [describe_row(columns, row) for row in shown],
+        summary="" if shown else "None: the query ran and found no rows.",
+        total=min(total, limit + MAX_ROWS_COUNTED),
+        exact=total <= limit + MAX_ROWS_COUNTED,
         touched=sorted(set(touched)),
+        closed=[n for n, row in enumerate(shown) if is_open and not is_open(row)],
+        waiting=waiting if is_open else None,
     )
+
+
+def _test_for_open(columns: list[str], rows: list[Row]) -> Callable[[Row], bool] | None:
+    if columns[0] == "row" and all(row[0] in ("open", "closed", "traced") for row in rows):
+        return lambda row: row[0] == "open"
+    if len(rows) < 2 or len(columns) < 2:
+        return None
+    found = obligation_in(columns, rows[:400])
+    return found.is_open if found and found.confidence >= 0.9 else None

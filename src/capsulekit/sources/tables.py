@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from capsulekit.errors import SourceError
-from capsulekit.sources.obligations import CLOSED_WORDS, OPEN_WORDS, Obligation, Row, has_word, obligation_in
+from capsulekit.sources.obligations import CLOSED_WORDS, OPEN_WORDS, Obligation, Row, has_word, obligation_in, words_of
 from capsulekit.text.lines import count
 from capsulekit.text.redact import MASK, redact_value
 
@@ -18,6 +18,7 @@ SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv", ".md"
 _WAITING = rf"{OPEN_WORDS}|outbox|follow_?up|owed"
 _OPEN_HEADINGS = r"to_?do|pending|open|waiting|outstanding|backlog|in_progress|follow_?up"
 _CLOSED_HEADINGS = "done|completed|closed|answered|resolved"
+_TOTAL = r"(?:grand_|sub_?)?tota(?:ls?|le|al|ux)(?:_\w+)?|sum(?:me|a|ma)?|gesamt\w*|zwischensumme|итого|合計|合计|总计"
 _DEEPEST, _MOST_COLUMNS = 3, 60
 
 
@@ -31,8 +32,11 @@ class Table(NamedTuple):
 
 
 def table_in(path: Path) -> Table:
+    return table_of_document(document_in(path))
+
+
+def table_of_document(document: Any) -> Table:
     """Of several lists in one file, the one that most looks like work to be done."""
-    document = document_in(path)
     lists = [(name, records) for name, records in _lists(document, "", 0) if records]
     tables = [(name, _table_of(records)) for name, records in lists]
     chosen, best = max(tables, key=lambda named: _promise(named[1]), default=("", Table([], [])))
@@ -61,7 +65,7 @@ def _promise(table: Table) -> tuple[float, int]:
 def _table_of(records: list[dict[str, Any]]) -> Table:
     names = dict.fromkeys(name for record in (*records[:200], *records[-200:]) for name in record)
     columns = list(names)[:_MOST_COLUMNS]
-    return Table(list(map(str, columns)), [[_flat(record.get(name)) for name in columns] for record in records])
+    return Table(list(map(str, columns)), [[flat(record.get(name)) for name in columns] for record in records])
 
 
 def document_in(path: Path) -> Any:
@@ -104,7 +108,15 @@ def _csv(text: str) -> list[dict[str, str]]:
     return [
         {name.strip() or f"column {n}": cell for n, (name, cell) in enumerate(zip(rows[start], row, strict=False), 1)}
         for row in rows[start + 1 :]
+        if not _is_a_total(row, len(rows[start]))
     ]
+
+
+def _is_a_total(row: list[str], columns: int) -> bool:
+    """It has a label and numbers, and leaves a column empty."""
+    label, *others = filter(None, map(str.strip, row))
+    is_numbers = not any(re.search(r"[^\W\d]{4}", cell) for cell in others)
+    return bool(re.fullmatch(_TOTAL, words_of(label))) and is_numbers and (len(others) + 1 < columns or columns == 2)
 
 
 def _checklist(text: str) -> list[dict[str, str]]:
@@ -158,7 +170,7 @@ def _record(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {"item": value}
 
 
-def _flat(value: Any) -> object:
+def flat(value: Any) -> object:
     """A nested value is summed up, not spelled out: YAML's aliases can make it endless."""
     if isinstance(value, dict):
         first = list(value.items())[:5]

@@ -11,9 +11,10 @@ class AgentRow(NamedTuple):
     open_loop: int | None = None  # the loop that a runner started and has not seen end
     ended_loop: int = 0
     failure: str | None = None  # how `ended_loop` ended, unless well
-    token: str | None = None  # this and the next two: the runner
+    token: str | None = None  # this and the rest: the runner
     host: str | None = None
     pid: int | None = None
+    runner_seen_at: float | None = None  # unlike the heartbeat, it goes on while no instance can start
 
 
 _COLUMNS = ", ".join(AgentRow._fields)

@@ -6,6 +6,14 @@ from typing import NamedTuple
 from capsulekit.store.database import Database, marks
 
 
+class Entry(NamedTuple):
+    id: int
+    trajectory: str
+    dated: float
+    state: str
+    pinned: int
+
+
 class MemoryRow(NamedTuple):
     id: int
     capsule_id: str
@@ -25,6 +33,7 @@ class MemoryRow(NamedTuple):
     used_at: float | None = None
     pinned: int = 0
     replaced_by: str | None = None  # the `capsule_id` of the memory that superseded it, unless that was erased
+    hinted_at: float | None = None
 
 
 class Pointer(NamedTuple):
@@ -142,10 +151,19 @@ def listed(
     return _where(db, f"{where} ORDER BY dated DESC, id DESC LIMIT ?", *values, limit), total
 
 
-def timeline(db: Database, agent: str) -> list[tuple[int, str, float]]:
-    """The id, trajectory and date of each current memory, the latest first."""
-    current = f"{_VISIBLE} AND state = 'current'"
-    return db.run(f"SELECT id, trajectory, dated FROM memories WHERE {current} ORDER BY dated DESC, id DESC", agent)
+def timeline(db: Database, agent: str) -> list[Entry]:
+    """The latest first."""
+    query = f"SELECT {', '.join(Entry._fields)} FROM memories WHERE {_VISIBLE} ORDER BY dated DESC, id DESC"
+    return [Entry(*row) for row in db.run(query, agent)]
+
+
+def replaced_by(db: Database, capsule_ids: Collection[str]) -> list[MemoryRow]:
+    return _where(db, f"replaced_by IN ({marks(capsule_ids)})", *capsule_ids)
+
+
+def mark_hinted(db: Database, capsule_ids: Collection[str]) -> None:
+    mark_used(db, capsule_ids)
+    db.run(f"UPDATE memories SET hinted_at = used_at WHERE capsule_id IN ({marks(capsule_ids)})", *capsule_ids)
 
 
 def older_one(db: Database, agent: str, before: float, importance: float, turn: int) -> MemoryRow | None:

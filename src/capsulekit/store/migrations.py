@@ -149,6 +149,20 @@ MIGRATIONS: dict[int, str] = {
             AND m.text <> '[removed after the retention period]'
         ON CONFLICT DO NOTHING
     """,
+    9: """
+        ALTER TABLE agents ADD COLUMN runner_seen_at DOUBLE PRECISION;
+        ALTER TABLE memories ADD COLUMN hinted_at DOUBLE PRECISION;
+        CREATE TABLE loops (
+            id {id}, agent TEXT NOT NULL, loop BIGINT NOT NULL, began_at DOUBLE PRECISION NOT NULL,
+            due_at DOUBLE PRECISION NOT NULL, ended_at DOUBLE PRECISION, failure TEXT, errors TEXT NOT NULL,
+            tokens BIGINT, seen TEXT NOT NULL
+        );
+        CREATE INDEX loops_latest ON loops (agent, began_at);
+        CREATE TABLE alerts (
+            channel TEXT NOT NULL, problem TEXT NOT NULL, text TEXT NOT NULL, is_sent BIGINT NOT NULL,
+            held_until DOUBLE PRECISION NOT NULL, PRIMARY KEY (channel, problem)
+        )
+    """,
 }
 
 

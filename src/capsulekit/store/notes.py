@@ -52,10 +52,16 @@ def all_open(db: Database, agent: str, kinds: Sequence[str], now: float) -> list
 
 
 def observed_by_others(db: Database, agent: str, now: float, limit: int) -> list[NoteRow]:
-    """Of the open ones, those with most time left; newest first."""
-    where = f"kind = 'observation' AND open_until > ? AND {_IS_DUE} AND agent <> ? ORDER BY open_until DESC LIMIT ?"
-    rows = db.run(f"SELECT {_COLUMNS} FROM notes WHERE {where}", now, now, agent, limit)
-    return [NoteRow(*row) for row in sorted(rows, reverse=True)]
+    """Of the open ones, those with most time left; newest first. Where they are many, each agent has its last few."""
+    where = f"kind = 'observation' AND open_until > ? AND {_IS_DUE} AND agent <> ?"
+    rows = db.run(
+        f"SELECT {_COLUMNS} FROM notes WHERE {where} ORDER BY open_until DESC LIMIT ?", now, now, agent, limit
+    )
+    if len(rows) == limit:
+        placed = f"SELECT id, row_number() OVER (PARTITION BY agent ORDER BY id DESC) AS place FROM notes WHERE {where}"
+        last_few = f"SELECT id FROM ({placed}) AS placed WHERE place <= 5 ORDER BY place, id DESC LIMIT 100"
+        rows += db.run(f"SELECT {_COLUMNS} FROM notes WHERE id IN ({last_few})", now, now, agent)
+    return [NoteRow(*row) for row in sorted(set(rows), reverse=True)]
 
 
 def unclosed_after(db: Database, agent: str, kinds: Sequence[str], note_id: int) -> list[NoteRow]:
@@ -85,3 +91,14 @@ def latest_holding(db: Database, agent: str, needles: Sequence[str]) -> list[Not
         row for each in needles for row in db.run(f"SELECT {_COLUMNS} FROM notes WHERE {where}", agent, holding(each))
     )
     return [NoteRow(*row) for row in dict.fromkeys(rows)]
+
+
+def has_news(db: Database, agent: str, since: float, now: float) -> bool:
+    """Whether another agent has observed something since then, or a note for a later day has fallen due."""
+    observed = f"written_at >= ? AND kind = 'observation' AND agent <> ? AND {_IS_DUE}"
+    due = "open_until > ? AND shows_from > ? AND shows_from <= ?"
+    return bool(
+        db.run(f"SELECT 1 FROM notes WHERE {observed} LIMIT 1", since, agent, now)
+        or db.run(f"SELECT 1 FROM notes WHERE agent = ? AND {due} LIMIT 1", agent, since, since, now)
+        or db.run(f"SELECT 1 FROM notes WHERE kind = 'observation' AND {due} LIMIT 1", since, since, now)
+    )

@@ -88,7 +88,9 @@ class Postgres:
 
     def scrub(self) -> None:
         tables = ("memories", "messages", "passages", "frequencies", "vectors", "signs", "notes", "digests", "wakes")
-        named = (f"{self.schema}.{table}" for table in (*tables, "actions", "action_events", "readings"))
+        named = (
+            f"{self.schema}.{table}" for table in (*tables, "actions", "action_events", "readings", "loops", "alerts")
+        )
         self._execute_or_reconnect(f"VACUUM {', '.join(named)}", ())
 
     def follow_file(self) -> None:

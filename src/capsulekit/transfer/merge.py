@@ -31,6 +31,7 @@ from capsulekit.store.backlog import Step
 from capsulekit.store.context import Context
 from capsulekit.store.erasure import PRUNED
 from capsulekit.store.memories import MemoryRow, Pointer
+from capsulekit.store.readings import FAILING, Failing
 from capsulekit.store.tables import Columns
 from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.transfer import records
@@ -42,6 +43,7 @@ from capsulekit.wake.sections.blind_spots import BlindSpots
 _SETTINGS: dict[str, Any] = {
     "edge for ": BlindSpots,
     "notes promoted for ": int,
+    FAILING: dict[str, Failing],
     "transcripts followed by ": dict[str, int],
 }
 
@@ -68,6 +70,7 @@ class Merge:
         self._has_wakes: dict[str, bool] = {}
         self._adders: dict[type[Record], Callable[[Any, Columns], bool]] = {
             records.Agent: self._agent,
+            records.Loop: self._loop,
             records.Note: self._note,
             records.Action: self._action,
             records.ActionEvent: self._action_event,
@@ -108,6 +111,9 @@ class Merge:
         if is_new := own.heartbeat_at is None or own.loop < record.loop:
             agents.save(self._db, row.pop("agent"), own._replace(**row))
         return is_new
+
+    def _loop(self, _: records.Loop, row: Columns) -> bool:
+        return self._numbered("loops", row, "agent", "began_at")
 
     def _note(self, _: records.Note, row: Columns) -> bool:
         return self._numbered("notes", row, "written_at", "text")

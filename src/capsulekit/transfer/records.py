@@ -34,6 +34,19 @@ class Agent(Strict, tag="agent"):
     failure: str | None
 
 
+class Loop(Strict, tag="loop"):
+    id: Id
+    agent: Name
+    loop: Count
+    began_at: Time
+    due_at: Time
+    ended_at: Time | None
+    failure: Short | None
+    errors: Short
+    tokens: Count | None
+    seen: Name
+
+
 class Note(Strict, tag="note"):
     id: Id
     agent: Name
@@ -128,6 +141,7 @@ class Memory(Strict, tag="memory"):
     tags: list[Name]
     pinned: bool = False
     replaced_by: Name | None = None
+    hinted_at: Time | None = None
 
 
 class Forgotten(Strict, tag="forgotten"):
@@ -199,6 +213,7 @@ class End(Strict, tag="end"):
 
 Record = (
     Agent
+    | Loop
     | Note
     | Action
     | ActionEvent
@@ -217,6 +232,7 @@ Record = (
 # In the order of the file: each kind's table, and its primary key.
 TABLES: dict[type[Record], tuple[str, tuple[str, ...]]] = {
     Agent: ("agents", ("agent",)),
+    Loop: ("loops", ("id",)),
     Note: ("notes", ("id",)),
     Action: ("actions", ("key",)),
     ActionEvent: ("action_events", ("id",)),

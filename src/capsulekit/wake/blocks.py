@@ -1,6 +1,6 @@
 """The pieces that wake is made of: headed blocks of items that are shown whole or counted."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -24,6 +24,7 @@ class Tier(IntEnum):
     PINNED = 6
     HANDOFF = 7
     REST = 8
+    CLOSED = 9  # rows that are dealt with
 
 
 class Item(NamedTuple):
@@ -49,6 +50,10 @@ class Block(Struct, kw_only=True, eq=False):
     identity: str = ""
     touched: Sequence[str] = ()
     rest: Sequence[str] = ()  # the command that shows all of it, if not `wake --section`
+    weight: float = 1
+    waiting: int | None = None  # how many of all its items are open, if it can tell
+    closed: Collection[int] = ()  # the places of the items that are not
+    is_silent: bool = False  # it was read, and has nothing to say
 
     is_hand_written: bool = False  # then its items are the user's own Markdown, and may have several lines
 
@@ -65,7 +70,15 @@ class Block(Struct, kw_only=True, eq=False):
 
     @property
     def head(self) -> str:
+        if self.is_silent:
+            return ""
         return "".join(f"{line}\n" for line in (f"## {self.title}", self.summary, *self.remarks) if line)
+
+    def open_beyond(self, shown: Iterable[int]) -> int:
+        return max(self.waiting - sum(place not in self.closed for place in shown), 0) if self.waiting else 0
+
+    def silence(self) -> None:
+        self.is_silent, self.items, self.unlisted, self.exact = True, (), 0, True
 
 
 @runtime_checkable
@@ -76,7 +89,7 @@ class OwnSource(Protocol):
 
 
 def tier_of(role: str) -> Tier:
-    return {"rules": Tier.RULES, "identity": Tier.IDENTITY, "procedure": Tier.PROCEDURE}.get(role, Tier.REST)
+    return Tier[role.upper()] if role in ("rules", "identity", "procedure", "priority") else Tier.REST
 
 
 def unknown_block(title: str, part: str, tier: Tier, cause: str) -> Block:

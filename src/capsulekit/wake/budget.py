@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from capsulekit.text.lines import clip, count, flatten, size
@@ -42,7 +43,7 @@ class Shown:
         texts = [self.block.items[index].text for index in indexes]
         item_lines = self._item_lines + sum(text.count("\n") + 1 for text in texts)
         item_bytes = self._item_bytes + sum(size(text) + 1 for text in texts)
-        frame = self.block.head + self._more(len(self.chosen) + len(indexes))
+        frame = self.block.head + self._more(chain(self.chosen, indexes), len(self.chosen) + len(indexes))
         lines = frame.count("\n") + item_lines if self.block.part == "capsule" else 0
         cost = Space(lines, size(frame) + item_bytes + 1)  # one more for a blank line above
         left = Space(free.lines + self.cost.lines - cost.lines, free.bytes + self.cost.bytes - cost.bytes)
@@ -54,13 +55,13 @@ class Shown:
 
     def render(self) -> str:
         items = "".join(self.block.items[index].text + "\n" for index in sorted(self.chosen))
-        return self.block.head + items + self._more(len(self.chosen))
+        return self.block.head + items + self._more(self.chosen, len(self.chosen))
 
-    def _more(self, shown: int) -> str:
-        rest = self.block.total - shown
+    def _more(self, shown: Iterable[int], number: int) -> str:
+        rest, waiting = self.block.total - number, self.block.open_beyond(shown)
         if not rest and self.block.exact:
             return ""
-        return f"({'' if self.block.exact else 'at least '}{rest} more: `{self.rest_command}`)\n"
+        return f"({'' if self.block.exact else 'at least '}{rest} more{_open(waiting)}: `{self.rest_command}`)\n"
 
 
 class Fit(NamedTuple):
@@ -96,9 +97,10 @@ def _allocate(
         for part in shown:
             pool.fill(part, tier)
     pool.fill_handoff(shown, HANDOFF_FLOOR)
-    for part in shown:
+    for part in sorted(shown, key=lambda part: -part.block.weight):
         pool.open(part)
-    pool.share(shown)
+    pool.share(shown, Tier.REST)
+    pool.share([part for part in shown if not part.waiting(Tier.REST)], Tier.CLOSED)
     pool.fill_handoff(shown, limits.bytes)
     return shown, pool.free
 
@@ -140,12 +142,14 @@ class _Pool:
             self.give(part, [index])
             used += before - self.free.bytes
 
-    def share(self, shown: Iterable[Shown]) -> None:
-        """Each block in turn; whichever has had least of the scarcer resource gets its next item."""
-        queues = {part: deque(waiting) for part in shown if part.is_open and (waiting := part.waiting(Tier.REST))}
+    def share(self, shown: Iterable[Shown], tier: Tier) -> None:
+        """Each block in turn; whichever has had least of the scarcer resource, for its weight, gets its next item."""
+        queues = {part: deque(waiting) for part in shown if part.is_open and (waiting := part.waiting(tier))}
         lines, total_bytes = max(self.free.lines, 1), max(self.free.bytes, 1)
         while queues:
-            part = min(queues, key=lambda part: max(part.cost.lines / lines, part.cost.bytes / total_bytes))
+            part = min(
+                queues, key=lambda part: max(part.cost.lines / lines, part.cost.bytes / total_bytes) / part.block.weight
+            )
             queue = queues[part]
             if self.give(part, [queue[0]]):
                 queue.popleft()
@@ -169,4 +173,10 @@ def _notice(hidden: Sequence[Block], command: Command, room: float) -> str:
         length -= 10
     listed = f": {clip(names, length)}" if length > 10 else ""
     items = sum(block.total for block in hidden)
-    return f"({items} more in {count(len(hidden), 'section')} left out{listed}; `{command('wake', '--full')}`)\n"
+    waiting = sum(block.waiting or 0 for block in hidden)
+    amount = f"{items} more in {count(len(hidden), 'section')} left out{_open(waiting)}"
+    return f"({amount}{listed}; `{command('wake', '--full')}`)\n"
+
+
+def _open(waiting: int) -> str:
+    return f", {waiting} of them open" if waiting else ""

@@ -7,9 +7,10 @@ import msgspec
 from capsulekit.config.schema import ROLES, Section
 from capsulekit.handoff.askers import ANYONE, Asker
 from capsulekit.sources import Source
+from capsulekit.sources.catalog import traits_of
 from capsulekit.store import readings
 from capsulekit.store.context import Context
-from capsulekit.text.lines import one_line
+from capsulekit.text.lines import clip, one_line
 from capsulekit.wake.blocks import Block, OwnSource, Tier, unknown_block
 from capsulekit.wake.section_sources import source_of
 from capsulekit.wake.sections.blind_spots import blind_spot_blocks
@@ -18,6 +19,8 @@ from capsulekit.wake.sections.live_source import Probe, identity_of
 from capsulekit.wake.sections.pinned import pinned_blocks, teaching_blocks
 from capsulekit.wake.sections.standing_notes import DEFAULT_SECTIONS, NotesSource
 from capsulekit.wake.sections.where_to_look import where_to_look
+
+_WEIGHT_OF_OPEN_WORK = 3
 
 
 class Capsule:
@@ -39,20 +42,23 @@ class Capsule:
     def blocks(self, values: Mapping[str, str], now: float, asker: Asker, *, with_store: bool) -> list[Block]:
         context = self._context
         last_good = readings.last_good(context.db, context.agent) if with_store else {}
+        failing = readings.failing(context.db, context.agent) if with_store and self._is_audit else {}
         blocks = []
         for section, feed in self._feeds:
             if isinstance(feed, Probe):
-                blocks.append(feed.block(last_good, now))
+                block = feed.block(last_good, now, failing)
             elif feed is None:
-                blocks.append(
-                    section_block(
-                        context, msgspec.structs.replace(section, limit=None) if self._full else section, values
-                    )
-                )
+                whole = msgspec.structs.replace(section, limit=None) if self._full else section
+                block = section_block(context, whole, values)
             elif with_store:
-                blocks.append(feed.block(context, section, asker, full=self._full))
+                block = feed.block(context, section, asker, full=self._full)
             else:
-                blocks.append(unknown_block(section.title, "capsule", Tier.REST, "the store cannot be read"))
+                block = unknown_block(section.title, "capsule", Tier.REST, "the store cannot be read")
+            block.weight = section.weight * (_WEIGHT_OF_OPEN_WORK if block.waiting else 1)
+            if section.only_if_wrong and not (self._full or _is_wrong(block)):
+                block.silence()
+            blocks.append(block)
+        blocks += [] if self._full else _healthy_services_in_one_line(blocks)
         unplaced = self._unplaced_notes() if with_store else []
         priority = [block for block in unplaced if block.tier == Tier.PRIORITY]
         spots = blind_spot_blocks(context, blocks, full=self._full) if with_store else []
@@ -68,15 +74,27 @@ class Capsule:
         ]
         return sorted(blocks, key=lambda block: ROLES.index(block.role))
 
+    def wait(self) -> None:
+        """Until every source has answered, or is out of time."""
+        for _, feed in self._feeds:
+            if isinstance(feed, Probe):
+                feed.wait()
+
     def keep_readings(self) -> None:
         """Stores each good value, for the day when its source fails."""
         context = self._context
+        self.count_failures()
         probes = {identity_of(section): feed for section, feed in self._feeds if isinstance(feed, Probe)}
         fresh = {key: msgspec.json.encode(probe.reading).decode() for key, probe in probes.items() if probe.reading}
         if fresh:
             readings.save(
                 context.db, context.agent, fresh, readings.last_good(context.db, context.agent).keys() - probes
             )
+
+    def count_failures(self) -> None:
+        probes = [feed for _, feed in self._feeds if isinstance(feed, Probe) and not feed.reading]
+        failures = {identity_of(probe.section): (one_line(probe.section.title, 200), probe.cause) for probe in probes}
+        readings.count_failures(self._context.db, self._context.agent, failures)
 
     def _started(self, section: Section, source: Source | OwnSource | None) -> Probe | OwnSource | None:
         if source is None or isinstance(source, OwnSource):
@@ -90,3 +108,26 @@ class Capsule:
             if kind not in self._noted_kinds
         )
         return [block for block in blocks if block.items]
+
+
+def _is_wrong(block: Block) -> bool:
+    """A service is wrong when it is down. Any other section lists what is wrong, and so is when it has anything."""
+    if block.failure or block.up is not None:
+        return not block.up or bool(block.failure)
+    return bool(block.total if block.waiting is None else block.waiting)
+
+
+def _healthy_services_in_one_line(blocks: list[Block]) -> list[Block]:
+    healthy = [
+        block
+        for block in blocks
+        if block.up
+        and not (block.failure or block.is_silent)
+        and (traits_of(block.source).is_service or not block.items)
+    ]
+    if len(healthy) < 2:
+        return []
+    for block in healthy:
+        block.silence()
+    names = clip(", ".join(block.title for block in healthy), 600)
+    return [Block(title=f"{len(healthy)} services are up: {names}", part="capsule", tier=Tier.REST)]

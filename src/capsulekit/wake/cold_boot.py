@@ -53,9 +53,12 @@ def cold_boot(context: Context) -> list[Finding]:
         *_written_text(context, blocks),
         *_secrets(context),
         *([] if gathered.store_failure else _staleness(context)),
-        *_boot_order(context),
-        *_budget(context, lay_out(context, gathered)),
+        *of_the_layout(context, lay_out(context, gathered)),
     ]
+
+
+def of_the_layout(context: Context, layout: Fit) -> list[Finding]:
+    return [*_boot_order(context), *_budget(context, layout)]
 
 
 def _items(blocks: list[Block], tier: Tier) -> list[str]:

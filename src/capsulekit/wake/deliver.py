@@ -125,6 +125,7 @@ def handoff(context: Context, session: str | None = None, warnings: Sequence[str
 
 def render(layout: Fit, parts: Collection[str]) -> str:
     shown = [each for part in parts for each in layout.shown if each.block.part == part and each.is_open]
+    shown = [each for each in shown if not each.block.is_silent]
     roomy = layout.spare_lines >= sum(each.block.part == "capsule" for each in layout.shown)
     pieces = (("\n" if roomy or each.block.part != "capsule" else "") + each.render() for each in shown)
     return layout.title + layout.notice + "".join(pieces)

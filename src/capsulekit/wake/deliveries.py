@@ -29,6 +29,7 @@ class Delivery(Struct, frozen=True):
     cut: list[str] = []  # the first of the lines that the budget dropped
     over_budget: int = 0
     over_limit: int = 0
+    waiting: int | None = None  # the open rows that it shows or counts, unless closed ones took their room
 
     @property
     def runs_code(self) -> bool:
@@ -66,4 +67,5 @@ def _delivery(shown: Shown, is_printed: bool) -> Delivery:
         cut=cut[:_CUT_LINES_KEPT],
         over_budget=len(cut),
         over_limit=block.unlisted,
+        waiting=None if block.open_beyond(chosen) and chosen.intersection(block.closed) else block.waiting,
     )

@@ -1,14 +1,21 @@
 """What a wake would deliver now, beside what the last one did. It writes nothing."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 
+from capsulekit.errors import StoreError
+from capsulekit.handoff.askers import Asker
+from capsulekit.handoff.followed_transcripts import catch_up
+from capsulekit.handoff.heartbeat import begin_loop
+from capsulekit.memory.remember_lines import keep_remember_lines
 from capsulekit.store import wakes
 from capsulekit.store.context import Context
 from capsulekit.store.wakes import WakeRow
 from capsulekit.wake.budget import Shown
 from capsulekit.wake.capsule import Capsule
+from capsulekit.wake.cold_boot import Finding, of_the_layout
 from capsulekit.wake.deliver import render
 from capsulekit.wake.deliveries import Delivery, deliveries_of
 from capsulekit.wake.gather import gather, lay_out
@@ -22,10 +29,23 @@ class Preview(NamedTuple):
     deliveries: list[Delivery]
     last: WakeRow | None
     last_deliveries: list[Delivery]
+    findings: list[Finding]
 
 
-def preview(context: Context) -> Preview:
-    gathered, order = gather(context, Capsule(context)), context.config.boot.order
+class _OnlyLooking(Exception):
+    """Takes back a transaction."""
+
+
+def preview(context: Context, asker: Asker) -> Preview:
+    """Like a wake, it first stores the turns that no hook has saved. Then it takes that back."""
+    capsule, gathered, order = Capsule(context), None, context.config.boot.order
+    capsule.wait()  # so that the store is not locked meanwhile
+    with suppress(_OnlyLooking, StoreError), context.db.writing():
+        catch_up(context)
+        keep_remember_lines(context)
+        gathered = gather(context, capsule, begin_loop(context) if asker.start else None, asker)
+        raise _OnlyLooking
+    gathered = gathered or gather(context, capsule, None, asker)  # it says what is wrong with the store
     gathered.blocks.extend(fault_blocks(context))
     layout = lay_out(context, gathered)
     history = [] if gathered.store_failure else wakes.latest(context.db, context.agent, 1)
@@ -36,4 +56,5 @@ def preview(context: Context) -> Preview:
         deliveries=deliveries_of(layout, order),
         last=history[0] if history else None,
         last_deliveries=msgspec.json.decode(history[0].deliveries, type=list[Delivery]) if history else [],
+        findings=of_the_layout(context, layout),
     )

@@ -1,15 +1,17 @@
-"""The geometry of the three pictures."""
+"""The geometry of the pictures."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import accumulate
 from typing import NamedTuple
 
+from capsulekit.handoff.session_list import Session
+from capsulekit.runner.status import Loop
 from capsulekit.shadow.results import ShadowItem
-from capsulekit.system.clock import iso
+from capsulekit.system.clock import DAY, iso
 
-BINS = 60
-_LANES = 12
+_PERIODS = 8
 # For each pair (the capsule sees it, the handoff sees it): the middle of the first row of dots, and how many fit.
 _GRIDS = {
     (False, False): (320, 74, 16, 1),
@@ -39,18 +41,11 @@ class Region(NamedTuple):
     total: int
 
 
-class Bin(NamedTuple):
-    place: int
-    memories: int
-    height: float  # from 0 to 1
-    newer: int  # memories of its lane
-
-
-class Timeline(NamedTuple):
-    first: str
+class Period(NamedTuple):
+    first: str  # day
     last: str
-    lanes: list[tuple[str, int, list[Bin]]]  # the trajectory, its count, and its bins
-    other_trajectories: int
+    memories: int
+    width: float  # per cent of the fullest
 
 
 def bar(sections: Sequence[tuple[str, int]], budget: int) -> list[Segment]:
@@ -68,7 +63,7 @@ def regions(items: Sequence[ShadowItem]) -> dict[tuple[bool, bool], Region]:
         within = [
             (number, item)
             for number, item in enumerate(items, 1)
-            if (item.automated != "blind", item.deliberate != "blind") == sights
+            if not item.accepted and (item.automated != "blind", item.deliberate != "blind") == sights
         ]
         left = x - _STEP * (min(len(within), across) - 1) // 2
         dots = [
@@ -79,23 +74,30 @@ def regions(items: Sequence[ShadowItem]) -> dict[tuple[bool, bool], Region]:
     return found
 
 
-def timeline(memories: Sequence[tuple[int, str, float]]) -> Timeline | None:
-    """`memories` has the latest first."""
-    if not memories:
-        return None
-    last, first = memories[0][2], memories[-1][2]
-    lanes: defaultdict[str, Counter[int]] = defaultdict(Counter)
-    for _, trajectory, dated in memories:
-        lanes[trajectory][round((BINS - 1) * (dated - first) / (last - first or 1))] += 1
-    largest = sorted(lanes.items(), key=lambda lane: -lane[1].total())[:_LANES]
-    tallest = max(max(bins.values()) for _, bins in largest)
+def periods(times: Sequence[float]) -> list[Period]:
+    """Equal stretches of whole days, the latest first, without the empty ones."""
+    days = [int(time // DAY) for time in times]
+    if not days:
+        return []
+    last = max(days)
+    length = (last - min(days)) // _PERIODS + 1
+    held = Counter(last - (last - day) // length * length for day in days)
+    return [
+        Period(iso((end - length + 1) * DAY)[:10], iso(end * DAY)[:10], held[end], 100 * held[end] / max(held.values()))
+        for end in sorted(held, reverse=True)
+    ]
 
-    def drawn(bins: Counter[int]) -> list[Bin]:
-        newer = accumulate(bins.values(), initial=0)
-        return [
-            Bin(place, held, (held / tallest) ** 0.5, before)
-            for (place, held), before in zip(bins.items(), newer, strict=False)
-        ]
 
-    drawn_lanes = [(trajectory, bins.total(), drawn(bins)) for trajectory, bins in largest]
-    return Timeline(iso(first)[:10], iso(last)[:10], drawn_lanes, len(lanes) - len(largest))
+def loop_bars(latest_first: Sequence[Loop]) -> list[tuple[Loop, float]]:
+    """The oldest first, each with its height from 0 to 1. One that failed at once still shows."""
+    longest = max((each.seconds or 0 for each in latest_first), default=0) or 1
+    return [
+        (each, 1 if each.seconds is None else 0.2 + 0.8 * each.seconds / longest) for each in reversed(latest_first)
+    ]
+
+
+def within_its_day(session: Session) -> tuple[float, float]:
+    """Where it starts and how wide it is, in per cent of the day on which it ended."""
+    start, end = (datetime.fromisoformat(moment).timestamp() for moment in (session.started, session.ended))
+    width = max(100 * min(end - start, end % DAY) / DAY, 1)
+    return round(max(100 * (end % DAY) / DAY - width, 0), 1), round(width, 1)

@@ -4,37 +4,49 @@ import secrets
 import socket
 from base64 import b64encode
 from collections.abc import Callable
-from functools import partial
 from hashlib import sha256
 from importlib.resources import files
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl
 
 import jinja2
 import uvicorn
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from capsulekit.errors import BadInput, CapsuleError, unknown
+from capsulekit.config import user_data
+from capsulekit.config.finding import named_paths
+from capsulekit.errors import BadInput, CapsuleError, choose, unknown
+from capsulekit.system.clock import span
 from capsulekit.text.lines import count
 from capsulekit.text.redact import redact
-from capsulekit.web import views
+from capsulekit.web import history_views, views
+from capsulekit.web.edits import EDITS
+from capsulekit.web.query import PAGE, Query, Values
+from capsulekit.web.visit import Visit
 from capsulekit.workspace import InternalWorkspace
 
 VIEWS = {
+    "status": views.status,
     "wake": views.wake,
-    "shadow": views.shadow,
+    "sessions": history_views.sessions,
+    "memories": history_views.memories,
+    "notes": views.notes,
     "actions": views.actions,
-    "memories": views.memories,
-    "agents": views.agents,
-    "line": views.line,
+    "shadow": views.shadow,
+    "agents": views.status,
+    "session": history_views.session,
+    "memory": history_views.memory,
+    "line": history_views.line,
 }
+_MOST_FORM_BYTES = 2**16
 
 
 class Site:
-    def __init__(self, workspace: InternalWorkspace) -> None:
-        self._workspace, self.token = workspace, secrets.token_urlsafe(24)
+    def __init__(self, workspace: InternalWorkspace, *, may_edit: bool) -> None:
+        self._workspaces, self.token = {"": workspace}, secrets.token_urlsafe(24)
         style = (files("capsulekit.web") / "templates" / "style.css").read_text(encoding="utf-8")
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader("capsulekit.web"),
@@ -45,9 +57,11 @@ class Site:
         )
         self._templates.globals |= {
             "style": style,
-            "token": self.token,
+            "may_edit": may_edit,
+            "page": PAGE,
             "count": count,
-            "folder": redact(workspace.home.name),
+            "span": span,
+            "redact": redact,
         }
         style_hash = b64encode(sha256(style.encode()).digest()).decode()
         self._headers = {
@@ -55,47 +69,81 @@ class Site:
                 f"default-src 'none'; style-src 'sha256-{style_hash}'; img-src data:; form-action 'self'; "
                 "frame-ancestors 'none'; base-uri 'none'"
             ),
-            "Referrer-Policy": "no-referrer",
+            "Referrer-Policy": "same-origin",  # with none at all, a browser hides a form's origin too
             "Cache-Control": "no-store",
             "X-Content-Type-Options": "nosniff",
         }
 
     def page(self, request: Request) -> Response:
+        view = request.path_params["view"] or "status"
+
+        def shown(visit: Visit) -> Response:
+            if view not in VIEWS:
+                return self._render("error", visit, {"problem": unknown("view", view, VIEWS)}, 404)
+            return self._render(view, visit, VIEWS[view](visit.workspace, visit.query))
+
+        return self._refusal(request, request.query_params) or self._answer(request.query_params, shown)
+
+    async def edit(self, request: Request) -> Response:
+        length = request.headers.get("content-length", "")
+        if not length.isdecimal() or int(length[:12]) > _MOST_FORM_BYTES:
+            return PlainTextResponse("A form may have 64 KiB. Shorten the text.", 413, self._headers)
+        if request.headers.get("origin") != f"http://{request.headers.get('host')}":
+            return PlainTextResponse("Only this page's own forms may change anything.", 403, self._headers)
+        form = dict(parse_qsl((await request.body()).decode(errors="replace")))
+        return self._refusal(request, form) or await run_in_threadpool(self._answer, form, self._edited)
+
+    def _edited(self, visit: Visit) -> Response:
+        step = choose("edit", visit.query.get("step", ""), EDITS)
+        if EDITS[step].question and not visit.query.get("confirmed"):
+            return self._render("confirm", visit, {"question": EDITS[step].question})
+        EDITS[step].verb(visit.workspace, visit.query)
+        return RedirectResponse(visit.link_back(did=step), 303, self._headers)
+
+    def _refusal(self, request: Request, query: Query) -> Response | None:
         """The token travels in every link: a cookie would go to all other ports of this machine as well."""
         if request.headers.get("host", "").lower().partition(":")[0] not in ("127.0.0.1", "localhost"):
             return PlainTextResponse("This page answers only to 127.0.0.1 and localhost.", 403, self._headers)
-        if not secrets.compare_digest(request.query_params.get("token", "").encode(), self.token.encode()):
+        if not secrets.compare_digest(query.get("token", "").encode(), self.token.encode()):
             return PlainTextResponse("Open the whole address that `capsule ui` printed.", 403, self._headers)
-        view, agent = request.path_params["view"] or "wake", request.query_params.get("agent", "")
-        try:
-            declared = self._workspace.config.agent.names
-            if view not in VIEWS:
-                return self._render("error", "", 404, {"problem": unknown("view", view, VIEWS)})
-            if agent and agent not in declared:
-                return self._render("error", "", 404, {"problem": unknown("agent", agent, declared)})
-            workspace = self._workspace.as_agent(agent) if agent else self._workspace
-            return self._render(view, workspace.agent, 200, VIEWS[view](workspace, request.query_params))
-        except (CapsuleError, OSError) as error:
-            return self._render("error", agent, 400 if isinstance(error, BadInput) else 503, {"problem": error})
+        return None
 
-    def _render(self, view: str, agent: str, status: int, values: views.Values) -> Response:
+    def _answer(self, query: Query, respond: Callable[[Visit], Response]) -> Response:
+        visit = Visit(self._workspaces[""], "", {"token": self.token}, query, {})
+        try:
+            projects = {user_data.key_of(home): named_paths(home) for home in user_data.known_workspaces()}
+            project = query.get("project", "")
+            if project not in self._workspaces:
+                if project not in projects:
+                    raise BadInput("that project has no workspace any more. Choose another.")
+                self._workspaces[project] = InternalWorkspace(projects[project])
+            declared = self._workspaces[project].agent_names()
+            agent = query.get("agent") or declared[0]
+            if agent not in declared:
+                return self._render("error", visit, {"problem": unknown("agent", agent, declared)}, 404)
+            place = {"token": self.token, "project": project, "agent": agent}
+            visit = Visit(self._workspaces[project].as_agent(agent), agent, place, query, projects)
+            return respond(visit)
+        except (CapsuleError, OSError) as error:
+            return self._render("error", visit, {"problem": error}, 400 if isinstance(error, BadInput) else 503)
+
+    def _render(self, view: str, visit: Visit, values: Values, status: int = 200) -> Response:
+        did = EDITS.get(visit.query.get("did", ""))
         page = self._templates.get_template(f"{view}.html").render(
-            view=view, agent=agent, link=partial(self._link, agent=agent), redact=redact, **values
+            view=view, visit=visit, agent=visit.agent, link=visit.link, did=did and did.report, **values
         )
         return HTMLResponse(page.encode(errors="replace"), status, self._headers)
 
-    def _link(self, view: str, **query: object) -> str:
-        return f"/{view}?" + urlencode({"token": self.token, **{name: value for name, value in query.items() if value}})
 
-
-def serve(workspace: InternalWorkspace, port: int, announce: Callable[[str], None]) -> None:
+def serve(workspace: InternalWorkspace, port: int, announce: Callable[[str], None], *, may_edit: bool) -> None:
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise BadInput(f"cannot listen on port {port}: {error.strerror}. Name another, or leave --port out.") from None
-    site = Site(workspace)
+    site = Site(workspace, may_edit=may_edit)
     announce(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={site.token}")
-    application = Starlette(routes=[Route("/{view:path}", site.page)])
+    edits = [Route("/edit", site.edit, methods=["POST"])] if may_edit else []
+    application = Starlette(routes=[*edits, Route("/{view:path}", site.page)])
     uvicorn.Server(uvicorn.Config(application, log_level="error", lifespan="off", timeout_graceful_shutdown=2)).run(
         [listener]
     )

@@ -1,32 +1,44 @@
-"""What each view shows. None of them counts as a wake, an audit or a use of a memory."""
+"""The views of the present. Each shows what its verb returns, and none counts as a wake or an audit."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
 
-from capsulekit.errors import BadInput
+from capsulekit.clients.catalog import CLIENTS, client_named
+from capsulekit.config.user_data import approved_sources_file
+from capsulekit.handoff.askers import ANYONE, Asker, Start
 from capsulekit.ledger.listing import STATES
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import size
 from capsulekit.wake.deliveries import Delivery
 from capsulekit.web import charts
+from capsulekit.web.query import PAGE, Query, Values, number
 from capsulekit.workspace import InternalWorkspace
 
-PAGE = 50
 
-Query = Mapping[str, str]
-Values = dict[str, Any]
+def status(workspace: InternalWorkspace, _: Query) -> Values:
+    found = workspace.status()
+    plots = {each.agent: charts.loop_bars(each.loops) for each in found.agents}
+    return {"status": found, "plots": plots, "declared": workspace.agent_names()}
 
 
-def wake(workspace: InternalWorkspace, _: Query) -> Values:
-    preview, budget = workspace.preview(), workspace.config.budget
-    parts, last = preview.sections, preview.last
+def wake(workspace: InternalWorkspace, query: Query) -> Values:
+    everyone = map(client_named, CLIENTS)
+    clients = {
+        each.name: each for each in everyone if each.installed_hooks(workspace.home) or each.installed_hooks(None)
+    }
+    client = clients.get(query.get("client", ""))
+    is_connected = bool(clients) or approved_sources_file(workspace.paths.home).exists()
+    asker = Asker("a new session", Start.NEW, client.name) if client else ANYONE
+    preview = workspace.preview(asker, client.most_bytes if client else None, approved_only=is_connected)
+    parts, last, budget = preview.sections, preview.last, workspace.config.budget
+    drawn = [(each.block.title, int(each.cost.bytes)) for each in parts if each.is_open and not each.block.is_silent]
     return {
-        "text": preview.text,
+        "preview": preview,
+        "clients": clients,
+        "client": client and client.name,
+        "unapproved": [section.title for section in workspace.unapproved()] if is_connected else [],
         "used": size(preview.text),
-        "lines": preview.capsule_lines,
         "budget": budget,
-        "bar": charts.bar([(each.block.title, int(each.cost.bytes)) for each in parts if each.is_open], budget.bytes),
+        "bar": charts.bar(drawn, budget.bytes),
         "cut": [each for each in parts if len(each.chosen) < each.block.total or not each.is_open],
         "failed": [each.block for each in parts if each.block.failure],
         "last": last and f"loop {last.loop}, {ago(last.woken_at, workspace.now())}",
@@ -36,11 +48,11 @@ def wake(workspace: InternalWorkspace, _: Query) -> Values:
 
 def shadow(workspace: InternalWorkspace, _: Query) -> Values:
     found = workspace.unrecorded_shadow()
-    return {"shadow": found, "regions": charts.regions(found.items)}
+    return {"shadow": found, "regions": charts.regions(found.items), "config_file": workspace.paths.config}
 
 
 def actions(workspace: InternalWorkspace, query: Query) -> Values:
-    prefix, most = query.get("prefix", ""), _number(query, "most") or PAGE
+    prefix, most = query.get("prefix", ""), number(query, "most") or PAGE
     groups = {}
     for state in STATES:
         ledger = workspace.actions(state, prefix=prefix, limit=most)
@@ -48,47 +60,28 @@ def actions(workspace: InternalWorkspace, query: Query) -> Values:
     return {"groups": groups, "prefix": prefix, "most": most, "settling": workspace.settling}
 
 
-def memories(workspace: InternalWorkspace, query: Query) -> Values:
-    words, trajectory, skip = query.get("q", "").strip(), query.get("trajectory", ""), _number(query, "skip")
-    values: Values = {"q": words, "trajectory": trajectory, "skip": skip, "page": PAGE}
-    if words:
-        return values | {"found": workspace.recall(words, limit=20, record=False)}
-    everything = workspace.memory_timeline()
-    chosen = [memory_id for memory_id, its_trajectory, _ in everything if trajectory in ("", its_trajectory)]
-    listed = workspace.memories_with_ids(chosen[skip : skip + PAGE])
-    return values | {"timeline": charts.timeline(everything), "memories": listed, "total": len(chosen)}
-
-
-def line(workspace: InternalWorkspace, query: Query) -> Values:
-    ref, around = query.get("ref", ""), _number(query, "around") or 5
-    return {"passage": workspace.show(ref, around=around), "ref": ref, "around": around}
-
-
-def agents(workspace: InternalWorkspace, _: Query) -> Values:
-    declared, now = set(workspace.config.agent.names), workspace.now()
-    return {"agent_rows": workspace.agent_rows(), "declared": declared, "ago": lambda moment: ago(moment, now)}
+def notes(workspace: InternalWorkspace, query: Query) -> Values:
+    """Those that fade come last, since a loop may write hundreds."""
+    found, skip = sorted(workspace.notes(), key=lambda note: (bool(note.fades), -note.id)), number(query, "skip")
+    return {"notes": found[skip : skip + PAGE], "total": len(found), "skip": skip}
 
 
 def _changes(before: list[Delivery], after: list[Delivery]) -> dict[str, list[tuple[str, str]]]:
-    """By section: the lines that went (del) and came (ins). A line that has only aged is no change."""
+    """By section: the lines that went, came, or came with bad news. A line that has only aged is no change."""
     old, new = _lines(before), _lines(after)
     changes: dict[str, list[tuple[str, str]]] = {}
-    for mark, these, those in (("del", old, new), ("ins", new, old)):
+    for mark, these, those in (("went", old, new), ("came", new, old)):
         for title, timeless in (key for key in these if key not in those):
-            changes.setdefault(title, []).append((mark, these[title, timeless]))
+            line = these[title, timeless]
+            is_bad = mark == "came" and re.search(r"\b(?:UNKNOWN|DOWN|STALE)\b|(?i:in doubt|fault)", f"{title} {line}")
+            changes.setdefault(title, []).append(("bad" if is_bad else mark, line))
     return changes
 
 
 def _lines(deliveries: list[Delivery]) -> dict[tuple[str, str], str]:
-    return {
-        (each.title, re.sub(r"\b\d+ ?[a-z]+ ago", "", line)): line
-        for each in deliveries
-        if each.has_space
-        for line in (*each.summary.splitlines(), *each.shown)
-    }
+    def of(each: Delivery) -> list[str]:
+        hidden = each.total - len(each.shown)
+        summary = each.summary.splitlines()[each.title == "Handoff" :] if each.has_space else []  # its first line ticks
+        return [*summary, *each.shown, *([f"({hidden:,} more)"] if hidden else [])]
 
-
-def _number(query: Query, name: str) -> int:
-    if not re.fullmatch(r"[0-9]{0,7}", given := query.get(name, "")):
-        raise BadInput(f"{name} must be a whole number below ten million. Correct the address.")
-    return int(given or 0)
+    return {(each.title, re.sub(r"\b\d+ ?[a-z]+ ago", "", line)): line for each in deliveries for line in of(each)}

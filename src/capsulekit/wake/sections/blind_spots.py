@@ -66,4 +66,4 @@ def _reads(block: Block, unwatched: Unwatched) -> bool:
         or not block.touched
         or any(each.startswith(f"{unwatched.table}.") for each in block.touched)
     )
-    return block.scope is not None and unwatched.place in block.scope.reads and has_table
+    return not block.failure and block.scope is not None and unwatched.place in block.scope.reads and has_table

@@ -6,6 +6,7 @@ from capsulekit.handoff import threads
 from capsulekit.handoff.askers import Asker, Start
 from capsulekit.handoff.heartbeat import is_in_loop, last_failure
 from capsulekit.handoff.notes import OF_A_THREAD, with_reason
+from capsulekit.handoff.routine import collapsed
 from capsulekit.store import digests, notes
 from capsulekit.store.agents import AgentRow
 from capsulekit.store.context import Context
@@ -26,6 +27,7 @@ _TITLES = {
 }
 _STAY_UNTIL_CLOSED = ("next", "blocked")
 _MOST_OF_A_KIND, _MOST_OF_OTHERS = 100, 6
+_MAY_BE_ROUTINE, _MOST_COLLAPSED = ("done", "observation"), 3000
 _NOTES_FIRST = -1e9
 
 
@@ -42,7 +44,7 @@ def handoff_blocks(
         tier=Tier.HANDOFF,
         summary=_status(agent_row, services, written_at, now),
         remarks=[
-            last_failure(agent_row) or "",
+            last_failure(context, agent_row) or "",
             _standing(context, given, asker) if written_at else "",
             automatic.source,
         ],
@@ -60,6 +62,9 @@ def _note_blocks(
     foreign: list[Item] = []
     for kind, title in _TITLES.items():
         rows, total = notes.newest_open(context.db, context.agent, kind, now, most)
+        times: dict[int, str] = {}
+        if kind in _MAY_BE_ROUTINE and most < UNLIMITED:
+            rows, total, times = _without_routine(context, kind, rows, total)
         writers = (
             threads.of_other_threads(context, rows, given and given.thread, asker.session)
             if kind in OF_A_THREAD
@@ -68,7 +73,10 @@ def _note_blocks(
         foreign += [_foreign_item(note, writers[note.id], now) for note in rows if note.id in writers]
         own = [note for note in rows if note.id not in writers][: 1 if kind == "doing" else None]
         # Ranked by age within a kind, so that every kind shows its newest note before any shows its second.
-        items = [Item(note_line(note, now), Tier.HANDOFF, _NOTES_FIRST + age) for age, note in enumerate(own)]
+        items = [
+            Item(note_line(note, now, times.get(note.id, "")), Tier.HANDOFF, _NOTES_FIRST + age)
+            for age, note in enumerate(own)
+        ]
         if own or total > len(rows):
             written_at = max([written_at, *(note.written_at for note in own)])
             items = items[::-1] if kind in _STAY_UNTIL_CLOSED else items
@@ -85,6 +93,18 @@ def _note_blocks(
         rest=("note", "list"),
     )
     return blocks, [rest] if foreign else [], written_at
+
+
+def _without_routine(
+    context: Context, kind: str, rows: list[notes.NoteRow], total: int
+) -> tuple[list[notes.NoteRow], int, dict[int, str]]:
+    """A note for each line, how many lines there would be, and the words that count each line's notes."""
+    lines = collapsed(rows)
+    if len(lines) < len(rows) < total:
+        lines = collapsed(notes.newest_open(context.db, context.agent, kind, context.db.now(), _MOST_COLLAPSED)[0])
+    lines = lines[:_MOST_OF_A_KIND]
+    total -= sum(size - 1 for _, _, size in lines)
+    return [note for note, _, _ in lines], total, {note.id: times for note, times, _ in lines}
 
 
 def _foreign_item(note: notes.NoteRow, writer: SessionRow, now: float) -> Item:
@@ -112,10 +132,10 @@ def last_written(context: Context) -> float | None:
     return max(filter(None, (*(note.written_at for note in newest), *derived_at)), default=None)
 
 
-def note_line(note: notes.NoteRow, now: float) -> str:
+def note_line(note: notes.NoteRow, now: float, times: str = "") -> str:
     handle = f"note {note.id}, " if note.kind in _STAY_UNTIL_CLOSED else ""
     day = f", for {iso(note.shows_from)[:10]}" if note.shows_from else ""
-    return bullet(f"{with_reason(note)} [{handle}{ago(note.written_at, now)}{day}]")
+    return bullet(f"{with_reason(note)} [{handle}{ago(note.written_at, now)}{day}{times}]")
 
 
 def _status(agent_row: AgentRow, services: Mapping[str, bool | None], written_at: float | None, now: float) -> str:

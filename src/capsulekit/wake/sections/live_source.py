@@ -14,9 +14,10 @@ from capsulekit.errors import CapsuleError, SourceError
 from capsulekit.sources import Reading, Request, Scope, Source
 from capsulekit.sources.catalog import traits_of
 from capsulekit.store.context import Context
+from capsulekit.store.readings import Failing
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet, one_line
-from capsulekit.wake.blocks import UNLIMITED, Block, Item, tier_of
+from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier, tier_of
 
 _ITEM_LENGTH = 300
 # A source that keeps its own time-out needs a moment more to end its processes.
@@ -63,6 +64,11 @@ class Probe(threading.Thread):
             self._source = _Unapproved(source.scope)
         self.start()
 
+    @property
+    def cause(self) -> str:
+        """Of its failure."""
+        return one_line(self._cause, 200).rstrip(".")
+
     def run(self) -> None:
         try:
             if self._is_run:
@@ -74,14 +80,19 @@ class Probe(threading.Thread):
         except Exception as error:  # noqa: BLE001 - shown as unknown; one source must not cost the agent its wake
             self._cause = f"{type(error).__name__}: {error}"
 
-    def block(self, last_good: Mapping[str, tuple[float, str]], now: float) -> Block:
+    def wait(self) -> None:
         self.join(max(0, self._deadline - time.monotonic()))
+
+    def block(self, last_good: Mapping[str, tuple[float, str]], now: float, failing: Mapping[str, Failing]) -> Block:
+        self.wait()
         if reading := self.reading:
             return self._block(reading, None)
-        if not self._is_run:
+        if not self._is_run and identity_of(self.section) in failing:
+            self._cause = failing[identity_of(self.section)].cause
+        elif not self._is_run:
             _, stored = last_good.get(identity_of(self.section), (0, "{}"))
             return self._block(msgspec.json.decode(stored, type=Reading), None)
-        cause = one_line(self._cause, 200).rstrip(".")
+        cause = self.cause
         if identity_of(self.section) not in last_good:
             return self._block(Reading(summary=f"UNKNOWN: {cause}. There is no earlier value."), cause)
         read_at, stored = last_good[identity_of(self.section)]
@@ -100,13 +111,16 @@ class Probe(threading.Thread):
         )
 
     def _block(self, reading: Reading, failure: str | None) -> Block:
-        tier = tier_of(self.section.role)
+        tier, closed = tier_of(self.section.role), frozenset(reading.closed)
+        tiers = [Tier.CLOSED if n in closed else tier for n in range(len(reading.items))]
         return Block(
             title=one_line(self.section.title, 200),
             part="capsule",
             role=self.section.role,
             tier=tier,
-            items=[Item(bullet(text), tier, -n if reading.newest_last else n) for n, text in enumerate(reading.items)],
+            items=[
+                Item(bullet(text), tiers[n], -n if reading.newest_last else n) for n, text in enumerate(reading.items)
+            ],
             summary=reading.summary,
             unlisted=(reading.total or 0) - len(reading.items),
             exact=reading.exact,
@@ -116,4 +130,6 @@ class Probe(threading.Thread):
             source=self.section.source,
             identity=identity_of(self.section),
             touched=reading.touched,
+            waiting=reading.waiting,
+            closed=closed,
         )

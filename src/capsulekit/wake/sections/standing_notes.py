@@ -1,11 +1,15 @@
 """The notes that belong in the boot capsule: the priority, rules, and what other agents observed."""
 
+from collections import defaultdict
+from itertools import count
+
 from msgspec import Struct
 
 from capsulekit.config.schema import Section
 from capsulekit.errors import choose
 from capsulekit.handoff.askers import Asker
 from capsulekit.handoff.notes import with_reason
+from capsulekit.handoff.routine import collapsed
 from capsulekit.sources import Scope
 from capsulekit.store import notes
 from capsulekit.store.context import Context
@@ -50,7 +54,7 @@ class NotesSource(Struct):
         if "observation" in self.kinds:
             most = _MOST_RULES if full else _MOST_OBSERVATIONS
             observed = notes.observed_by_others(context.db, context.agent, now, most)
-            seen, exact = _collapsed(observed), len(observed) < most
+            seen, exact = _in_turns(observed, full=full), len(observed) < most
             listed = seen if full else seen[: section.limit or self.scope.limit]
             items += [Item(_observed(note, times, now, full=full), Tier.REST) for note, times in listed]
             unlisted += len(seen) - len(listed)
@@ -67,14 +71,15 @@ class NotesSource(Struct):
         )
 
 
-def _collapsed(newest_first: list[notes.NoteRow]) -> list[tuple[notes.NoteRow, int]]:
-    """The newest of each set of notes that say the same, with the size of the set."""
-    sets: dict[tuple[str, str], list[notes.NoteRow]] = {}
-    for note in newest_first:
-        sets.setdefault((note.agent, note.text.lower()), []).append(note)
-    return [(same[0], len(same)) for same in sets.values()]
+def _in_turns(newest_first: list[notes.NoteRow], *, full: bool) -> list[tuple[notes.NoteRow, str]]:
+    """Each agent's latest line comes before any agent's second."""
+    if full:
+        return [(note, "") for note in newest_first]
+    turns: defaultdict[str, count[int]] = defaultdict(count)
+    lines = [(next(turns[note.agent]), note, times) for note, times, _ in collapsed(newest_first)]
+    return [(note, times) for _, note, times in sorted(lines, key=lambda line: line[0])]
 
 
-def _observed(note: notes.NoteRow, times: int, now: float, *, full: bool) -> str:
+def _observed(note: notes.NoteRow, times: str, now: float, *, full: bool) -> str:
     text = with_reason(note) if full else clip(with_reason(note), 300)
-    return f"- {note.agent}, {ago(note.written_at, now)}{f', {times} times' if times > 1 else ''}: {text}"
+    return f"- {note.agent}, {ago(note.written_at, now)}{times}: {text}"

@@ -1,0 +1,45 @@
+"""For `--if-changed`: whether there is anything that the last good loop had not seen."""
+
+import re
+from hashlib import sha256
+
+from capsulekit.handoff.askers import ANYONE
+from capsulekit.ledger.listing import ALL, by_state
+from capsulekit.store import loops, notes
+from capsulekit.store.context import Context
+from capsulekit.wake.blocks import Block, Tier
+from capsulekit.wake.capsule import Capsule
+
+_UNIT = r"(?:[smhd]| ?(?:sec|second|min|minute|hour|day|week|month|year)s?)"
+_AGE = rf"\b\d{{1,9}}(?:\.\d{{1,9}})?{_UNIT}(?:,? \d{{1,9}}{_UNIT})? ago\b|(?<=, for )\d{{1,9}}[smhd]\b"
+
+
+def digest_of_the_work(context: Context) -> str:
+    """Every source is read with no limit, so that a row which wake would only count is a change too."""
+    capsule = Capsule(context, full=True)
+    blocks = capsule.blocks({}, context.db.now(), ANYONE, with_store=True)
+    with context.db.writing():
+        capsule.count_failures()
+    in_doubt = sorted(row.key for row in by_state(context, ALL, states=("in_doubt",))["in_doubt"][0])
+    return sha256(ascii([*filter(None, map(_without_ages, blocks)), in_doubt]).encode()).hexdigest()[:32]
+
+
+def is_idle(context: Context, digest: str, longest_rest: float | None) -> bool:
+    now = context.db.now()
+    return any(
+        last.went_well
+        and last.seen == digest
+        and (longest_rest is None or now - last.began_at < longest_rest)
+        and not notes.has_news(context.db, context.agent, last.began_at, now)
+        for last in loops.latest(context.db, context.agent, 1)
+    )
+
+
+def _without_ages(block: Block) -> list[str]:
+    if not block.source:
+        lines = [item.text for item in block.items if item.tier == Tier.PRIORITY]
+    elif block.failure:
+        lines = [block.title, "unknown"]
+    else:
+        lines = [block.title, block.summary, str(block.total), *(item.text for item in block.items)]
+    return [re.sub(_AGE, "", line) for line in lines]

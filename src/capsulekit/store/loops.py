@@ -1,0 +1,44 @@
+"""A bounded history of each agent's loops under `capsule run`."""
+
+from typing import NamedTuple
+
+from capsulekit.store.database import Database, marks
+
+KEPT = 500  # for each agent
+
+
+class LoopRow(NamedTuple):
+    loop: int
+    began_at: float
+    due_at: float  # its time limit
+    ended_at: float | None = None
+    failure: str | None = None
+    errors: str = ""  # the end of its error output
+    tokens: int | None = None
+    seen: str = ""  # a digest of what there was to do when it began
+
+    @property
+    def went_well(self) -> bool:
+        return self.ended_at is not None and self.failure is None
+
+
+_COLUMNS = ", ".join(LoopRow._fields)
+_LATEST_FIRST = "ORDER BY began_at DESC, id DESC"
+
+
+def add(db: Database, agent: str, row: LoopRow) -> None:
+    """The last good one outlasts any number of failures."""
+    db.run(f"INSERT INTO loops (agent, {_COLUMNS}) VALUES (?, {marks(row)})", agent, *row)
+    newest = f"SELECT id FROM loops WHERE agent = ? {_LATEST_FIRST} LIMIT {KEPT}"
+    good = f"SELECT id FROM loops WHERE agent = ? AND ended_at IS NOT NULL AND failure IS NULL {_LATEST_FIRST} LIMIT 1"
+    db.run(f"DELETE FROM loops WHERE agent = ? AND id NOT IN ({newest}) AND id NOT IN ({good})", agent, agent, agent)
+
+
+def end(db: Database, agent: str, at: float, failure: str | None, errors: str = "", tokens: int | None = None) -> None:
+    changes = "ended_at = ?, failure = ?, errors = ?, tokens = ?"
+    db.run(f"UPDATE loops SET {changes} WHERE agent = ? AND ended_at IS NULL", at, failure, errors, tokens, agent)
+
+
+def latest(db: Database, agent: str, limit: int = KEPT + 1) -> list[LoopRow]:
+    query = f"SELECT {_COLUMNS} FROM loops WHERE agent = ? {_LATEST_FIRST} LIMIT ?"
+    return [LoopRow(*row) for row in db.run(query, agent, limit)]

@@ -1,0 +1,43 @@
+"""One request: whose workspace it is about, and the links and commands that go on from it."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import parse_qsl, urlencode
+
+from capsulekit.config.paths import Paths
+from capsulekit.web.query import Query
+from capsulekit.workspace import InternalWorkspace
+
+
+class Visit(NamedTuple):
+    workspace: InternalWorkspace
+    agent: str
+    place: Mapping[str, str]  # what every link and form carries: the token, the project and the agent
+    query: Query
+    projects: Mapping[str, Paths]  # that the user can choose from
+
+    def link(self, view: str, **query: object) -> str:
+        return f"/{view}?" + urlencode({name: value for name, value in {**self.place, **query}.items() if value})
+
+    def here(self, view: str) -> str:
+        """For a `back` parameter."""
+        return f"{view}?" + urlencode(
+            {key: value for key, value in self.query.items() if key not in (*self.place, "did")}
+        )
+
+    def link_back(self, **more: str) -> str:
+        """It is built anew, so that it cannot lead off the page."""
+        view, _, rest = self.query.get("back", "").partition("?")
+        own = {name: value for name, value in parse_qsl(rest) if name not in (*self.place, "view", "self")}
+        return self.link(view if re.fullmatch("[a-z]+", view) else "status", **(own | more))
+
+    def pasteable(self, text: str) -> str:
+        """With each command naming its workspace, since it may be pasted in any folder."""
+        home = shlex.quote(str(self.workspace.paths.home))
+        return re.sub(
+            r"^capsule " if text.startswith("capsule ") else r"(?<=`)capsule ",
+            lambda _: f"capsule --home {home} ",
+            text,
+        )
