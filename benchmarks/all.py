@@ -33,7 +33,8 @@ def main() -> None:
         "chaos": [],
         "soak": [],
         "fleet": [],
-        "peers": [given.locomo],
+        "month": [],
+        "peers": [given.locomo, "--sessions", given.transcripts],
     }
     on_postgres = {"recall_quality": [given.locomo], "recall_speed": [given.longmemeval, "--sizes", "100000"]}
     environment = {name: value for name, value in os.environ.items() if not name.startswith("CAPSULE_")}

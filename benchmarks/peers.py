@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import coding_sessions
 from conversations import History, figures, histories
 from huggingface_hub import hf_hub_download
 
@@ -31,6 +32,7 @@ PACKAGES = {
 }
 WAKE = {"capsulekit": ["capsule", "wake"], "MemPalace": ["mempalace", "wake-up"]}
 MEMORIES, COLD_RUNS = 2000, 7
+PASSAGE = 800  # characters
 
 
 class Installed(NamedTuple):
@@ -168,11 +170,32 @@ def quality(name: str, programs: Path, scratch: str, source: list[History]) -> d
     return figures(results)
 
 
+def on_coding_sessions(product: Installed, folder: Path) -> dict[str, float]:
+    """The share of questions with an answering line among five hits. The peers get what was said, in passages."""
+    asked = list(coding_sessions.questions(folder))
+    with coding_sessions.ingested(folder, product.home.parent / "coding") as workspace:
+        if product.name == "capsulekit":
+            hits = [[hit.transcript_ref for hit in workspace.recall(each.text, limit=5).hits] for each in asked]
+        else:
+            query = "SELECT t.name, line, text FROM messages JOIN transcripts t ON t.id = transcript_id WHERE role IN"
+            writes = [
+                (text[start : start + PASSAGE], f"{name}#line_{line}")
+                for name, line, text in workspace.context.db.run(f"{query} (?, ?)", "user", "assistant")
+                for start in range(0, len(text), PASSAGE)
+                if text[start : start + PASSAGE].strip()
+            ]
+            found = product.job(writes=writes, queries=[each.text for each in asked], limit=15)["hits"]
+            hits = [list(dict.fromkeys(refs))[:5] for refs in found]
+    answered = [(each.kind, any(map(each.is_answered_by, refs))) for each, refs in zip(asked, hits, strict=True)]
+    return {kind: round(statistics.fmean(ok for its, ok in answered if its == kind), 3) for kind in dict(answered)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("locomo", type=Path)
     parser.add_argument("--environments", type=Path, default=HERE.parent / ".tools/peers", help="kept between runs")
-    parser.add_argument("--only", choices=("speed", "writers", "quality"))
+    parser.add_argument("--only", choices=("speed", "writers", "quality", "coding"))
+    parser.add_argument("--sessions", type=Path, help="coding sessions with their questions; see coding_sessions.py")
     arguments = parser.parse_args()
     source, programs = (
         histories(arguments.locomo),
@@ -187,6 +210,9 @@ def main() -> None:
                 print(f"four writers, {name}:", four_writers(fresh(name, its_programs, scratch), source), flush=True)
             if arguments.only in (None, "quality"):
                 print(f"LoCoMo, {name}:", quality(name, its_programs, scratch, source), flush=True)
+            if arguments.only in (None, "coding") and arguments.sessions:
+                found = on_coding_sessions(fresh(name, its_programs, scratch), arguments.sessions)
+                print(f"coding sessions, {name}:", found, flush=True)
 
 
 if __name__ == "__main__":

@@ -152,6 +152,7 @@ MIGRATIONS: dict[int, str] = {
     9: """
         ALTER TABLE agents ADD COLUMN runner_seen_at DOUBLE PRECISION;
         ALTER TABLE memories ADD COLUMN hinted_at DOUBLE PRECISION;
+        UPDATE settings SET name = 'embedded by' WHERE name = 'model';
         CREATE TABLE loops (
             id {id}, agent TEXT NOT NULL, loop BIGINT NOT NULL, began_at DOUBLE PRECISION NOT NULL,
             due_at DOUBLE PRECISION NOT NULL, ended_at DOUBLE PRECISION, failure TEXT, errors TEXT NOT NULL,

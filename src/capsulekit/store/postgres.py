@@ -13,7 +13,7 @@ from hashlib import sha256
 import psycopg
 
 from capsulekit.errors import BadInput, StoreError
-from capsulekit.store import postgres_search
+from capsulekit.store import first_release, postgres_search
 from capsulekit.store.database import NOT_UNICODE, Row
 from capsulekit.store.migrations import migrate
 from capsulekit.store.postgres_link import Link, Server
@@ -28,7 +28,11 @@ class Postgres:
         "bytes": "BYTEA",
         "ordered_text": 'TEXT COLLATE "C"',
     }
-    own_steps: Mapping[int, Sequence[str]] = {4: postgres_search.SCHEMA, 8: postgres_search.SIGNS_OF_BYTES}
+    own_steps: Mapping[int, Sequence[str]] = {
+        4: postgres_search.SCHEMA,
+        8: postgres_search.SIGNS_OF_BYTES,
+        9: first_release.IN_POSTGRES,
+    }
 
     def __init__(self, url: str, workspace: str, patience: float = 30) -> None:
         readable = re.sub("[^a-z0-9]+", "_", workspace.lower())[:30]

@@ -11,7 +11,7 @@ from weakref import WeakSet
 
 from capsulekit.config.paths import STORE_FILE
 from capsulekit.errors import BadInput, StoreError
-from capsulekit.store import sqlite_words
+from capsulekit.store import first_release, sqlite_words
 from capsulekit.store.database import NOT_UNICODE, Row
 from capsulekit.store.migrations import migrate
 from capsulekit.system.files import make_private_folder
@@ -39,7 +39,7 @@ class SQLite:
         "bytes": "BLOB",
         "ordered_text": "TEXT",
     }
-    own_steps: Mapping[int, Sequence[str]] = {4: sqlite_words.SCHEMA}
+    own_steps: Mapping[int, Sequence[str]] = {4: sqlite_words.SCHEMA, 9: first_release.IN_SQLITE}
 
     def __init__(self, state: Path, patience: float = 30) -> None:
         self.path = state / STORE_FILE

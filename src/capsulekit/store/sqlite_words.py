@@ -12,7 +12,7 @@ SCHEMA = (
     "CREATE TRIGGER words_remove AFTER DELETE ON passages BEGIN "
     "INSERT INTO words (words, rowid, terms) VALUES ('delete', old.id, old.terms); END",
 )
-_COUNTED = 16_000
+_COUNTED = 6000
 
 
 def frequency(db: Database, term: str) -> int:

@@ -9,9 +9,11 @@ from capsulekit.store import settings
 from capsulekit.store.database import Database, marks
 from capsulekit.store.passages import EMBEDDED, NOT_EMBEDDED
 
+MODEL = "embedded by"  # a setting; not under its name in 0.1, which would then misread these vectors
+
 
 def model(db: Database) -> str | None:
-    return settings.get(db, "model")
+    return settings.get(db, MODEL)
 
 
 def use_model(db: Database, identity: str) -> None:
@@ -21,7 +23,7 @@ def use_model(db: Database, identity: str) -> None:
             if model(db) != identity:
                 db.run("DELETE FROM vectors")
                 db.run(f"UPDATE passages SET embedded = {NOT_EMBEDDED} WHERE embedded = {EMBEDDED}")
-                settings.put(db, "model", identity)
+                settings.put(db, MODEL, identity)
 
 
 def add(db: Database, identity: str, embedded: Mapping[int, tuple[bytes, bytes]]) -> int:

@@ -8,7 +8,7 @@ import msgspec
 from capsulekit.errors import StoreError
 from capsulekit.memory.remember_lines import MARK
 from capsulekit.readers import SPOKEN
-from capsulekit.store import backlog, memories, tables
+from capsulekit.store import backlog, memories, tables, vectors
 from capsulekit.store.database import Database
 from capsulekit.store.tables import Columns
 from capsulekit.text.lines import escaped_json
@@ -60,7 +60,9 @@ def _completed(db: Database, kind: type[Record], page: list[Columns]) -> list[Co
         for memory_id, tag in memories.tags_of(db, by_id):
             by_id[memory_id]["tags"].append(tag)
         return list(by_id.values())
-    return [row for row in page if kind is not Setting or not (row["name"] == "model" or row["name"].startswith(MARK))]
+    return [
+        row for row in page if kind is not Setting or not (row["name"] == vectors.MODEL or row["name"].startswith(MARK))
+    ]
 
 
 def _line(record: object) -> str:

@@ -75,16 +75,15 @@ def regions(items: Sequence[ShadowItem]) -> dict[tuple[bool, bool], Region]:
 
 
 def periods(times: Sequence[float]) -> list[Period]:
-    """Equal stretches of whole days, the latest first, without the empty ones."""
-    days = [int(time // DAY) for time in times]
-    if not days:
-        return []
-    last = max(days)
-    length = (last - min(days)) // _PERIODS + 1
-    held = Counter(last - (last - day) // length * length for day in days)
+    """Stretches with equally many days that have a memory, the latest first."""
+    held = Counter(int(time // DAY) for time in times)
+    days = sorted(held, reverse=True)
+    length = -(-len(days) // _PERIODS) or 1
+    stretches = [days[start : start + length] for start in range(0, len(days), length)]
+    sizes = [sum(held[day] for day in stretch) for stretch in stretches]
     return [
-        Period(iso((end - length + 1) * DAY)[:10], iso(end * DAY)[:10], held[end], 100 * held[end] / max(held.values()))
-        for end in sorted(held, reverse=True)
+        Period(iso(stretch[-1] * DAY)[:10], iso(stretch[0] * DAY)[:10], size, 100 * size / max(sizes))
+        for stretch, size in zip(stretches, sizes, strict=True)
     ]
 
 
