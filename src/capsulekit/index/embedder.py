@@ -42,22 +42,23 @@ class Embedding(NamedTuple):
 
 
 class Embedder:
-    def __init__(self, files: ModelFiles, identity: str, usage: Usage) -> None:
+    def __init__(self, files: ModelFiles, usage: Usage) -> None:
         telemetry.switch_off()
         try:
             import onnxruntime
         except ImportError:
             raise ModelError("onnxruntime is not installed; install it, or use a Python that it supports") from None
 
-        self.identity, self._usage = identity, usage
+        self._usage = usage
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # texts are short; threads are better spent on several at once
         options.log_severity_level = 4
         try:
-            with ThreadPoolExecutor(1) as pool:  # the two take about as long
+            with ThreadPoolExecutor(2) as pool:
+                identity = pool.submit(_identity, files.network, usage)
                 tokenizer = pool.submit(_tokenizer, files.tokenizer)
                 self._session = onnxruntime.InferenceSession(files.network, options, providers=["CPUExecutionProvider"])
-            self._tokenizer = tokenizer.result()
+            self.identity, self._tokenizer = identity.result(), tokenizer.result()
             self._inputs = [each.name for each in self._session.get_inputs()]
             self.dimensions = len(self.embed("a test").vector)
         except Exception as error:  # neither library has a base class for its errors
@@ -110,27 +111,27 @@ def word_signs(vector: bytes, words: bytes, dimensions: int) -> NDArray[np.uint8
 
 
 def load(files: ModelFiles) -> Embedder:
-    identity, usage = _identity(files.network, files.network.stat().st_mtime_ns), usage_in(files.tokenizer.parent)
-    if usage._replace(before_a_query="") != Usage():  # its vectors differ from those of the same file used plainly
-        identity += f"{zlib.crc32(f'{usage.pooling} {usage.before_a_passage}'.encode()):08x}"
-    return _loaded(files, identity, usage)
+    return _loaded(files, files.network.stat().st_mtime_ns, usage_in(files.tokenizer.parent))
 
 
 def threads() -> int:
     return min(os.cpu_count() or 1, 8)
 
 
-_loaded = lru_cache(maxsize=2)(Embedder)
+@lru_cache(maxsize=2)
+def _loaded(files: ModelFiles, _modified: int, usage: Usage) -> Embedder:
+    return Embedder(files, usage)
 
 
-@lru_cache(maxsize=8)
-def _identity(network: Path, _modified: int) -> str:
+def _identity(network: Path, usage: Usage) -> str:
     """By content, so that a moved model keeps its vectors and a replaced one does not."""
     checksum = 0
     with network.open("rb") as file:
-        while chunk := file.read(2**20):
+        while chunk := file.read(2**23):
             checksum = zlib.crc32(chunk, checksum)
-    return f"{checksum:08x}"
+    if usage._replace(before_a_query="") == Usage():
+        return f"{checksum:08x}"
+    return f"{checksum:08x}{zlib.crc32(f'{usage.pooling} {usage.before_a_passage}'.encode()):08x}"
 
 
 def _tokenizer(path: Path) -> Any:

@@ -2,7 +2,7 @@
 
 from capsulekit.errors import BadInput
 from capsulekit.memory.records import Memory, complete, named
-from capsulekit.memory.supersession import current_version
+from capsulekit.memory.versions import current_version
 from capsulekit.store import memories
 from capsulekit.store.context import Context
 

@@ -8,8 +8,9 @@ from capsulekit.errors import BadInput
 from capsulekit.memory.records import named
 from capsulekit.memory.restating import restates
 from capsulekit.memory.storing import LONGEST_ESSENCE, Draft, fingerprint, twins
-from capsulekit.memory.supersession import store_in_place_of, versions_of
+from capsulekit.memory.supersession import store_in_place_of
 from capsulekit.memory.trajectories import trajectory_named, trajectory_of
+from capsulekit.memory.versions import versions_of
 from capsulekit.store import in_context, memories, messages, sessions, transcripts
 from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow, Pointer

@@ -4,6 +4,7 @@ import json
 import re
 import uuid
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -40,6 +41,7 @@ class Draft(NamedTuple):
     pinned: bool = False
 
 
+@lru_cache(maxsize=2)  # a write asks twice
 def fingerprint(essence: str) -> str:
     """Equal for statements with the same words in the same order, but for padding, endings and a fronted clause."""
     text = re.sub(r"(?<=\d),(?=\d{3})", "", essence.lower().replace("’", "'").replace("n't", " not"))

@@ -12,7 +12,7 @@ from capsulekit.store.passages import WORDS_ONLY, Filter, PassageRow
 from capsulekit.system.clock import DAY
 
 TOLD_WITHIN = 7 * DAY  # an event is often told of some days later
-_BEST = 80
+_BEST = 60
 _WITH_NEIGHBOURS = 30
 _MOST_NEIGHBOURS = 260  # passages, which long messages have many of
 _NEWEST_MEMORIES = 100

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
-from capsulekit.memory.supersession import current_version, without_fact
+from capsulekit.memory.versions import current_version, without_fact
 from capsulekit.recall.candidates import Candidate
 from capsulekit.recall.question import Question
 from capsulekit.store import messages

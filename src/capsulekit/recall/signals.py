@@ -184,9 +184,9 @@ def _sum_of_the_best(*parts: Parts) -> float:
 def _from_the_transcript(candidates: Sequence[Candidate], own: Sequence[Match]) -> Columns:
     """How much of the query all the candidates of a transcript have together."""
     transcripts = [each.first.transcript_id or -each.first.id for each in candidates]
-    members = {transcript: [_nothing_like(own[0])] for transcript in set(transcripts)}
+    members: dict[int, list[Match]] = {}
     for transcript, match in zip(transcripts, own, strict=True):
-        members[transcript].append(match)
+        members.setdefault(transcript, []).append(match)
     best = {transcript: _best_of(matches) for transcript, matches in members.items()}
     totals = _totals([best[transcript] for transcript in transcripts])
     return {f"transcript: {way}": totals[way] for way in ("words", "meaning", "senses")}

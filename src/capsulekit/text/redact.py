@@ -18,18 +18,21 @@ _UUID = r"[0-9a-f-]+"
 
 def redact(text: str) -> str:
     """The text with its secrets masked, and without the characters that a database refuses."""
+    if not text or (len(text) < 16 and text.isalpha() and text.isascii()):  # one plain word, as most labels are
+        return text
     if not text.isascii():
         text = text.encode(errors="replace").decode()
     text = text.replace("\0", "")
     if "\x1b" in text:  # colours, as from grep, would split a secret from its name
         text = re.sub(r"\x1b\[[0-9;?]*+[A-Za-z]", "", text)
     lowered = text.lower()
+    has = lowered.__contains__
     for hints, pattern in RULES:
-        if any(hint in lowered for hint in hints):
+        if any(map(has, hints)):
             text = re.sub(pattern, _mask, text)
     if keys := prefixed(lowered):
         text = re.sub(keys, MASK, text)
-    if any(hint in lowered for hint in HINTS):
+    if any(map(has, HINTS)):
         lowered = text.encode().lower().decode()  # of ASCII alone, so that each character keeps its place
         text = _masked(text, sorted((*named_secrets(text, lowered), *nearby_secrets(text, lowered))))
     return text

@@ -82,10 +82,11 @@ RULES: tuple[tuple[tuple[str, ...], str], ...] = (
     (("auth=(", "auth("), rf"((?i:auth)=?\([\"'][^\"'\n]{{1,200}}+[\"'], ?[\"']){_NOT_A_VALUE}[^\"'\n]{{4,200}}"),
     (("capsule",), rf"(\bcapsule (?:--\w+ \S+ ){{0,2}}redact (?:-- )?(?!TEXT\b){_FLAG_VALUE}"),
 )
+_LOWERED = [(prefix, prefix.lower()) for prefix in _PREFIXES]
 
 
 def prefixed(lowered: str) -> str | None:
     """The pattern for those of the services' prefixes that the text holds."""
-    present = [prefix.replace(".", r"\.") for prefix in _PREFIXES if prefix.lower() in lowered]
+    present = [prefix.replace(".", r"\.") for prefix, in_lower_case in _LOWERED if in_lower_case in lowered]
     looks_random = r"(?:(?=[\w-]{0,99}[A-Za-z0-9]{12})(?=[\w-]{0,99}[\dA-Z]))"
     return rf"(?<![A-Za-z0-9])(?:{'|'.join(present)}){looks_random}[\w+/=-]{{16,}}" if present else None

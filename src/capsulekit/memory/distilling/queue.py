@@ -12,7 +12,7 @@ from capsulekit.memory.distilling.by_layers import extract
 from capsulekit.memory.distilling.judging import Judge
 from capsulekit.memory.distilling.statements import Statement
 from capsulekit.memory.storing import Draft, fingerprint, store
-from capsulekit.memory.supersession import without_fact
+from capsulekit.memory.versions import without_fact
 from capsulekit.store import backlog, erasure, memories, messages
 from capsulekit.store.backlog import Step
 from capsulekit.store.context import Context
