@@ -33,7 +33,8 @@ reference: .venv/installed
 
 fuzz: .venv/installed
 	$(BIN)/python -m pip install --quiet atheris
-	for target in transcript import config; do $(BIN)/python tools/fuzz.py $$target -max_total_time=300 || exit; done
+	for target in format transcript database reply import config; do \
+		$(BIN)/python tools/fuzz.py $$target -max_total_time=300 || exit; done
 
 # Needs uv.
 lock:

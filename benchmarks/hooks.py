@@ -1,6 +1,7 @@
 """The cost of each hook, and its wait for the store during a bulk ingest. Takes a folder of Claude Code transcripts."""
 
 import json
+import os
 import socket
 import statistics
 import subprocess
@@ -8,12 +9,16 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 from harness import CAPSULE, against_baseline, elapsed
 from ingest import MEGABYTE, endless_session, grow, real_records
 from wake import build
 
 import capsulekit
+from capsulekit.clients import launcher
+from capsulekit.config import user_data
+from capsulekit.config.defaults import personal_config
 
 EARLIER_SESSIONS = 2500
 GUARD = '[[guard]]\ntool = "shell"\nmatch = \'refund (?P<order>\\d+)\'\nkey = "refund:{order}"\n'
@@ -29,7 +34,28 @@ def store_earlier_sessions(workspace: capsulekit.Workspace, folder: Path) -> Non
         workspace.handoff(path)
 
 
+def in_new_projects() -> None:
+    """Through the launcher. The user-wide hook makes a workspace each time; the project's has one with no store yet."""
+    with tempfile.TemporaryDirectory() as user, mock.patch.dict(os.environ, HOME=user, HF_HUB_OFFLINE="1"):
+        os.environ.update(XDG_DATA_HOME=f"{user}/data", XDG_STATE_HOME=f"{user}/state")
+
+        def start(scope: str) -> float:
+            project = Path(tempfile.mkdtemp(dir=user)).resolve()
+            subprocess.run(["git", "init", "--quiet", project], check=True)
+            if scope == "project":
+                (project / "capsule.toml").write_text(personal_config(in_git=True))
+                user_data.approve_config(project)
+            payload = json.dumps({"hook_event_name": "SessionStart", "session_id": project.name, "cwd": str(project)})
+            return elapsed((launcher.path(), "hook", "claude-code", "--scope", scope), project, payload.encode())
+
+        launcher.install()
+        print("first start, the project's hook:", against_baseline(lambda: start("project")))
+        user_data.set_connected("claude-code", connected=True)
+        print("first start, the user-wide hook:", against_baseline(lambda: start("user")))
+
+
 def main() -> None:
+    in_new_projects()
     records = real_records(Path(sys.argv[1]))
     with (
         tempfile.TemporaryDirectory() as folder,

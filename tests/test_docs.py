@@ -17,6 +17,7 @@ from capsulekit.config.parsing import parse
 from capsulekit.wake.section_sources import source_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WALK_THROUGHS = sorted((ROOT / "docs").glob("walkthrough-*.md"))
 PROGRAMS = Path(sys.executable).parent
 
 
@@ -29,9 +30,9 @@ def test_the_examples_of_each_page_work(page, tmp_path):
     home = tmp_path / "home"
     shutil.copytree(ROOT / "examples", home / "examples")
     run = {"cwd": home, "check": True, "env": os.environ | {"PATH": f"{PROGRAMS}:{os.environ['PATH']}"}}
-    if page.name != "README.md":
+    if page not in WALK_THROUGHS and (blocks(page, "sh") or blocks(page, "python")):
         subprocess.run(["capsule", "init"], **run)
-    for script in blocks(page, "sh"):
+    for script in blocks(page, "sh") if page not in WALK_THROUGHS else ():
         subprocess.run(["sh", "-e", "-c", script], **run)
     for script in blocks(page, "python"):
         subprocess.run([sys.executable, "-c", script], **run)
@@ -42,8 +43,26 @@ def test_the_examples_of_each_page_work(page, tmp_path):
     for line in (line for text in blocks(page, "shell") for line in text.splitlines() if line.startswith("capsule ")):
         words = shlex.split(re.sub(r"--agent \w+", "", line), comments=True)  # these would not end, or need your files
         capsule.get_command(None, words[1]).make_context(words[1], words[2:])
-    for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
-        assert (page.parent / target).exists()
+
+
+@pytest.mark.parametrize("page", WALK_THROUGHS, ids=lambda page: page.name)
+def test_each_step_of_a_walk_through_prints_what_it_shows(page, tmp_path):
+    steps = re.findall(r"(?ms)^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", page.read_text())
+    script = "echo NEXT STEP\n".join(commands for commands, _ in steps)
+    environment = os.environ | {"PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
+    printed = subprocess.check_output(["sh", "-e", "-c", script], cwd=tmp_path, env=environment, text=True)
+    for (_, shown), output in zip(steps, printed.split("NEXT STEP\n"), strict=True):
+        for line in shown.splitlines():
+            assert re.search(f"(?m)^{'.*'.join(map(re.escape, line.split('…')))}$", output), output
+
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            headings = re.findall("(?m)^#+ (.*)", target.read_text()) if anchor else []
+            assert not anchor or anchor in [re.sub(r"[^\w-]", "", each.lower().replace(" ", "-")) for each in headings]
 
 
 def test_the_reference_is_current():

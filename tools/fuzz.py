@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing of our readers: fuzz.py transcript|import|config [libFuzzer's options].
+"""Coverage-guided fuzzing of our readers: fuzz.py TARGET [libFuzzer's options]. `TARGETS` has the names.
 
 A reader may refuse its input with `BadInput`. Any other exception is a fault, and so is a store that then cannot wake.
 """
@@ -6,105 +6,58 @@ A reader may refuse its input with `BadInput`. Any other exception is a fault, a
 import json
 import pkgutil
 import random
+import shutil
+import sqlite3
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
+
+import fuzz_inputs
+from fuzz_inputs import DATABASES, RECORDED, ROOT, mutated
 
 import capsulekit  # it loads its modules on first use, so atheris can still instrument them
-from capsulekit.config.parsing import parse
-
-ROOT = Path(__file__).resolve().parent.parent
-ODD_VALUES = (
-    None,
-    True,
-    -1,
-    0,
-    2**70,
-    1e308,
-    "",
-    "\0",
-    "\ud800",
-    "a\n## b",
-    "9999-99-99",
-    "0001-01-01",
-    "é" * 2000,
-    [],
-    {},
-    [[]],
-    {"": None},
-    [None],
-)
 
 
-def seeds(target: str) -> Iterator[bytes]:
-    if target == "config":
-        yield (ROOT / "examples/support/capsule.toml").read_bytes()
-        for page in sorted((ROOT / "docs").glob("*.md")):
-            yield from (part.partition(b"```")[0] for part in page.read_bytes().split(b"```toml\n")[1:])
-    elif target == "import":
-        yield (ROOT / "tests/releases/0.1.0/export.jsonl").read_bytes()
-        yield b'[{"capsule_id": 7, "essence": "A", "context": {"date": "2 May 2026"}, "transcript_ref": "a#1"}]'
-    else:
-        for path in sorted((ROOT / "tests/data").rglob("*-*.jsonl")):
-            first, *rest = (line for line in path.read_bytes().splitlines(keepends=True) if len(line) < 3000)
-            yield from (b"".join([first, *rest[start : start + 12]]) for start in range(0, len(rest), 12))
-        yield (ROOT / "examples/ships_log/stormy_night.md").read_bytes()
-        call = {"id": "1", "function": {"name": "send", "arguments": "{}"}}
-        said = {
-            "role": "user",
-            "name": "A",
-            "content": "I decided it.",
-            "timestamp": "2026-03-02",
-            "tool_calls": [call],
-        }
-        turn = {
-            "uuid": "m",
-            "parent_message_uuid": "r",
-            "sender": "human",
-            "text": "Hi",
-            "created_at": "2026-03-02",
-            "attachments": [{"extracted_content": "x"}],
-        }
-        node = {
-            "id": "m",
-            "parent": None,
-            "children": [],
-            "message": {
-                "id": "m",
-                "author": {"role": "user"},
-                "create_time": 1.7e9,
-                "content": {"parts": ["Hi"]},
-                "metadata": {},
-            },
-        }
-        exports = (
-            [{"uuid": "c", "name": "t", "chat_messages": [turn]}],
-            [{"conversation_id": "c", "title": "t", "current_node": "m", "mapping": {"m": node}}],
-        )
-        yield from (json.dumps(each).encode() + b"\n" for each in (said, [said], {"messages": [said]}, *exports))
+def try_format(home: Path, data: bytes) -> None:
+    """The readers alone, which takes a hundredth of the time of storing what they read."""
+    from capsulekit.readers import MISSHAPEN, BrokenRecord
+    from capsulekit.readers.recognising import Log, recognise
+    from capsulekit.readers.streams import Bookmark
+
+    (home / "input").write_bytes(data)
+    with suppress(capsulekit.BadInput):
+        if isinstance(log := recognise(home / "input"), Log):
+            for line, record in log.stream.records(Bookmark()):
+                with suppress(BrokenRecord, *MISSHAPEN):  # `ingest` counts such a line as skipped
+                    list(log.reader.read(line, record))
+            list(log.reader.flush())
 
 
-def mutated(data: bytes, chance: random.Random) -> bytes:
-    """Puts an odd value somewhere in one line's JSON, which changes of single bytes seldom manage."""
+def try_reply(_home: Path, data: bytes) -> None:
+    from capsulekit.text.remember_line import remember_lines_in
 
-    def changed(value: Any) -> Any:
-        if not (isinstance(value, dict | list) and value) or chance.random() < 0.15:
-            return chance.choice(ODD_VALUES)
-        place = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
-        value[place] = changed(value[place])
-        return value
+    reply = data.decode(errors="replace")
+    assert all("\n" not in line.text and len(line.text) < len(reply) for line in remember_lines_in(reply))
+    assert not list(remember_lines_in("".join(f"> {line}\n" for line in reply.split("\n"))))
 
-    lines = data.splitlines() or [b""]
-    number = chance.randrange(len(lines))
+
+def try_database(home: Path, data: bytes) -> None:
+    """The first line names a row of a client's recorded database, and the second gives its new values."""
     try:
-        lines[number] = json.dumps(changed(json.loads(lines[number]))).encode()
-    except (ValueError, RecursionError):
-        lines[number] = lines[number].partition(b"=")[0] + b"= " + json.dumps(chance.choice(ODD_VALUES)).encode()
-    return b"\n".join(lines) + b"\n"
+        place, _, values = data.decode().partition("\n")
+        (client, table, number), cells = place.split(), dict(json.loads(values))
+        shutil.copyfile(RECORDED / DATABASES[client], home / "client.db")
+        with closing(sqlite3.connect(home / "client.db")) as db, db:
+            row = f"SELECT rowid FROM {table} ORDER BY rowid LIMIT 1 OFFSET {int(number)}"
+            stored = [json.dumps(cell) if isinstance(cell, dict | list) else cell for cell in cells.values()]
+            db.execute(f"UPDATE {table} SET {' = ?, '.join(cells)} = ? WHERE rowid = ({row})", stored)
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError, sqlite3.Error):  # no database holds that
+        return
+    try_transcript(home, (home / "client.db").read_bytes())
 
 
 def try_transcript(home: Path, data: bytes) -> None:
@@ -125,6 +78,7 @@ def try_import(home: Path, data: bytes) -> None:
 
 def try_config(home: Path, data: bytes) -> None:
     """Only reads it: running its sources would run whatever the fuzzer makes up."""
+    from capsulekit.config.parsing import parse
     from capsulekit.system.files import read_handwritten
     from capsulekit.wake.section_sources import source_of
 
@@ -148,10 +102,18 @@ def _use(workspace: "capsulekit.Workspace") -> None:
     assert list(workspace.export())
 
 
-TARGETS: dict[str, Callable[[Path, bytes], None]] = {
-    "transcript": try_transcript,
-    "import": try_import,
-    "config": try_config,
+class Target(NamedTuple):
+    attempt: Callable[[Path, bytes], None]
+    seeds: Callable[[], Iterator[bytes]]
+
+
+TARGETS = {
+    "format": Target(try_format, fuzz_inputs.transcripts),
+    "transcript": Target(try_transcript, fuzz_inputs.transcripts),
+    "database": Target(try_database, fuzz_inputs.rows),
+    "reply": Target(try_reply, fuzz_inputs.replies),
+    "import": Target(try_import, fuzz_inputs.exports),
+    "config": Target(try_config, fuzz_inputs.configurations),
 }
 
 
@@ -165,14 +127,15 @@ def main() -> None:
 
     def test(data: bytes) -> None:
         with tempfile.TemporaryDirectory() as home:
-            TARGETS[target](Path(home), data)
+            TARGETS[target].attempt(Path(home), data)
 
     def mutate(data: bytes, most: int, seed: int) -> bytes:
-        return mutated(data, random.Random(seed))[:most] if seed % 3 else atheris.Mutate(data, most)
+        has_json = b'{"' in data or target == "config"
+        return mutated(data, random.Random(seed))[:most] if has_json and seed % 3 else atheris.Mutate(data, most)
 
     corpus = ROOT / ".tools/fuzz" / target
     corpus.mkdir(parents=True, exist_ok=True)
-    for number, seed in enumerate(seeds(target)):
+    for number, seed in enumerate(TARGETS[target].seeds()):
         (corpus / f"seed{number}").write_bytes(seed)
     atheris.Setup([*sys.argv, f"-artifact_prefix={corpus}-", "-timeout=10", str(corpus)], test, custom_mutator=mutate)
     atheris.Fuzz()

@@ -147,7 +147,7 @@ def test_codex_in_its_default_sandbox_uses_our_tools_for_the_agent_that_it_runs_
         Step(tool="capsule.ledger", arguments={"step": "claim", "key": "chase:12"}),
         Step(tool="capsule.recall", arguments={"query": "invoices"}),
     )
-    assert "Nothing found" in seen[-1]
+    assert "next note 1" in seen[-1]
     assert [note["text"] for note in site.json("--agent", "billing", "note", "list")["notes"]] == ["Chase invoice 12"]
     assert site.workspace.action("chase:12").agent == "billing"
 

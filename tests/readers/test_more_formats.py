@@ -19,48 +19,18 @@ def read(site, name, text):
     return site.workspace.ingest(site.write(name, text), embed=False)
 
 
-SPECSTORY = """# Oars (2026-03-02 10:00:00Z)
-
-_**User (2026-03-04 09:00Z)**_
-
-Varnish the oars.
-
-Both of them.
-
----
-
-_**Agent (model-2 2026-03-04 09:01Z)**_
-
-<think><details>Hmm.
-</details></think>
-<tool-use data-tool-type="shell"><details><summary>Run: make oars</summary>
-</details></tool-use>
-
-Both are varnished.
-"""
-AIDER = """# aider chat started at 2026-03-04 09:00:00
-
-> Added oars.py to the chat.
-
-#### Varnish the oars.
-####
-#### Both of them.
-
-Both are varnished.
-
-> Commit 1a2b3c4
-"""
-
-
-@pytest.mark.parametrize("history", [SPECSTORY, AIDER])
+@pytest.mark.parametrize("history", ["specstory.md", "aider.md"])
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n"), "My notes\n\n".__add__])
 def test_markdown_histories(site, history, saved):
-    read(site, "history.md", saved(history))
+    read(site, "history.md", saved((RECORDED / "histories" / history).read_text()))
     assert spoken(site) == [("user", "Varnish the oars.\n\nBoth of them."), ("assistant", "Both are varnished.")]
     assert site.workspace.sessions().sessions[0].started.startswith("2026-03-04T09:00")
 
 
-@pytest.mark.parametrize("stamp", ["23/03/2026, 21:15 - ", "[3/23/26, 9:15:00\u202fPM] ", "[23.03.26, 21:15:00] "])
+@pytest.mark.parametrize(
+    "stamp",
+    ["23/03/2026, 21:15 - ", "[3/23/26, 9:15:00\u202fPM] ", "[23.03.26, 21:15:00] ", "23/03/2026,\xa021:15\xa0-\xa0"],
+)
 def test_whatsapp(site, stamp):
     lines = ["Messages and calls are end-to-end encrypted.", "+44 7700 900123: The oars are here.\nNote: two of them."]
     lines += ['Kim changed the subject to "Boats: 2026"', "~\u202fPia: <Media omitted>", "~\u202fPia: Good."]
@@ -162,3 +132,15 @@ def test_opencode_waits_for_an_unfinished_reply_and_follows_an_undo(site):
     say(4, "user", "Burn it.")
     site.database("opencode.db", "DELETE FROM message WHERE id = '4'")
     assert say(6, "user", "Sell it.") == ["Mend it.", "Mended.", "Sell it."]
+
+
+@pytest.mark.parametrize("database", ["opencode/opencode.db", "openclaw/openclaw-agent.sqlite"])
+def test_a_handoff_from_a_whole_database_is_that_of_its_last_session(site, database):
+    assert "## Last request" in site.workspace.handoff(RECORDED / database).text
+
+
+@pytest.mark.parametrize("damage", ["UPDATE message SET time_created = 'x'", "UPDATE session SET id = '/etc'"])
+def test_a_damaged_database_is_refused(site, damage):
+    site.write("opencode.db", (RECORDED / "opencode/opencode.db").read_bytes())
+    site.database("opencode.db", damage)
+    assert "Repair the database" in site.run("ingest", "opencode.db", status=2).stderr

@@ -94,3 +94,10 @@ def test_a_prompt_with_nothing_to_search_by_opens_no_store(site, lesson):
 def test_a_hint_in_a_transcript_is_not_the_users(site, lesson):
     site.workspace.ingest(site.write("talk.jsonl", chat(f"{site.workspace.hint(NEEDS_IT).text}- {NEEDS_IT}")))
     assert site.said() == [f"- {NEEDS_IT}"]
+
+
+def test_a_rare_name_brings_what_is_known_of_that_person(site):
+    site.workspace.remember("My uncle Tobiah cannot manage stairs since his operation")
+    site.workspace.consolidate()
+    assert "stairs" in site.workspace.hint("Find a restaurant for lunch with Tobiah").text
+    assert site.workspace.hint("Find a restaurant for lunch with Marit").text == ""

@@ -23,12 +23,7 @@ class ClaudeCode(CommandHookClient):
     session_variable = "CLAUDE_CODE_SESSION_ID"
     to_approve = "In Claude Code, trust this folder and allow the MCP server 'capsule' when asked."
     moments: Mapping[str, Moment] = {
-        "SessionStart": Moment.START,
-        "UserPromptSubmit": Moment.PROMPT,
-        "PreToolUse": Moment.BEFORE_CALL,
-        "PostToolUse": Moment.AFTER_CALL,
-        "PreCompact": Moment.COMPACTION,
-        "Stop": Moment.END_OF_TURN,
+        **CommandHookClient.moments,
         "PostToolUseFailure": Moment.AFTER_CALL,
         "SessionEnd": Moment.END_OF_TURN,
     }

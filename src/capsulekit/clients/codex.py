@@ -1,11 +1,11 @@
 """Codex."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from capsulekit.clients.client import Installation, settings_folder
 from capsulekit.clients.command_hooks import CommandHookClient
-from capsulekit.clients.events import Event, Moment
+from capsulekit.clients.events import Event
 from capsulekit.config.paths import URL_VARIABLE
 from capsulekit.ledger.calls import Call, Ending
 
@@ -22,14 +22,6 @@ class Codex(CommandHookClient):
         "Start `codex` here once, trust the project and approve each hook: `codex exec` skips unapproved ones silently."
     )
     to_approve_for_user = "Start `codex` once and approve each hook: `codex exec` skips unapproved ones silently."
-    moments: Mapping[str, Moment] = {
-        "SessionStart": Moment.START,
-        "UserPromptSubmit": Moment.PROMPT,
-        "PreToolUse": Moment.BEFORE_CALL,
-        "PostToolUse": Moment.AFTER_CALL,
-        "PreCompact": Moment.COMPACTION,
-        "Stop": Moment.END_OF_TURN,
-    }
 
     def user_files(self) -> tuple[Path, Path]:
         return _own_folder() / "hooks.json", _own_folder() / "config.toml"

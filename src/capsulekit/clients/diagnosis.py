@@ -45,7 +45,8 @@ def _diagnosis(workspace: InternalWorkspace, client: Client) -> Diagnosis:
     fired = ", ".join(f"{hook.event} {ages.get(hook.event, 'never')}" for hook in hooks)
     if not any(hook.moment is Moment.PROMPT for hook in hooks):
         return Diagnosis(part, True, f"registered, but not for hints; last fired: {fired}", connect_again)
-    return Diagnosis(part, True, f"registered; last fired: {fired}", "" if ages else client.to_approve)
+    to_approve = client.to_approve_for_user if for_user else client.to_approve
+    return Diagnosis(part, True, f"registered; last fired: {fired}", "" if ages else to_approve)
 
 
 def _has_moved(command: list[str], project: Path) -> bool:

@@ -16,7 +16,14 @@ _ALSO_UNDERSTOOD = {"SessionEnd": Moment.END_OF_TURN, "StopFailure": Moment.END_
 
 
 class UsualClient(Client):
-    moments: Mapping[str, Moment]  # the events that we register
+    moments: Mapping[str, Moment] = {  # the events that we register
+        "SessionStart": Moment.START,
+        "UserPromptSubmit": Moment.PROMPT,
+        "PreToolUse": Moment.BEFORE_CALL,
+        "PostToolUse": Moment.AFTER_CALL,
+        "PreCompact": Moment.COMPACTION,
+        "Stop": Moment.END_OF_TURN,
+    }
 
     def mcp_tool(self, server: str, tool: str) -> str:
         return f"mcp__{server}__{tool}"

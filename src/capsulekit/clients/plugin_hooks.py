@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from capsulekit.clients.client import Installation, InstalledHook
-from capsulekit.clients.events import Answer, Event, Moment
+from capsulekit.clients.events import Answer, Event
 from capsulekit.clients.payloads import TOOL_MOMENTS, UsualClient
 from capsulekit.errors import BadInput
 
@@ -15,15 +15,6 @@ _TITLE = "// Written by `capsule connect`, which replaces any edit."
 
 
 class PluginClient(UsualClient):
-    moments: Mapping[str, Moment] = {
-        "SessionStart": Moment.START,
-        "UserPromptSubmit": Moment.PROMPT,
-        "PreToolUse": Moment.BEFORE_CALL,
-        "PostToolUse": Moment.AFTER_CALL,
-        "PreCompact": Moment.COMPACTION,
-        "Stop": Moment.END_OF_TURN,
-    }
-
     @abstractmethod
     def plugin_file(self, project: Path | None) -> Path: ...
 

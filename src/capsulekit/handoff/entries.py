@@ -57,6 +57,8 @@ def _request(digest: Digest, room: int, *, in_short: bool = False) -> Iterator[E
     if not turn.request:
         return
     for earlier in turn.unanswered[-1 if in_short else 0 :]:
+        if earlier == digest.goal and earlier.text == digest.goal_in_short and not in_short:
+            continue  # it stands whole under Goal
         yield Entry(Group.REQUEST, f"Just before it: {_quoted(earlier, room // 3)}", (earlier.ref,), FIRST)
     status = _status(digest, turn.request)
     yield Entry(Group.REQUEST, f"{_quoted(turn.request, room)} ({status})", (turn.request.ref,), FIRST - 2)

@@ -75,6 +75,8 @@ class Rows:
         self._read = bookmark
         with opened(self._path.parent) as db:
             for number, (position, row) in enumerate(self._reader.rows(db, self._path.name, bookmark.offset)):
+                if not isinstance(position, int):
+                    raise BadInput(f"a row has {position!r:.40} for its place in the session. Repair the database.")
                 if position == bookmark.offset and number < bookmark.edges:
                     continue
                 there = self._read.edges + 1 if position == self._read.offset else 1

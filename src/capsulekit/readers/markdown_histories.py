@@ -10,7 +10,7 @@ from capsulekit.readers.fences import fence_after
 from capsulekit.readers.turns import TurnReader
 
 _SPECSTORY_TURN = r"(?im)^_\*\*(user|agent|assistant)\b([^\n]{0,200}?)\*\*_[ \t\r]*$"
-_AIDER_START = r"(?im)^# aider chat started at "
+_AIDER_START = r"(?im)^#\saider\schat\sstarted\sat\s"
 
 
 class SpecStoryReader(TurnReader):
@@ -62,7 +62,7 @@ class AiderReader(TurnReader):
             yield from self.begin("log")
             self.at, self.fence = _date_in(record), ""
             return
-        marker = None if self.fence else re.match(r"(####|>)(?: |$)", record)
+        marker = None if self.fence else re.match(r"(####|>)(?:\s|$)", record)
         role = "assistant" if marker is None else "user" if marker[1] == "####" else "result"
         if role == "assistant" and self.role == "log":  # a title on top
             return

@@ -12,6 +12,7 @@ from capsulekit.readers import About, Entry, Message, Origin, Record, tool_calls
 from capsulekit.readers.branches import Branch
 from capsulekit.readers.content import DENIED, moment, text_of, without_injections
 from capsulekit.readers.databases import TableReader, opened
+from capsulekit.readers.places import file_of
 
 _MESSAGES = """
     SELECT * FROM (
@@ -76,10 +77,8 @@ class OpenCodeReader(TableReader):
                 yield tool_calls.result(said, part["callID"], *ending)
 
     def sub_agent_files(self, path: Path, session: str) -> list[Path]:
-        with opened(path.parent) as db:
-            return [
-                path.with_name(row[0]) for row in db.execute("SELECT id FROM session WHERE parent_id = ?", [session])
-            ]
+        with opened(database := file_of(path)) as db:
+            return [database / row[0] for row in db.execute("SELECT id FROM session WHERE parent_id = ?", [session])]
 
 
 def ending_of(state: Record) -> tuple[str, str] | None:

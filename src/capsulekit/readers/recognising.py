@@ -79,7 +79,10 @@ def _in_database(path: Path, file: Path) -> Log | Sessions:
     with databases.opened(file) as db:
         reader = databases.reader_for(db, list(readers().values()))
         if path == file:
-            return Sessions({file / session: folder for session, folder in reader.sessions(db).items()})
+            folders = reader.sessions(db)
+            if not all(isinstance(session, str) and re.fullmatch(r"\w[\w.:-]{0,200}", session) for session in folders):
+                raise BadInput("one of its sessions has no usable id. Repair the database.")
+            return Sessions({file / session: str(folder) for session, folder in folders.items()})
         return Log(reader.origin_of(db, path.name), reader(), databases.Rows(path, reader))
 
 

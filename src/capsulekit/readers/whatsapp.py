@@ -11,8 +11,8 @@ from capsulekit.readers.dates import Dates
 from capsulekit.readers.turns import TurnReader
 
 _STAMP = r"(\d{1,4}[-./]\d\d?[-./]\d{1,4}),?\s(\d\d?[:.]\d\d(?:[:.]\d\d)?)(\s?[ap]\.?\s?m\.?)?"
-_OPENING = rf"(?i)\u200e?(?:\[{_STAMP}\]|{_STAMP} [-–]) "
-_SENDER = r'([^:"“”]{1,60}):(?: |$)'
+_OPENING = rf"(?i)\u200e?(?:\[{_STAMP}\]|{_STAMP}\s[-–])\s"
+_SENDER = r'([^:"“”]{1,60}):(?:\s|$)'
 _LOG_LEVEL = r"(?i)(?:info|debug|warn|warning|error|critical|user|assistant|note|todo)\b"
 _NOT_TYPED = r"(?i)\u200e|<[^<>]{1,40}>$|(?:this message was|you) deleted(?: this message)?\.?$|null$"
 

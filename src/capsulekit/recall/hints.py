@@ -1,6 +1,7 @@
 """Hints: the few memories that bear on a prompt. Most prompts get none. This only reads."""
 
 import math
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -22,10 +23,12 @@ MOST_MEMORIES, MOST_BYTES = 4, 1200
 _CANDIDATES = 40  # by words, and as many by meaning
 # Set by hand. A score of 1 is enough for a hint.
 _ENOUGH_MEANING, _ENOUGH_WORDS = 0.55, 0.4
-_FOR_AN_IDENTIFIER = 0.3
+_FOR_AN_IDENTIFIER = _FOR_A_NAME = 0.3
 _IF_DISTILLED = 0.7  # nobody chose to keep it
 _SHARE_OF_THE_BEST = 0.6
 _COMMON_IDENTIFIER = 8  # so many memories have it that it points to none
+_COMMON_NAME = 4
+_NAME = r"(?<=[a-z,] )[A-ZÀ-Þ][a-zß-ÿ]{2,}\b"  # a capital within a sentence
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,11 @@ def bearing_on(context: Context, prompt: str, model: "Embedder | None") -> dict[
     db = context.db
     scored = _scored(context, question_of(db, prompt[:SEARCHED], db.now()), model)
     rows = [row for row in memories.with_ids(db, scored) if row.state == "current"]
-    return {row: scored[row.id] * (_IF_DISTILLED if row.origin == "distilled" else 1) for row in rows}
+    named = _sharing_a_name(rows, prompt[:SEARCHED])
+    return {
+        row: scored[row.id] * (_IF_DISTILLED if row.origin == "distilled" else 1) + _FOR_A_NAME * (row in named)
+        for row in rows
+    }
 
 
 def hint(scores: Mapping[MemoryRow, float], already_given: Collection[str]) -> Hint:
@@ -80,6 +87,13 @@ def _with_identifiers(rows: list[PassageRow], identifiers: Collection[str]) -> d
     holders = ([row.id for row in rows if term in row.terms.split()] for term in identifiers)
     pointed_to = {each for ids in holders if len(ids) < _COMMON_IDENTIFIER for each in ids}
     return {row.id: row.id in pointed_to for row in rows}
+
+
+def _sharing_a_name(rows: list[MemoryRow], prompt: str) -> set[MemoryRow]:
+    """The model knows little of who a person is, so a name that few memories have counts by itself."""
+    names = {row: set(re.findall(_NAME, row.essence)) for row in rows}
+    holders = ([row for row in rows if word in names[row]] for word in set(re.findall(r"\w+", prompt)))
+    return {row for some in holders if len(some) < _COMMON_NAME for row in some}
 
 
 def _share_of_words(question: Question, row: PassageRow) -> float:
