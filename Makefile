@@ -6,7 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	@$(BIN)/python examples/support/demo.py
 
+# The tests start thousands of processes, which would each compile the source where Python may not write bytecode.
 test: .venv/installed
+	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n auto
 
 # All six real clients, with capsulekit installed from its wheel. Needs micromamba, and `.ci/run` once before.

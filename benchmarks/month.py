@@ -152,7 +152,7 @@ def runner(home: Path) -> None:
 
 
 def cron(home: Path) -> None:
-    from capsulekit.workspace import InternalWorkspace
+    from capsulekit.internal_workspace import InternalWorkspace
 
     world, workspace = World(home), InternalWorkspace.open(home, None)
     for _ in range(3):

@@ -36,7 +36,7 @@ def _wake() -> None:
     """The commonest call of all, spared the fifth of its time that importing click takes."""
     from capsulekit.cli.console import exiting_cleanly, say, warn
     from capsulekit.clients.caller import calling_session
-    from capsulekit.workspace import InternalWorkspace
+    from capsulekit.internal_workspace import InternalWorkspace
 
     with exiting_cleanly(), InternalWorkspace.open(None, None) as opened:
         woken = opened.wake(session=calling_session(opened))

@@ -16,8 +16,8 @@ from capsulekit.clients.client import Client, InstalledHook
 from capsulekit.clients.diagnosis import diagnose_hooks
 from capsulekit.clients.events import Event, Moment, ToolCall
 from capsulekit.hooks import entry
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.ledger.calls import Ending
-from capsulekit.workspace import InternalWorkspace
 
 MOMENTS = {"open": Moment.START, "will": Moment.BEFORE_CALL, "did": Moment.AFTER_CALL, "idle": Moment.END_OF_TURN}
 PLUGIN = """// {hook}

@@ -202,3 +202,28 @@ def test_connect_upgrades_the_entries_of_the_first_release(tmp_path):
         capsule(project, "connect", client)
     assert not [path for path in project.glob(".*/*.*") if b"/old/bin" in path.read_bytes()]
     assert len(json.loads((project / ".claude/settings.json").read_text())["hooks"]["Stop"]) == 1
+
+
+def test_redact_reaches_the_memory_for_all_projects(shop):
+    capsule(shop, "remember", "--everywhere", "--pin", "The gate opens with heron-4-moss")
+    assert "1 memory" in capsule(shop, "redact", "heron-4-moss")
+    assert "heron" not in fire(shop)
+
+
+def test_a_damaged_memory_for_all_projects_costs_a_project_only_that(shop):
+    capsule(shop, "remember", "--everywhere", "Answer briefly")
+    capsule(shop, "remember", "--pin", "The keel is of lead")
+    for file in Path.home().glob(".local/share/capsulekit/everywhere/.capsule/store.db*"):
+        file.write_text("not a database" * 99)
+    for said in (fire(shop), capsule(shop, "recall", "keel")):
+        assert "of lead" in said
+        assert "for all projects" in said
+
+
+def test_an_unattended_agent_does_not_run_without_its_own_configuration(shop, repository):
+    agent = repository("agent")
+    (agent / "capsule.toml").write_text('[alert]\ncommand = "cat"\n')
+    for command in (("run", "--loops", "1", "--", "true"), ("status", "--alert")):
+        assert "not approved yet" in capsule(agent, *command, status=2)
+    capsule(agent, "connect")
+    assert "ended well" in capsule(agent, "run", "--loops", "1", "--", "true")

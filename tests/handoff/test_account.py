@@ -5,6 +5,8 @@ import re
 import pytest
 from helpers import Session, part
 
+from capsulekit.handoff.conclusions import undone_in
+
 STATE, OUTSIDE, ASKED = "Where the work stood", "Already done outside", "The user said earlier"
 OFFER = (
     "There are two ways to hold the berth list.\n\n"
@@ -173,3 +175,16 @@ def test_a_plan_loses_no_code_that_its_words_need_and_shows_no_scraps(session, h
     goal = part(handoff(), "Goal")
     assert "Count every stroke" in goal
     assert not re.search("Replace|With|:=", goal)
+
+
+@pytest.mark.parametrize(
+    ("report", "gone"),
+    [
+        ("Removed the old `retry_loop`.", ["retry_loop"]),
+        ("Replaced the timer with `watchdog`.", []),
+        ("Renamed it to `load_chart`.", []),
+        ("I haven't deleted `old_routes`.", []),
+    ],
+)
+def test_only_what_a_report_took_away_outdates_a_conclusion(report, gone):
+    assert undone_in(report) == gone

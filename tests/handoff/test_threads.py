@@ -193,3 +193,10 @@ def test_threads_survive_export_and_import(repository, terminal, tmp_path):
         assert copy.sessions() == repository.workspace.sessions()
         assert copy.notes()[0].session == second.session.id
         assert HULL[0] in part(copy.wake().text, "Last request")
+
+
+def test_the_start_of_an_id_picks_a_session(site):
+    first, second = Session(site.home).user("Mend the sail.").agent("Sewn."), Session(site.home).user("Paint the hull.")
+    for session in (first, second):
+        site.workspace.handoff(session.path)
+    assert "Mend the sail." in part(site.run("handoff", "--session", first.path.stem[:8]).stdout, "Last request")

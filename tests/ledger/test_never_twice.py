@@ -1,6 +1,7 @@
 """Roundabout ways in which an action could run again."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -82,3 +83,18 @@ def test_a_guard_spares_only_what_runs_under_its_own_claim(site, command, is_den
     site.workspace.done("refund:2")
     call = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": command}}
     assert ("deny" in site.run("hook", "codex", input=json.dumps(call)).stdout) == is_denied
+
+
+def test_a_vanished_store_is_noticed_after_all_permissions_were_changed(site):
+    site.run("once", "pay:1", "--", "true")
+    shutil.rmtree(site.home / ".capsule")
+    subprocess.run(["chmod", "-R", "u+w", site.home], check=True)
+    assert "capsule restore" in site.run("once", "pay:1", "--", "true", status=1).stderr
+
+
+def test_an_older_export_does_not_displace_the_copies_of_a_vanished_store(site):
+    site.write("old.jsonl", site.run("export").stdout)
+    site.run("note", "rule", "Never sail at night")
+    shutil.rmtree(site.home / ".capsule")
+    site.run("import", "old.jsonl", "--no-embed")
+    assert "Never sail at night" in site.run("wake").stdout

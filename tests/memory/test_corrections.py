@@ -103,3 +103,11 @@ def test_the_memories_source_follows_the_goal_and_is_never_among_the_rules(site)
     )
     woken = site.wake()
     assert woken.index("The carrier refunds") < woken.index("## Rules")
+
+
+def test_a_correction_says_what_it_replaced_and_spares_the_rest_of_the_sentence(site):
+    site.workspace.ingest(site.write("talk.jsonl", chat("I work at the harbour office, with my cousin Ilse.")))
+    said = site.run("remember", "The user works at the ferry office", "--replaces", "talk#line_1").stdout
+    replaced = said.partition("It replaces")[2]
+    assert ("harbour" in replaced, "Ilse" in replaced) == (True, False)
+    assert not site.workspace.recall("who is Ilse?").hits[0].superseded

@@ -63,3 +63,11 @@ def test_forgotten_text_does_not_return_with_a_file_that_copies_it(site, tmp_pat
     site.workspace.ingest(shutil.copy(plain, site.home / "two.jsonl"), embed=False)
     assert site.said() == ["On to the garden."]
     assert b"zanzibar" not in everywhere(site)
+
+
+def test_a_secret_in_a_sources_complaint_is_erased(site):
+    site.write("complaint", "wrong word: möwe-77")
+    site.configure({"title": "A", "source": "command", "command": "cat complaint >&2; exit 1"})
+    site.wake()
+    site.write("complaint", "no")
+    assert site.workspace.redact("möwe-77").changed.get("setting") == 1

@@ -158,3 +158,11 @@ def test_under_run_it_is_off_unless_asked_for(site, tmp_path, is_asked_for):
     site.run("run", "--loops", "1", "--", sys.executable, "-c", agent)
     assert ("## Remembering" in (site.home / "told").read_text()) is is_asked_for
     assert len(said(site)) == is_asked_for
+
+
+def test_the_rest_of_a_reply_is_still_recalled_and_its_rule_is_not_handed_off(site):
+    reply = "The mast cracked because a shroud was loose.\n\nRemember (rule): Order parts on Mondays only."
+    session = Session(site.home).user("Look at the rig.").agent(reply)
+    assert "Mondays" not in site.workspace.handoff(session.path).text
+    assert "shroud was loose" in site.workspace.recall("why did the mast crack?").hits[0].text
+    assert site.workspace.recall("when to order parts?").hits[0].text == "Order parts on Mondays only."

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.sources import Reading, Scope
 from capsulekit.sources.catalog import SOURCES
-from capsulekit.workspace import InternalWorkspace
 
 
 class TideSource(Struct):

@@ -19,9 +19,10 @@ from capsulekit.config.finding import Seeker
 from capsulekit.config.paths import URL_VARIABLE, starting_folder
 from capsulekit.errors import BadInput, CapsuleError, ModelError, NoWorkspace, choose
 from capsulekit.hooks.entry import run
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.sources import approvals
 from capsulekit.text.lines import count, one_line
-from capsulekit.workspace import InternalWorkspace
+from capsulekit.workspace import start
 
 _ANY_MCP_CLIENT = "mcp"
 
@@ -58,14 +59,14 @@ class Connecting:
                 self.lines.append(f"{workspace.paths.waiting} is not obeyed until you run `capsule connect` here.")
             self.welcome(workspace)
 
-    def for_a_project(self, client: Client | None, project: Path | None, *, may_be_personal: bool) -> None:
+    def for_a_project(self, client: Client | None, project: Path | None) -> None:
         with InternalWorkspace.open_or_borrow(given("home"), given("agent"), seeker=Seeker.PROGRAM) as found:
             if client:  # before anything is written, since its settings may be unreadable
                 connecting.project_files(found, client, project or found.home)
-            if found.is_borrowed or (found.paths.is_personal and not may_be_personal):
+            if found.is_borrowed or (found.paths.is_personal and client):
                 self.say("Started", "Would start", f"a workspace in {found.home}.")
                 if not self.dry_run:
-                    InternalWorkspace.start(found.home, given("agent"))
+                    start(found.home, given("agent"))
             if self.dry_run:
                 self.register(found, client, project)
                 return
@@ -114,7 +115,8 @@ class Connecting:
         except ModelError as error:
             warn(f"hints will go by identifiers alone: {error}.")
         try:
-            self.result.earlier_sessions = found = len(connecting.earlier_sessions(workspace.paths))
+            new = set(map(str, connecting.earlier_sessions(workspace.paths))) - workspace.paths_of_transcripts()
+            self.result.earlier_sessions = found = len(new)
         except (CapsuleError, OSError) as error:
             warn(f"earlier sessions could not be counted: {error}")
             return
@@ -146,14 +148,16 @@ def connect(client: str | None, user: bool, remove: bool, dry_run: bool, project
     chosen, work = client_named(name) if name in CLIENTS else None, Connecting(dry_run=dry_run)
     if user and (project or not chosen):
         raise BadInput("--user needs a client and no --project, as in `capsule connect claude-code --user`.")
+    if remove and not name:
+        raise BadInput("--remove needs a client, as in `capsule connect claude-code --remove`.")
     if remove and chosen:
         work.remove(chosen, None if user else project or _project_here())
-    elif remove and not name:
-        raise BadInput("--remove needs a client, as in `capsule connect claude-code --remove`.")
+    elif remove:
+        work.lines.append("`connect mcp` changed no settings. Take its entry out of your client's settings yourself.")
     elif user and chosen:
         work.for_the_user(chosen)
-    elif not remove:
-        work.for_a_project(chosen, project, may_be_personal=chosen is None)
+    else:
+        work.for_a_project(chosen, project)
     if name == _ANY_MCP_CLIENT and not remove:
         work.lines.append(json.dumps({"mcpServers": {"capsule": work.result.server}}, indent=2))
     report(work.result, "\n".join([*work.lines, work.result.to_approve]))

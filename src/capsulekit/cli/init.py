@@ -8,7 +8,8 @@ import click
 from capsulekit.cli.projects import take_in_personal_memory
 from capsulekit.cli.shared import Verb, given, report
 from capsulekit.config.user_data import approve_config
-from capsulekit.workspace import InternalWorkspace
+from capsulekit.internal_workspace import InternalWorkspace
+from capsulekit.workspace import start
 
 
 @click.command(cls=Verb, example="capsule init --from HANDOFF.md")
@@ -18,7 +19,7 @@ from capsulekit.workspace import InternalWorkspace
 @click.option("--loop", type=click.IntRange(0, 2**40), metavar="N", help="The loops that the agent has behind it.")
 def init(state_file: Path | None, loop: int | None) -> None:
     """Start a workspace in this folder."""
-    started = InternalWorkspace.start(given("home"), given("agent"), state_file)
+    started = start(given("home"), given("agent"), state_file)
     verb = "Wrote" if started.created else "Added to" if state_file else "Kept the existing"
     lines = [f"{verb} {started.config}."]
     if started.created:  # so it is the user's own

@@ -34,8 +34,9 @@ def remember(essence: str, facts: tuple[str, ...], **options: Any) -> None:
         raise BadInput('write --context as NAME=VALUE, such as --context "topic=sea trial".')
     pairs = (fact.partition("=") for fact in facts)
     context = {name.strip().lower(): value for name, _, value in pairs}
-    memory = opened_for(everywhere=options["everywhere"]).remember(essence, context=context, **options)
-    report(memory, f"Remembered {_line(memory)}")
+    workspace = opened_for(everywhere=options["everywhere"])
+    memory = workspace.remember(essence, context=context, **options)
+    report(memory, as_lines([f"Remembered {_line(memory)}", *workspace.what_it_replaced(memory)]))
 
 
 @click.command(cls=Verb, example='capsule recall "what was wrong with the pump last week?"')

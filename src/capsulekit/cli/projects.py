@@ -9,9 +9,9 @@ from capsulekit.config import user_data
 from capsulekit.config.finding import named_paths
 from capsulekit.config.paths import STATE_FOLDER, STORE_FILE
 from capsulekit.errors import BadInput
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.system.files import user_path
 from capsulekit.text.lines import as_lines
-from capsulekit.workspace import InternalWorkspace
 
 
 @click.command(cls=Verb, example="capsule projects\ncapsule projects --join ~/old/place\ncapsule projects --exclude .")

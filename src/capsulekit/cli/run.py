@@ -6,11 +6,11 @@ import sys
 import click
 
 from capsulekit.cli.console import warn
-from capsulekit.cli.shared import Verb, given, opened, report
+from capsulekit.cli.shared import Verb, given, opened, report, tell_of_approval
 from capsulekit.config.finding import find_paths
 from capsulekit.errors import BadInput
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.system.clock import seconds
-from capsulekit.workspace import InternalWorkspace
 
 
 @click.command(
@@ -47,7 +47,7 @@ def run(
     if max_rest and not if_changed:
         raise BadInput("--max-rest limits how long --if-changed skips loops. Give both, or neither.")
     rest = seconds(max_rest) if max_rest else None
-    workspace = opened()
+    workspace = opened(needs_approval=True)
     sys.exit(
         not workspace.run_loops(
             command, interval, seconds(timeout), loops, warn, if_changed=if_changed, longest_rest=rest
@@ -67,6 +67,7 @@ def status(alert: bool) -> None:
     from capsulekit.runner.status import status_text
 
     with InternalWorkspace(find_paths(given("home")), given("agent")) as workspace:  # capsule.toml may be broken
+        tell_of_approval(workspace, insist=alert)
         found = workspace.status()
         unsent = workspace.send_alerts(found) if alert else []
     for cause in unsent:

@@ -10,7 +10,7 @@ from capsulekit.cli.shared import Verb, given, scope_option
 from capsulekit.config.finding import Seeker, find_paths, named_paths
 from capsulekit.config.user_data import is_excluded, known_workspaces
 from capsulekit.errors import NoWorkspace
-from capsulekit.workspace import InternalWorkspace
+from capsulekit.internal_workspace import InternalWorkspace
 
 
 @click.command(cls=Verb, reports=False, example="capsule mcp --home /srv/shop")

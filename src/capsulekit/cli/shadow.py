@@ -6,8 +6,8 @@ import click
 
 from capsulekit.cli.console import warn
 from capsulekit.cli.shared import Verb, given, opened, report
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.shadow.report import shadow_text, trace_text
-from capsulekit.workspace import InternalWorkspace
 
 
 @click.command(

@@ -8,10 +8,10 @@ from typing import Any
 import click
 
 from capsulekit.cli.console import say, warn
-from capsulekit.errors import CapsuleError, NoWorkspace
+from capsulekit.errors import BadInput, CapsuleError, NoWorkspace
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.text.lines import count, escaped_json
 from capsulekit.text.redact import redact
-from capsulekit.workspace import InternalWorkspace
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
@@ -49,10 +49,17 @@ scope_option = click.option(
 )
 
 
-def opened() -> InternalWorkspace:
-    workspace = InternalWorkspace.open(given("home"), given("agent"))
-    if waiting := workspace.paths.waiting:
+def tell_of_approval(workspace: InternalWorkspace, *, insist: bool) -> None:
+    """With `insist`, as for an agent that nobody watches, the personal workspace cannot stand in."""
+    if (waiting := workspace.paths.waiting) and insist:
+        raise BadInput(f"{waiting} is not approved yet. Read it, then run `capsule connect` here.")
+    if waiting:
         warn(f"{waiting} is not approved, so your own workspace for this project is used. `capsule connect` approves.")
+
+
+def opened(*, needs_approval: bool = False) -> InternalWorkspace:
+    workspace = InternalWorkspace.open(given("home"), given("agent"))
+    tell_of_approval(workspace, insist=needs_approval)
     return click.get_current_context().with_resource(workspace)
 
 

@@ -22,7 +22,7 @@ _session = click.option(
 def wake(no_record: bool, section: str | None, full: bool, session: str | None) -> None:
     """Print the boot text and rebuild both generated files."""
     workspace = opened()
-    session = session or calling_session(workspace)
+    session = workspace.session_named(session) if session else calling_session(workspace)
     woken = (
         workspace.look(section, session=session)
         if section or full
@@ -39,6 +39,7 @@ def wake(no_record: bool, section: str | None, full: bool, session: str | None) 
 def handoff(transcript: str | None, session: str | None) -> None:
     """Write and print the handoff."""
     workspace = opened()
+    session = session and workspace.session_named(session)
     written = workspace.handoff(transcript, session=session or (None if transcript else calling_session(workspace)))
     for warning in written.warnings:
         warn(warning)

@@ -4,7 +4,7 @@ import os
 
 from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.errors import StoreError
-from capsulekit.workspace import InternalWorkspace
+from capsulekit.internal_workspace import InternalWorkspace
 
 
 def calling_session(workspace: InternalWorkspace, *, is_long_lived: bool = False) -> str | None:

@@ -12,9 +12,9 @@ from capsulekit.config import user_data
 from capsulekit.config.essentials import last_valid
 from capsulekit.config.finding import named_paths
 from capsulekit.config.paths import Paths
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.system.files import replace
 from capsulekit.system.worktrees import in_main_worktree
-from capsulekit.workspace import InternalWorkspace
 
 
 def project_files(workspace: InternalWorkspace, client: Client, project: Path) -> dict[Path, str]:

@@ -9,9 +9,9 @@ from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.clients.client import Client, InstalledHook
 from capsulekit.clients.events import Moment
 from capsulekit.clients.installed import last_fired, unguarded
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.runner.diagnosis import Diagnosis
 from capsulekit.system.clock import ago
-from capsulekit.workspace import InternalWorkspace
 
 
 def diagnose_hooks(workspace: InternalWorkspace) -> Iterator[Diagnosis]:

@@ -41,6 +41,9 @@ _CHOOSES = r"\b(?:instead|rather than|decided?|chose|no longer|now \w+s|only|nev
 _WORKS_AROUND = r"\b(?:instead|rather than|so (?:i|we|the \w+) (?:use|switch|keep|kept|chose|went))"
 _WAS_TRIED = r"\bi (?:tried|hit|had to|couldn't|could not)\b"
 _UNDOES = r"\b(?:removed|reverted|deleted|dropped|renamed|replaced|gone)\b"
+_LEADS_TO_THE_NEW = r"\b(?:with|to|by|for|as)\b"
+# The share of its words that later work has to have to outdate an open problem, a report of work, or a finding.
+_OUTDATES_A_PROBLEM, _OUTDATES_A_REPORT, _OUTDATES_A_FINDING = 0.15, 0.62, 0.42
 
 
 class Conclusion(Struct, array_like=True):
@@ -106,7 +109,10 @@ def tells_of_a_fault(text: str) -> bool:
 def undone_in(report: str) -> list[str]:
     """The names in code that a report of work says are gone."""
     lines = (line[:300] for line in report.splitlines() if "`" in line)
-    named = [name for line in lines for name in re.findall(rf"(?i){_UNDOES}[^`.]{{0,20}}`(\w{{4,}})", line)]
+    told = (
+        each for line in lines for each in re.findall(rf"(?i)(not |n't )?{_UNDOES}([^`.]{{0,20}})`(\w{{4,}})", line)
+    )
+    named = [name for denied, between, name in told if not (denied or re.search(_LEADS_TO_THE_NEW, between))]
     return [name for name in named[:20] if report.count(name) <= 2]  # one that it dwells on has only moved
 
 
@@ -132,7 +138,9 @@ def still_holds(said: Conclusion, later_work: Collection[str], *, was_taken_up: 
     """`later_work` has the terms of a later turn that changed files. `was_taken_up`: that turn was about it anyway."""
     terms = said.terms.split()
     share = sum(term in later_work for term in terms) / len(terms)
-    return not was_taken_up and share < 0.15 if said.is_open else share < (0.62 if said.reports_work else 0.42)
+    if said.is_open:
+        return not was_taken_up and share < _OUTDATES_A_PROBLEM
+    return share < (_OUTDATES_A_REPORT if said.reports_work else _OUTDATES_A_FINDING)
 
 
 def is_said_again(said: Conclusion, later: Iterable[Conclusion]) -> bool:

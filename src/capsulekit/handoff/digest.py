@@ -1,5 +1,6 @@
 """A thread folded into a state of bounded size, so that one more turn costs the same however long it has run."""
 
+import re
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -31,6 +32,8 @@ _MOST_CONCLUSIONS = 40
 _MOST_INSTRUCTIONS = 60
 _MOST_ERRANDS = 7
 _MOST_TERMS = 500
+_EDITS_THAT_MEND_ANYTHING = 3  # more than these, with a passing check after them
+_LONGEST_GREETING = 15
 _MOST_FILES_AND_ACTIONS = 400
 _LONGEST_KEPT = 12_000  # characters of one message
 _WORDS_OF_SUBSTANCE = 8
@@ -133,7 +136,9 @@ class Digest(Struct):
         undone = undone_in(turn.account.text) if turn.account and self.is_answered else []
 
         def holds(said: Conclusion) -> bool:
-            if any(name in said.text for name in undone) or (said.is_open and work.edits_checked > said.edits + 3):
+            if undone and not set(undone).isdisjoint(re.findall(r"\w+", said.text)):
+                return False
+            if said.is_open and work.edits_checked > said.edits + _EDITS_THAT_MEND_ANYTHING:
                 return False
             if said.turn == turn.number:
                 is_mended = work.edits_checked > said.edits or (self.is_answered and work.edits > said.edits)
@@ -206,11 +211,8 @@ class Digest(Struct):
         if turn.request and requests.only_goes_on(said.text):
             turn.go_on = said
             return
-        is_false_start = (
-            self.goal == turn.request and not self.work.calls and (not last or len(self.goal.text) < 15)
-            if self.goal
-            else False
-        )
+        is_untouched = self.goal == turn.request and not self.work.calls
+        is_false_start = self.goal and is_untouched and (not last or len(self.goal.text) < _LONGEST_GREETING)
         if self.goal is None or (is_false_start and requests.is_bare(self.goal.text)):  # as a greeting is
             self.goal, self.goal_in_short, self.topic = said, request_in_short(said.text, 500), topic_of(said.text)
         unanswered = [*turn.unanswered[-1:], turn.request] if turn.request and not self.is_answered else []
@@ -245,6 +247,8 @@ class Digest(Struct):
             self.instructions = [*(each for each in self.instructions if each.text != instruction.text), instruction]
         elif turn.request and turn.last_message and (errand := errand_in(turn.request.text)):
             others = [each for each in self.errands if each.text != errand]
+            if len(others) >= _MOST_ERRANDS:
+                self.dropped[Group.GOAL] = self.dropped.get(Group.GOAL, 0) + 1
             self.errands = [*others, turn.request._replace(text=errand)][-_MOST_ERRANDS:]
         self.instructions = without_overruled(self.instructions, next_request)
         for term in turn.terms:

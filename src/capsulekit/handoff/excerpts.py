@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from capsulekit.handoff.pieces import Piece, pieces_of
 from capsulekit.text.lines import clip, size
 from capsulekit.text.quotes import marked, parts
+from capsulekit.text.remember_line import is_rule_line
 
 GAP, LEFT_OUT = "[…]", "[output]"
 _LEAST_OF_A_QUOTATION = 340
@@ -53,6 +54,9 @@ def abridged(pieces: Sequence[Piece], room: int, *, ending_share: float = 0.6) -
 
 
 def agents_words(text: str) -> list[Piece]:
+    """Without the rules that it wrote: those that restate the user are pinned, and the others have no authority."""
+    if "remember" in text.lower():
+        text = "\n".join(line for line in text.split("\n") if not is_rule_line(line))
     return _with_quotations(text, _LEAST_OF_A_QUOTATION, 100, by_user=False)
 
 

@@ -6,9 +6,9 @@ from capsulekit.clients.catalog import recorded_ending
 from capsulekit.clients.client import Client
 from capsulekit.clients.events import Answer, Event, Moment
 from capsulekit.errors import NoTranscript
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.readers import places
 from capsulekit.text.lines import clip
-from capsulekit.workspace import InternalWorkspace
 
 _MUST_SURVIVE = (
     "The summary must keep, word for word: the user's last request, and their standing instructions and corrections; "

@@ -16,8 +16,8 @@ from capsulekit.config.paths import Paths
 from capsulekit.errors import CapsuleError, NoWorkspace
 from capsulekit.hooks.both_ways import is_our_turn
 from capsulekit.hooks.moments import answer
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.system.processes import DISTILLING
-from capsulekit.workspace import InternalWorkspace
 
 MAX_PAYLOAD_BYTES = 2**26
 PATIENCE_SECONDS = 3  # with a busy store

@@ -3,7 +3,7 @@
 from capsulekit.clients.client import Client
 from capsulekit.clients.events import Answer, Event, Moment
 from capsulekit.clients.installed import mark_fired
-from capsulekit.workspace import InternalWorkspace
+from capsulekit.internal_workspace import InternalWorkspace
 
 
 def answer(client: Client, event: Event, workspace: InternalWorkspace) -> Answer:

@@ -2,8 +2,8 @@
 
 from capsulekit.clients.client import Client
 from capsulekit.clients.events import Event
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.text.subjects import has_a_subject
-from capsulekit.workspace import InternalWorkspace
 
 
 def hint_text(client: Client, event: Event, workspace: InternalWorkspace) -> str:

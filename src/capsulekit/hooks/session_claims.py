@@ -12,10 +12,10 @@ from capsulekit.clients.client import Client
 from capsulekit.clients.events import LEDGER_TOOL, Event
 from capsulekit.errors import BadInput
 from capsulekit.hooks.guard_keys import is_call_of, joined_lines
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.ledger.calls import Held
 from capsulekit.readers import places
 from capsulekit.system.clock import DAY
-from capsulekit.workspace import InternalWorkspace
 
 _USED = b"\0"
 _LAST_WOKEN = "last-woken"

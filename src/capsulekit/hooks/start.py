@@ -10,8 +10,8 @@ from capsulekit.clients.events import Event
 from capsulekit.clients.installed import unguarded
 from capsulekit.handoff.askers import Start
 from capsulekit.hooks.session_claims import new_instance
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.text.lines import one_line, size
-from capsulekit.workspace import InternalWorkspace
 
 _MOST_CAUSE_BYTES, _MOST_OLD_BYTES = 250, 9400
 

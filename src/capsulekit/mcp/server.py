@@ -11,10 +11,10 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from capsulekit.errors import ActionInDoubt, CapsuleError
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.mcp.tools import INSTRUCTIONS, READ_ONLY, Tools
 from capsulekit.text.lines import printable
 from capsulekit.text.redact import redact
-from capsulekit.workspace import InternalWorkspace
 
 IDLE_SECONDS = 5
 

@@ -7,10 +7,11 @@ from mcp.server.mcpserver import Context
 from capsulekit.clients.caller import calling_session
 from capsulekit.handoff.session_list import sessions_text
 from capsulekit.ingest.show import passage_text
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.ledger.listing import ledger_text
 from capsulekit.recall.report import recall_text
 from capsulekit.shadow.report import shadow_text, trace_text
-from capsulekit.workspace import InternalWorkspace
+from capsulekit.text.lines import as_lines
 
 INSTRUCTIONS = """\
 This server carries your work across context resets.
@@ -72,9 +73,9 @@ class Tools:
             replaces=replaces,
             everywhere=everywhere,
         )
-        return f"Remembered{' and pinned' * memory.pinned} as {memory.capsule_id[:8]}" + (
-            f", citing {memory.transcript_ref}." if memory.transcript_ref else "."
-        )
+        citing = f", citing {memory.transcript_ref}" if memory.transcript_ref else ""
+        said = f"Remembered{' and pinned' * memory.pinned} as {memory.capsule_id[:8]}{citing}."
+        return as_lines([said, *self._workspace.what_it_replaced(memory)])
 
     def recall(
         self, query: str, limit: int = 8, since: str | None = None, until: str | None = None, everywhere: bool = False

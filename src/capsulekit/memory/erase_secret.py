@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from capsulekit.system import faults
 from capsulekit.system.worktrees import in_linked_worktrees
 from capsulekit.text.redact import MASK, redact, within
 
-SHORTEST = 4
+_SHORTEST = 4
 
 Clean = Callable[[str], str]
 
@@ -61,9 +61,15 @@ _PLACES = (
 )
 
 
-def erase_secret(context: Context, secret: str | None) -> Redacted:
+def erase_secret(stores: Sequence[Context], secret: str | None) -> Redacted:
     """With no `secret`, all that today's rules take for one. It covers every agent."""
     clean = _cleaner(secret)
+    changed = sum((_erase_from(context, clean) for context in stores), Counter[str]())
+    unused = (path for context in stores for path in _unused(context))
+    return Redacted(dict(changed), [f"{path} is not in use and was not changed. Delete it." for path in unused])
+
+
+def _erase_from(context: Context, clean: Clean) -> Counter[str]:
     for gap in gaps(context):
         if gap.cause is Cause.VANISHED:
             raise LedgerIncomplete(f"nothing was changed, since the copies would keep it. {explained(context, gap)}")
@@ -82,21 +88,21 @@ def erase_secret(context: Context, secret: str | None) -> Redacted:
         digests.start_all_over(db)  # they hold words cut and lowered, and are made again from the messages
     _clean_files(context, clean)
     scrub(context)
-    return Redacted(
-        dict(changed), [f"{path} is not in use and was not changed. Delete it." for path in _unused(context)]
-    )
+    return changed
 
 
 def _cleaner(secret: str | None) -> Clean:
     if secret is None:
         return redact
-    if len(secret.strip()) < SHORTEST or secret.strip().upper() in MASK:
-        raise BadInput(f"give the whole secret, of {SHORTEST} characters or more. Nothing was changed.")
+    if len(secret.strip()) < _SHORTEST or secret.strip().upper() in MASK:
+        raise BadInput(f"give the whole secret, of {_SHORTEST} characters or more. Nothing was changed.")
     pattern = re.compile(r"\s+".join(map(re.escape, secret.split())), re.IGNORECASE)
     return lambda text: pattern.sub(MASK, text)
 
 
 def _changes(place: _Place, row: Columns, clean: Clean) -> Columns:
+    if place.table == "settings" and row["value"].startswith(("{", "[")):
+        place = place._replace(texts=(), json=place.texts)
     new = {name: clean(row[name]) for name in place.texts if row[name]}
     if place.table in ("actions", "action_events") and new["key"] != row["key"]:
         new["key"] = row["key"] if MASK in row["key"] else masked_key(row["key"])  # which still stops a repeat
@@ -147,10 +153,12 @@ def _clean_files(context: Context, clean: Clean) -> None:
         own = [folder / faults.LOG, folder / "noted.json"] if folder.is_relative_to(paths.state) else []
         for file in filter(Path.is_file, (*generated, *copies, *own)):
             text = file.read_text("utf-8", errors="replace")
-            if clean(text) != text and file in generated:
+            if (cleaned := clean(text)) == text:
+                continue
+            if file in generated:
                 file.unlink()  # the next wake makes it anew
-            elif clean(text) != text:
-                file.write_text(clean(text), "utf-8")
+            else:
+                file.write_text(cleaned, "utf-8")
 
 
 def _unused(context: Context) -> Iterator[Path]:

@@ -17,6 +17,7 @@ from capsulekit.store.passages import WORDS_ONLY, PassageRow
 from capsulekit.system.clock import iso
 from capsulekit.text.lines import clip
 from capsulekit.text.quotes import quoted_spans
+from capsulekit.text.terms import terms_in
 
 _SIGNALS_EXPLAINED = 6
 
@@ -56,7 +57,7 @@ def hits_of(context: Context, question: Question, best: Sequence[Ranked], *, exp
     for hit in best:
         passage, memories = hit.passage, [whole[memory.id] for memory in hit.memories]
         line = lines.get(passage.message_id or 0) if passage else None
-        if memories and (line is None or _memory_speaks_for_the_line(hit)):
+        if memories and (line is None or _memory_speaks_for_the_line(hit, question)):
             text = memories[0].essence
             time: str | None = memories[0].context["date"]
         else:
@@ -79,9 +80,15 @@ def hits_of(context: Context, question: Question, best: Sequence[Ranked], *, exp
     return hits
 
 
-def _memory_speaks_for_the_line(hit: Ranked) -> bool:
-    """A distilled one is only a part of its line, so it does only where it matches better."""
-    return hit.memories[0].origin != "distilled" or bool(hit.passage and hit.passage.memory_id)
+def _memory_speaks_for_the_line(hit: Ranked, question: Question) -> bool:
+    """A distilled one, or a `Remember` line, is only a part of its message, so it has to match as well."""
+    memory = hit.memories[0]
+    if hit.passage is None or hit.passage.memory_id:
+        return True
+    if memory.origin == "said":
+        asked = question.weights.keys()
+        return len(asked & terms_in(memory.essence)) >= len(asked & hit.passage.terms.split())
+    return memory.origin != "distilled"
 
 
 def _quotes(line: MessageRow, passage: PassageRow) -> bool:

@@ -169,12 +169,16 @@ def _above_the_usual(column: Sequence[float]) -> list[float]:
 
 def _with_the_neighbours(own: Sequence[Match], beside: Mapping[int, list[int]]) -> Columns:
     """How much of the query a line has together with those around it."""
-    values: Columns = {}
-    for way in ("terms", "senses"):
+
+    def together(way: str, steps: Sequence[int]) -> list[float]:
         parts = [getattr(match, way) for match in (*own, _nothing_like(own[0]))]
-        before, after, two_before = ([parts[neighbour] for neighbour in beside[step]] for step in _NEIGHBOURS)
-        values[f"with lines around: {way}"] = list(map(_sum_of_the_best, parts, before, after, two_before))
-    return values | {"with line before: senses": list(map(_sum_of_the_best, parts, before))}
+        return list(map(_sum_of_the_best, parts, *([parts[neighbour] for neighbour in beside[step]] for step in steps)))
+
+    return {
+        "with lines around: terms": together("terms", _NEIGHBOURS),
+        "with lines around: senses": together("senses", _NEIGHBOURS),
+        "with line before: senses": together("senses", [-1]),
+    }
 
 
 def _sum_of_the_best(*parts: Parts) -> float:

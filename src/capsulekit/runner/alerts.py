@@ -90,7 +90,7 @@ def _identity(problem: Trouble) -> str:
 def _message(context: Context, rows: list[AlertRow]) -> str:
     place = one_line(context.paths.project.name, 60)
     lines = (
-        f"Over in {place}, with nothing more to do. It was: " if row.is_sent else f"Problem in {place}: "
+        f"Over in {place}, so this earlier alert no longer holds: " if row.is_sent else f"Problem in {place}: "
         for row in rows
     )
     return "".join(f"{line}{row.text}\n" for line, row in zip(lines, rows, strict=True))

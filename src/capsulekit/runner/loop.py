@@ -44,12 +44,13 @@ class Runner:
     log: Callable[[str], None]
     if_changed: bool = False
     longest_rest: float | None = None
+    before_a_wake: Callable[[Context], None] = lambda _: None
 
     def __post_init__(self) -> None:
         if not shutil.which(self.command[0]):
             raise BadInput(f"cannot start {self.command[0]}: no such program, or it is not executable. Correct it.")
         self._context = self.current_context()  # the last good one, for while capsule.toml is broken
-        self._can_start, self._chores = True, Chores(self._beat)
+        self._can_start, self._is_resting, self._chores = True, False, Chores(self._beat)
 
     def run(self, most: int | None) -> bool:
         """Runs that many loops, or for ever; a skipped one counts. Returns whether any did not fail."""
@@ -73,8 +74,13 @@ class Runner:
             began, seen = context.db.now(), changes.digest_of_the_work(context) if self.if_changed else ""
             self._can_start = True
             if self.if_changed and changes.is_idle(context, seen, self.longest_rest):
+                if not self._is_resting:
+                    self.log("nothing has changed, so loops are skipped until something does")
+                self._is_resting = True
                 self._beat()
                 return True
+            self._is_resting = False
+            self.before_a_wake(context)
             woken = wake(context, record=True, asker=Asker(start=Start.LOOP))
             for warning in woken.warnings:
                 self.log(warning)

@@ -69,7 +69,8 @@ def status(context: Context, declared: Sequence[str]) -> Status:
     local = [*_of_the_config(context), *_of_the_hooks(context)]
     try:
         now, rows = context.db.now(), agents.by_name(context.db)
-        recent = [name for name, row in rows.items() if row.token or now - (row.heartbeat_at or 0) < 7 * DAY]
+        heard_at = {name: max(row.runner_seen_at or 0, row.heartbeat_at or 0) for name, row in rows.items()}
+        recent = [name for name in rows if now - heard_at[name] < 7 * DAY]  # other hosts may declare other agents
         doubts = list(_doubts(context))
         found = [
             _of_an_agent(context._replace(agent=name), rows.get(name, AgentRow()), doubts, now)
@@ -88,7 +89,7 @@ def status_text(found: Status) -> str:
         good = each.last_good
         facts = (
             f"loop {each.loop}",
-            good and f"last good: loop {good.loop} at {good.began}, {span(good.seconds or 0)}",
+            good and f"last good: loop {good.loop} at {good.began}, took {span(good.seconds or 0)}",
             good and good.tokens and f"{good.tokens:,} tokens",
             each.runner,
         )
@@ -152,7 +153,7 @@ def _of_the_loops(agent: str, history: list[LoopRow], failed: list[LoopRow], now
     if len(failed) >= _IN_A_ROW:
         errors = f' Its output ended: "{flatten(failed[0].errors)[-300:]}".' if failed[0].errors else ""
         text = f"{len(failed)} loops of {agent} have failed in a row. The last {(failed[0].failure or '').rstrip('.')}."
-        yield Trouble("loops_failing", f"{text}{errors} Remove that cause; a runner keeps trying.", agent)
+        yield Trouble("loops_failing", f"{text}{errors} Remove that cause.", agent)
     if history and history[0].ended_at is None and now > history[0].due_at + _TO_END_A_LOOP:
         text = f"Loop {history[0].loop} of {agent} should have ended by {stamp(history[0].due_at)}."
         yield Trouble("loop_overdue", f"{text} Its runner seems frozen; restart it.", agent)
@@ -170,7 +171,11 @@ def _of_the_sources(context: Context) -> Iterator[Trouble]:
 
 
 def _doubts(context: Context) -> Iterator[Trouble]:
-    for row in by_state(context, _MOST_DOUBTS, states=("in_doubt",))["in_doubt"][0]:
+    rows, total = by_state(context, _MOST_DOUBTS, states=("in_doubt",))["in_doubt"]
+    if total > len(rows):
+        listing = context.command("ledger", "list", "--state", "in_doubt")
+        yield Trouble("action_in_doubt", f"{total - len(rows):,} more actions are in doubt: `{listing}`.")
+    for row in rows:
         text = (
             f"The action {row.key} is in doubt ({one_line(row.detail, 200)}). Find out whether it happened, then run "
             f"`{settling(context, 'done', row.key)}` or `{settling(context, 'release', row.key)}`."

@@ -73,7 +73,10 @@ def keep(context: Context, *, with_notes: bool = False, even_if_empty: bool = Fa
 
 
 def is_ahead(paths: Paths, db: Database | None) -> bool:
-    """Whether it copies a store of this project that is gone, or has been set back. `db` is the one in its place."""
+    """Whether it copies a store of this project that is gone, or has been set back. `db` is the one in its place.
+
+    A loss is recorded in the journal when it is first seen.
+    """
     if paths.safe is None or not os.access(paths.safe / FILE, os.R_OK):
         return False
     with suppress(_Damaged), _opened(paths.safe, lock=False) as journal:  # the next write makes a new one
@@ -82,7 +85,7 @@ def is_ahead(paths: Paths, db: Database | None) -> bool:
     return False
 
 
-def about(safe: Path) -> About | None:
+def read_about(safe: Path) -> About | None:
     with _opened(safe, lock=False) as journal:
         return _about(journal)
 
@@ -186,10 +189,12 @@ def _is_another_project(about: About, paths: Paths, store_born: float | None) ->
     """One that was moved here with its store, or made anew: then none of its files is older than the journal."""
     assert paths.safe
     written = (paths.safe / FILE).stat().st_mtime
-    if store_born and store_born < written and str(paths.main.stat().st_ino) != about.inode:
+    is_same_folder = str(paths.main.stat().st_ino) == about.inode
+    if store_born and store_born < written and not is_same_folder:
         return True
     for entry in (*paths.main.iterdir(), *paths.project.iterdir(), *paths.main.glob(".git/*")):
         with suppress(FileNotFoundError):
-            if entry.lstat().st_ctime < written:  # unlike the time of modification, no copy or checkout sets it back
+            status = entry.lstat()  # a copy can set the mtime back, and `chmod -R` moves the ctime on
+            if status.st_ctime < written or (is_same_folder and status.st_mtime < written):
                 return False
     return True

@@ -79,7 +79,7 @@ def _remove_orphans(copies: Path) -> None:
     """Those of projects that have been gone for a month."""
     for file in copies.glob(f"*/{journal.FILE}"):
         if time.time() - file.stat().st_mtime > _ORPHANED_AFTER:
-            about = journal.about(file.parent)
+            about = journal.read_about(file.parent)
             if about and not Path(os.fsdecode(about.folder)).exists():
                 for copy in file.parent.iterdir():
                     copy.unlink()

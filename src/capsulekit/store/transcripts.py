@@ -57,6 +57,10 @@ def starting_with(db: Database, start: str) -> list[TranscriptRow]:
     return _where(db, "substr(name, 1, ?) = ?", len(start), start)
 
 
+def paths(db: Database) -> set[str]:
+    return {path for (path,) in db.run("SELECT path FROM transcripts")}
+
+
 def advance(db: Database, row: TranscriptRow, path: str, progress: str) -> TranscriptRow | None:
     """Records further reading. None if another process got there first."""
     update = (

@@ -5,7 +5,9 @@ import re
 from capsulekit.text.prose import sentences
 from capsulekit.text.terms import terms_in
 
-_JOINT = r"; |；|，|, (?:and|but) | (?:and|but) (?=(?:my|our|his|her|their|the|I|we|he|she|they)\b(?: \S+){2})"
+_JOINT = (
+    r"; |；|，|, (?:and|but) |, (?=with )| (?:and|but) (?=(?:my|our|his|her|their|the|I|we|he|she|they)\b(?: \S+){2})"
+)
 _SPEAKER = r"[^\W\d_][\w .'-]{0,24}: "
 _OF_THE_BEST = 0.7
 

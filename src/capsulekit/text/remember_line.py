@@ -23,6 +23,11 @@ def is_remember_line(line: str) -> bool:
     return bool(re.match(_LINE, line))
 
 
+def is_rule_line(line: str) -> bool:
+    found = re.match(_LINE, line)
+    return found is not None and _parsed(found[1] or "", found[2]).kind == "rule"
+
+
 def remember_lines_in(reply: str) -> Iterator[RememberLine]:
     """Only its own: none that it quotes, or shows as code."""
     spans, start = quoted_spans(reply, by_user=False), 0

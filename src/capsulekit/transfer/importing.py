@@ -16,7 +16,7 @@ from capsulekit.transfer import bare_memories
 from capsulekit.transfer.export_lines import blaming, merge_export
 from capsulekit.transfer.merge import Imported
 from capsulekit.transfer.records import FORMAT, VERSION
-from capsulekit.transfer.restore import take_for_restored
+from capsulekit.transfer.restore import fill_gaps_after_import
 
 LONGEST = 2**25  # characters: of an export's line, and of a whole file of bare memories
 
@@ -32,7 +32,7 @@ def import_file(context: Context, path: Path, progress: Progress | None, *, embe
             if re.match(rf'\s*\{{(?=.{{0,40}}"format" *: *"{FORMAT}")', first):
                 _check_header(number, first)
                 imported = merge_export(context, lines, number)
-                take_for_restored(context)
+                imported.warnings.extend(fill_gaps_after_import(context))
             else:
                 imported = _import_bare(context, ("\n" if number - 1 else "") + first + file.read(LONGEST))
     except OSError as error:

@@ -38,12 +38,13 @@ def restore(context: Context, file: Path | None, *, afresh: bool) -> Restored:
     if file:
         work.take_file(file)
         work.steps.append(f"Merged {file}.")
+        work.warnings += [explained(context, gap) for gap in gaps(context)]
     else:
         for gap in gaps(context):
             if afresh:
                 work.waive(gap)
             else:
-                work.close(gap)
+                work.fill(gap)
     snapshots.take_if_due(context, in_a_hurry=False)
     return Restored(work.steps, dict(work.new), work.warnings)
 
@@ -53,16 +54,18 @@ def merge_small_worktree_stores(context: Context) -> None:
     for path in side_stores.in_worktrees(context.paths):
         with suppress(CapsuleError, OSError):
             if path.stat().st_size <= _MERGED_UNASKED_BYTES:
-                _Restoring(context).close(Gap(Cause.IN_A_WORKTREE, str(path)))
+                _Restoring(context).fill(Gap(Cause.IN_A_WORKTREE, str(path)))
 
 
-def take_for_restored(context: Context) -> None:
-    """After an import, the export stands for a store that is gone. The journal adds the actions made since."""
+def fill_gaps_after_import(context: Context) -> list[str]:
+    """The export stands for a store that is gone, and the copies add what came after it. Returns warnings."""
+    work = _Restoring(context)
     for gap in gaps(context):
         if gap.cause is Cause.VANISHED:
-            _Restoring(context).take_journal(with_snapshot=False)
+            work.take_journal()
         if gap.cause in (Cause.VANISHED, Cause.REPLACED):
             _accept(context)
+    return work.warnings
 
 
 class _Restoring:
@@ -72,9 +75,9 @@ class _Restoring:
         self.new: Counter[str] = Counter()
         self.warnings: list[str] = []
 
-    def close(self, gap: Gap) -> None:
+    def fill(self, gap: Gap) -> None:
         if gap.cause is Cause.VANISHED:
-            self.take_journal(with_snapshot=True)
+            self.take_journal()
             _accept(self._context)
         elif gap.cause is Cause.LEFT_IN_SQLITE:
             self.take_file(Path(gap.place))
@@ -98,17 +101,16 @@ class _Restoring:
             side_stores.copy(path, folder)
             self._merge(copy)
 
-    def take_journal(self, *, with_snapshot: bool) -> None:
+    def take_journal(self) -> None:
         safe = self._context.paths.safe
-        about = journal.about(safe) if safe else None
+        about = journal.read_about(safe) if safe else None
         if safe is None or about is None:  # another process has restored it meanwhile
             return
         with self._scratch() as (folder, copy):
-            snapshot = self._first_sound(snapshots.of_store(safe, about.born), folder) if with_snapshot else None
+            snapshot = self._first_sound(snapshots.of_store(safe, about.born), folder)
             with copy.writing():
                 journal.replay_actions(safe, copy)
-                if with_snapshot:
-                    journal.replay_notes(safe, copy)
+                journal.replay_notes(safe, copy)
             self._merge(copy)
         self.steps.append("Restored the ledger, and the rules, priority and open steps, from the journal.")
         if snapshot:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.web.query import Query, number
-from capsulekit.workspace import InternalWorkspace
 
 
 class Edit(NamedTuple):

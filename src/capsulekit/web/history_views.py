@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from itertools import groupby
 
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.recall.options import MOST_HITS, time_of
 from capsulekit.text.prose import sentences
 from capsulekit.text.terms import terms_in
 from capsulekit.web import charts
 from capsulekit.web.query import PAGE, Query, Values, number
-from capsulekit.workspace import InternalWorkspace
 
 _HITS, _SHORT_MESSAGE = 20, 600
 

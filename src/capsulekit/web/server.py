@@ -19,6 +19,7 @@ from starlette.routing import Route
 from capsulekit.config import user_data
 from capsulekit.config.finding import named_paths
 from capsulekit.errors import BadInput, CapsuleError, choose, unknown
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.system.clock import span
 from capsulekit.text.lines import count
 from capsulekit.text.redact import redact
@@ -26,7 +27,6 @@ from capsulekit.web import history_views, views
 from capsulekit.web.edits import EDITS
 from capsulekit.web.query import PAGE, Query, Values
 from capsulekit.web.visit import Visit
-from capsulekit.workspace import InternalWorkspace
 
 VIEWS = {
     "status": views.status,

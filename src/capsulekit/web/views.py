@@ -5,13 +5,13 @@ import re
 from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.config.user_data import approved_sources_file
 from capsulekit.handoff.askers import ANYONE, Asker, Start
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.ledger.listing import STATES
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import size
 from capsulekit.wake.deliveries import Delivery
 from capsulekit.web import charts
 from capsulekit.web.query import PAGE, Query, Values, number
-from capsulekit.workspace import InternalWorkspace
 
 
 def status(workspace: InternalWorkspace, _: Query) -> Values:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 from capsulekit.config.paths import Paths
+from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.web.query import Query
-from capsulekit.workspace import InternalWorkspace
 
 
 class Visit(NamedTuple):

@@ -1,10 +1,12 @@
 """The pinned memories, and the lines that teach the agent to write memories."""
 
+from capsulekit.errors import StoreError
 from capsulekit.handoff.askers import Asker
 from capsulekit.memory.remember_lines import are_asked_for
 from capsulekit.sources import Scope
 from capsulekit.store import memories
 from capsulekit.store.context import Context
+from capsulekit.system import faults
 from capsulekit.system.clock import iso
 from capsulekit.text.lines import bullet, clip, size
 from capsulekit.wake.blocks import Block, Item, Tier
@@ -21,7 +23,11 @@ _TEACHING = (
 
 
 def pinned_blocks(context: Context, *, full: bool) -> list[Block]:
-    rows = [row for each in context.and_everywhere() for row in memories.pinned(each.db, each.agent)]
+    rows = memories.pinned(context.db, context.agent)
+    try:
+        rows += memories.pinned(personal.db, personal.agent) if (personal := context.everywhere()) else []
+    except StoreError as error:  # this project's own store is sound
+        faults.log(context.paths.state, f"the memories for all projects were left out: {error}")
     room, items = PINNED_BYTES, []
     for row in rows:
         essence = row.essence if full else clip(row.essence, _LONGEST)
