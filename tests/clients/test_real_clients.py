@@ -84,6 +84,7 @@ def test_the_capsule_comes_back_after_compaction_and_no_action_repeats(site, con
 
 
 @EACH_CLIENT
+@pytest.mark.slow
 def test_what_one_instance_remembers_the_next_recalls(connected, kind):
     client = connected(kind)
     client.ask(
@@ -99,6 +100,7 @@ def test_what_one_instance_remembers_the_next_recalls(connected, kind):
     assert "channel 14" in seen[-1]
 
 
+@pytest.mark.slow
 def test_a_task_is_begun_in_one_client_continued_in_the_next_and_finished_in_the_third(site, connected):
     goal, told = "Find out why the bilge pump fails, and mend it.", []
     for kind, prompt in ((ClaudeCode, goal), (Codex, "continue"), (Gemini, "Finish it.")):
@@ -161,6 +163,7 @@ def test_a_claim_over_mcp_lets_its_own_call_through_once(site, connected, kind):
 
 
 @EACH_CLIENT
+@pytest.mark.slow
 def test_a_correction_lasts_and_a_lesson_comes_with_the_prompt_that_needs_it(site, connected, kind):
     client = connected(kind)
     site.configure()

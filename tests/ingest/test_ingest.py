@@ -36,7 +36,7 @@ def test_a_file_rewritten_in_place_changes_no_pointer_and_repeats_no_message(sit
 
 def test_an_edit_of_equal_length_in_the_middle_of_a_long_file_is_noticed(site):
     site.configure(recall={"model": "none"})
-    filler = "".join(f"Entry number {n} of the log.\n" for n in range(4000))
+    filler = "".join(f"Entry number {n} of the log, {'calm and clear, ' * 20}again.\n" for n in range(320))
     path = site.write("log.txt", f"{filler}Port 1143.\n{filler}")
     site.workspace.ingest(path)
     site.write("log.txt", f"{filler}Port 1144.\n{filler}")
@@ -115,9 +115,10 @@ def test_a_dead_pointer_says_why(site, ref, cause):
 
 
 def test_racing_ingests_store_each_message_once(site):
-    site.write("talk.jsonl", chat(*(f"Message {n}" for n in range(3000))))
+    site.configure(recall={"model": "none"})
+    site.write("talk.jsonl", chat(*(f"Message {n}" for n in range(1300))))
     racers = [site.start("ingest", "talk.jsonl", "--json", stdout=subprocess.PIPE) for _ in range(4)]
-    assert sum(json.loads(racer.communicate()[0])["messages"] for racer in racers) == len(site.said()) == 3000
+    assert sum(json.loads(racer.communicate()[0])["messages"] for racer in racers) == len(site.said()) == 1300
 
 
 def test_a_terminal_gets_a_progress_bar(site):

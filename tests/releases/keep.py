@@ -1,4 +1,7 @@
-"""Keeps what this release offers and writes, for every later release to be tested against."""
+"""Keeps what this release offers and writes, for every later release to be tested against.
+
+Write its `every_key.toml` by hand afterwards.
+"""
 
 import os
 import shutil
@@ -14,10 +17,11 @@ from unittest import mock
 from surface import surface
 
 import capsulekit
+from capsulekit.internal_workspace import InternalWorkspace
 
 HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parents[1] / "examples"
-CLIENTS = ("claude-code", "codex", "gemini")
+CLIENTS = ("claude-code", "codex", "gemini", "opencode", "pi")
 sys.path.append(str(EXAMPLES / "support"))
 
 
@@ -36,6 +40,9 @@ def fill(home):
         workspace.forget(workspace.remember("A mistake").capsule_id)
         workspace.note("rule", "Never mail the owner at night")
         workspace.claim("refund:88", lease="1ms")
+        workspace.remember("The owner is called Wanda", pin=True)
+        workspace.note("next", "Renew the lease", on="2099-01-01")
+        InternalWorkspace.open(home, None).run_loops(["true"], 0, 60, 1, print, if_changed=False, longest_rest=None)
         workspace.wake()
         workspace.shadow()
         workspace.trace("ticket 4470 was already answered", fix=True)
@@ -78,17 +85,14 @@ def keep_part_read(kept, home):
 
 
 def keep_connected(kept, home):
-    """The settings that `connect` writes, with $CAPSULE for the program and $HOME for the workspace."""
+    """The project settings that `connect` writes."""
     (home / "capsule.toml").write_text('[[guard]]\ntool = "mcp__mail__send"\nkey = "reply:{in_reply_to}"\n')
-    environment = {"PATH": os.defpath, "HOME": str(home / "user")}
-    for client in CLIENTS:
-        command = [sys.executable, "-m", "capsulekit", "connect", client]
-        subprocess.run(command, cwd=home, env=environment, check=True, capture_output=True)
-    for path in (*home.glob(".c[lo]*/*"), *home.glob(".gemini/*"), home / ".mcp.json", home / "capsule.toml"):
-        text = path.read_text().replace(str(Path(sys.executable).with_name("capsule")), "$CAPSULE")
-        target = kept / "connected" / path.relative_to(home)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(text.replace(str(home), "$HOME"))
+    with tempfile.TemporaryDirectory() as user:
+        for client in CLIENTS:
+            command = [sys.executable, "-m", "capsulekit", "connect", client]
+            environment = {"PATH": os.defpath, "HOME": user, "HF_HUB_OFFLINE": "1"}
+            subprocess.run(command, cwd=home, env=environment, check=True, capture_output=True)
+    shutil.copytree(home, kept / "connected", ignore=shutil.ignore_patterns(".capsule"))
 
 
 def copy_store(home, target):

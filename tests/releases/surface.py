@@ -12,6 +12,7 @@ import sys
 import tempfile
 import urllib.error
 import urllib.request
+from functools import cache
 from pathlib import Path
 
 import mcp
@@ -64,6 +65,7 @@ PAGES = (
 )
 
 
+@cache
 def surface():
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)

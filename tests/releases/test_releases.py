@@ -15,6 +15,8 @@ from keep import transcripts
 from surface import surface
 
 import capsulekit
+from capsulekit.clients import launcher
+from capsulekit.config import user_data
 
 pytestmark = pytest.mark.parametrize("kept", sorted(Path(__file__).parent.glob("*.*.*")), ids=lambda path: path.name)
 
@@ -73,7 +75,7 @@ def test_transcripts_go_on_growing_where_they_stopped(tmp_path, kept):
 
     old, new = opened_on(kept / "part_read.db", tmp_path / "old"), capsulekit.init(tmp_path / "new")
     before = lines_stored(old)
-    assert "## Findings and decisions" in old.handoff().text
+    assert "## Findings and decisions" in old.handoff(session="stormy_night").text
     (tmp_path / "logs").mkdir()
     for path in transcripts(tmp_path / "logs"):
         headings = [re.findall("(?m)^## (?!Other).*", workspace.handoff(path).text) for workspace in (old, new)]
@@ -94,12 +96,17 @@ def test_the_hook_commands_that_connect_wrote_still_work(tmp_path, kept, client,
     home, program = tmp_path / "project", shlex.quote(str(Path(sys.executable).with_name("capsule")))
     shutil.copytree(kept / "connected", home)
     for path in filter(Path.is_file, home.rglob("*")):
-        path.write_text(path.read_text().replace("$CAPSULE", program).replace("$HOME", str(home)))
+        if "$CAPSULE" in path.read_text():  # the first release wrote paths
+            path.write_text(path.read_text().replace("$CAPSULE", program).replace("$HOME", str(home)))
+    if kept.name != "0.1.0":
+        launcher.install()
+        user_data.approve_config(home)
     hooks = json.loads((home / file).read_text())["hooks"]
     transcript = Session(tmp_path).user("Mend the sail.").path
 
     def fire(event, **fields):
         payload = {"hook_event_name": event, "session_id": "s", "transcript_path": str(transcript), **fields}
+        payload |= {} if kept.name == "0.1.0" else {"cwd": str(home)}
         command = hooks[event][0]["hooks"][0]["command"]
         return subprocess.check_output(command, shell=True, input=json.dumps(payload), text=True, cwd=tmp_path)
 

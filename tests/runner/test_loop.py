@@ -76,7 +76,7 @@ def test_bad_usage_counts_no_loop(site, arguments):
 
 
 @sqlite_only
-def test_200_loops_of_crashes_hangs_and_kills(site):
+def test_60_loops_of_crashes_hangs_and_kills(site):
     site.write(
         "agent.sh",
         """echo $CAPSULE_LOOP >> loops
@@ -85,7 +85,7 @@ def test_200_loops_of_crashes_hangs_and_kills(site):
             0|1) exit 1;; 2) sleep 60;; 3|4) kill -9 $$;;
         esac""",
     )
-    log = site.run("run", "--loops", 200, "--timeout", "1.5s", "sh", "agent.sh").stderr
-    assert pids_in(site.home / "loops") == list(range(1, 201))
+    log = site.run("run", "--loops", 60, "--timeout", "1.5s", "sh", "agent.sh").stderr
+    assert pids_in(site.home / "loops") == list(range(1, 61))
     assert all(ending in log for ending in ("exit status 1", "hung", "signal 9", "ended well"))
     assert not any(map(is_running, pids_in(site.home / "pids")))

@@ -140,7 +140,7 @@ def test_a_broken_configuration_stops_the_heartbeat_and_is_alerted(site):
 
 def test_only_a_change_starts_a_loop(site):
     def runs(*options, command="true", status=0):
-        return "loop" in site.run("run", "--if-changed", "--loops", 1, *options, command, status=status).stderr
+        return "skipped" not in site.run("run", "--if-changed", "--loops", 1, *options, command, status=status).stderr
 
     site.database("shop.db", "CREATE TABLE t (id); INSERT INTO t VALUES (1), (2)")
     rows = {"title": "Rows", "source": "sql", "database": "shop.db", "query": "SELECT id FROM t", "limit": 1}
@@ -166,7 +166,7 @@ def test_a_note_that_falls_due_is_a_change_and_the_runner_consolidates(site, lat
     def ran():
         log = []
         Runner(lambda: site.workspace.context, ["true"], 0, 60, log.append, if_changed=True).run(1)
-        return bool(log)
+        return "ended well" in log[0]
 
     site.configure(recall={"model": "none"})
     site.workspace.note("next", "Ring the bank", on="tomorrow")
