@@ -75,7 +75,7 @@ def test_transcripts_go_on_growing_where_they_stopped(tmp_path, kept):
 
     old, new = opened_on(kept / "part_read.db", tmp_path / "old"), capsulekit.init(tmp_path / "new")
     before = lines_stored(old)
-    assert "## Findings and decisions" in old.handoff(session="stormy_night").text
+    assert "jackline chafed" in old.handoff(session="stormy_night").text
     (tmp_path / "logs").mkdir()
     for path in transcripts(tmp_path / "logs"):
         headings = [re.findall("(?m)^## (?!Other).*", workspace.handoff(path).text) for workspace in (old, new)]
