@@ -53,9 +53,8 @@ def main() -> None:
         db = workspace.context.db
         with db.writing():
             for number in range(100_000):
-                notes.add(
-                    db, workspace.agent, KINDS[number % len(KINDS)], f"Old note {number}", None, number, number + 1
-                )
+                kind, text = KINDS[number % len(KINDS)], f"Old note {number}"
+                notes.add(db, notes.NoteRow(0, workspace.agent, kind, text, None, number, number + 1))
         report("wake with 100,000 old notes", workspace)
 
 

@@ -224,12 +224,14 @@ class Workspace:
 
         With `everywhere`, it searches the user's other projects too.
         """
-        from capsulekit.memory.chat_model import ChatModel
         from capsulekit.recall.across import together
-        from capsulekit.recall.written_answer import answered
 
-        context = self.context
-        model = ChatModel.for_answers(context.config.llm) if answer else None
+        context, model = self.context, None
+        if answer:
+            from capsulekit.memory.chat_model import ChatModel
+            from capsulekit.recall.written_answer import answered
+
+            model = ChatModel.for_answers(context.config.llm)
         recalled, others = _recall(context, query, limit, now, options), {}
         if context.everywhere():
             others["your memory for all projects"] = _recall_if_sound(self._everywhere(), query, limit, now, options)

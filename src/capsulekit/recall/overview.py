@@ -2,12 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
-from capsulekit.handoff.outline import lines_of_session
-from capsulekit.handoff.session_list import list_sessions
 from capsulekit.ingest.show import Line
 from capsulekit.recall.hits import Hit
 from capsulekit.recall.question import Question
@@ -41,15 +39,19 @@ def overview(context: Context, question: Question, only: Filter, limit: int) -> 
     file = next((name for name in names if not branch and re.search(r"\w[./]\w", name)), None)
     if names and not (branch or file):
         return []
+    # Imported this late because few questions get here, and these two are slow to load.
+    from capsulekit.handoff.outline import lines_of_session
+    from capsulekit.handoff.session_list import list_sessions
+
     found = list_sessions(context, branch, file, since, until, limit).sessions
     each = math.ceil(limit / max(len(found), 1))
-    turns = (list(_turns(context, session.session, since, until)) for session in found)
+    turns = (list(_turns(lines_of_session(context, context.agent, one.session), since, until)) for one in found)
     return list(islice((hit for of_one in turns for hit in _with_the_rest_counted(of_one, each)), limit))
 
 
-def _turns(context: Context, session: str, since: float | None, until: float | None) -> Iterator[Hit]:
+def _turns(lines: Iterable[Line], since: float | None, until: float | None) -> Iterator[Hit]:
     turns: list[list[Line]] = []
-    for line in lines_of_session(context, context.agent, session):
+    for line in lines:
         if line.role == "user":
             turns.append([line])
         elif turns:
