@@ -10,6 +10,7 @@ from capsulekit.cli.progress import progress_bar
 from capsulekit.cli.shared import Verb, given, opened, opened_for, report
 from capsulekit.errors import BadInput
 from capsulekit.memory.records import Memory
+from capsulekit.system.processes import start_no_blas_threads
 from capsulekit.text.lines import as_lines, count
 
 
@@ -61,6 +62,7 @@ def recall(words: tuple[str, ...], budget: int, **options: Any) -> None:
     """Search memories and transcripts."""
     from capsulekit.recall.report import recall_text  # `remember` is spared the search's modules
 
+    start_no_blas_threads()
     recalled = opened_for(everywhere=options["everywhere"]).recall(" ".join(words), **options)
     report(recalled, recall_text(recalled, " ".join(words), budget))
 
@@ -70,6 +72,7 @@ def recall(words: tuple[str, ...], budget: int, **options: Any) -> None:
 @click.option("--session", metavar="ID", help="Give this session each memory only once between two wakes.")
 def hint(words: tuple[str, ...], session: str | None) -> None:
     """Print the few memories that bear on a prompt, and often nothing."""
+    start_no_blas_threads()
     hinted = opened().hint(" ".join(words), session)
     report(hinted, hinted.text)
 

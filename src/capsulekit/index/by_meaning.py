@@ -17,9 +17,10 @@ _BATCH = 32
 _QUICK_CHARACTERS = 4000  # a whole batch of long passages would overrun a deadline
 
 
-def embedder_of(context: Context, *, insist: bool, may_download: bool = True) -> Embedder:
+def embedder_of(context: Context, *, insist: bool, in_a_hook: bool = False) -> Embedder:
     """Raises `ModelError` if there is none. Vectors by any other model are dropped, and so wait to be made again."""
-    model = embedder.load(model_files.locate(context, insist=insist, may_download=may_download))
+    files = model_files.locate(context, insist=insist, may_download=not in_a_hook)
+    model = embedder.load(files, for_few_texts=in_a_hook)
     vectors.use_model(context.db, model.identity)
     return model
 

@@ -50,7 +50,7 @@ def catch_up(context: Context, query: str) -> CaughtUp:
 def model_for_hints(context: Context) -> Embedder | None:
     """It embeds the newest memories, and never downloads. `doctor` says why there is no model."""
     try:
-        model = embedder_of(context, insist=False, may_download=False)
+        model = embedder_of(context, insist=False, in_a_hook=True)
     except ModelError:
         return None
     embed_backlog(context, model, seconds=EMBEDDING_SECONDS, memories_only=True)

@@ -42,7 +42,7 @@ class Embedding(NamedTuple):
 
 
 class Embedder:
-    def __init__(self, files: ModelFiles, usage: Usage) -> None:
+    def __init__(self, files: ModelFiles, usage: Usage, *, for_few_texts: bool = False) -> None:
         telemetry.switch_off()
         try:
             import onnxruntime
@@ -53,6 +53,9 @@ class Embedder:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # texts are short; threads are better spent on several at once
         options.log_severity_level = 4
+        if for_few_texts:  # preparing the network takes longer than it would save
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.add_session_config_entry("session.disable_prepacking", "1")
         try:
             with ThreadPoolExecutor(2) as pool:
                 identity = pool.submit(_identity, files.network, usage)
@@ -92,7 +95,7 @@ class Embedder:
         for number, indexes in enumerate(places.values()):
             shares[number, indexes] = 1
         whole = tokens.mean(axis=0) if usage.pooling == "mean" else tokens[0 if usage.pooling == "cls" else -1]
-        return Embedding(_unit(whole), list(places), _unit(np.einsum("wt,td->wd", shares, tokens)))
+        return Embedding(_unit(whole.copy()), list(places), _unit(np.einsum("wt,td->wd", shares, tokens)))
 
 
 def unpacked(vectors: Sequence[bytes], dimensions: int) -> Floats:
@@ -110,8 +113,8 @@ def word_signs(vector: bytes, words: bytes, dimensions: int) -> NDArray[np.uint8
     return np.frombuffer(signs or bytes(width), np.uint8).reshape(-1, width)
 
 
-def load(files: ModelFiles) -> Embedder:
-    return _loaded(files, files.network.stat().st_mtime_ns, usage_in(files.tokenizer.parent))
+def load(files: ModelFiles, *, for_few_texts: bool = False) -> Embedder:
+    return _loaded(files, files.network.stat().st_mtime_ns, usage_in(files.tokenizer.parent), for_few_texts)
 
 
 def threads() -> int:
@@ -119,8 +122,8 @@ def threads() -> int:
 
 
 @lru_cache(maxsize=2)
-def _loaded(files: ModelFiles, _modified: int, usage: Usage) -> Embedder:
-    return Embedder(files, usage)
+def _loaded(files: ModelFiles, _modified: int, usage: Usage, for_few_texts: bool) -> Embedder:
+    return Embedder(files, usage, for_few_texts=for_few_texts)
 
 
 def _identity(network: Path, usage: Usage) -> str:
@@ -158,5 +161,6 @@ def _places_of_words(pieces: list[str]) -> dict[str, list[int]]:
 
 
 def _unit(vectors: Floats) -> Floats:
-    unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
-    return unit
+    """In place, since copies of thousands of vectors take longer than comparing them."""
+    vectors /= np.maximum(np.sqrt(np.einsum("...d,...d->...", vectors, vectors)), 1e-9)[..., None]
+    return vectors

@@ -17,6 +17,11 @@ DISTILLING = "CAPSULE_DISTILLING"  # set for the command that distils, whose ses
 _START_TIME_ERROR = 1  # Linux counts from a boot time in whole seconds
 
 
+def start_no_blas_threads() -> None:
+    """Importing numpy starts them, which takes a tenth of one search. Only for a process that is ours and soon ends."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 class Census(NamedTuple):
     families: set[str]  # the token of each that has a process
     latest_hidden: float  # when the last of this user's processes started whose environment cannot be read
