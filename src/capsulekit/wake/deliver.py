@@ -88,7 +88,8 @@ def wake(context: Context, *, record: bool, asker: Asker = ANYONE) -> Wake:
                 if record:
                     _keep_history(context, layout, gathered.loop)
                     _begin_context(context, layout, asker)
-            snapshots.take_if_due(context, in_a_hurry=True)
+            if asker.start is not Start.LOOP:  # the runner's handoff takes one, when no instance waits for it
+                snapshots.take_if_due(context, in_a_hurry=True)
     except CapsuleError as error:
         warnings.append(str(error))
         layout = lay_out(context, gathered)
