@@ -95,7 +95,8 @@ def test_wake_compaction_hint_and_denied_repeat(user, kind):
     assert (user.outbox.read_text(), user.outbox.with_name("refunds").read_text()) == ("4471\n", "88\n")
     assert LESSON in client.ask("Why does the test suite for payments never finish?")[0].partition("# capsule hint:")[2]
     assert [name for name in os.listdir(user.project) if name != ".git"] == []  # noqa: PTH208
-    assert "Found 2 earlier sessions" in user.capsule("connect", client.name, "--user")
+    said = user.capsule("connect", client.name, "--user")
+    assert f"Found 2 earlier sessions of {user.project}, with 2 stored already.\n" in said
     assert json.loads(user.capsule("ingest", "--earlier", "--json"))["transcripts"] == 0
 
 

@@ -138,6 +138,8 @@ def test_earlier_sessions_of_this_project_are_counted_and_taken_in(shop, reposit
     assert "Found 2 earlier sessions" in capsule(shop, "connect", "codex", "--user")
     capsule(shop, "ingest", "--earlier", "--no-embed")
     assert [word in capsule(shop, "sessions") for word in ("sail", "rope", "hull")] == [True, True, False]
+    Session(kept).user("Scrub the deck.", cwd=str(shop))
+    assert "with 2 stored already. To take the rest in" in capsule(shop, "connect", "codex", "--user")
 
 
 def test_two_users_with_their_own_installations_share_committed_settings(repository, tmp_path):

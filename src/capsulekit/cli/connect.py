@@ -115,13 +115,15 @@ class Connecting:
         except ModelError as error:
             warn(f"hints will go by identifiers alone: {error}.")
         try:
-            new = set(map(str, connecting.earlier_sessions(workspace.paths))) - workspace.paths_of_transcripts()
-            self.result.earlier_sessions = found = len(new)
+            found = set(map(str, connecting.earlier_sessions(workspace.paths)))
+            self.result.earlier_sessions = new = len(found - workspace.paths_of_transcripts())
         except (CapsuleError, OSError) as error:
             warn(f"earlier sessions could not be counted: {error}")
             return
-        take_in = f" To take them in, run `{workspace.command('ingest', '--earlier')}`." if found else ""
-        self.lines.append(f"Found {count(found, 'earlier session')} of {workspace.home}.{take_in}")
+        stored = f", with {len(found) - new} stored already" if new < len(found) else ""
+        which = "the rest" if stored else "them"
+        take_in = f" To take {which} in, run `{workspace.command('ingest', '--earlier')}`." if new else ""
+        self.lines.append(f"Found {count(len(found), 'earlier session')} of {workspace.home}{stored}.{take_in}")
 
     def say(self, done: str, if_dry: str, rest: str) -> None:
         self.lines.append(f"{if_dry if self.dry_run else done} {rest}")
