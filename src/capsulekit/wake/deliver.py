@@ -83,13 +83,7 @@ def wake(context: Context, *, record: bool, asker: Asker = ANYONE) -> Wake:
         if record:
             touch_heartbeat_file(context)
         if not warnings and not gathered.store_failure:
-            with context.db.writing():
-                capsule.keep_readings()
-                if record:
-                    _keep_history(context, layout, gathered.loop)
-                    _begin_context(context, layout, asker)
-            if asker.start is not Start.LOOP:  # the runner's handoff takes one, when no instance waits for it
-                snapshots.take_if_due(context, in_a_hurry=True)
+            _store(context, capsule, layout, asker, gathered.loop if record else None)
     except CapsuleError as error:
         warnings.append(str(error))
         layout = lay_out(context, gathered)
@@ -140,6 +134,16 @@ def _result(layout: Fit, order: Sequence[str], loop: int, warnings: list[str]) -
         if each.block.part == part
     ]
     return Wake(render(layout, order), reports, loop, warnings)
+
+
+def _store(context: Context, capsule: Capsule, layout: Fit, asker: Asker, recorded_loop: int | None) -> None:
+    with context.db.writing():
+        capsule.keep_readings()
+        if recorded_loop is not None:
+            _keep_history(context, layout, recorded_loop)
+            _begin_context(context, layout, asker)
+    if asker.start is not Start.LOOP:  # the runner's handoff takes one, when no instance waits for it
+        snapshots.take_if_due(context, in_a_hurry=True)
 
 
 def _keep_history(context: Context, layout: Fit, loop: int) -> None:
