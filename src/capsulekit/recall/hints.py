@@ -43,7 +43,7 @@ def bearing_on(context: Context, prompt: str, model: "Embedder | None") -> dict[
     rows = [row for row in memories.with_ids(db, scored) if row.state == "current"]
     named = _sharing_a_name(rows, prompt[:SEARCHED])
     return {
-        row: scored[row.id] * (_IF_DISTILLED if row.origin == "distilled" else 1) + _FOR_A_NAME * (row in named)
+        row: scored[row.id] * (_IF_DISTILLED if row.origin == "distilled" else 1) + _FOR_A_NAME * (row.id in named)
         for row in rows
     }
 
@@ -69,13 +69,13 @@ def _scored(context: Context, question: Question, model: "Embedder | None") -> d
         rows = passages.with_ids(db, ids | bearing.keys(), only)
         bonus = _with_identifiers(rows, identifiers)
         return {
-            row.memory_id or 0: bearing.get(row.id, 0) / _ENOUGH_MEANING + _FOR_AN_IDENTIFIER * bonus[row.id]
+            row.memory_id or 0: bearing.get(row.id, 0) / _ENOUGH_MEANING + _FOR_AN_IDENTIFIER * (row.id in bonus)
             for row in rows
         }
     rows = passages.with_ids(db, ids, only)
     shared = _with_identifiers(rows, identifiers)
     by_words = {row.id: _share_of_words(question, row) / _ENOUGH_WORDS if model else 0 for row in rows}
-    return {row.memory_id or 0: max(by_words[row.id], shared[row.id] / _IF_DISTILLED) for row in rows}
+    return {row.memory_id or 0: max(by_words[row.id], (row.id in shared) / _IF_DISTILLED) for row in rows}
 
 
 def _rarities(question: Question) -> dict[str, float]:
@@ -83,17 +83,19 @@ def _rarities(question: Question) -> dict[str, float]:
     return {term: weight / math.log(question.corpus) for term, weight in question.weights.items()}
 
 
-def _with_identifiers(rows: list[PassageRow], identifiers: Collection[str]) -> dict[int, bool]:
-    holders = ([row.id for row in rows if term in row.terms.split()] for term in identifiers)
-    pointed_to = {each for ids in holders if len(ids) < _COMMON_IDENTIFIER for each in ids}
-    return {row.id: row.id in pointed_to for row in rows}
+def _with_identifiers(rows: list[PassageRow], identifiers: Collection[str]) -> set[int]:
+    return _holding_a_rare_one(identifiers, {row.id: set(row.terms.split()) for row in rows}, _COMMON_IDENTIFIER)
 
 
-def _sharing_a_name(rows: list[MemoryRow], prompt: str) -> set[MemoryRow]:
+def _sharing_a_name(rows: list[MemoryRow], prompt: str) -> set[int]:
     """The model knows little of who a person is, so a name that few memories have counts by itself."""
-    names = {row: set(re.findall(_NAME, row.essence)) for row in rows}
-    holders = ([row for row in rows if word in names[row]] for word in set(re.findall(r"\w+", prompt)))
-    return {row for some in holders if len(some) < _COMMON_NAME for row in some}
+    names = {row.id: set(re.findall(_NAME, row.essence)) for row in rows}
+    return _holding_a_rare_one(set(re.findall(r"\w+", prompt)), names, _COMMON_NAME)
+
+
+def _holding_a_rare_one(words: Collection[str], words_by_id: Mapping[int, set[str]], common: int) -> set[int]:
+    holders = ([each for each, held in words_by_id.items() if word in held] for word in words)
+    return {each for ids in holders if len(ids) < common for each in ids}
 
 
 def _share_of_words(question: Question, row: PassageRow) -> float:
