@@ -18,6 +18,7 @@ import coding_sessions
 import numpy as np
 from conversations import Question, figures, histories
 
+from capsulekit.config.context import Context
 from capsulekit.index.by_meaning import embedder_of
 from capsulekit.recall.candidates import gather
 from capsulekit.recall.meaning import EmbeddedQuery
@@ -25,7 +26,6 @@ from capsulekit.recall.question import question_of
 from capsulekit.recall.signals import signals_of
 from capsulekit.recall.weights import WEIGHTS
 from capsulekit.store import messages
-from capsulekit.store.context import Context
 from capsulekit.store.passages import Filter
 
 FOLDS = 5

@@ -17,9 +17,9 @@ from conversations import History, histories
 from harness import BASELINE, CAPSULE, elapsed, peak_megabytes
 
 import capsulekit
-from capsulekit.index.embedder import Embedding, unpacked
 from capsulekit.store import passages, vectors
 from capsulekit.store.database import VectorIndex
+from capsulekit.text.embedder import Embedding, unpacked
 
 REAL_VECTORS = 10_000
 

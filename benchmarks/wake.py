@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import CAPSULE, against_baseline, elapsed, peak_megabytes
 
 import capsulekit
-from capsulekit.handoff.notes import KINDS
+from capsulekit.memory.notes import KINDS
 from capsulekit.store import notes
 
 TICKETS = """

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from helpers import CAPSULE
 
-from capsulekit.runner.store_health import network_file_system
+from capsulekit.runner.doctor import network_file_system
 
 
 def test_loading_the_model_leaves_no_trace_of_telemetry(site, tmp_path):

@@ -16,24 +16,16 @@ if TYPE_CHECKING:
     from capsulekit.errors import NoWorkspace as NoWorkspace
     from capsulekit.errors import StaleClaim as StaleClaim
     from capsulekit.errors import StoreError as StoreError
-    from capsulekit.handoff.notes import Note as Note
-    from capsulekit.handoff.session_list import Session as Session
-    from capsulekit.handoff.session_list import Sessions as Sessions
     from capsulekit.ingest.files import Problem as Problem
-    from capsulekit.ingest.show import Line as Line
-    from capsulekit.ingest.show import Passage as Passage
     from capsulekit.ledger.listing import Action as Action
     from capsulekit.ledger.listing import Change as Change
     from capsulekit.ledger.listing import Ledger as Ledger
     from capsulekit.ledger.once import OnceOptions as OnceOptions
     from capsulekit.ledger.once import Outcome as Outcome
-    from capsulekit.memory.erase_secret import Redacted as Redacted
-    from capsulekit.memory.forget import Forgotten as Forgotten
+    from capsulekit.memory.notes import Note as Note
     from capsulekit.memory.records import Memories as Memories
     from capsulekit.memory.records import Memory as Memory
     from capsulekit.memory.remember import RememberOptions as RememberOptions
-    from capsulekit.memory.upkeep import Consolidated as Consolidated
-    from capsulekit.memory.upkeep import Ingested as Ingested
     from capsulekit.recall.hints import Hint as Hint
     from capsulekit.recall.hits import Hit as Hit
     from capsulekit.recall.hits import Recalled as Recalled
@@ -43,6 +35,12 @@ if TYPE_CHECKING:
     from capsulekit.runner.status import Loop as Loop
     from capsulekit.runner.status import Status as Status
     from capsulekit.runner.status import Trouble as Trouble
+    from capsulekit.runner.upkeep import Consolidated as Consolidated
+    from capsulekit.runner.upkeep import Ingested as Ingested
+    from capsulekit.sessions.session_list import Session as Session
+    from capsulekit.sessions.session_list import Sessions as Sessions
+    from capsulekit.sessions.show import Line as Line
+    from capsulekit.sessions.show import Passage as Passage
     from capsulekit.shadow.results import Opinion as Opinion
     from capsulekit.shadow.results import Shadow as Shadow
     from capsulekit.shadow.results import ShadowItem as ShadowItem
@@ -52,7 +50,9 @@ if TYPE_CHECKING:
     from capsulekit.sources import Reading as Reading
     from capsulekit.sources import Request as Request
     from capsulekit.system.clock import Duration as Duration
-    from capsulekit.system.progress import Progress as Progress
+    from capsulekit.system.clock import Progress as Progress
+    from capsulekit.transfer.erase_secret import Redacted as Redacted
+    from capsulekit.transfer.forget import Forgotten as Forgotten
     from capsulekit.transfer.merge import Imported as Imported
     from capsulekit.transfer.restore import Restored as Restored
     from capsulekit.wake.cold_boot import Check as Check
@@ -80,17 +80,17 @@ _EXPORTS = {
         "StaleClaim",
         "StoreError",
     ],
-    "handoff.notes": ["Note"],
-    "handoff.session_list": ["Session", "Sessions"],
+    "memory.notes": ["Note"],
+    "sessions.session_list": ["Session", "Sessions"],
     "ingest.files": ["Problem"],
-    "ingest.show": ["Line", "Passage"],
+    "sessions.show": ["Line", "Passage"],
     "ledger.listing": ["Action", "Change", "Ledger"],
     "ledger.once": ["OnceOptions", "Outcome"],
-    "memory.erase_secret": ["Redacted"],
-    "memory.forget": ["Forgotten"],
+    "transfer.erase_secret": ["Redacted"],
+    "transfer.forget": ["Forgotten"],
     "memory.records": ["Memories", "Memory"],
     "memory.remember": ["RememberOptions"],
-    "memory.upkeep": ["Consolidated", "Ingested"],
+    "runner.upkeep": ["Consolidated", "Ingested"],
     "recall.hints": ["Hint"],
     "recall.hits": ["Hit", "Recalled"],
     "recall.options": ["RecallOptions", "When"],
@@ -99,8 +99,7 @@ _EXPORTS = {
     "shadow.survey": ["NotSurveyed"],
     "shadow.trace": ["Found", "Trace"],
     "sources": ["Reading", "Request"],
-    "system.clock": ["Duration"],
-    "system.progress": ["Progress"],
+    "system.clock": ["Duration", "Progress"],
     "transfer.merge": ["Imported"],
     "transfer.restore": ["Restored"],
     "wake.cold_boot": ["Check", "Finding"],

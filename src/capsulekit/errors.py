@@ -104,3 +104,7 @@ def check_options(given: Iterable[str], shape: type) -> None:
     """Python itself lets a misspelt keyword into `**options`."""
     if name := min(set(given) - shape.__annotations__.keys(), default=None):
         raise unknown("option", name, shape.__annotations__)
+
+
+class BrokenRecord(Exception):
+    """One line of a file cannot be read; the rest can."""

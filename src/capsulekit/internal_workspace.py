@@ -18,14 +18,14 @@ from capsulekit.config.paths import (
     starting_folder,
 )
 from capsulekit.errors import BadInput, CapsuleError, NoWorkspace
-from capsulekit.handoff.askers import Asker, Unwritten
+from capsulekit.sessions.instances import Instance, Unwritten
 from capsulekit.workspace import Workspace
 
 if TYPE_CHECKING:
     from capsulekit.config.schema import Config, Section
     from capsulekit.ledger.calls import Call, Ending, Holds, LookUp
     from capsulekit.ledger.once_command import Ran
-    from capsulekit.runner.diagnosis import Diagnosis
+    from capsulekit.runner.doctor import Diagnosis
     from capsulekit.store.memories import Entry
     from capsulekit.wake.preview import Preview
 
@@ -136,7 +136,7 @@ class InternalWorkspace(Workspace):
         return send_alerts(self.context, settings, status.problems)
 
     def set_loop_count(self, count: int) -> None:
-        from capsulekit.handoff.heartbeat import set_loop_count
+        from capsulekit.runner.heartbeat import set_loop_count
 
         set_loop_count(self.context, count)
 
@@ -199,32 +199,32 @@ class InternalWorkspace(Workspace):
 
         settle_open(self.context, ended_transcript, look_up)
 
-    def wake_in_client(self, asker: Asker, most_bytes: int | None, program: str | None) -> capsulekit.Wake:
+    def wake_in_client(self, instance: Instance, most_bytes: int | None, program: str | None) -> capsulekit.Wake:
         context = self.context._replace(program=program)
-        return self._wake(context.with_config(context.config.within(most_bytes)), True, asker)
+        return self._wake(context.with_config(context.config.within(most_bytes)), True, instance)
 
     def has_read_its_wake(self, reader: int | None) -> bool:
-        from capsulekit.handoff.heartbeat import has_read_its_wake
+        from capsulekit.runner.heartbeat import has_read_its_wake
 
         return has_read_its_wake(self.context, reader)
 
     def calling_session(self, named: Sequence[str], processes: Sequence[str], *, may_be_stale: bool) -> str | None:
-        from capsulekit.handoff.threads import calling_session
+        from capsulekit.sessions.threads import calling_session
 
         return calling_session(self.context, named, processes, may_be_stale=may_be_stale)
 
     def follow_transcript(self, path: Path) -> None:
-        from capsulekit.handoff.followed_transcripts import follow
+        from capsulekit.wake.preparing import follow
 
         follow(self.context, path)
 
-    def save_transcript(self, path: Path, asker: Asker, unwritten: Unwritten) -> str | None:
-        from capsulekit.handoff.followed_transcripts import save
+    def save_transcript(self, path: Path, instance: Instance, unwritten: Unwritten) -> str | None:
+        from capsulekit.wake.preparing import save
 
-        return save(self.context, path, asker, unwritten)
+        return save(self.context, path, instance, unwritten)
 
     def save_followed_transcripts(self) -> None:
-        from capsulekit.handoff.followed_transcripts import catch_up
+        from capsulekit.wake.preparing import catch_up
 
         catch_up(self.context)
         self.keep_remember_lines(None, "")
@@ -268,27 +268,27 @@ class InternalWorkspace(Workspace):
             locate(self.context, insist=True)
 
     def done_outside(self, session: str) -> list[str]:
-        from capsulekit.handoff.from_transcript import done_outside
+        from capsulekit.sessions.from_transcript import done_outside
 
         return done_outside(self.context, session)
 
     def touch_heartbeat_file(self) -> None:
-        from capsulekit.handoff.heartbeat import touch_heartbeat_file
+        from capsulekit.runner.heartbeat import touch_heartbeat_file
 
         touch_heartbeat_file(self.context)
 
     def work_a_little(self) -> bool:
-        from capsulekit.memory.upkeep import work_a_little
+        from capsulekit.runner.upkeep import work_a_little
 
         return work_a_little(self.context)
 
     # For the page. None counts as a wake or an audit.
 
-    def preview(self, asker: Asker, most_bytes: int | None, *, approved_only: bool) -> Preview:
+    def preview(self, instance: Instance, most_bytes: int | None, *, approved_only: bool) -> Preview:
         from capsulekit.wake.preview import preview
 
         context = self.context._replace(approved_only=approved_only)
-        return preview(context.with_config(context.config.within(most_bytes)), asker)
+        return preview(context.with_config(context.config.within(most_bytes)), instance)
 
     def agent_names(self) -> Sequence[str]:
         """Also while `capsule.toml` is broken. The one that it acts for is first."""

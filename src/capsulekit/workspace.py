@@ -23,13 +23,13 @@ from capsulekit.config.paths import (
     starting_folder,
 )
 from capsulekit.errors import BadInput, CapsuleError, unknown
-from capsulekit.handoff.askers import ANYONE, Asker
+from capsulekit.sessions.instances import ANY_INSTANCE, Instance
 from capsulekit.system.files import read_handwritten, replace, user_path
 
 if TYPE_CHECKING:
+    from capsulekit.config.context import Context
     from capsulekit.config.schema import Config
     from capsulekit.starter import Started
-    from capsulekit.store.context import Context
     from capsulekit.store.database import Database
 
 
@@ -94,7 +94,7 @@ class Workspace:
 
         The handoff is that of `session` if it has one, else the latest of this branch and worktree.
         """
-        return self._wake(self.context, record, Asker(session))
+        return self._wake(self.context, record, Instance(session))
 
     def look(self, section: str | None = None, *, session: str | None = None) -> capsulekit.Wake:
         """One section of wake, or all of it, with nothing cut. Changes nothing."""
@@ -116,24 +116,24 @@ class Workspace:
 
         With `on`, wake first shows it on that day.
         """
-        from capsulekit.handoff import notes
+        from capsulekit.memory import notes
 
         context, shows_from = self.context, None
         if on:
-            from capsulekit.handoff.first_day import first_day
+            from capsulekit.system.dates import first_day
 
             shows_from = first_day(on, context.db.now())
         return notes.write(context, kind, text, why, ttl, session, shows_from)
 
     def notes(self, kind: str | None = None) -> list[capsulekit.Note]:
         """The agent's open notes, oldest first."""
-        from capsulekit.handoff import notes
+        from capsulekit.memory import notes
 
         return notes.open_notes(self.context, kind)
 
     def close_notes(self, *ids: int) -> list[capsulekit.Note]:
         """Closes all of these notes, or none."""
-        from capsulekit.handoff import notes
+        from capsulekit.memory import notes
 
         return notes.close(self.context, ids)
 
@@ -145,10 +145,10 @@ class Workspace:
             return handoff(self.context, session)
         if session:
             raise BadInput("give a transcript or a session, not both: a transcript has its own session.")
-        from capsulekit.handoff.from_transcript import hand_off
         from capsulekit.memory.remember_lines import keep_remember_lines
+        from capsulekit.wake.preparing import hand_off
 
-        session, ingest = hand_off(self.context, user_path(transcript), ANYONE)
+        session, ingest = hand_off(self.context, user_path(transcript), ANY_INSTANCE)
         keep_remember_lines(self.context)
         return handoff(self.context, session, [str(problem) for problem in ingest.problems])
 
@@ -164,7 +164,7 @@ class Workspace:
         `day_first` says how to read 01/02/2026.
         """
         from capsulekit.ingest.files import Ingest
-        from capsulekit.memory.upkeep import after_ingest
+        from capsulekit.runner.upkeep import after_ingest
 
         context = self.context
         read = Ingest(context, day_first, progress)
@@ -181,16 +181,16 @@ class Workspace:
         limit: int | None = None,
     ) -> capsulekit.Sessions:
         """What was worked on, the latest first. `file` picks the sessions that changed that file or folder."""
-        from capsulekit.handoff.session_list import list_sessions
         from capsulekit.recall.options import time_of
+        from capsulekit.sessions.session_list import list_sessions
 
         period = time_of(since), time_of(until, end_of_day=True)
         return list_sessions(self.context, branch, str(file or ""), *period, limit)
 
     def show(self, ref: str, *, around: int = 3) -> capsulekit.Passage:
         """The transcript around a pointer, or around the line that a memory cites. For a session, its outline."""
-        from capsulekit.handoff.outline import outline
         from capsulekit.memory.records import passage_of
+        from capsulekit.sessions.outline import outline
 
         context = self._holder_of(ref).context
         passage = passage_of(context, ref, around)
@@ -228,8 +228,8 @@ class Workspace:
 
         context, model = self.context, None
         if answer:
-            from capsulekit.memory.chat_model import ChatModel
             from capsulekit.recall.written_answer import answered
+            from capsulekit.system.chat_model import ChatModel
 
             model = ChatModel.for_answers(context.config.llm)
         recalled, others = _recall(context, query, limit, now, options), {}
@@ -294,8 +294,8 @@ class Workspace:
 
     def forget(self, target: str) -> capsulekit.Forgotten:
         """Erases a memory, given its id, or a transcript, given its name."""
-        from capsulekit.memory.forget import forget
-        from capsulekit.memory.upkeep import scrub
+        from capsulekit.runner.upkeep import scrub
+        from capsulekit.transfer.forget import forget
 
         context = self._holder_of(target).context
         forgotten = forget(context, target)
@@ -305,7 +305,7 @@ class Workspace:
 
     def redact(self, secret: str | None = None) -> capsulekit.Redacted:
         """Masks this text in all that is stored, for every agent. With none, all that looks like a secret today."""
-        from capsulekit.memory.erase_secret import erase_secret
+        from capsulekit.transfer.erase_secret import erase_secret
 
         redacted = erase_secret(self.context.and_everywhere(), secret)
         self.wake(record=False)
@@ -313,7 +313,7 @@ class Workspace:
 
     def consolidate(self, *, progress: capsulekit.Progress | None = None) -> capsulekit.Consolidated:
         """Finishes pending distilling and embedding, promotes notes, archives idle memories, and applies retention."""
-        from capsulekit.memory.upkeep import consolidate
+        from capsulekit.runner.upkeep import consolidate
 
         return consolidate(self.context, progress)
 
@@ -447,12 +447,12 @@ class Workspace:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _wake(self, context: Context, record: bool, asker: Asker) -> capsulekit.Wake:
+    def _wake(self, context: Context, record: bool, instance: Instance) -> capsulekit.Wake:
         from capsulekit.wake.deliver import wake
 
         if record:
             self._merge_worktree_stores(context)
-        return wake(context, record=record, asker=asker)
+        return wake(context, record=record, instance=instance)
 
     def _merge_worktree_stores(self, context: Context) -> None:
         from capsulekit.store.side_stores import in_worktrees
@@ -502,7 +502,7 @@ class Workspace:
         return parsed[1]
 
     def _context(self, essentials: Essentials, read_config: Callable[[], Config]) -> Context:
-        from capsulekit.store.context import Context
+        from capsulekit.config.context import Context
         from capsulekit.store.opening import open_store
 
         agent = self._agent or essentials.first_agent

@@ -6,8 +6,9 @@ import pytest
 from helpers import chat
 
 from capsulekit.cli import progress
-from capsulekit.index import embedder, model_files
+from capsulekit.index import model_files
 from capsulekit.store import passages
+from capsulekit.text import embedder
 
 
 @pytest.fixture

@@ -17,7 +17,6 @@ from labelled import Labelled
 
 import capsulekit
 from capsulekit.index.by_meaning import embedder_of
-from capsulekit.index.embedder import Embedder
 from capsulekit.memory.distilling import layers
 from capsulekit.memory.distilling.by_layers import without_repeats
 from capsulekit.memory.distilling.judging import Judged
@@ -25,6 +24,7 @@ from capsulekit.memory.distilling.layers import PROBE, Fitted, Layer, Layers
 from capsulekit.memory.distilling.likeness import trajectory_by_likeness
 from capsulekit.memory.distilling.paragraphs import OF_THE_AGENT, Voice
 from capsulekit.memory.trajectories import trajectory_of
+from capsulekit.text.embedder import Embedder
 
 FOLDS = 5
 RIDGE_OF_A_FEATURE, RIDGE_OF_THE_VECTOR = 3, 0.4

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import capsulekit
-from capsulekit.index.embedder import Embedder
 from capsulekit.memory.distilling.paragraphs import Paragraph, paragraphs_of
 from capsulekit.readers import SPOKEN
 from capsulekit.store import messages
 from capsulekit.store.messages import MessageRow
+from capsulekit.text.embedder import Embedder
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 from conversations import histories

@@ -10,7 +10,7 @@ from capsulekit.cli.memory import model_use
 from capsulekit.cli.progress import progress_bar
 from capsulekit.cli.shared import Verb, opened, report
 from capsulekit.errors import BadInput
-from capsulekit.ingest.show import passage_text
+from capsulekit.sessions.show import passage_text
 from capsulekit.text.lines import count
 
 

@@ -5,7 +5,7 @@ import click
 from capsulekit.cli.shared import Verb, completing, opened, report
 from capsulekit.clients.caller import calling_session
 from capsulekit.errors import BadInput
-from capsulekit.handoff.notes import KINDS, Note, with_reason
+from capsulekit.memory.notes import KINDS, Note, with_reason
 from capsulekit.text.lines import as_lines
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from capsulekit.cli.console import warn
-from capsulekit.system.progress import Progress
+from capsulekit.system.clock import Progress
 
 _TIMED_SECONDS, _WORTH_SAYING = 3, 20
 _SLOW_STEPS = {"Distilling": ", and embedding follows", "Embedding": ""}

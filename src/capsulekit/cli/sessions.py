@@ -3,7 +3,7 @@
 import click
 
 from capsulekit.cli.shared import Verb, opened, report
-from capsulekit.handoff.session_list import sessions_text
+from capsulekit.sessions.session_list import sessions_text
 
 
 @click.command(cls=Verb, example="capsule sessions --since yesterday\ncapsule sessions --file src/cart.py")

@@ -9,8 +9,8 @@ from capsulekit.clients.events import LEDGER_TOOL
 from capsulekit.errors import choose
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.readers import places
-from capsulekit.readers.content import DENIED
 from capsulekit.system.registry import class_at
+from capsulekit.text.markers import DENIED
 
 # A name is stored with each guarded call, so a released one never changes.
 CLIENTS = {

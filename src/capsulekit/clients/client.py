@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from capsulekit.clients.events import Answer, Event, Moment, Payload
 from capsulekit.config.paths import Paths
-from capsulekit.handoff.askers import Asker, Start
 from capsulekit.ledger.calls import Call, Ending
+from capsulekit.sessions.instances import Instance, Start
 from capsulekit.system.files import user_path
 
 if TYPE_CHECKING:
@@ -105,10 +105,10 @@ class Client(ABC):
 
         return next(ancestors(), None)
 
-    def asker(self, event: Event, start: Start | None = None) -> Asker:
+    def instance(self, event: Event, start: Start | None = None) -> Instance:
         process = self.process()
         is_scripted = process is not None and any(word in self.headless_flags for word in process.arguments)
-        return Asker(event.session, start, self.name, process and process.identity, is_scripted)
+        return Instance(event.session, start, self.name, process and process.identity, is_scripted)
 
 
 def _pattern(tool: str) -> str:

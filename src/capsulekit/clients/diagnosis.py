@@ -10,7 +10,7 @@ from capsulekit.clients.client import Client, InstalledHook
 from capsulekit.clients.events import Moment
 from capsulekit.clients.installed import last_fired, unguarded
 from capsulekit.internal_workspace import InternalWorkspace
-from capsulekit.runner.diagnosis import Diagnosis
+from capsulekit.runner.doctor import Diagnosis
 from capsulekit.system.clock import ago
 
 

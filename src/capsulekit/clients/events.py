@@ -4,7 +4,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from capsulekit.handoff.askers import ALL_WRITTEN, Unwritten
+from capsulekit.sessions.instances import ALL_WRITTEN, Unwritten
 
 LEDGER_TOOL = "mcp__capsule__ledger"
 

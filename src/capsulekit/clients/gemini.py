@@ -11,8 +11,8 @@ from capsulekit.clients.client import settings_folder
 from capsulekit.clients.command_hooks import HOOK_SECONDS, CommandHookClient
 from capsulekit.clients.events import Answer, Event, Moment, Payload
 from capsulekit.config.paths import Paths
-from capsulekit.handoff.askers import Start
 from capsulekit.ledger.calls import Call, Ending, id_from_input
+from capsulekit.sessions.instances import Start
 
 _SESSIONS_TRACKED = 50
 _LONGEST_TOOL_NAME = 63

@@ -6,8 +6,8 @@ from pathlib import Path
 from capsulekit.clients.client import Client
 from capsulekit.clients.events import Event, Moment, Payload, ToolCall
 from capsulekit.config.paths import Paths
-from capsulekit.handoff.askers import Start, Unwritten
 from capsulekit.ledger.calls import id_from_input
+from capsulekit.sessions.instances import Start, Unwritten
 
 TOOL_MOMENTS = (Moment.BEFORE_CALL, Moment.AFTER_CALL)
 _STARTS = {"resume": Start.RESUMED, "clear": Start.CLEARED, "compact": Start.COMPACTED}

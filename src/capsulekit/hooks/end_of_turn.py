@@ -46,7 +46,7 @@ def save_turn(client: Client, event: Event, workspace: InternalWorkspace) -> Ans
 def _stored_session(client: Client, event: Event, workspace: InternalWorkspace) -> str | None:
     if event.transcript and places.exists(event.transcript):
         with suppress(NoTranscript):  # so far it holds only bookkeeping
-            return workspace.save_transcript(event.transcript, client.asker(event), event.unwritten)
+            return workspace.save_transcript(event.transcript, client.instance(event), event.unwritten)
     elif event.transcript:
         workspace.log_fault(f"the turn was not saved, since its transcript {event.transcript} does not exist")
     return None

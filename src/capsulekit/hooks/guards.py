@@ -10,8 +10,8 @@ from capsulekit.hooks import session_claims
 from capsulekit.hooks.guard_keys import BadCall, keys_for
 from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.ledger.calls import Call
-from capsulekit.readers.content import DENIED
 from capsulekit.text.lines import one_line, printable
+from capsulekit.text.markers import DENIED
 
 
 def before_call(client: Client, event: Event, workspace: InternalWorkspace) -> str:

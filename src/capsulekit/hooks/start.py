@@ -8,9 +8,9 @@ from capsulekit.clients.catalog import recorded_ending
 from capsulekit.clients.client import Client
 from capsulekit.clients.events import Event
 from capsulekit.clients.installed import unguarded
-from capsulekit.handoff.askers import Start
 from capsulekit.hooks.session_claims import new_instance
 from capsulekit.internal_workspace import InternalWorkspace
+from capsulekit.sessions.instances import Start
 from capsulekit.text.lines import one_line, size
 
 _MOST_CAUSE_BYTES, _MOST_OLD_BYTES = 250, 9400
@@ -23,7 +23,7 @@ def wake_text(client: Client, event: Event, start: Start, workspace: InternalWor
             if event.transcript:
                 workspace.follow_transcript(event.transcript)
             workspace.settle_open_calls(None, recorded_ending)
-        woken = workspace.wake_in_client(client.asker(event, start), client.most_bytes, _program_if_hidden())
+        woken = workspace.wake_in_client(client.instance(event, start), client.most_bytes, _program_if_hidden())
     except Exception as error:  # noqa: BLE001 - the agent still gets what it had last time
         workspace.log_fault(f"wake failed: {error}")
         return _last_text(workspace, str(error))

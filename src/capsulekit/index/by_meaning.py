@@ -5,13 +5,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 
-from capsulekit.index import embedder, model_files
-from capsulekit.index.by_words import UNTELLING
-from capsulekit.index.embedder import FOR_HINTS, FOR_RANKING, Embedder
+from capsulekit.config.context import Context
+from capsulekit.errors import ModelError
+from capsulekit.index import model_files
+from capsulekit.index.nearest import bring_up_to_date
 from capsulekit.store import memories, passages, vectors
-from capsulekit.store.context import Context
-from capsulekit.store.passages import PassageRow
-from capsulekit.system.progress import Progress
+from capsulekit.store.passages import UNTELLING, PassageRow
+from capsulekit.system.clock import Progress
+from capsulekit.text import embedder
+from capsulekit.text.embedder import FOR_HINTS, FOR_RANKING, Embedder
 
 _BATCH = 32
 _QUICK_CHARACTERS = 4000  # a whole batch of long passages would overrun a deadline
@@ -63,3 +65,15 @@ def _texts(context: Context, rows: list[PassageRow]) -> list[str]:
     return [
         (f"{label}: " if label else "") + (texts.get(row.id) or "") for row, label in zip(rows, labels, strict=True)
     ]
+
+
+def embed_all(context: Context, progress: Progress | None, warnings: list[str]) -> int | None:
+    """None if there is no model."""
+    try:
+        model = embedder_of(context, insist=True)
+    except ModelError as error:
+        warnings.append(f"recall works by words alone: {error}.")
+        return None
+    embedded = embed_backlog(context, model, progress)
+    bring_up_to_date(context, model)
+    return embedded

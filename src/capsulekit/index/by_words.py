@@ -1,37 +1,20 @@
 """Cuts messages and memories into passages, each with the terms by which it is found."""
 
-import json
 import math
-import re
 from collections.abc import Iterator, Sequence
-from enum import IntEnum
 
+from capsulekit.config.context import Context
 from capsulekit.index.steps import step_terms
 from capsulekit.readers import SPOKEN
 from capsulekit.store import backlog, messages, passages
 from capsulekit.store.backlog import Step
-from capsulekit.store.context import Context
-from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
-from capsulekit.store.passages import NOT_EMBEDDED, WORDS_ONLY, PassageRow
-from capsulekit.system.progress import Progress
-from capsulekit.text.prose import FIRST_PERSON, TIME_SAID
-from capsulekit.text.terms import identifiers_in, terms_in
+from capsulekit.store.passages import WORDS_ONLY, PassageRow, Trait, terms_of, traits_of
+from capsulekit.system.clock import Progress
 
 PASSAGE_LENGTH = 800
-UNTELLING = ("event", "fact")  # trajectories that are too common to search by
 _IN_PROSE = (*SPOKEN, "helper")
 _BATCH = 100  # small, so that a hook never waits long for the store
-
-
-class Trait(IntEnum):
-    """Bits of a passage's `traits`."""
-
-    ASKS = 1
-    ENDS_ASKING = 2
-    FIRST_PERSON = 4
-    SAYS_WHEN = 8
-    FAILED = 16
 
 
 def index_backlog(context: Context, progress: Progress | None = None) -> None:
@@ -59,37 +42,13 @@ def index_messages(context: Context, ids: Sequence[int]) -> None:
         backlog.add(db, agent, Step.DISTIL, [row.id for row in mine if row.role in SPOKEN])
 
 
-def memory_passage(context: Context, row: MemoryRow, pointers: Sequence[Pointer]) -> PassageRow:
-    message_id = pointers[0].message_id if pointers else None
-    line = passages.first_of(context.db, message_id) if message_id else None
-    facts = () if row.origin == "distilled" else json.loads(row.context).values()
-    trajectory = "" if row.trajectory in UNTELLING else row.trajectory
-    about = " ".join((row.essence, *facts, row.key or "", trajectory))
-    return PassageRow(
-        id=0,
-        agent=None if row.shared else row.agent,
-        message_id=message_id,
-        memory_id=row.id,
-        transcript_id=line.transcript_id if line else None,
-        turn=line.turn if line else None,
-        role=line.role if line else "memory",
-        speaker=line.speaker if line else None,
-        at=row.dated,
-        start=0,
-        length=len(row.essence),
-        traits=_traits(row.essence),
-        embedded=NOT_EMBEDDED,
-        terms=_terms(about),
-    )
-
-
 def _passages(agent: str, row: MessageRow, call: MessageRow | None) -> Iterator[PassageRow]:
     speaker = row.speaker.lower() if row.speaker else None
     blank = PassageRow(0, agent, row.id, None, row.transcript_id, None, row.role, speaker, row.dated, 0, 0, 0, 0, "")
     if row.role in _IN_PROSE:
         for start, end in _stretches(row.text):
             text = row.text[start:end]
-            yield blank._replace(start=start, length=end - start, traits=_traits(text), terms=_terms(text))
+            yield blank._replace(start=start, length=end - start, traits=traits_of(text), terms=terms_of(text))
     elif terms := step_terms(row, call):
         traits = int(Trait.FAILED) if row.kind == "error" else 0
         yield blank._replace(length=len(row.text), traits=traits, embedded=WORDS_ONLY, terms=" ".join(terms))
@@ -123,18 +82,3 @@ def _best_break(text: str, low: int, high: int) -> int:
         if (place := text.rfind(mark, low, high)) >= 0:
             return place + 1
     return high
-
-
-def _terms(text: str) -> str:
-    return " ".join((*terms_in(text), *identifiers_in(text, with_parts=True)))
-
-
-def _traits(text: str) -> int:
-    lowered = text.lower()
-    has = {
-        Trait.ASKS: "?" in text or "？" in text,
-        Trait.ENDS_ASKING: text.rstrip().endswith(("?", "？")),
-        Trait.FIRST_PERSON: re.search(FIRST_PERSON, lowered),
-        Trait.SAYS_WHEN: re.search(TIME_SAID, lowered),
-    }
-    return sum(int(trait) for trait in has if has[trait])

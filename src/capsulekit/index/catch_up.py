@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from heapq import nlargest
 from typing import NamedTuple
 
+from capsulekit.config.context import Context
 from capsulekit.errors import ModelError
 from capsulekit.index.by_meaning import embed_backlog, embedder_of
 from capsulekit.index.by_words import index_messages
-from capsulekit.index.embedder import Embedder
 from capsulekit.store import backlog, messages, passages
 from capsulekit.store.backlog import Step
-from capsulekit.store.context import Context
+from capsulekit.text.embedder import Embedder
 from capsulekit.text.lines import count
 from capsulekit.text.prose import content_words
 from capsulekit.text.terms import identifiers_in, stems

@@ -4,24 +4,18 @@ import json
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
+from capsulekit.config.context import Context
 from capsulekit.errors import ModelError
-from capsulekit.store.context import Context
-from capsulekit.system import telemetry
 from capsulekit.system.clock import HOUR
 from capsulekit.system.files import replace
+from capsulekit.text import embedder
+from capsulekit.text.embedder import POOLING, PROMPTS, ModelFiles
 from capsulekit.text.lines import one_line
 
 _NETWORKS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
-POOLING, PROMPTS = "1_Pooling/config.json", "config_sentence_transformers.json"  # beside it, if the model has them
 _REVISIONS = {"Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9"}  # the fitted weights suit this
-
-
-class ModelFiles(NamedTuple):
-    network: Path
-    tokenizer: Path
 
 
 def locate(context: Context, *, insist: bool, may_download: bool = True) -> ModelFiles:
@@ -69,7 +63,7 @@ def _in_folder(folder: Path) -> ModelFiles:
 
 
 def _in_hub_cache(repository: str) -> ModelFiles | None:
-    telemetry.switch_off()
+    embedder.switch_off_telemetry()
     from huggingface_hub import hf_hub_download
 
     for name in _NETWORKS:
@@ -84,7 +78,7 @@ def _in_hub_cache(repository: str) -> ModelFiles | None:
 
 
 def _downloaded(repository: str) -> ModelFiles:
-    telemetry.switch_off()
+    embedder.switch_off_telemetry()
     from huggingface_hub import errors, hf_hub_download
 
     def fetched(name: str) -> Path:

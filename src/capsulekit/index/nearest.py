@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsulekit.index.embedder import Embedder, Floats, unpacked
+from capsulekit.config.context import Context
 from capsulekit.store import passages, vectors
-from capsulekit.store.context import Context
 from capsulekit.store.database import Database, VectorIndex
 from capsulekit.store.passages import Filter
+from capsulekit.text.embedder import Embedder, Floats, unpacked
 
 MOST_SCANNED = 12_000  # up to here a scan is quicker than importing FAISS
 _RESCORED = 4  # for each one wanted, where the search was by signs

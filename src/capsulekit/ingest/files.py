@@ -5,22 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from capsulekit.errors import BadInput, NoTranscript
+from capsulekit.config.context import Context
+from capsulekit.errors import BadInput, BrokenRecord, NoTranscript
 from capsulekit.ingest.namesakes import Namesakes
 from capsulekit.ingest.read_so_far import ReadSoFar
 from capsulekit.ingest.writer import Tally, Writer, path_text, prepared, stem_of
-from capsulekit.readers import MISSHAPEN, About, BrokenRecord, Entry, Message, PartlyRead
+from capsulekit.readers import MISSHAPEN, About, Entry, Message, PartlyRead
 from capsulekit.readers.catalog import is_side_folder
 from capsulekit.readers.chat_exports import conversation
-from capsulekit.readers.content import DISTILLER_TITLE
 from capsulekit.readers.places import file_of, length
 from capsulekit.readers.recognising import Export, Log, Sessions, recognise
 from capsulekit.readers.streams import Bookmark
 from capsulekit.store import messages, transcripts
-from capsulekit.store.context import Context
 from capsulekit.store.transcripts import TranscriptRow
+from capsulekit.system.clock import Progress
 from capsulekit.system.files import walk
-from capsulekit.system.progress import Progress
+from capsulekit.text.markers import DISTILLER_TITLE
 from capsulekit.text.redact import redact
 
 _BATCH_MESSAGES, _BATCH_CHARACTERS = 400, 2**19

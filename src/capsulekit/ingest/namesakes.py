@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
+from capsulekit.config.context import Context
 from capsulekit.ingest.read_so_far import ReadSoFar
 from capsulekit.readers.streams import Stream
 from capsulekit.store import transcripts
-from capsulekit.store.context import Context
 from capsulekit.store.transcripts import TranscriptRow
 
 FEW = 8  # so many are quicker to try one by one

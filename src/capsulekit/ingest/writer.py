@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 
+from capsulekit.config.context import Context
 from capsulekit.readers import About, Entry, Message, Origin, Rewind
 from capsulekit.readers.places import file_of
 from capsulekit.store import backlog, digests, erasure, messages, sessions, transcripts
-from capsulekit.store.context import Context
 from capsulekit.store.messages import NewMessage
 from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.text.lines import one_line

@@ -6,10 +6,10 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
+from capsulekit.config.context import Context
 from capsulekit.config.paths import STORE_FILE, URL_VARIABLE
 from capsulekit.errors import CapsuleError, LedgerIncomplete
 from capsulekit.store import journal, side_stores, tables
-from capsulekit.store.context import Context
 from capsulekit.store.migrations import born
 from capsulekit.store.sqlite import SQLite
 from capsulekit.system.files import make_private_folder, replace

@@ -2,13 +2,13 @@
 
 import json
 
+from capsulekit.config.context import Context
 from capsulekit.ledger import transitions
 from capsulekit.ledger.calls import Call, Ending, Held, Holds, LookUp
 from capsulekit.ledger.keys import key_named
 from capsulekit.ledger.listing import describe
 from capsulekit.store import actions, agents, journal, wakes
 from capsulekit.store.actions import ActionRow
-from capsulekit.store.context import Context
 from capsulekit.system.clock import DAY, MINUTE
 from capsulekit.system.owners import Owner, new_token
 

@@ -4,10 +4,10 @@ import os
 import re
 from contextlib import suppress
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
 from capsulekit.ledger.calls import MAX_KEY_BYTES
 from capsulekit.store import actions
-from capsulekit.store.context import Context
 from capsulekit.text.lines import flatten, size
 from capsulekit.text.redact import MASK, redact
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, choose
 from capsulekit.ledger.keys import key_named
 from capsulekit.store import actions
 from capsulekit.store.actions import ActionRow
-from capsulekit.store.context import Context
 from capsulekit.system.clock import ago, iso, stamp
 from capsulekit.system.owners import Owner, Owners
 from capsulekit.text.lines import as_lines, clip, flatten

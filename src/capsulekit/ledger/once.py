@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from inspect import isasyncgenfunction, isawaitable, iscoroutinefunction, isgeneratorfunction
 from typing import Any, NamedTuple, TypedDict
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, NotStarted, StoreError
 from capsulekit.ledger import transitions
 from capsulekit.ledger.listing import settling
 from capsulekit.store import actions
 from capsulekit.store.actions import ActionRow
-from capsulekit.store.context import Context
 from capsulekit.system.clock import Duration, seconds
 from capsulekit.system.owners import Presence
 

@@ -9,12 +9,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from capsulekit.config.context import Context
 from capsulekit.errors import NotStarted
 from capsulekit.ledger import transitions
 from capsulekit.ledger.listing import describe
 from capsulekit.ledger.once import Check, Outcome, Policy, attempting, settle_doubt
 from capsulekit.store import actions
-from capsulekit.store.context import Context
 from capsulekit.system.capture import capture
 from capsulekit.system.owners import Presence
 from capsulekit.system.processes import Family, ending

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from capsulekit.config.context import Context
 from capsulekit.errors import ActionDone, ActionInDoubt, ActionRunning, BadInput, CapsuleError, StaleClaim
 from capsulekit.ledger.gaps import gaps, mark_acted_on, require_whole
 from capsulekit.ledger.keys import key_named
 from capsulekit.ledger.listing import ALL, Action, as_it_stands, describe, owner_of, settling
 from capsulekit.store import actions, journal
 from capsulekit.store.actions import ActionRow, Event
-from capsulekit.store.context import Context
 from capsulekit.system.clock import Duration, seconds
 from capsulekit.system.owners import Owner, Owners, new_token
 from capsulekit.text.lines import clip

@@ -5,11 +5,11 @@ from typing import Literal
 from mcp.server.mcpserver import Context
 
 from capsulekit.clients.caller import calling_session
-from capsulekit.handoff.session_list import sessions_text
-from capsulekit.ingest.show import passage_text
 from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.ledger.listing import ledger_text
 from capsulekit.recall.report import recall_text
+from capsulekit.sessions.session_list import sessions_text
+from capsulekit.sessions.show import passage_text
 from capsulekit.shadow.report import shadow_text, trace_text
 from capsulekit.text.lines import as_lines
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from capsulekit.config.context import Context
 from capsulekit.memory.records import Memory, complete
 from capsulekit.memory.storing import LONGEST_ESSENCE, Draft, store
 from capsulekit.memory.trajectories import trajectory_of
 from capsulekit.store import erasure, memories, notes, settings
-from capsulekit.store.context import Context
 from capsulekit.system.clock import seconds
 from capsulekit.text.lines import clip
 

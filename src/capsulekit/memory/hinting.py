@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from capsulekit.config.context import Context
 from capsulekit.store import in_context, memories
-from capsulekit.store.context import Context
 from capsulekit.text.subjects import has_a_subject
 
 

@@ -1,10 +1,10 @@
 """Pinned memories: those that every wake gives."""
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
 from capsulekit.memory.records import Memory, complete, named
 from capsulekit.memory.versions import current_version
 from capsulekit.store import memories
-from capsulekit.store.context import Context
 
 
 def set_pin(context: Context, memory_id: str, *, pinned: bool) -> Memory:

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
-from capsulekit.ingest.show import Line, Passage, show
+from capsulekit.sessions.show import Line, Passage, show
 from capsulekit.store import memories, transcripts
-from capsulekit.store.context import Context
 from capsulekit.store.database import Database
 from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.system.clock import iso

@@ -4,18 +4,18 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TypedDict, Unpack
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, check_options
 from capsulekit.index.by_words import index_backlog
-from capsulekit.ingest.show import resolve
 from capsulekit.memory.records import Memory, complete, named
 from capsulekit.memory.storing import Draft
 from capsulekit.memory.supersession import stated_on, store_in_place_of
 from capsulekit.memory.trajectories import trajectory_of
-from capsulekit.readers.dates import moment_of
 from capsulekit.store import messages, passages
-from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
+from capsulekit.store.pointers import resolve
+from capsulekit.system.dates import moment_of
 from capsulekit.text.redact import redact
 from capsulekit.text.terms import terms_in
 

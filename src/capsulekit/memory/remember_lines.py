@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from capsulekit.handoff.heartbeat import is_in_loop
+from capsulekit.config.context import Context
 from capsulekit.store import messages, settings
-from capsulekit.store.context import Context
 
 if TYPE_CHECKING:
     from capsulekit.memory.said import Kept
@@ -17,7 +16,7 @@ _MOST_READ_AGAIN = 500  # messages; moving the mark costs a write
 def are_asked_for(context: Context, *, in_a_client: bool) -> bool:
     """A loop's replies may go to customers, so there the setting has to say so."""
     setting = context.config.memory.remember_lines
-    return in_a_client and not is_in_loop(context) if setting is None else setting
+    return in_a_client and not context.is_in_loop() if setting is None else setting
 
 
 def keep_remember_lines(context: Context, session: str | None = None, unwritten_reply: str = "") -> "list[Kept]":

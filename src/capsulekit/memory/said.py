@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
 from capsulekit.memory.records import named
 from capsulekit.memory.restating import restates
@@ -12,7 +13,6 @@ from capsulekit.memory.supersession import store_in_place_of
 from capsulekit.memory.trajectories import trajectory_named, trajectory_of
 from capsulekit.memory.versions import versions_of
 from capsulekit.store import in_context, memories, messages, sessions, transcripts
-from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
 from capsulekit.text.lines import clip, one_line

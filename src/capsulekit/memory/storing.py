@@ -8,12 +8,12 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
-from capsulekit.index.by_words import memory_passage
 from capsulekit.memory.records import label
 from capsulekit.store import memories, passages
-from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow, Pointer
+from capsulekit.store.passages import memory_passage
 from capsulekit.text.lines import flatten, one_line
 from capsulekit.text.prose import CJK
 from capsulekit.text.redact import redact, redact_value

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from capsulekit.config.context import Context
 from capsulekit.memory.storing import LONGEST_ESSENCE, Draft, fingerprint, index_again, store
 from capsulekit.memory.versions import versions_of, without_fact
 from capsulekit.store import memories
-from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
 from capsulekit.text.clauses import part_about

@@ -1,7 +1,7 @@
 """What a search needs to know of memories that were replaced. It is apart from writing, which is slow to load."""
 
+from capsulekit.config.context import Context
 from capsulekit.store import memories
-from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow
 from capsulekit.system.clock import NEVER
 from capsulekit.text.clauses import part_about

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from capsulekit.errors import BrokenRecord
+
 SPOKEN = ("user", "assistant", "log")
 
 Record = dict[str, Any]
@@ -46,10 +48,6 @@ class About(NamedTuple):
 
 
 Entry = Message | Rewind | About
-
-
-class BrokenRecord(Exception):
-    """One line cannot be read; the rest can."""
 
 
 class PartlyRead(BrokenRecord):

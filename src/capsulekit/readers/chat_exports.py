@@ -6,10 +6,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from capsulekit.readers import BrokenRecord, Message, Origin, Record, tool_calls
+from capsulekit.errors import BrokenRecord
+from capsulekit.readers import Message, Origin, Record, tool_calls
 from capsulekit.readers.catalog import known_tools
-from capsulekit.readers.content import moment, text_of, without_injections
+from capsulekit.readers.content import text_of
 from capsulekit.readers.plain_json import tool_block
+from capsulekit.system.dates import moment
+from capsulekit.text.markers import without_injections
 
 _NOT_SHOWN = ("thoughts", "reasoning_recap", "user_editable_context", "model_editable_context")
 _WRITERS = ("artifacts", "create_file")  # Claude's tools for documents

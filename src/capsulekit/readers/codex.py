@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import ClassVar
 
 from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, tool_calls
-from capsulekit.readers.content import keep_latest, moment, text_of, without_injections
+from capsulekit.readers.content import keep_latest, text_of
 from capsulekit.readers.reader import Reader
+from capsulekit.system.dates import moment
+from capsulekit.text.markers import without_injections
 
 _SPEECH = {"user_message": "user", "UserMessage": "user", "agent_message": "assistant", "AgentMessage": "assistant"}
 _REFUSED = r"(?:Script failed\n(?:.*\n){0,4})?(?:.* blocked by PreToolUse hook|(?:exec command|patch) rejected by user)"

@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
-from capsulekit.errors import BadInput, NoTranscript
-from capsulekit.readers import MISSHAPEN, BrokenRecord, Origin, Record
+from capsulekit.errors import BadInput, BrokenRecord, NoTranscript
+from capsulekit.readers import MISSHAPEN, Origin, Record
 from capsulekit.readers.reader import Reader
 from capsulekit.readers.streams import Bookmark
 

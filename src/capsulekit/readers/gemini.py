@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import ClassVar
 
 from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, tool_calls
-from capsulekit.readers.content import keep_latest, moment, text_of, without_injections
+from capsulekit.readers.content import keep_latest, text_of
 from capsulekit.readers.reader import Reader, files_in_session_folder
+from capsulekit.system.dates import moment
+from capsulekit.text.markers import without_injections
 
 
 class GeminiReader(Reader):

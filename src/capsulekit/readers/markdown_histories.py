@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capsulekit.readers import Entry, Origin
-from capsulekit.readers.dates import DATE, Dates
 from capsulekit.readers.fences import fence_after
 from capsulekit.readers.turns import TurnReader
+from capsulekit.system.dates import DATE, Dates
 
 _SPECSTORY_TURN = r"(?im)^_\*\*(user|agent|assistant)\b([^\n]{0,200}?)\*\*_[ \t\r]*$"
 _AIDER_START = r"(?im)^#\saider\schat\sstarted\sat\s"

@@ -10,9 +10,11 @@ from msgspec import field
 
 from capsulekit.readers import About, Entry, Message, Origin, Record, tool_calls
 from capsulekit.readers.branches import Branch
-from capsulekit.readers.content import DENIED, moment, text_of, without_injections
+from capsulekit.readers.content import text_of
 from capsulekit.readers.databases import TableReader, opened
 from capsulekit.readers.places import file_of
+from capsulekit.system.dates import moment
+from capsulekit.text.markers import DENIED, without_injections
 
 _MESSAGES = """
     SELECT * FROM (

@@ -8,11 +8,13 @@ from unicodedata import normalize
 
 from msgspec import field
 
-from capsulekit.readers import BrokenRecord, Entry, Message, Origin, PartlyRead, Record, tool_calls
+from capsulekit.errors import BrokenRecord
+from capsulekit.readers import Entry, Message, Origin, PartlyRead, Record, tool_calls
 from capsulekit.readers.catalog import known_tools
-from capsulekit.readers.content import text_of, without_injections
-from capsulekit.readers.dates import Dates
+from capsulekit.readers.content import text_of
 from capsulekit.readers.reader import Reader
+from capsulekit.system.dates import Dates
+from capsulekit.text.markers import without_injections
 
 ROLES = {
     **dict.fromkeys(("user", "human", "me", "you"), "user"),

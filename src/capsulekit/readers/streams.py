@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
-from capsulekit.errors import BadInput
-from capsulekit.readers import BrokenRecord
+from capsulekit.errors import BadInput, BrokenRecord
 
 MAX_RECORD_BYTES = 32 * 2**20
 MAX_DEPTH = 200

@@ -8,14 +8,15 @@ from unicodedata import normalize
 
 from msgspec import field
 
-from capsulekit.readers import BrokenRecord, Entry, Message, Origin
-from capsulekit.readers.content import WAKE_TITLE
-from capsulekit.readers.dates import DATE, TIME, Dates
+from capsulekit.errors import BrokenRecord
+from capsulekit.readers import Entry, Message, Origin
 from capsulekit.readers.fences import fence_after
 from capsulekit.readers.plain_json import ROLES
 from capsulekit.readers.reader import Reader
 from capsulekit.system.clock import DAY
+from capsulekit.system.dates import DATE, TIME, Dates
 from capsulekit.text.lines import flatten
+from capsulekit.text.markers import WAKE_TITLE
 from capsulekit.text.redact import redact
 
 _MARKER = r"\s*(?:(#{1,6}) +|[-*+•>] +)?"

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from capsulekit.readers import Message
-from capsulekit.readers.content import without_injections
+from capsulekit.text.markers import without_injections
 
 
 def call(said: Message, call_id: str, tool: str, arguments: Any, kinds: Mapping[str, str]) -> Message:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from capsulekit.readers import Entry, Message
-from capsulekit.readers.content import without_injections
 from capsulekit.readers.reader import Reader
+from capsulekit.text.markers import without_injections
 
 _LONGEST_HELD = 50_000
 

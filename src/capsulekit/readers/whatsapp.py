@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec import field
 
 from capsulekit.readers import Entry, Origin
-from capsulekit.readers.dates import Dates
 from capsulekit.readers.turns import TurnReader
+from capsulekit.system.dates import Dates
 
 _STAMP = r"(\d{1,4}[-./]\d\d?[-./]\d{1,4}),?\s(\d\d?[:.]\d\d(?:[:.]\d\d)?)(\s?[ap]\.?\s?m\.?)?"
 _OPENING = rf"(?i)\u200e?(?:\[{_STAMP}\]|{_STAMP}\s[-–])\s"

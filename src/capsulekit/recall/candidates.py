@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from capsulekit.index.by_words import Trait
+from capsulekit.config.context import Context
 from capsulekit.recall.question import Question
 from capsulekit.store import memories, messages, passages
-from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow
-from capsulekit.store.passages import WORDS_ONLY, Filter, PassageRow
+from capsulekit.store.passages import WORDS_ONLY, Filter, PassageRow, Trait
 from capsulekit.system.clock import DAY
 
 TOLD_WITHIN = 7 * DAY  # an event is often told of some days later

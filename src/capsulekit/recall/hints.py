@@ -6,18 +6,18 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from capsulekit.readers.content import HINT_TITLE
+from capsulekit.config.context import Context
 from capsulekit.recall.question import Question, question_of
 from capsulekit.store import memories, passages
-from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.passages import Filter, PassageRow
 from capsulekit.system.clock import iso
 from capsulekit.text.lines import bullet, clip, size
+from capsulekit.text.markers import HINT_TITLE
 from capsulekit.text.subjects import SEARCHED
 
 if TYPE_CHECKING:
-    from capsulekit.index.embedder import Embedder
+    from capsulekit.text.embedder import Embedder
 
 MOST_MEMORIES, MOST_BYTES = 4, 1200
 _CANDIDATES = 40  # by words, and as many by meaning

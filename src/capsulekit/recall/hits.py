@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from capsulekit.config.context import Context
 from capsulekit.index.by_words import PASSAGE_LENGTH
-from capsulekit.ingest.show import speaker_of
 from capsulekit.memory.records import Memory, complete
 from capsulekit.readers import SPOKEN
 from capsulekit.recall.order import Ranked
 from capsulekit.recall.question import Question
 from capsulekit.recall.weights import WEIGHTS
+from capsulekit.sessions.show import speaker_of
 from capsulekit.store import messages, passages
-from capsulekit.store.context import Context
 from capsulekit.store.messages import MessageRow
 from capsulekit.store.passages import WORDS_ONLY, PassageRow
 from capsulekit.system.clock import iso

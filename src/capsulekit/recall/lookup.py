@@ -1,5 +1,6 @@
 """`recall`: from what was asked to what is returned. It only reads; `index/catch_up.py` has run before it."""
 
+from capsulekit.config.context import Context
 from capsulekit.index.catch_up import CaughtUp
 from capsulekit.recall.hits import Hit, Recalled, hits_of
 from capsulekit.recall.meaning import EmbeddedQuery
@@ -9,7 +10,6 @@ from capsulekit.recall.overview import overview
 from capsulekit.recall.question import question_of
 from capsulekit.recall.records import Record, records_for
 from capsulekit.recall.search import search
-from capsulekit.store.context import Context
 
 _LATEST_PLACE = 3  # of a note or a ledger entry
 

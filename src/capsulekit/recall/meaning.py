@@ -6,13 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from capsulekit.index.embedder import FOR_HINTS, FOR_RANKING, Embedder, Floats, unpacked, word_signs
+from capsulekit.config.context import Context
 from capsulekit.index.nearest import nearest
 from capsulekit.recall.question import Question
 from capsulekit.recall.signals import Likeness
 from capsulekit.store import vectors
-from capsulekit.store.context import Context
 from capsulekit.store.passages import Filter
+from capsulekit.text.embedder import FOR_HINTS, FOR_RANKING, Embedder, Floats, unpacked, word_signs
 from capsulekit.text.prose import is_cjk
 from capsulekit.text.terms import terms_in
 

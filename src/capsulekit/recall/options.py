@@ -5,14 +5,14 @@ import time
 from datetime import datetime
 from typing import NamedTuple, TypedDict
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, check_options, unknown
 from capsulekit.memory.records import label
-from capsulekit.readers.dates import moment_of
 from capsulekit.recall.periods import period_in
 from capsulekit.recall.question import check_query
-from capsulekit.store.context import Context
 from capsulekit.store.passages import Filter
 from capsulekit.system.clock import DAY
+from capsulekit.system.dates import moment_of
 
 MOST_HITS = 500
 _FILTERS = ("tag", "trajectory", "speaker", "author", "since", "until", "as_of")

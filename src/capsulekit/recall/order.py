@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
+from capsulekit.config.context import Context
 from capsulekit.memory.versions import current_version, without_fact
 from capsulekit.recall.candidates import Candidate
 from capsulekit.recall.question import Question
 from capsulekit.store import messages
-from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.passages import PassageRow
 from capsulekit.text.terms import terms_in

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
-from capsulekit.ingest.show import Line
+from capsulekit.config.context import Context
 from capsulekit.recall.hits import Hit
 from capsulekit.recall.question import Question
+from capsulekit.sessions.show import Line
 from capsulekit.store import sessions
-from capsulekit.store.context import Context
 from capsulekit.store.passages import Filter
 from capsulekit.system.clock import iso
 from capsulekit.text.lines import clip
@@ -40,8 +40,8 @@ def overview(context: Context, question: Question, only: Filter, limit: int) -> 
     if names and not (branch or file):
         return []
     # Imported this late because few questions get here, and these two are slow to load.
-    from capsulekit.handoff.outline import lines_of_session
-    from capsulekit.handoff.session_list import list_sessions
+    from capsulekit.sessions.outline import lines_of_session
+    from capsulekit.sessions.session_list import list_sessions
 
     found = list_sessions(context, branch, file, since, until, limit).sessions
     each = math.ceil(limit / max(len(found), 1))

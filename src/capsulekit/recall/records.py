@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from capsulekit.handoff.notes import with_reason
+from capsulekit.config.context import Context
+from capsulekit.memory.notes import with_reason
 from capsulekit.recall.hits import Hit
 from capsulekit.recall.question import Question
 from capsulekit.store import actions, notes
 from capsulekit.store.actions import ActionRow
-from capsulekit.store.context import Context
 from capsulekit.store.notes import NoteRow
 from capsulekit.store.passages import Filter
 from capsulekit.system.clock import iso

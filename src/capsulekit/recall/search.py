@@ -5,13 +5,13 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
+from capsulekit.config.context import Context
 from capsulekit.recall.candidates import Candidate, gather, gather_memories
 from capsulekit.recall.order import Ranked, in_order, ranked
 from capsulekit.recall.question import Question
 from capsulekit.recall.signals import Meaning, Signals, signals_of
 from capsulekit.recall.weights import WEIGHTS
 from capsulekit.recall.work_signals import uncrowded
-from capsulekit.store.context import Context
 from capsulekit.store.passages import Filter
 
 _CONSIDERED = 20

@@ -9,11 +9,10 @@ from collections.abc import Collection, Mapping, Sequence
 from operator import mul
 from typing import NamedTuple, Protocol
 
-from capsulekit.index.by_words import Trait
 from capsulekit.recall.candidates import TOLD_WITHIN, Candidate
 from capsulekit.recall.question import Question
 from capsulekit.recall.work_signals import at_work
-from capsulekit.store.passages import Filter, PassageRow
+from capsulekit.store.passages import Filter, PassageRow, Trait
 from capsulekit.system.clock import DAY
 from capsulekit.text.terms import terms_in
 

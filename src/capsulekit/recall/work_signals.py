@@ -7,9 +7,9 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from capsulekit.index.by_words import Trait
 from capsulekit.recall.candidates import Candidate
 from capsulekit.recall.question import Question
+from capsulekit.store.passages import Trait
 from capsulekit.text.terms import terms_in
 
 _ASKS_OF_A_RUN = r"\b(?:commands?|r[au]n|running|output|commit(?:s|ted)?|push(?:ed)?|pull request|pr)\b"

@@ -4,8 +4,8 @@ import json
 import re
 from dataclasses import replace
 
-from capsulekit.memory.chat_model import ChatModel
 from capsulekit.recall.hits import Recalled
+from capsulekit.system.chat_model import ChatModel
 from capsulekit.text.lines import one_line
 
 _INSTRUCTIONS = """\

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from hashlib import sha256
 
+from capsulekit.config.context import Context
 from capsulekit.config.schema import Alert
 from capsulekit.errors import CapsuleError
 from capsulekit.runner.status import NO_STORE, Trouble
 from capsulekit.store import alerts
 from capsulekit.store.alerts import AlertRow
-from capsulekit.store.context import Context
 from capsulekit.system.capture import capture
 from capsulekit.system.files import replace
 from capsulekit.text.lines import one_line

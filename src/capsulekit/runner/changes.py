@@ -3,10 +3,10 @@
 import re
 from hashlib import sha256
 
-from capsulekit.handoff.askers import ANYONE
+from capsulekit.config.context import Context
 from capsulekit.ledger.listing import ALL, by_state
+from capsulekit.sessions.instances import ANY_INSTANCE
 from capsulekit.store import loops, notes
-from capsulekit.store.context import Context
 from capsulekit.wake.blocks import Block, Tier
 from capsulekit.wake.capsule import Capsule
 
@@ -17,7 +17,7 @@ _AGE = rf"\b\d{{1,9}}(?:\.\d{{1,9}})?{_UNIT}(?:,? \d{{1,9}}{_UNIT})? ago\b|(?<=,
 def digest_of_the_work(context: Context) -> str:
     """Every source is read with no limit, so that a row which wake would only count is a change too."""
     capsule = Capsule(context, full=True)
-    blocks = capsule.blocks({}, context.db.now(), ANYONE, with_store=True)
+    blocks = capsule.blocks({}, context.db.now(), ANY_INSTANCE, with_store=True)
     with context.db.writing():
         capsule.count_failures()
     in_doubt = sorted(row.key for row in by_state(context, ALL, states=("in_doubt",))["in_doubt"][0])

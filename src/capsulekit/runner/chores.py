@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from capsulekit.config.context import Context
 from capsulekit.shadow.audit import audit
 from capsulekit.store import snapshots
-from capsulekit.store.context import Context
 from capsulekit.system.clock import HOUR, MINUTE, iso
 from capsulekit.system.files import replace
 
@@ -41,7 +41,7 @@ class Chores:
             return
         replace(mark, iso(time.time()))
         if last is not None:
-            from capsulekit.memory.upkeep import consolidate
+            from capsulekit.runner.upkeep import consolidate
 
             self._beat()
             with suppress(_TimeIsUp):

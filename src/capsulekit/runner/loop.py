@@ -10,16 +10,15 @@ from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, CapsuleError
-from capsulekit.handoff import heartbeat
-from capsulekit.handoff.askers import Asker, Start
-from capsulekit.runner import changes, output
+from capsulekit.runner import changes, heartbeat, output
 from capsulekit.runner.alerts import send_alerts
 from capsulekit.runner.chores import Chores
 from capsulekit.runner.sole_runner import sole_runner
 from capsulekit.runner.status import HUNG, status
+from capsulekit.sessions.instances import Instance, Start
 from capsulekit.store import agents, loops
-from capsulekit.store.context import Context
 from capsulekit.store.loops import LoopRow
 from capsulekit.system.clock import MINUTE, span
 from capsulekit.system.processes import Family, ending
@@ -81,7 +80,7 @@ class Runner:
                 return True
             self._is_resting = False
             self.before_a_wake(context)
-            woken = wake(context, record=True, asker=Asker(start=Start.LOOP))
+            woken = wake(context, record=True, instance=Instance(start=Start.LOOP))
             for warning in woken.warnings:
                 self.log(warning)
             heartbeat.open_loop(context, LoopRow(woken.loop, began, context.db.now() + self.timeout, seen=seen))
@@ -90,7 +89,7 @@ class Runner:
             self._can_start, cause = False, one_line(str(error), 500)
             self._or_log(lambda: self._record_no_start(cause))
             return False
-        ended = Ended(heartbeat.STOPPED)
+        ended = Ended(loops.STOPPED)
         try:
             ended = self._instance(family, woken.text, woken.loop)
         finally:

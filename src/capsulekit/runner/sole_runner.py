@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from capsulekit.config.context import Context
 from capsulekit.config.essentials import last_valid
 from capsulekit.errors import AlreadyRunning
-from capsulekit.handoff.heartbeat import RUNNER_LOST, has_runner, without_open_loop
+from capsulekit.runner.heartbeat import RUNNER_LOST, has_runner, without_open_loop
 from capsulekit.store import agents, loops
-from capsulekit.store.context import Context
 from capsulekit.system.clock import ago
 from capsulekit.system.owners import Owner, Owners, Presence
 from capsulekit.system.processes import Family

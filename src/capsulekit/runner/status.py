@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, StoreError
-from capsulekit.handoff.heartbeat import RUNNER_LOST, failures_in_a_row, has_runner
 from capsulekit.ledger.gaps import explained, gaps
 from capsulekit.ledger.listing import by_state, settling
+from capsulekit.runner.heartbeat import RUNNER_LOST, has_runner
 from capsulekit.store import agents, loops, readings
 from capsulekit.store.agents import AgentRow
-from capsulekit.store.context import Context
-from capsulekit.store.loops import LoopRow
+from capsulekit.store.loops import LoopRow, failures_in_a_row
 from capsulekit.system import faults
 from capsulekit.system.clock import DAY, iso, span, stamp
 from capsulekit.text.lines import as_lines, count, flatten, one_line

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from capsulekit.config.context import Context
 from capsulekit.config.snippets import section_toml, table_toml
 from capsulekit.errors import SourceError
 from capsulekit.shadow import in_git, in_notes, in_transcripts
@@ -11,7 +12,6 @@ from capsulekit.shadow.coverage import DELIBERATE_PARTS, View, automated, delibe
 from capsulekit.shadow.results import Opinion, Shadow, ShadowItem
 from capsulekit.shadow.survey import Places, survey
 from capsulekit.shadow.user_stores import Store
-from capsulekit.store.context import Context
 from capsulekit.text.lines import one_line
 from capsulekit.text.prose import content_words
 from capsulekit.text.redact import redact

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
 from capsulekit.shadow.audit import audit
 from capsulekit.shadow.compactions import audit_transcript
@@ -9,7 +10,6 @@ from capsulekit.shadow.drill import drill
 from capsulekit.shadow.results import Shadow
 from capsulekit.shadow.script_audit import audit_script
 from capsulekit.sources.sql import is_postgres
-from capsulekit.store.context import Context
 from capsulekit.system.files import user_path
 
 

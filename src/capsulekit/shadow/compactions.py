@@ -5,15 +5,16 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from capsulekit.handoff.conclusions import terms_of
-from capsulekit.handoff.digest import Digest
-from capsulekit.handoff.from_transcript import hand_off, unread
-from capsulekit.handoff.outward_actions import IN_GIT
+from capsulekit.config.context import Context
+from capsulekit.sessions.conclusions import terms_of
+from capsulekit.sessions.digest import Digest
+from capsulekit.sessions.from_transcript import unread
+from capsulekit.sessions.outward_actions import IN_GIT
 from capsulekit.shadow.results import Shadow, ShadowItem
 from capsulekit.store import transcripts
-from capsulekit.store.context import Context
 from capsulekit.store.opening import open_store
 from capsulekit.text.lines import clip, count
+from capsulekit.wake.preparing import hand_off
 
 _FIX = "Run `capsule connect CLIENT`, so that the handoff follows each compaction."
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import tomlkit
 
+from capsulekit.config.context import Context
 from capsulekit.config.parsing import parse
 from capsulekit.config.schema import Section
 from capsulekit.config.snippets import section_toml
 from capsulekit.errors import BadInput
-from capsulekit.store.context import Context
 from capsulekit.system.files import read_handwritten, replace
 from capsulekit.text.lines import one_line
 

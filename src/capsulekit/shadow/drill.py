@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 import yaml
 
+from capsulekit.config.context import Context
 from capsulekit.config.schema import Boot, Section
 from capsulekit.errors import SourceError
 from capsulekit.shadow.audit import assembled, item_of
@@ -23,7 +24,6 @@ from capsulekit.shadow.user_stores import Store
 from capsulekit.sources import tables
 from capsulekit.sources.obligations import TIME_WORDS, has_word
 from capsulekit.sources.sql import open_sqlite, quoted
-from capsulekit.store.context import Context
 from capsulekit.wake.deliveries import Delivery
 from capsulekit.wake.gather import rehearse
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, SourceError
 from capsulekit.index.by_words import index_backlog
 from capsulekit.shadow import databases, state_files
@@ -15,7 +16,6 @@ from capsulekit.sources import tables
 from capsulekit.sources.obligations import Row
 from capsulekit.sources.sql import describe_row, quoted
 from capsulekit.store import actions, messages, notes, passages
-from capsulekit.store.context import Context
 from capsulekit.text.lines import flatten
 from capsulekit.text.prose import content_words
 from capsulekit.text.redact import redact

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from capsulekit.config.context import Context
 from capsulekit.config.snippets import section_toml
 from capsulekit.shadow.coverage import DELIBERATE_PARTS, Sight, shown_text
 from capsulekit.shadow.results import ShadowItem
 from capsulekit.sources.git import git, has_repository
-from capsulekit.store.context import Context
 from capsulekit.text.lines import count, one_line
 from capsulekit.wake.deliveries import Delivery
 

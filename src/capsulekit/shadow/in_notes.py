@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from capsulekit.config.context import Context
 from capsulekit.shadow.coverage import Sight, shown_text
 from capsulekit.shadow.in_git import GIT_SECONDS
 from capsulekit.shadow.results import ShadowItem
 from capsulekit.sources.git import git, has_repository
 from capsulekit.store import notes
-from capsulekit.store.context import Context
 from capsulekit.text.lines import clip, count, flatten
 from capsulekit.wake.deliveries import Delivery
 

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from capsulekit.config.context import Context
 from capsulekit.config.snippets import table_toml
-from capsulekit.handoff.outward_actions import IN_GIT, OutwardAction, outward_actions
 from capsulekit.ledger.guarded_calls import call_of
 from capsulekit.ledger.listing import by_state
+from capsulekit.sessions.outward_actions import IN_GIT, OutwardAction, outward_actions
 from capsulekit.shadow.coverage import DELIBERATE_PARTS, Sight, shown_text
 from capsulekit.shadow.results import ShadowItem
 from capsulekit.store import messages
-from capsulekit.store.context import Context
 from capsulekit.text.lines import count
 from capsulekit.wake.deliveries import Delivery
 

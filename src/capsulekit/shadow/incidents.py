@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from capsulekit.config.context import Context
 from capsulekit.config.snippets import section_toml
 from capsulekit.errors import SourceError
 from capsulekit.shadow import config_edits, databases
@@ -11,7 +12,6 @@ from capsulekit.shadow.survey import store_at
 from capsulekit.shadow.user_stores import Store, mentions
 from capsulekit.sources.sql import is_postgres, quoted
 from capsulekit.store import incidents
-from capsulekit.store.context import Context
 from capsulekit.store.incidents import Incident
 from capsulekit.system.clock import iso
 from capsulekit.text.redact import redact

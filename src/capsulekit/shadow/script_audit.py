@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
 from capsulekit.shadow import script_observer
 from capsulekit.shadow.audit import assembled, item_of, other_items
@@ -16,7 +17,6 @@ from capsulekit.shadow.coverage import View, readers
 from capsulekit.shadow.results import Shadow
 from capsulekit.shadow.survey import Places, survey
 from capsulekit.shadow.user_stores import Store
-from capsulekit.store.context import Context
 from capsulekit.system.capture import capture
 from capsulekit.text.lines import one_line
 from capsulekit.text.redact import redact

@@ -8,12 +8,12 @@ from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
+from capsulekit.config.context import Context
 from capsulekit.config.paths import CAPSULE_FILE, CONFIG_FILE, HANDOFF_FILE
 from capsulekit.errors import SourceError
 from capsulekit.shadow import databases, state_files
 from capsulekit.shadow.user_stores import Store
 from capsulekit.sources.sql import is_postgres, is_sqlite
-from capsulekit.store.context import Context
 from capsulekit.system.files import walk
 from capsulekit.text.lines import count, one_line
 from capsulekit.text.redact import redact

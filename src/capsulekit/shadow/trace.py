@@ -8,17 +8,17 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from capsulekit.config.context import Context
 from capsulekit.config.snippets import section_toml
 from capsulekit.errors import BadInput
-from capsulekit.readers.dates import moment_of
 from capsulekit.shadow import incidents
 from capsulekit.shadow.coverage import DELIBERATE_PARTS, readers
 from capsulekit.shadow.fact_search import Fact, Sighting, sightings
 from capsulekit.shadow.survey import NotSurveyed, Places
 from capsulekit.shadow.user_stores import mentions
 from capsulekit.store import digests, transcripts, wakes
-from capsulekit.store.context import Context
 from capsulekit.system.clock import NEVER, stamp
+from capsulekit.system.dates import moment_of
 from capsulekit.text.lines import one_line
 from capsulekit.text.redact import redact
 from capsulekit.wake.deliveries import Delivery

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from capsulekit.readers import BrokenRecord
-from capsulekit.readers.content import moment
+from capsulekit.errors import BrokenRecord
 from capsulekit.sources.obligations import TIME_WORDS, Obligation, Row, has_word, plain
 from capsulekit.system.clock import DAY, ago
+from capsulekit.system.dates import moment
 from capsulekit.text.lines import count
 
 Marks = frozenset[str]  # values by which one row can be recognised in a text

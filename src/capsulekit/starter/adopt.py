@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
-from capsulekit.errors import BadInput
-from capsulekit.readers import BrokenRecord
-from capsulekit.readers.dates import DATE, Dates
+from capsulekit.errors import BadInput, BrokenRecord
+from capsulekit.system.dates import DATE, Dates
 from capsulekit.system.files import read_handwritten
 from capsulekit.text.lines import one_line, size
 from capsulekit.text.redact import redact

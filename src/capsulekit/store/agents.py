@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from capsulekit.store.database import Database
+from capsulekit.system.processes import Family
 
 
 class AgentRow(NamedTuple):
@@ -15,6 +16,10 @@ class AgentRow(NamedTuple):
     host: str | None = None
     pid: int | None = None
     runner_seen_at: float | None = None  # unlike the heartbeat, it goes on while no instance can start
+
+    @property
+    def has_started_this_process(self) -> bool:
+        return bool(self.token and Family(self.token).includes_this_process())
 
 
 _COLUMNS = ", ".join(AgentRow._fields)

@@ -11,11 +11,11 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from capsulekit.config.context import Context
 from capsulekit.config.paths import Paths
 from capsulekit.errors import StoreError
 from capsulekit.store import actions, notes, tables
 from capsulekit.store.actions import ActionRow, Event
-from capsulekit.store.context import Context
 from capsulekit.store.database import Database, marks
 from capsulekit.store.migrations import born
 from capsulekit.store.notes import NoteRow

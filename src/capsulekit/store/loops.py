@@ -1,5 +1,7 @@
 """A bounded history of each agent's loops under `capsule run`."""
 
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from capsulekit.store.database import Database, marks
@@ -42,3 +44,11 @@ def end(db: Database, agent: str, at: float, failure: str | None, errors: str = 
 def latest(db: Database, agent: str, limit: int = KEPT + 1) -> list[LoopRow]:
     query = f"SELECT {_COLUMNS} FROM loops WHERE agent = ? {_LATEST_FIRST} LIMIT ?"
     return [LoopRow(*row) for row in db.run(query, agent, limit)]
+
+
+STOPPED = "was stopped with its runner"
+
+
+def failures_in_a_row(latest_first: Sequence[LoopRow]) -> list[LoopRow]:
+    ended = (row for row in latest_first if row.ended_at is not None and row.failure != STOPPED)
+    return list(takewhile(lambda row: row.failure, ended))

@@ -1,10 +1,17 @@
 """What recall searches: a memory, or a stretch of a message. All of it can be made again from those two."""
 
+import json
+import re
 from collections.abc import Collection, Iterable, Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
-from capsulekit.store import counters
+from capsulekit.config.context import Context
+from capsulekit.store import counters, passages
 from capsulekit.store.database import Database, marks
+from capsulekit.store.memories import MemoryRow, Pointer
+from capsulekit.text.prose import FIRST_PERSON, TIME_SAID
+from capsulekit.text.terms import identifiers_in, terms_in
 
 NOT_EMBEDDED, EMBEDDED, WORDS_ONLY = range(3)
 
@@ -176,3 +183,55 @@ def _count(db: Database, kinds: list[int], sign: int) -> None:
 
 def _where(db: Database, condition: str, values: Sequence[object]) -> list[PassageRow]:
     return [PassageRow(*row) for row in db.run(f"SELECT {_COLUMNS} FROM passages p WHERE {condition}", *values)]
+
+
+UNTELLING = ("event", "fact")  # trajectories that are too common to search by
+
+
+class Trait(IntEnum):
+    """Bits of a passage's `traits`."""
+
+    ASKS = 1
+    ENDS_ASKING = 2
+    FIRST_PERSON = 4
+    SAYS_WHEN = 8
+    FAILED = 16
+
+
+def memory_passage(context: Context, row: MemoryRow, pointers: Sequence[Pointer]) -> PassageRow:
+    message_id = pointers[0].message_id if pointers else None
+    line = passages.first_of(context.db, message_id) if message_id else None
+    facts = () if row.origin == "distilled" else json.loads(row.context).values()
+    trajectory = "" if row.trajectory in UNTELLING else row.trajectory
+    about = " ".join((row.essence, *facts, row.key or "", trajectory))
+    return PassageRow(
+        id=0,
+        agent=None if row.shared else row.agent,
+        message_id=message_id,
+        memory_id=row.id,
+        transcript_id=line.transcript_id if line else None,
+        turn=line.turn if line else None,
+        role=line.role if line else "memory",
+        speaker=line.speaker if line else None,
+        at=row.dated,
+        start=0,
+        length=len(row.essence),
+        traits=traits_of(row.essence),
+        embedded=NOT_EMBEDDED,
+        terms=terms_of(about),
+    )
+
+
+def terms_of(text: str) -> str:
+    return " ".join((*terms_in(text), *identifiers_in(text, with_parts=True)))
+
+
+def traits_of(text: str) -> int:
+    lowered = text.lower()
+    has = {
+        Trait.ASKS: "?" in text or "？" in text,
+        Trait.ENDS_ASKING: text.rstrip().endswith(("?", "？")),
+        Trait.FIRST_PERSON: re.search(FIRST_PERSON, lowered),
+        Trait.SAYS_WHEN: re.search(TIME_SAID, lowered),
+    }
+    return sum(int(trait) for trait in has if has[trait])

@@ -5,9 +5,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from capsulekit.config.context import Context
 from capsulekit.errors import StoreError
 from capsulekit.store import journal, tables
-from capsulekit.store.context import Context
 from capsulekit.store.migrations import born
 from capsulekit.store.sqlite import SQLite
 from capsulekit.system.clock import DAY, HOUR, iso

@@ -1,6 +1,7 @@
 """Moments and durations. Inside the product a moment is seconds since the epoch; outside it is UTC text."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from capsulekit.errors import BadInput
@@ -56,3 +57,6 @@ def iso(moment: float) -> str:
 
 def stamp(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+Progress = Callable[[str, int, int], None]  # the step, how much of it is done, how much there is

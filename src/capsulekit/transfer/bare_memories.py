@@ -9,15 +9,15 @@ from typing import Any
 
 import msgspec
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
-from capsulekit.ingest.show import resolve
 from capsulekit.memory.storing import Draft, fingerprint, store
 from capsulekit.memory.supersession import store_in_place_of
 from capsulekit.memory.trajectories import trajectory_of
-from capsulekit.readers.dates import moment_of
 from capsulekit.store import memories
-from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow, Pointer
+from capsulekit.store.pointers import resolve
+from capsulekit.system.dates import moment_of
 from capsulekit.text.lines import flatten, one_line
 from capsulekit.text.redact import redact
 

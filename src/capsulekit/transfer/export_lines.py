@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
-from capsulekit.store.context import Context
 from capsulekit.text.lines import one_line
 from capsulekit.transfer.merge import Imported, Merge
 from capsulekit.transfer.records import End, Record, redacted

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
-from capsulekit.memory.upkeep import embed_all
+from capsulekit.index.by_meaning import embed_all
 from capsulekit.store import snapshots
-from capsulekit.store.context import Context
-from capsulekit.system.progress import Progress
+from capsulekit.system.clock import Progress
 from capsulekit.text.lines import count
 from capsulekit.transfer import bare_memories
 from capsulekit.transfer.export_lines import blaming, merge_export

@@ -8,11 +8,12 @@ from typing import Any
 
 import msgspec
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
-from capsulekit.handoff.summary import Summary
-from capsulekit.index.by_words import index_backlog, memory_passage
+from capsulekit.index.by_words import index_backlog
 from capsulekit.ingest.read_so_far import ReadSoFar
 from capsulekit.readers.reader import is_uuid
+from capsulekit.sessions.summary import Summary
 from capsulekit.sources import Reading
 from capsulekit.store import (
     actions,
@@ -28,9 +29,9 @@ from capsulekit.store import (
     wakes,
 )
 from capsulekit.store.backlog import Step
-from capsulekit.store.context import Context
 from capsulekit.store.erasure import PRUNED
 from capsulekit.store.memories import MemoryRow, Pointer
+from capsulekit.store.passages import memory_passage
 from capsulekit.store.readings import FAILING, Failing
 from capsulekit.store.tables import Columns
 from capsulekit.store.transcripts import TranscriptRow

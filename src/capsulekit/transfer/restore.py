@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, CapsuleError, LedgerIncomplete, StoreError
 from capsulekit.ledger.gaps import Cause, Gap, explained, gaps, mark_acted_on
 from capsulekit.store import journal, side_stores, snapshots
-from capsulekit.store.context import Context
 from capsulekit.store.sqlite import SQLite
 from capsulekit.system.clock import iso, stamp
 from capsulekit.system.files import make_private_folder

@@ -6,10 +6,10 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
 
+from capsulekit.config.context import Context
 from capsulekit.config.schema import Section
-from capsulekit.handoff.askers import Asker
+from capsulekit.sessions.instances import Instance
 from capsulekit.sources import Scope
-from capsulekit.store.context import Context
 from capsulekit.text.lines import flatten, printable, visible
 
 
@@ -85,7 +85,7 @@ class Block(Struct, kw_only=True, eq=False):
 class OwnSource(Protocol):
     """Reads our own store, so it needs no thread or time-out, and makes its own block."""
 
-    def block(self, context: Context, section: Section, asker: Asker, *, full: bool) -> Block: ...
+    def block(self, context: Context, section: Section, instance: Instance, *, full: bool) -> Block: ...
 
 
 def tier_of(role: str) -> Tier:

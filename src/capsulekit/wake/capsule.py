@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import msgspec
 
+from capsulekit.config.context import Context
 from capsulekit.config.schema import ROLES, Section
-from capsulekit.handoff.askers import ANYONE, Asker
+from capsulekit.sessions.instances import ANY_INSTANCE, Instance
 from capsulekit.sources import Source
 from capsulekit.sources.catalog import traits_of
 from capsulekit.store import readings
-from capsulekit.store.context import Context
 from capsulekit.text.lines import clip, one_line
 from capsulekit.wake.blocks import Block, OwnSource, Tier, unknown_block
 from capsulekit.wake.section_sources import source_of
@@ -39,7 +39,7 @@ class Capsule:
             if only is None or one_line(section.title, 200).casefold() == only.casefold()
         ]
 
-    def blocks(self, values: Mapping[str, str], now: float, asker: Asker, *, with_store: bool) -> list[Block]:
+    def blocks(self, values: Mapping[str, str], now: float, instance: Instance, *, with_store: bool) -> list[Block]:
         context = self._context
         last_good = readings.last_good(context.db, context.agent) if with_store else {}
         failing = readings.failing(context.db, context.agent) if with_store and self._is_audit else {}
@@ -51,7 +51,7 @@ class Capsule:
                 whole = msgspec.structs.replace(section, limit=None) if self._full else section
                 block = section_block(context, whole, values)
             elif with_store:
-                block = feed.block(context, section, asker, full=self._full)
+                block = feed.block(context, section, instance, full=self._full)
             else:
                 block = unknown_block(section.title, "capsule", Tier.REST, "the store cannot be read")
             block.weight = section.weight * (_WEIGHT_OF_OPEN_WORK if block.waiting else 1)
@@ -70,7 +70,7 @@ class Capsule:
             *(block for block in unplaced if block not in priority),
             *spots,
             where_to_look(context),
-            *(teaching_blocks(context, asker) if with_store else ()),
+            *(teaching_blocks(context, instance) if with_store else ()),
         ]
         return sorted(blocks, key=lambda block: ROLES.index(block.role))
 
@@ -103,7 +103,7 @@ class Capsule:
 
     def _unplaced_notes(self) -> list[Block]:
         blocks = (
-            NotesSource((kind,)).block(self._context, section, ANYONE, full=self._full)
+            NotesSource((kind,)).block(self._context, section, ANY_INSTANCE, full=self._full)
             for kind, section in DEFAULT_SECTIONS.items()
             if kind not in self._noted_kinds
         )

@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from capsulekit.config.context import Context
 from capsulekit.config.paths import CONFIG_FILE, HANDOFF_FILE
 from capsulekit.config.schema import PARTS
 from capsulekit.config.user_data import approved_sources_file
 from capsulekit.store import agents
-from capsulekit.store.context import Context
 from capsulekit.system.clock import DAY, ago
 from capsulekit.text.redact import redact
 from capsulekit.wake.blocks import Block, Tier

@@ -8,23 +8,23 @@ from typing import Literal
 
 import msgspec
 
+from capsulekit.config.context import Context
 from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE
 from capsulekit.config.schema import PARTS
 from capsulekit.errors import CapsuleError, StoreError, unknown
-from capsulekit.handoff.askers import ANYONE, Asker, Start
-from capsulekit.handoff.followed_transcripts import catch_up
-from capsulekit.handoff.heartbeat import begin_loop, touch_heartbeat_file
-from capsulekit.handoff.threads import arrive
 from capsulekit.ledger.transitions import record_doubts
 from capsulekit.memory.remember_lines import keep_remember_lines
+from capsulekit.runner.heartbeat import begin_loop, touch_heartbeat_file
+from capsulekit.sessions.instances import ANY_INSTANCE, Instance, Start
+from capsulekit.sessions.threads import arrive
 from capsulekit.store import agents, in_context, snapshots, wakes
-from capsulekit.store.context import Context
 from capsulekit.system import faults
 from capsulekit.wake import generated_files
 from capsulekit.wake.budget import HANDOFF_FLOOR, Fit, Space, fit
 from capsulekit.wake.capsule import Capsule
 from capsulekit.wake.deliveries import deliveries_of
 from capsulekit.wake.gather import gather, last_known_services, lay_out, record_blocks, title_line
+from capsulekit.wake.preparing import catch_up
 from capsulekit.wake.sections.hand_edits import kept_copy_blocks
 from capsulekit.wake.sections.hook_faults import fault_blocks
 from capsulekit.wake.sections.store_outage import keep_noted
@@ -55,7 +55,7 @@ class Handoff:
     warnings: list[str]  # lines of the transcript that could not be read
 
 
-def wake(context: Context, *, record: bool, asker: Asker = ANYONE) -> Wake:
+def wake(context: Context, *, record: bool, instance: Instance = ANY_INSTANCE) -> Wake:
     capsule = Capsule(context)
     warnings: list[str] = []
     agent_row = None
@@ -65,10 +65,10 @@ def wake(context: Context, *, record: bool, asker: Asker = ANYONE) -> Wake:
         if record:
             agent_row = begin_loop(context)
             record_doubts(context)
-            arrive(context, asker)
+            arrive(context, instance)
     except StoreError as error:
         warnings.append(f"this wake was not counted: {error}")
-    gathered = gather(context, capsule, agent_row, asker)
+    gathered = gather(context, capsule, agent_row, instance)
     gathered.blocks.extend(fault_blocks(context))
     if record:
         faults.mark_said(context.paths.state)
@@ -83,7 +83,7 @@ def wake(context: Context, *, record: bool, asker: Asker = ANYONE) -> Wake:
         if record:
             touch_heartbeat_file(context)
         if not warnings and not gathered.store_failure:
-            _store(context, capsule, layout, asker, gathered.loop if record else None)
+            _store(context, capsule, layout, instance, gathered.loop if record else None)
     except CapsuleError as error:
         warnings.append(str(error))
         layout = lay_out(context, gathered)
@@ -92,7 +92,7 @@ def wake(context: Context, *, record: bool, asker: Asker = ANYONE) -> Wake:
 
 def look(context: Context, section: str | None, session: str | None = None) -> Wake:
     """One section or all of them, with no limit and no budget. Writes nothing."""
-    gathered = gather(context, Capsule(context, full=True, only=section), None, Asker(session), full=True)
+    gathered = gather(context, Capsule(context, full=True, only=section), None, Instance(session), full=True)
     blocks = [block for block in gathered.blocks if section is None or block.title.casefold() == section.casefold()]
     if section and not blocks:
         titles = [each.title for each in context.config.sections_of(context.agent)]
@@ -105,7 +105,7 @@ def handoff(context: Context, session: str | None = None, warnings: Sequence[str
     """Writes the handoff alone, in the space that the last boot capsule left. Runs no source."""
     agent_row = agents.find(context.db, context.agent)
     blocks = [
-        *record_blocks(context, agent_row, last_known_services(context), Asker(session)),
+        *record_blocks(context, agent_row, last_known_services(context), Instance(session)),
         *kept_copy_blocks(context, HANDOFF_FILE),
     ]
     capsule_file, budget = context.generated(CAPSULE_FILE), context.config.budget.bytes
@@ -136,13 +136,13 @@ def _result(layout: Fit, order: Sequence[str], loop: int, warnings: list[str]) -
     return Wake(render(layout, order), reports, loop, warnings)
 
 
-def _store(context: Context, capsule: Capsule, layout: Fit, asker: Asker, recorded_loop: int | None) -> None:
+def _store(context: Context, capsule: Capsule, layout: Fit, instance: Instance, recorded_loop: int | None) -> None:
     with context.db.writing():
         capsule.keep_readings()
         if recorded_loop is not None:
             _keep_history(context, layout, recorded_loop)
-            _begin_context(context, layout, asker)
-    if asker.start is not Start.LOOP:  # the runner's handoff takes one, when no instance waits for it
+            _begin_context(context, layout, instance)
+    if instance.start is not Start.LOOP:  # the runner's handoff takes one, when no instance waits for it
         snapshots.take_if_due(context, in_a_hurry=True)
 
 
@@ -152,10 +152,10 @@ def _keep_history(context: Context, layout: Fit, loop: int) -> None:
     wakes.add(context.db, context.agent, wakes.WakeRow(loop, context.db.now(), render(layout, order), deliveries))
 
 
-def _begin_context(context: Context, layout: Fit, asker: Asker) -> None:
+def _begin_context(context: Context, layout: Fit, instance: Instance) -> None:
     """Hints start over, but for the memories that this text gives. A resumed session still has its earlier ones."""
-    if asker.session:
-        if asker.start is not Start.RESUMED:
-            in_context.empty(context.db, context.agent, asker.session)
+    if instance.session:
+        if instance.start is not Start.RESUMED:
+            in_context.empty(context.db, context.agent, instance.session)
         given = re.findall(r"(?m), memory ([\w-]{8})\]$", render(layout, context.config.boot.order))
-        in_context.add(context.db, context.agent, asker.session, given)
+        in_context.add(context.db, context.agent, instance.session, given)

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import msgspec
 
+from capsulekit.config.context import Context
 from capsulekit.config.schema import PARTS
 from capsulekit.errors import StoreError
-from capsulekit.handoff.askers import ANYONE, Asker
 from capsulekit.ledger.gaps import gaps
+from capsulekit.sessions.instances import ANY_INSTANCE, Instance
 from capsulekit.sources import Reading
 from capsulekit.sources.catalog import traits_of
 from capsulekit.store import agents, readings
 from capsulekit.store.agents import AgentRow
-from capsulekit.store.context import Context
 from capsulekit.system.clock import stamp
 from capsulekit.text.lines import one_line
 from capsulekit.wake.blocks import Block
@@ -42,20 +42,20 @@ def gather(
     context: Context,
     capsule: Capsule,
     agent_row: AgentRow | None = None,
-    asker: Asker = ANYONE,
+    instance: Instance = ANY_INSTANCE,
     *,
     full: bool = False,
 ) -> Gathered:
     """Every block of a wake. Without the store, what needs no store still arrives."""
     try:
         agent_row = agent_row or agents.find(context.db, context.agent)
-        blocks = _configured_blocks(context, capsule, str(agent_row.loop), asker, with_store=True)
+        blocks = _configured_blocks(context, capsule, str(agent_row.loop), instance, with_store=True)
         services = {block.title: None if block.failure else block.up for block in blocks if _is_service(block)}
         found = gaps(context)
-        blocks += [*gap_blocks(context, found), *record_blocks(context, agent_row, services, asker, full=full)]
+        blocks += [*gap_blocks(context, found), *record_blocks(context, agent_row, services, instance, full=full)]
         return Gathered(blocks, agent_row.loop, None, alarm(context, found))
     except StoreError as error:
-        blocks = _configured_blocks(context, capsule, "unknown", asker, with_store=False)
+        blocks = _configured_blocks(context, capsule, "unknown", instance, with_store=False)
         return Gathered([*blocks, *outage_blocks(context, str(error))], 0, str(error))
 
 
@@ -85,19 +85,21 @@ def title_line(context: Context, loop: int, alarm: str = "") -> str:
     return f"# capsule wake: {context.agent}, loop {loop}, {stamp(time.time())}{alarm}\n"
 
 
-def _configured_blocks(context: Context, capsule: Capsule, loop: str, asker: Asker, *, with_store: bool) -> list[Block]:
+def _configured_blocks(
+    context: Context, capsule: Capsule, loop: str, instance: Instance, *, with_store: bool
+) -> list[Block]:
     now = time.time()
     values = {"loop": loop, "agent": context.agent, "host": os.uname().nodename, "now": stamp(now)}
     files = [file_block(context, entry, values) for entry in context.config.boot.order if entry not in PARTS]
-    return [*capsule.blocks(values, now, asker, with_store=with_store), *files]
+    return [*capsule.blocks(values, now, instance, with_store=with_store), *files]
 
 
 def record_blocks(
-    context: Context, agent_row: AgentRow, services: dict[str, bool | None], asker: Asker, *, full: bool = False
+    context: Context, agent_row: AgentRow, services: dict[str, bool | None], instance: Instance, *, full: bool = False
 ) -> list[Block]:
     return [
         *action_blocks(context, full=full),
-        *handoff_blocks(context, agent_row, services, asker, full=full),
+        *handoff_blocks(context, agent_row, services, instance, full=full),
         *mood_blocks(context),
     ]
 

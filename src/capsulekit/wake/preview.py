@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import msgspec
 
+from capsulekit.config.context import Context
 from capsulekit.errors import StoreError
-from capsulekit.handoff.askers import Asker
-from capsulekit.handoff.followed_transcripts import catch_up
-from capsulekit.handoff.heartbeat import begin_loop
 from capsulekit.memory.remember_lines import keep_remember_lines
+from capsulekit.runner.heartbeat import begin_loop
+from capsulekit.sessions.instances import Instance
 from capsulekit.store import wakes
-from capsulekit.store.context import Context
 from capsulekit.store.wakes import WakeRow
 from capsulekit.wake.budget import Shown
 from capsulekit.wake.capsule import Capsule
@@ -19,6 +18,7 @@ from capsulekit.wake.cold_boot import Finding, of_the_layout
 from capsulekit.wake.deliver import render
 from capsulekit.wake.deliveries import Delivery, deliveries_of
 from capsulekit.wake.gather import gather, lay_out
+from capsulekit.wake.preparing import catch_up
 from capsulekit.wake.sections.hook_faults import fault_blocks
 
 
@@ -36,16 +36,16 @@ class _OnlyLooking(Exception):
     """Takes back a transaction."""
 
 
-def preview(context: Context, asker: Asker) -> Preview:
+def preview(context: Context, instance: Instance) -> Preview:
     """Like a wake, it first stores the turns that no hook has saved. Then it takes that back."""
     capsule, gathered, order = Capsule(context), None, context.config.boot.order
     capsule.wait()  # so that the store is not locked meanwhile
     with suppress(_OnlyLooking, StoreError), context.db.writing():
         catch_up(context)
         keep_remember_lines(context)
-        gathered = gather(context, capsule, begin_loop(context) if asker.start else None, asker)
+        gathered = gather(context, capsule, begin_loop(context) if instance.start else None, instance)
         raise _OnlyLooking
-    gathered = gathered or gather(context, capsule, None, asker)  # it says what is wrong with the store
+    gathered = gathered or gather(context, capsule, None, instance)  # it says what is wrong with the store
     gathered.blocks.extend(fault_blocks(context))
     layout = lay_out(context, gathered)
     history = [] if gathered.store_failure else wakes.latest(context.db, context.agent, 1)

@@ -6,8 +6,8 @@ from datetime import datetime
 from itertools import accumulate
 from typing import NamedTuple
 
-from capsulekit.handoff.session_list import Session
 from capsulekit.runner.status import Loop
+from capsulekit.sessions.session_list import Session
 from capsulekit.shadow.results import ShadowItem
 from capsulekit.system.clock import DAY, iso
 

@@ -4,9 +4,9 @@ import re
 
 from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.config.user_data import approved_sources_file
-from capsulekit.handoff.askers import ANYONE, Asker, Start
 from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.ledger.listing import STATES
+from capsulekit.sessions.instances import ANY_INSTANCE, Instance, Start
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import size
 from capsulekit.wake.deliveries import Delivery
@@ -27,8 +27,8 @@ def wake(workspace: InternalWorkspace, query: Query) -> Values:
     }
     client = clients.get(query.get("client", ""))
     is_connected = bool(clients) or approved_sources_file(workspace.paths.home).exists()
-    asker = Asker("a new session", Start.NEW, client.name) if client else ANYONE
-    preview = workspace.preview(asker, client.most_bytes if client else None, approved_only=is_connected)
+    instance = Instance("a new session", Start.NEW, client.name) if client else ANY_INSTANCE
+    preview = workspace.preview(instance, client.most_bytes if client else None, approved_only=is_connected)
     parts, last, budget = preview.sections, preview.last, workspace.config.budget
     drawn = [(each.block.title, int(each.cost.bytes)) for each in parts if each.is_open and not each.block.is_silent]
     return {

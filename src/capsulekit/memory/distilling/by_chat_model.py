@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from capsulekit.errors import BadReply
-from capsulekit.memory.chat_model import ChatModel
 from capsulekit.memory.distilling.statements import Statement, circumstances
 from capsulekit.memory.remember import says
 from capsulekit.memory.storing import LONGEST_ESSENCE
 from capsulekit.memory.trajectories import KINDS, trajectory_of
-from capsulekit.readers.content import DISTILLER_TITLE
 from capsulekit.store.messages import MessageRow
+from capsulekit.system.chat_model import ChatModel
 from capsulekit.text.lines import clip, flatten
+from capsulekit.text.markers import DISTILLER_TITLE
 from capsulekit.text.prose import content_words, is_cjk, sentences
 from capsulekit.text.quotes import quoted_spans
 from capsulekit.text.terms import terms_in

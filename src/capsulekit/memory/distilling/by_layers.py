@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import NamedTuple
 
-from capsulekit.index import embedder
 from capsulekit.memory.distilling import overruling
 from capsulekit.memory.distilling.judging import Judge, Judged, likeness
 from capsulekit.memory.distilling.paragraphs import OF_THE_AGENT, Paragraph, Voice, paragraphs_of
 from capsulekit.memory.distilling.statements import Statement, circumstances
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.messages import MessageRow
+from capsulekit.text import embedder
 
 _MOST_FROM_A_MESSAGE = {"assistant": 3, "user": 4, "log": 12}
 _CHATTY_SHARE = 0.345  # of the lines of a conversation between people, at most, give a memory

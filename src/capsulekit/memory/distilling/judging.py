@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from capsulekit.index.embedder import Embedder, Floats
 from capsulekit.memory.distilling.layers import fitted
 from capsulekit.memory.distilling.likeness import trajectory_by_likeness
 from capsulekit.memory.distilling.paragraphs import OF_THE_AGENT, Paragraph
 from capsulekit.memory.trajectories import Configured, trajectory_of
+from capsulekit.text.embedder import Embedder, Floats
 from capsulekit.text.prose import content_words
 from capsulekit.text.terms import terms_in
 

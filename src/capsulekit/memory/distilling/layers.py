@@ -8,8 +8,8 @@ from importlib.resources import files
 import msgspec
 import numpy as np
 
-from capsulekit.index.embedder import Embedder, Floats
 from capsulekit.memory.distilling.paragraphs import OF_THE_AGENT, Paragraph, Voice
+from capsulekit.text.embedder import Embedder, Floats
 
 PROBE = "Any sentence will do, as long as it stays the same."
 

@@ -4,7 +4,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from capsulekit.index.embedder import Embedder, Floats
 from capsulekit.memory.distilling.paragraphs import OF_THE_AGENT, Paragraph
 from capsulekit.memory.trajectories import (
     FALLBACK,
@@ -15,6 +14,7 @@ from capsulekit.memory.trajectories import (
     kind_by_cue,
     marked_by_a_word,
 )
+from capsulekit.text.embedder import Embedder, Floats
 
 _FOR_A_CUE = 0.12
 _OF_AN_AGENT = ("decision", "lesson", "commitment", "technical record")  # any other needs its cue

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from capsulekit.handoff.conclusions import passages
-from capsulekit.handoff.documents import is_plan
-from capsulekit.handoff.excerpts import GAP, joined
-from capsulekit.handoff.pieces import CODE, pieces_of
-from capsulekit.handoff.requests import gives_an_errand, objects
 from capsulekit.memory.trajectories import FALLBACK, kind_by_cue
+from capsulekit.sessions.conclusions import passages
+from capsulekit.sessions.documents import is_plan
+from capsulekit.sessions.excerpts import GAP, joined
+from capsulekit.sessions.pieces import CODE, pieces_of
+from capsulekit.sessions.requests import gives_an_errand, objects
 from capsulekit.store.messages import MessageRow
 from capsulekit.text import prose
 from capsulekit.text.quotes import own_words

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadReply, ModelError
-from capsulekit.index.embedder import Embedder
-from capsulekit.memory.chat_model import ChatModel
 from capsulekit.memory.distilling.by_chat_model import PROMPT_CHARACTERS, check_model, compose
 from capsulekit.memory.distilling.by_layers import extract
 from capsulekit.memory.distilling.judging import Judge
@@ -15,10 +14,11 @@ from capsulekit.memory.storing import Draft, fingerprint, store
 from capsulekit.memory.versions import without_fact
 from capsulekit.store import backlog, erasure, memories, messages
 from capsulekit.store.backlog import Step
-from capsulekit.store.context import Context
 from capsulekit.store.memories import Pointer
 from capsulekit.store.messages import MessageRow
-from capsulekit.system.progress import Progress
+from capsulekit.system.chat_model import ChatModel
+from capsulekit.system.clock import Progress
+from capsulekit.text.embedder import Embedder
 from capsulekit.text.prose import sentences
 
 _BATCH = 150

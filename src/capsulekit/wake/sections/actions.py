@@ -1,9 +1,9 @@
 """The ledger's part of wake: actions in doubt, then running ones, then the latest done."""
 
+from capsulekit.config.context import Context
 from capsulekit.ledger.listing import by_state
 from capsulekit.sources import Scope
 from capsulekit.store.actions import ActionRow
-from capsulekit.store.context import Context
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet, clip, count, flatten
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import msgspec
 
+from capsulekit.config.context import Context
 from capsulekit.sources import Scope
 from capsulekit.store import settings
-from capsulekit.store.context import Context
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet, one_line
 from capsulekit.wake.blocks import Block, Item, Tier

@@ -2,7 +2,7 @@
 
 import os
 
-from capsulekit.store.context import Context
+from capsulekit.config.context import Context
 from capsulekit.text.lines import bullet
 from capsulekit.wake import generated_files
 from capsulekit.wake.blocks import Block, Item, Tier

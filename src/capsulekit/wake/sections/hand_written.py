@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from textwrap import dedent
 
+from capsulekit.config.context import Context
 from capsulekit.config.schema import Section
 from capsulekit.errors import BadInput
 from capsulekit.sources import Scope
-from capsulekit.store.context import Context
 from capsulekit.system.files import read_handwritten
 from capsulekit.text.lines import one_line
 from capsulekit.text.redact import redact

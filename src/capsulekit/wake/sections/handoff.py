@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 
-from capsulekit.handoff import threads
-from capsulekit.handoff.askers import Asker, Start
-from capsulekit.handoff.heartbeat import is_in_loop, last_failure
-from capsulekit.handoff.notes import OF_A_THREAD, with_reason
-from capsulekit.handoff.routine import collapsed
-from capsulekit.store import digests, notes
+from capsulekit.config.context import Context
+from capsulekit.memory.notes import OF_A_THREAD, collapsed, with_reason
+from capsulekit.sessions import threads
+from capsulekit.sessions.instances import Instance, Start
+from capsulekit.store import digests, loops, notes
 from capsulekit.store.agents import AgentRow
-from capsulekit.store.context import Context
+from capsulekit.store.loops import failures_in_a_row
 from capsulekit.store.sessions import SessionRow
 from capsulekit.system.clock import DAY, ago, iso
-from capsulekit.text.lines import bullet, clip
+from capsulekit.text.lines import bullet, clip, flatten
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier
 from capsulekit.wake.sections.other_threads import other_thread_blocks
 from capsulekit.wake.sections.transcript_handoff import transcript_handoff
@@ -32,11 +31,11 @@ _NOTES_FIRST = -1e9
 
 
 def handoff_blocks(
-    context: Context, agent_row: AgentRow, services: Mapping[str, bool | None], asker: Asker, *, full: bool
+    context: Context, agent_row: AgentRow, services: Mapping[str, bool | None], instance: Instance, *, full: bool
 ) -> list[Block]:
-    now, given = context.db.now(), threads.given_to(context, asker)
-    noted, foreign, noted_at = _note_blocks(context, given, asker, UNLIMITED if full else _MOST_OF_A_KIND)
-    automatic = transcript_handoff(context, given, asker, full=full)
+    now, given = context.db.now(), threads.given_to(context, instance)
+    noted, foreign, noted_at = _note_blocks(context, given, instance, UNLIMITED if full else _MOST_OF_A_KIND)
+    automatic = transcript_handoff(context, given, instance, full=full)
     written_at = max(noted_at, automatic.written_at or 0)
     head = Block(
         title="Handoff",
@@ -45,16 +44,16 @@ def handoff_blocks(
         summary=_status(agent_row, services, written_at, now),
         remarks=[
             last_failure(context, agent_row) or "",
-            _standing(context, given, asker) if written_at else "",
+            _standing(context, given, instance) if written_at else "",
             automatic.source,
         ],
     )
-    others = [] if asker.start is Start.COMPACTED else other_thread_blocks(context, given, full=full)
+    others = [] if instance.start is Start.COMPACTED else other_thread_blocks(context, given, full=full)
     return [head, *noted, *automatic.blocks, *others, *foreign]
 
 
 def _note_blocks(
-    context: Context, given: SessionRow | None, asker: Asker, most: int
+    context: Context, given: SessionRow | None, instance: Instance, most: int
 ) -> tuple[list[Block], list[Block], float]:
     """The thread's own, those of other threads, and when the latest of its own was written."""
     now, written_at = context.db.now(), 0.0
@@ -66,7 +65,7 @@ def _note_blocks(
         if kind in _MAY_BE_ROUTINE and most < UNLIMITED:
             rows, total, times = _without_routine(context, kind, rows, total)
         writers = (
-            threads.of_other_threads(context, rows, given and given.thread, asker.session)
+            threads.of_other_threads(context, rows, given and given.thread, instance.session)
             if kind in OF_A_THREAD
             else {}
         )
@@ -113,13 +112,13 @@ def _foreign_item(note: notes.NoteRow, writer: SessionRow, now: float) -> Item:
     return Item(line, Tier.HANDOFF, 1 + (now - note.written_at) / DAY)
 
 
-def _standing(context: Context, given: SessionRow | None, asker: Asker) -> str:
+def _standing(context: Context, given: SessionRow | None, instance: Instance) -> str:
     """Whose work this is, and whether to go on with it."""
-    if given and given.session == asker.session:
-        return "This is your own session's work." if asker.start else ""
-    if asker.start is Start.LOOP or is_in_loop(context):
+    if given and given.session == instance.session:
+        return "This is your own session's work." if instance.start else ""
+    if instance.start is Start.LOOP or context.is_in_loop():
         return "Go on with this work from where it stops."
-    if asker.start or asker.session:
+    if instance.start or instance.session:
         return "This is earlier work. Go on with it only if the user's request concerns it."
     return "This is the latest work here. Go on with it, unless you are asked for something else."
 
@@ -149,3 +148,16 @@ def _status(agent_row: AgentRow, services: Mapping[str, bool | None], written_at
         f"written {ago(written_at, now)}" if written_at else "nothing handed off yet",
     )
     return " | ".join(filter(None, facts))
+
+
+def last_failure(context: Context, agent_row: AgentRow) -> str | None:
+    """What to tell the instance that follows one that failed."""
+    if not agent_row.failure or agent_row.loop > agent_row.ended_loop + 1:
+        return None
+    failed = failures_in_a_row(loops.latest(context.db, context.agent))
+    errors = next((row.errors for row in failed if row.loop == agent_row.ended_loop and row.errors), "")
+    return (
+        f"The last instance (loop {agent_row.ended_loop}) {agent_row.failure}. Check what it left half done."
+        + (f" {len(failed)} loops in a row have failed." if len(failed) > 1 else "")
+        + (f' Its output ended: "{flatten(errors)[-300:]}"' if errors else "")
+    )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from capsulekit.store.context import Context
+from capsulekit.config.context import Context
 from capsulekit.system import faults
 from capsulekit.text.lines import bullet, count, one_line
 from capsulekit.wake.blocks import Block, Item, Tier

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from capsulekit.handoff.notes import with_reason
+from capsulekit.config.context import Context
 from capsulekit.ledger.gaps import Cause, Gap, explained
+from capsulekit.memory.notes import with_reason
 from capsulekit.store import journal
-from capsulekit.store.context import Context
 from capsulekit.text.lines import bullet
 from capsulekit.wake.blocks import Block, Item, Tier
 from capsulekit.wake.sections.store_outage import last_known_blocks

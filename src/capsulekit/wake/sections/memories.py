@@ -3,15 +3,15 @@
 import msgspec
 from msgspec import Struct
 
+from capsulekit.config.context import Context
 from capsulekit.config.schema import Section
-from capsulekit.handoff import threads
-from capsulekit.handoff.askers import Asker
-from capsulekit.handoff.summary import Summary
 from capsulekit.recall.question import question_of
 from capsulekit.recall.search import search
+from capsulekit.sessions import threads
+from capsulekit.sessions.instances import Instance
+from capsulekit.sessions.summary import Summary
 from capsulekit.sources import Scope
 from capsulekit.store import agents, digests, memories, notes, passages
-from capsulekit.store.context import Context
 from capsulekit.store.memories import MemoryRow
 from capsulekit.system.clock import DAY, iso
 from capsulekit.text.lines import bullet, clip, one_line
@@ -29,11 +29,11 @@ class MemoriesSource(Struct):
     def scope(self) -> Scope:
         return Scope(["memories"], f"those that share words with {self.query or 'the priority or the goal'}", limit=3)
 
-    def block(self, context: Context, section: Section, asker: Asker, *, full: bool) -> Block:
+    def block(self, context: Context, section: Section, instance: Instance, *, full: bool) -> Block:
         role = "state" if section.role == "rules" else section.role  # a memory is never given as a rule
         db, tier = context.db, tier_of(role)
         priority = notes.newest_open(db, context.agent, "priority", db.now(), 1)[0]
-        query = self.query or " ".join(f"{note.text} {note.why or ''}" for note in priority) or _goal(context, asker)
+        query = self.query or " ".join(f"{note.text} {note.why or ''}" for note in priority) or _goal(context, instance)
         found = _bearing_on(context, query) if query.strip() else []
         listed = found if full else found[: section.limit or self.scope.limit]
         lines = [_line(memory) for memory in listed]
@@ -57,8 +57,8 @@ class MemoriesSource(Struct):
         )
 
 
-def _goal(context: Context, asker: Asker) -> str:
-    given = threads.given_to(context, asker)
+def _goal(context: Context, instance: Instance) -> str:
+    given = threads.given_to(context, instance)
     stored = digests.latest(context.db, context.agent, 1, given.session) if given else []
     return "".join(msgspec.json.decode(each.summary, type=Summary).topic for each in stored)
 

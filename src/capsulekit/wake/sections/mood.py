@@ -1,7 +1,7 @@
 """The agent's mood, which is a part of its own so that it can come last."""
 
+from capsulekit.config.context import Context
 from capsulekit.store import notes
-from capsulekit.store.context import Context
 from capsulekit.wake.blocks import Block, Item, Tier
 from capsulekit.wake.sections.handoff import note_line
 

@@ -2,10 +2,10 @@
 
 import msgspec
 
-from capsulekit.handoff import threads
-from capsulekit.handoff.summary import Summary
+from capsulekit.config.context import Context
+from capsulekit.sessions import threads
+from capsulekit.sessions.summary import Summary
 from capsulekit.store import digests
-from capsulekit.store.context import Context
 from capsulekit.store.sessions import SessionRow
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet

@@ -1,11 +1,11 @@
 """The pinned memories, and the lines that teach the agent to write memories."""
 
+from capsulekit.config.context import Context
 from capsulekit.errors import StoreError
-from capsulekit.handoff.askers import Asker
 from capsulekit.memory.remember_lines import are_asked_for
+from capsulekit.sessions.instances import Instance
 from capsulekit.sources import Scope
 from capsulekit.store import memories
-from capsulekit.store.context import Context
 from capsulekit.system import faults
 from capsulekit.system.clock import iso
 from capsulekit.text.lines import bullet, clip, size
@@ -48,6 +48,6 @@ def pinned_blocks(context: Context, *, full: bool) -> list[Block]:
     return [block] if rows else []
 
 
-def teaching_blocks(context: Context, asker: Asker) -> list[Block]:
-    is_taught = are_asked_for(context, in_a_client=bool(asker.client))
+def teaching_blocks(context: Context, instance: Instance) -> list[Block]:
+    is_taught = are_asked_for(context, in_a_client=bool(instance.client))
     return [Block(title="Remembering", part="capsule", tier=Tier.REST, remarks=_TEACHING)] if is_taught else []

@@ -5,14 +5,13 @@ from itertools import count
 
 from msgspec import Struct
 
+from capsulekit.config.context import Context
 from capsulekit.config.schema import Section
 from capsulekit.errors import choose
-from capsulekit.handoff.askers import Asker
-from capsulekit.handoff.notes import with_reason
-from capsulekit.handoff.routine import collapsed
+from capsulekit.memory.notes import collapsed, with_reason
+from capsulekit.sessions.instances import Instance
 from capsulekit.sources import Scope
 from capsulekit.store import notes
-from capsulekit.store.context import Context
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet, clip, one_line
 from capsulekit.wake.blocks import Block, Item, Tier
@@ -39,7 +38,7 @@ class NotesSource(Struct):
     def scope(self) -> Scope:
         return Scope([f"notes:{kind}" for kind in self.kinds], "open notes", limit=5)
 
-    def block(self, context: Context, section: Section, asker: Asker, *, full: bool) -> Block:
+    def block(self, context: Context, section: Section, instance: Instance, *, full: bool) -> Block:
         now, items, unlisted, exact = context.db.now(), [], 0, True
         labelled = len(self.kinds) > 1
         if "priority" in self.kinds:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
+from capsulekit.config.context import Context
 from capsulekit.config.paths import HANDOFF_FILE
-from capsulekit.store.context import Context
 from capsulekit.system.files import replace
 from capsulekit.text.lines import one_line
 from capsulekit.wake.blocks import Block, Item, Tier, unknown_block

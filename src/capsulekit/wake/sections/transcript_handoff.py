@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from capsulekit.handoff.askers import Asker, Start
-from capsulekit.handoff.summary import Entry, Group, Summary
+from capsulekit.config.context import Context
+from capsulekit.sessions.instances import Instance, Start
+from capsulekit.sessions.summary import Entry, Group, Summary
 from capsulekit.store import digests
-from capsulekit.store.context import Context
 from capsulekit.store.sessions import SessionRow
 from capsulekit.text.lines import bullet, size
 from capsulekit.wake.blocks import Block, Item, Tier
@@ -33,17 +33,19 @@ class TranscriptHandoff(NamedTuple):
     written_at: float | None = None
 
 
-def transcript_handoff(context: Context, given: SessionRow | None, asker: Asker, *, full: bool) -> TranscriptHandoff:
+def transcript_handoff(
+    context: Context, given: SessionRow | None, instance: Instance, *, full: bool
+) -> TranscriptHandoff:
     stored = digests.latest(context.db, context.agent, 1, given.session) if given else []
     if not (given and stored):
         return TranscriptHandoff([])
     summary = msgspec.json.decode(stored[0].summary, type=Summary)
     if full:
-        from capsulekit.handoff.from_transcript import in_full
+        from capsulekit.sessions.from_transcript import in_full
 
         summary = in_full(context, given.session)
-    has_summary = given.session == asker.session and asker.start in (Start.RESUMED, Start.COMPACTED)
-    is_brief = has_summary and asker.start is Start.COMPACTED
+    has_summary = given.session == instance.session and instance.start in (Start.RESUMED, Start.COMPACTED)
+    is_brief = has_summary and instance.start is Start.COMPACTED
     entries = _beside_a_summary(summary) if is_brief else summary.entries
     shown = _that_fit(entries, summary.transcript) if is_brief else entries
     blocks = []

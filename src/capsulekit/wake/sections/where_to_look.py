@@ -1,6 +1,6 @@
 """The user's index of deeper material, and the commands that an agent needs."""
 
-from capsulekit.store.context import Context
+from capsulekit.config.context import Context
 from capsulekit.text.lines import bullet, one_line
 from capsulekit.wake.blocks import Block, Item, Tier
 

@@ -1,0 +1,60 @@
+"""One agent in one workspace, with its store: what every verb starts from."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from capsulekit.config.paths import Paths
+from capsulekit.store import agents
+from capsulekit.store.database import Database
+from capsulekit.system.files import user_path
+
+if TYPE_CHECKING:
+    from capsulekit.config.schema import Config
+
+
+class Context(NamedTuple):
+    paths: Paths
+    agent: str
+    first_agent: str
+    db: Database
+    read_config: "Callable[[], Config]"  # called on demand, since a guarded call has no time to parse it
+    approved_only: bool = False  # run no source that needs approval and lacks it
+    names_a_server: bool = False  # it has a `[store] workspace`
+    program: str | None = None  # the path of `capsule`, if the agent needs to be told
+    everywhere: "Callable[[], Context | None]" = lambda: None  # the user's memories for all projects
+
+    @property
+    def config(self) -> "Config":
+        return self.read_config()
+
+    @property
+    def agent_folder(self) -> Path:
+        return self.paths.agent_state(self.agent, self.first_agent)
+
+    @property
+    def agent_option(self) -> tuple[str, ...]:
+        """What a command line needs in order to act for this agent."""
+        return () if self.agent == self.first_agent else ("--agent", self.agent)
+
+    def is_in_loop(self) -> bool:
+        """Whether the agent's runner started this process."""
+        return agents.find(self.db, self.agent).has_started_this_process
+
+    def and_everywhere(self) -> "list[Context]":
+        return [self, *filter(None, [self.everywhere()])]
+
+    def with_config(self, config: "Config") -> "Context":
+        return self._replace(read_config=lambda: config)
+
+    def generated(self, name: str) -> Path:
+        return self.paths.generated(name, self.agent, self.first_agent)
+
+    def path(self, written: str) -> Path:
+        """A path as `capsule.toml` means it."""
+        return self.paths.project / user_path(written)
+
+    def command(self, *words: str) -> str:
+        """A `capsule` command line that acts for this agent, ready to paste."""
+        return shlex.join(("capsule", *self.agent_option, *words))

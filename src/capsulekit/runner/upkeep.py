@@ -1,0 +1,126 @@
+"""The slow work that makes stored text recallable, and keeps memory tidy."""
+
+from dataclasses import dataclass
+
+from capsulekit.config.context import Context
+from capsulekit.errors import ModelError
+from capsulekit.index.by_meaning import embed_all, embed_backlog, embedder_of
+from capsulekit.index.by_words import index_backlog
+from capsulekit.index.nearest import drop_files
+from capsulekit.ingest.files import Ingest, Problem
+from capsulekit.memory import ageing
+from capsulekit.memory.distilling.queue import Distilled, distil
+from capsulekit.memory.records import Memory
+from capsulekit.memory.remember_lines import keep_remember_lines
+from capsulekit.store import backlog, passages, snapshots
+from capsulekit.store.backlog import Step
+from capsulekit.system.clock import Progress
+from capsulekit.text.embedder import Embedder
+from capsulekit.text.lines import count
+
+
+@dataclass(frozen=True)
+class Ingested:
+    """Counts of what was new."""
+
+    transcripts: int
+    messages: int
+    memories: int
+    skipped_lines: int
+    problems: list[Problem]  # every file that was left out, and the first 100 broken lines
+    by_meaning: bool
+    tokens: int  # this and the next two: only with a chat model
+    dropped: int
+    queued: int
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Consolidated:
+    memories: list[Memory]  # promoted from notes
+    distilled: int
+    embedded: int
+    archived: int
+    pruned: int
+    by_meaning: bool
+    tokens: int
+    dropped: int
+    queued: int
+    warnings: list[str]
+
+
+def after_ingest(context: Context, read: Ingest, progress: Progress | None, *, embed: bool) -> Ingested:
+    distilled = _distilled(context, progress, with_embedder=embed)
+    embedded = embed_all(context, progress, distilled.warnings) if embed else None
+    snapshots.take_if_due(context, in_a_hurry=False)
+    if plain := read.as_plain_lines:
+        names = plain[0] + (f" and {count(len(plain) - 1, 'other file')}" if plain[1:] else "")
+        distilled.warnings.append(
+            f"read as plain lines, with no speaker or date: {names}. In a conversation, start each turn with `Name:`."
+        )
+    return Ingested(
+        transcripts=read.tally.transcripts,
+        messages=read.tally.messages,
+        memories=distilled.memories,
+        skipped_lines=read.skipped_lines,
+        problems=read.problems,
+        by_meaning=embedded is not None,
+        tokens=distilled.tokens,
+        dropped=distilled.dropped,
+        queued=distilled.queued,
+        warnings=distilled.warnings,
+    )
+
+
+def consolidate(context: Context, progress: Progress | None) -> Consolidated:
+    promoted = ageing.promote_notes(context)
+    distilled = _distilled(context, progress, with_embedder=True)
+    archived = ageing.archive_idle(context)
+    if pruned := ageing.prune(context):
+        scrub(context)
+    embedded = embed_all(context, progress, distilled.warnings)
+    snapshots.take_if_due(context, in_a_hurry=False)
+    return Consolidated(
+        memories=promoted,
+        distilled=distilled.memories,
+        embedded=embedded or 0,
+        archived=archived,
+        pruned=pruned,
+        by_meaning=embedded is not None,
+        tokens=distilled.tokens,
+        dropped=distilled.dropped,
+        queued=distilled.queued,
+        warnings=distilled.warnings,
+    )
+
+
+def work_a_little(context: Context) -> bool:
+    """For an idle moment; it never calls a chat model. Returns whether it embedded anything."""
+    index_backlog(context)
+    if context.config.llm is None and backlog.waiting(context.db, context.agent, Step.DISTIL, 1):
+        distil(context, _embedder(context, insist=False))
+    if not passages.not_embedded(context.db, 1):
+        return False
+    model = _embedder(context, insist=False)
+    return bool(model and embed_backlog(context, model, seconds=1))
+
+
+def scrub(context: Context) -> None:
+    drop_files(context)
+    snapshots.renew(context)
+    context.db.scrub()
+
+
+def _distilled(context: Context, progress: Progress | None, *, with_embedder: bool) -> Distilled:
+    index_backlog(context, progress)
+    said = keep_remember_lines(context)
+    distilled = distil(context, _embedder(context, insist=True) if with_embedder else None, progress)
+    distilled.memories += sum(each.is_new for each in said)
+    return distilled
+
+
+def _embedder(context: Context, *, insist: bool) -> Embedder | None:
+    try:
+        return embedder_of(context, insist=insist)
+    except ModelError:  # `embed_all` says so, and recall each time that it searches by words alone
+        return None

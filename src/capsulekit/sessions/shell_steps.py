@@ -1,0 +1,154 @@
+"""What each step of a shell command does: it stays on this machine, checks the work, or may act outside."""
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+from capsulekit.sessions import programs
+from capsulekit.text.shell import simple_commands
+
+_CHANGES_NOTHING = ("--dry-run", "--dryrun", "--help", "--version")
+_SENDS_DATA = ("-d", "--data", "--json", "-F", "--form", "-T", "--upload-file", "--mail-rcpt", "--post-")
+_REACHES_OUT = r"(?i)requests|urllib|https?\b|smtp|socket|fetch\(|subprocess|system\(|boto|psycopg|client"
+_MOST_NESTING = 3
+
+
+class Effect(Enum):
+    LOCAL = auto()
+    CHECK = auto()
+    OUTWARD = auto()
+    UNKNOWN = auto()  # a script or program of which we know nothing
+
+
+class Step(NamedTuple):
+    effect: Effect
+    words: tuple[str, ...]  # from the program on, without redirections
+    written: tuple[str, ...] = ()  # the files that it fills
+
+
+@lru_cache(maxsize=8)
+def steps_of(command: str, depth: int = 0) -> tuple[Step, ...]:
+    return tuple(_steps(_with_texts_inline(command).replace("\\\n", " "), depth))
+
+
+def is_reading_verb(word: str) -> bool:
+    return word.partition("-")[0].lower() in programs.READING_VERBS
+
+
+def _with_texts_inline(command: str) -> str:
+    """A long message is often passed as "$(cat <<EOF ... EOF)", and its own quotation marks would end that word."""
+    first, *rest = re.split(r"""\$\(cat <<-? ?['"]?(\w{1,20})['"]?\n""", command)
+    for mark, following in zip(rest[::2], rest[1::2], strict=True):
+        text, _, after = following.partition(f"\n{mark}\n")
+        first += text.replace('"', "'").replace("\\", "") + after.lstrip().removeprefix(")")
+    return first
+
+
+def _steps(script: str, depth: int) -> Iterator[Step]:
+    is_in_backticks = False
+    for command in simple_commands(script):
+        is_in_backticks = command.after == "`" and not is_in_backticks
+        if command.after == ")" or (command.after == "`" and not is_in_backticks):  # more arguments of an earlier one
+            continue
+        given, written = _without_redirections([(script[word.start], word.text) for word in command.words])
+        words = _unwrapped(given)
+        if not words or words[0] in programs.NO_COMMANDS:
+            continue
+        program = _program(words[0])
+        if program in ("sh", "bash", "zsh") and len(words) > 2 and words[1] in ("-c", "-lc") and depth < _MOST_NESTING:
+            yield from steps_of(words[2], depth + 1)
+            continue
+        files = [word for word in words[1:] if word[0] != "-"] if program == "tee" else written
+        source = script[command.words[0].start : command.words[-1].end]
+        yield Step(
+            _effect(words, source), tuple(words), tuple(files) if program in ("cat", "echo", "printf", "tee") else ()
+        )
+
+
+def _without_redirections(words: list[tuple[str, str]]) -> tuple[list[str], list[str]]:
+    """The other words, and the files that standard output goes to. Each word comes with its first character."""
+    kept, written, rest = [], [], iter(words)
+    for first, word in rest:
+        if first not in "'\"" and (redirection := re.match(r"[\d&]?[<>]{1,3}-?&?", word)):
+            target = word[redirection.end() :] or next(rest, ("", ""))[1]
+            written += [target] if redirection[0] in (">", ">>") else []
+        elif word:
+            kept.append(word)
+    return kept, written
+
+
+def _unwrapped(words: list[str]) -> list[str]:
+    """From the program that does the work."""
+    place = 0
+    while place < len(words):
+        word, following = words[place], words[place + 1 : place + 2]
+        if (word in ("uv", "poetry", "pdm", "hatch") and following == ["run"]) or following in (["exec"], ["-m"]):
+            if _program(word) not in programs.TASK_RUNNERS | programs.INTERPRETERS:
+                break
+            place += 1
+        elif not (word in programs.WRAPPERS or re.match(r"\w+=|-|\d+[smh]?$|\{\}$", word)):
+            break
+        place += 1
+    return words[place:]
+
+
+def _effect(words: list[str], source: str) -> Effect:
+    program, arguments = _program(words[0]), words[1:]
+    verbs = _leading_verbs(arguments)
+    if program in programs.LOCAL or any(word.startswith(_CHANGES_NOTHING) and "=false" not in word for word in words):
+        return Effect.LOCAL
+    if program in programs.CHECKS:
+        return Effect.LOCAL if "format" in verbs else Effect.CHECK
+    if program == "git":
+        return Effect.OUTWARD if verbs[:1] and verbs[0] in programs.LEAVES_GIT else Effect.LOCAL
+    if program in ("curl", "wget") or (program in ("gh", "glab") and verbs[:1] == ["api"]):
+        return Effect.OUTWARD if _is_writing_request(program, arguments) else Effect.LOCAL
+    if program in programs.TASK_RUNNERS:
+        return _of_task([verb for verb in verbs if verb != "run"])
+    if program in programs.INTERPRETERS and (
+        not arguments or arguments[0] in ("-", "-c", "-e", "-p", "-pe", "-pi", "-i")
+    ):
+        return Effect.UNKNOWN if re.search(_REACHES_OUT, source) else Effect.LOCAL
+    if any(map(is_reading_verb, verbs)):
+        return Effect.LOCAL
+    if _names_a_check(verbs[0] if program in programs.INTERPRETERS and verbs else program):
+        return Effect.CHECK
+    return Effect.OUTWARD if program in ("gh", "glab") else Effect.UNKNOWN
+
+
+def _of_task(verbs: list[str]) -> Effect:
+    parts = set(re.split(r"[-_:]", verbs[0])) if verbs else {"build"}
+    if parts & {"deploy", "publish", "release"} or {"deploy", "publish"} & set(verbs):
+        return Effect.OUTWARD
+    if parts & programs.CHECKING_TASKS or parts & programs.CHECKS:
+        return Effect.CHECK
+    is_local = parts & programs.LOCAL_TASKS or any(map(is_reading_verb, verbs[:2]))
+    return Effect.LOCAL if is_local else Effect.UNKNOWN
+
+
+def _is_writing_request(program: str, arguments: list[str]) -> bool:
+    line = " ".join(arguments)
+    if "graphql" in arguments:
+        return "mutation" in line
+    if method := re.search(r"(?:^| )(?:-[a-zA-Z]{0,4}X|--request|--method)[ =]?([A-Za-z]+)", line):
+        return method[1].upper() not in ("GET", "HEAD")
+    flags = ("-f", "-F", "--field", "--raw-field", "--input") if program in ("gh", "glab") else _SENDS_DATA
+    return "-G" not in arguments and any(word.startswith(flags) for word in arguments)
+
+
+def _names_a_check(script: str) -> bool:
+    return bool(re.fullmatch(r"(?:run[-_])?(?:tests?(?:_\w+)?|lint|check)(?:\.\w+)?", script.rpartition("/")[2]))
+
+
+def _leading_verbs(arguments: list[str]) -> list[str]:
+    """The first few that are neither an option nor, as far as can be told, its value."""
+    pairs = zip(["", *arguments], arguments, strict=False)
+    is_value = [before[:1] == "-" and "=" not in before and not before.startswith("--no-") for before, _ in pairs]
+    return [word for word, skip in zip(arguments, is_value, strict=True) if not skip and word[0] != "-"][:3]
+
+
+def _program(word: str) -> str:
+    name = word.rpartition("/")[2]
+    return "python" if name.startswith("python") else name

@@ -1,0 +1,148 @@
+"""Threads of work: where each session works, and whose handoff it is given."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from capsulekit.config.context import Context
+from capsulekit.sessions.instances import Instance, Start
+from capsulekit.store import digests, sessions
+from capsulekit.store.notes import NoteRow
+from capsulekit.store.sessions import SessionRow
+from capsulekit.system.clock import DAY
+from capsulekit.system.worktrees import DETACHED, branch_of, checkout_of, has_branch, in_main_worktree
+from capsulekit.text.lines import one_line
+
+RECENT = 14 * DAY
+_LOOKED_AT = 20
+
+
+def arrive(context: Context, instance: Instance) -> None:
+    """Records the start of a client's session, and decides whose handoff it gets."""
+    if not (instance.session and instance.start):
+        return
+    with context.db.writing():
+        row = seen(context, sessions.find(context.db, context.agent, instance.session), instance)
+        if not has_handoff(context, row.session):
+            cleared = _cleared(context, row, instance)
+            latest = None if cleared else latest_here(context, row)
+            row = row._replace(given=latest.session if latest else cleared)
+        sessions.save(context.db, row)
+
+
+def seen(context: Context, row: SessionRow, instance: Instance) -> SessionRow:
+    """The row with where it works now. A transcript's own word on the branch stands until HEAD is seen to move."""
+    top = checkout_of(context.paths.project)
+    if top and row.folder and not instance.client and not _is_same_repository(Path(row.folder), top):
+        return row  # a transcript from elsewhere was handed over
+    head = (one_line(branch_of(top) or "", 200) or None) if top else None
+    return row._replace(
+        client=instance.client or row.client,
+        branch=head if row.branch is None or row.head not in (None, head) else row.branch,
+        folder=row.folder or one_line(str(context.paths.project), 900),
+        worktree=one_line(str(top), 900) if top else None,
+        head=head,
+        process=instance.process or row.process,
+        is_scripted=int(row.is_scripted or instance.is_scripted),
+        in_loop=int(context.is_in_loop()),
+        seen_at=context.db.now(),
+    )
+
+
+def given_to(context: Context, instance: Instance) -> SessionRow | None:
+    """Its own if it has one, then the one that it started with, then the latest of this branch and worktree."""
+    db, agent = context.db, context.agent
+    row = sessions.find(db, agent, instance.session) if instance.session else SessionRow(agent, "", "")
+    for name in filter(None, (row.session, row.given)):
+        if has_handoff(context, name):
+            return sessions.find(db, agent, name)
+    here = seen(context, SessionRow(agent, row.session, ""), instance)
+    return latest_here(context, here._replace(in_loop=1) if instance.start is Start.LOOP else here)
+
+
+def latest_here(context: Context, here: SessionRow) -> SessionRow | None:
+    """A loop keeps to its own thread. A slight session counts only where there is no other."""
+
+    def ends(**equal: str | int | None) -> Iterator[SessionRow]:
+        rows = sessions.thread_ends(context.db, context.agent, _LOOKED_AT, 0, **equal)
+        return (row for row in rows if row.session != here.session)
+
+    if here.in_loop and (own := next(ends(in_loop=1), None)):
+        return own
+    for is_slight in (0, 1):
+        if here.worktree is None:
+            found = list(ends(is_slight=is_slight))
+        else:
+            found = [row for row in ends(is_slight=is_slight, branch=here.branch) if _may_go_on_in(row, here)]
+            found += [row for row in ends(is_slight=is_slight, worktree=None) if _is_adrift(row, here)]
+        if found:
+            return max(found, key=lambda row: row.handed_off_at or 0)
+    return None
+
+
+def others(context: Context, own: SessionRow | None, most: int) -> tuple[list[SessionRow], int]:
+    """The latest of the other recent threads, and how many there are in all."""
+    db, since = context.db, context.db.now() - RECENT
+    ends = sessions.thread_ends(db, context.agent, most + 1, since, is_slight=0)
+    listed = [row for row in ends if not own or row.session not in (own.session, own.continues)][:most]
+    is_counted = bool(own and not own.is_slight and (own.handed_off_at or 0) >= since)
+    total = len(listed) if len(ends) <= most else sessions.count_thread_ends(db, context.agent, since) - is_counted
+    return listed, total
+
+
+def thread_of(context: Context, session: str) -> str:
+    return sessions.find(context.db, context.agent, session).thread
+
+
+def of_other_threads(
+    context: Context, notes: Sequence[NoteRow], thread: str | None, session: str | None
+) -> dict[int, SessionRow]:
+    """By a note's id, the session that wrote it. A note whose writer is unknown belongs to every thread."""
+    names = sorted({note.session for note in notes if note.session and note.session != session})
+    writers = {row.session: row for row in sessions.among(context.db, context.agent, names) if row.thread != thread}
+    return {note.id: writers[note.session] for note in notes if note.session in writers}
+
+
+def calling_session(
+    context: Context, named: Sequence[str], processes: Sequence[str], *, may_be_stale: bool
+) -> str | None:
+    """`named` are the ids in the environment. Where one client runs inside another, the one seen last is meant."""
+    known = sessions.among(context.db, context.agent, named)
+    processes = [*processes, *(row.process for row in known if row.process and may_be_stale)]
+    if in_process := sessions.last_in_process(context.db, context.agent, processes):
+        known.append(in_process)
+    return max(known, key=lambda row: row.seen_at or 0).session if known else next(iter(named), None)
+
+
+def has_handoff(context: Context, session: str) -> bool:
+    return bool(digests.latest(context.db, context.agent, 1, session))
+
+
+def _cleared(context: Context, row: SessionRow, instance: Instance) -> str | None:
+    """The session before it in the same client process, or what that one was given if it did nothing."""
+    if instance.start not in (Start.CLEARED, Start.NEW_OR_CLEARED) or not instance.process:
+        return None
+    before = sessions.last_in_process(context.db, context.agent, [instance.process], row.session)
+    if before is None or before.worktree != row.worktree:  # one server may run the sessions of several terminals
+        return None
+    if instance.start is Start.NEW_OR_CLEARED and (before.branch, before.client) != (row.branch, row.client):
+        return None
+    return before.session if has_handoff(context, before.session) else before.given
+
+
+def _may_go_on_in(row: SessionRow, here: SessionRow) -> bool:
+    """A branch takes its thread along when it moves to another worktree."""
+    if row.worktree in (None, here.worktree):
+        return True
+    there = Path(row.worktree or "")
+    return row.branch != DETACHED and (checkout_of(there) != there or branch_of(there) != row.branch)
+
+
+def _is_adrift(row: SessionRow, here: SessionRow) -> bool:
+    """Nothing ties it to any branch of this repository."""
+    return row.branch is None or not has_branch(Path(here.worktree or ""), row.branch)
+
+
+def _is_same_repository(folder: Path, top: Path) -> bool:
+    other = checkout_of(folder) if os.path.isdir(folder) else None  # noqa: PTH112 - it may be any text at all
+    return other is not None and in_main_worktree(other) == in_main_worktree(top)
