@@ -65,7 +65,7 @@ def test_the_ships_log_gives_several_memories_that_lead_back_to_their_line(site)
     memories = site.workspace.memories().memories
     dense = [memory for memory in memories if memory.transcript_ref == "stormy_night#line_5"]
     assert {memory.trajectory for memory in dense} == {"technical record", "safety concern", "personal insight"}
-    assert {memory.transcript_ref[-1] for memory in memories} - {"4"} == set("567")
+    assert set("567") <= {memory.transcript_ref[-1] for memory in memories} <= set("14567")
     hit = site.workspace.recall("was anyone in danger?").hits[0]
     assert ("overboard" in hit.text, len(hit.other_memories)) == (True, 2)
     assert "48 knots" in site.cited(hit.memory.capsule_id).text

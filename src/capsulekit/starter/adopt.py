@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from markdown_it import MarkdownIt
-
 from capsulekit.errors import BadInput, BrokenRecord
 from capsulekit.system.dates import DATE, Dates
 from capsulekit.system.files import read_handwritten
 from capsulekit.text.lines import one_line, size
+from capsulekit.text.markdown import blocks
 from capsulekit.text.redact import redact
 from capsulekit.wake.cold_boot import MOST_PEOPLE, MOST_RULES
 from capsulekit.wake.sections.hand_written import split_items
@@ -156,12 +155,8 @@ def _latest_first(items: list[str]) -> list[str]:
 
 def _stretches(text: str) -> Iterator[Stretch]:
     lines = ["" if n < 15 and re.search(_BANNER, line[:300]) else line for n, line in enumerate(text.split("\n"))]
-    tokens = MarkdownIt().parse("\n".join(lines))
-    headings = [
-        (int(token.tag[1]), one_line(tokens[index + 1].content, 70) or "Untitled", token.map[0], token.map[1])
-        for index, token in enumerate(tokens)
-        if token.type == "heading_open" and token.level == 0 and token.map
-    ]
+    found = (block for block in blocks("\n".join(lines)) if block.shape == "heading")
+    headings = [(each.level, one_line(each.text, 70) or "Untitled", each.start, each.end) for each in found]
     # A lone top heading names the file and says nothing about the stretches under it.
     has_title = bool(headings) and all(level > headings[0][0] for level, *_ in headings[1:])
     trail: dict[int, str] = {}

@@ -1,10 +1,6 @@
-"""Plain sentences out of chat Markdown, and the words that they turn on."""
+"""Sentences, and the words that they turn on."""
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
-
-from capsulekit.text.lines import flatten
 
 STOP_WORDS = frozenset(
     """a about above actually after again all also am an and any are aren as at be because been before being below
@@ -21,8 +17,6 @@ CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af"
 _SENTENCE_END = (
     r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!\b[DM]r\.)(?<!\bMrs\.)(?<!\b\d\.) +(?=\S)|(?<=[。！？])"
 )
-_FENCED = r"(?ms)^[ \t>]*```.*?(?:^[ \t>]*```|\Z)"
-_MARKER = r"(?:(#{1,6})|([-*+•]|\d{1,2}[.)])|>)\s+(?:\[[ xX]\] )?"
 _NARRATION = (
     r"(?i)(?:(?:now|first|next|then|ok(?:ay)?|good|great|perfect|so),? )*"
     r"(?:let me|let's|i'll|i will|(?:i )?need to|i'm going)\b|now (?:update|add|run|check|fix|remove|verify|create)\b"
@@ -32,29 +26,6 @@ _FILLER = (
     r"|ah|okay|ok|summary|(?:the )?changes(?: made)?|(?:now )?i (?:\w+ i )?(?:see|found|understand)(?: \w+){0,3})"
     r"(?:[.!,:]| [-–—]|$) *)+|here(?:'s| is| are) [^:.]{0,60}[:.]$"
 )
-
-
-class Paragraph(NamedTuple):
-    text: str
-    shape: str  # heading, item, row, text, or code (which has no text)
-
-
-def paragraphs(markdown: str) -> Iterator[Paragraph]:
-    """Each line without its markup. Rules, and the text of code blocks, are left out."""
-    for line in (re.sub(_FENCED, "```", markdown) if "```" in markdown else markdown).splitlines():
-        line, shape = line.strip(), "text"
-        if marker := re.match(_MARKER, line):
-            line, shape = line[marker.end() :], "heading" if marker[1] else "item" if marker[2] else "text"
-        if line.startswith("|") and line.endswith("|"):
-            line, shape = " / ".join(filter(None, map(str.strip, line.split("|")))), "row"
-        elif shape == "text" and line.startswith("**") and line.rstrip(":").endswith("**") and line.count("**") == 2:
-            shape = "heading"
-        if "](" in line:
-            line = re.sub(r"\[([^\[\]]{1,200})\]\([^()\s]{1,500}\)", r"\1", line)
-        if line == "```":
-            yield Paragraph("", "code")
-        elif any(map(str.isalnum, line)):
-            yield Paragraph(flatten(line.replace("**", "").replace("`", "")), shape)
 
 
 def sentences(text: str) -> list[str]:

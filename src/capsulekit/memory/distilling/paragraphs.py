@@ -2,24 +2,23 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from capsulekit.memory.trajectories import FALLBACK, kind_by_cue
-from capsulekit.sessions.conclusions import passages
-from capsulekit.sessions.documents import is_plan
-from capsulekit.sessions.excerpts import GAP, joined
-from capsulekit.sessions.pieces import CODE, pieces_of
-from capsulekit.sessions.requests import gives_an_errand, objects
+from capsulekit.memory.trajectories import kind_by_cue
 from capsulekit.store.messages import MessageRow
 from capsulekit.text import prose
+from capsulekit.text.lines import flatten
+from capsulekit.text.markdown import blocks
 from capsulekit.text.quotes import own_words
 from capsulekit.text.remember_line import is_remember_line
 
 _READ = 20_000  # characters of a message
-_USUAL_LENGTH, _LONGEST = 420, 800
-_LEANS_BACK = r"(?i)(?:and |but |so )?(?:its?|this|that|these|those|they|he|she|both|which|otherwise)\b"
+_SHORTEST, _USUAL_LENGTH, _LONGEST = 9, 420, 800
+_FEWEST_WORDS_OF_AN_AGENT = 5
+_LONGEST_CODE, _MORE_IF_LEANING = 100, 340
+_LEANS_BACK = r"(?i)•|(?:and |but |so )?(?:its?|this|that|these|those|they|he|she|both|which|otherwise)\b"
 NAME_IN_CODE = r"[a-z][A-Z]|\w_\w|\w\.[a-z]{1,4}\b|\w/\w|\w\(\)|`"
 _REASON = r"\b(?:because|since|so|instead|rather than|due to|caus\w+|means)\b"
 
@@ -62,7 +61,7 @@ class Paragraph(NamedTuple):
             "number": bool(re.search(r"\d", text)),
             "proper name": bool(re.search(r"[a-z] [A-Z][a-z]", text)),
             "name in code": bool(re.search(NAME_IN_CODE, text)),
-            "list": "•" in text or "(1)" in text,
+            "list": "•" in text,
             "first person": bool(re.search(prose.FIRST_PERSON, lowered)),
             "second person": bool(re.search(r"\byour?\b", lowered)),
             "says when": bool(re.search(prose.TIME_SAID, lowered)),
@@ -74,50 +73,62 @@ class Paragraph(NamedTuple):
             "cue in a short text": cue not in ("fact", "event") and len(text) < 120,
             "plainly concludes": cue in ("decision", "lesson") and self.among == 1,
             "whole sentence": text[0].isupper() and text.endswith("."),
-            "errand": self.voice is Voice.USER and gives_an_errand(text),
-            "objects": objects(text),
         }
 
 
 def paragraphs_of(row: MessageRow, *, is_mid_turn: bool) -> list[Paragraph]:
-    if row.kind == "plan" or (row.role == "user" and is_plan(row.text)):
-        voice, texts = Voice.PLAN, _passages(row.text[:_READ])
-    elif row.role == "assistant":
-        voice = Voice.WORKING if is_mid_turn else Voice.AGENT
-        texts = _passages(own_words(row.text[:_READ], by_user=False))
+    voice = _voice(row, is_mid_turn)
+    text = row.text[:_READ] if voice is Voice.PLAN else own_words(row.text[:_READ], by_user=row.role == "user")
+    if voice in OF_THE_AGENT:
+        text = "\n".join(line for line in text.splitlines() if not is_remember_line(line))
+        runs = [run for run in _sections(text) if len(prose.content_words(run)) >= _FEWEST_WORDS_OF_AN_AGENT]
     else:
-        voice = Voice.NAMED if row.speaker else Voice.USER if row.role == "user" else Voice.LOG
-        typed = own_words(row.text[:_READ], by_user=row.role == "user")
-        texts = _runs(typed, _USUAL_LENGTH) if voice is not Voice.LOG else _runs("" if _is_a_title(typed) else typed, 0)
-    fitting = [text for text in texts if 8 < len(text) <= _LONGEST]
-    return [Paragraph(row, voice, text, place, len(fitting)) for place, text in enumerate(fitting)]
+        lines = (line for block in blocks(text) if block.shape in ("text", "item") for line in block.text.splitlines())
+        room = 0 if voice is Voice.LOG else _USUAL_LENGTH  # a log goes from one matter to the next with each sentence
+        runs = [run for line in lines for run in _runs(_statements(line), room)]
+    fitting = [run for run in runs if _SHORTEST <= len(run) <= _LONGEST]
+    return [Paragraph(row, voice, run, place, len(fitting)) for place, run in enumerate(fitting)]
 
 
-def _is_a_title(line: str) -> bool:
-    """A log's reader keeps a heading's words without its mark."""
-    is_bare = line.count(" ") < 7 and not re.search(r"[\d.,;:!。]", line)
-    return is_bare and line.isascii() and kind_by_cue(line.lower()) == FALLBACK
+def _voice(row: MessageRow, is_mid_turn: bool) -> Voice:
+    """A user's message with several headings is a document to be worked from."""
+    if row.kind == "plan" or (row.role == "user" and len(re.findall(r"(?m)^#{1,6} ", row.text[:_READ])) > 1):
+        return Voice.PLAN
+    if row.role == "assistant":
+        return Voice.WORKING if is_mid_turn else Voice.AGENT
+    return Voice.NAMED if row.speaker else Voice.USER if row.role == "user" else Voice.LOG
 
 
-def _passages(markdown: str) -> Iterator[str]:
-    lines = (line for line in markdown.splitlines() if not is_remember_line(line))
-    for run in passages(pieces_of("\n".join(lines))):
-        if len(prose.content_words(text := joined(run).replace(f" {GAP}", "."))) > 4 and CODE not in text:
-            yield text
+def _sections(markdown: str) -> Iterator[str]:
+    """An agent's text runs on from block to block, until the next heading."""
+    parts: list[str] = []
+    for block in blocks(markdown):
+        if block.shape == "heading":
+            parts += ["", f"{flatten(block.text).rstrip(':')}:"]
+        elif block.shape == "item":
+            parts.append(f"• {flatten(block.text)}")
+        elif block.shape == "code":
+            parts.append(f"`{flatten(block.text)}`" if len(block.text) <= _LONGEST_CODE else "")
+        else:
+            parts.append(" ".join(each for each in _statements(block.text) if each and not prose.is_narration(each)))
+    return _runs(parts, _USUAL_LENGTH)
 
 
-def _runs(text: str, room: int) -> Iterator[str]:
-    """Statements that follow each other, up to `room` characters. One that leans on the last stays with it."""
-    for paragraph in prose.paragraphs(text):
-        run = ""
-        for said in prose.sentences(paragraph.text) if paragraph.shape in ("text", "item") else ():
-            sentence = prose.without_filler(said)
-            is_statement = bool(sentence) and sentence[-1] not in "?？:" and not prose.looks_like_code(sentence)
-            leans = re.match(_LEANS_BACK, sentence)
-            if run and not (is_statement and len(run) + len(sentence) < (_USUAL_LENGTH if leans else room)):
-                yield run
-                run = ""
-            if is_statement and (run or not sentence.endswith("!") or len(prose.content_words(sentence)) > 2):
-                run = f"{run} {sentence}".strip()
-        if run:
-            yield run
+def _statements(text: str) -> Iterator[str]:
+    """Its sentences. A question, a line of code or a bare exclamation is given as an empty one."""
+    for said in prose.sentences(flatten(text)):
+        sentence = prose.without_filler(said)
+        is_bare = sentence.endswith("!") and len(prose.content_words(sentence)) < 3
+        yield "" if is_bare or sentence.endswith(("?", "？")) or prose.looks_like_code(sentence) else sentence
+
+
+def _runs(parts: Iterable[str], room: int) -> Iterator[str]:
+    """Neighbours joined, up to `room` characters or an empty part. One that leans on the last gets more room."""
+    run = ""
+    for part in (*parts, ""):
+        leans = run.endswith(":") or re.match(_LEANS_BACK, part)
+        if run and (not part or len(run) + len(part) >= (room + _MORE_IF_LEANING if leans else room)):
+            if whole := " ".join(prose.sentences(run)[:-1]) if run.endswith(":") else run:  # it led in to nothing
+                yield whole
+            run = ""
+        run = f"{run} {part}".strip()
