@@ -17,8 +17,8 @@ from capsulekit.ledger.once import OnceOptions
 from capsulekit.mcp.tools import Tools
 from capsulekit.memory.remember import RememberOptions
 from capsulekit.recall.options import RecallOptions
-from capsulekit.sources.catalog import SOURCES
-from capsulekit.system.registry import class_at
+from capsulekit.sources import SOURCES
+from capsulekit.system import class_at
 from capsulekit.transfer.records import TABLES
 from capsulekit.wake.section_sources import OWN_SOURCES
 

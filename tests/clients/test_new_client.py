@@ -13,7 +13,7 @@ from helpers import chat, require
 from capsulekit.clients import connect, launcher
 from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.clients.client import Client, InstalledHook
-from capsulekit.clients.diagnosis import diagnose_hooks
+from capsulekit.clients.connect import diagnose_hooks
 from capsulekit.clients.events import Event, Moment, ToolCall
 from capsulekit.hooks import entry
 from capsulekit.internal_workspace import InternalWorkspace

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from helpers import RECORDED, jsonl
 
-from capsulekit.readers.compressed import zstd
+from capsulekit.readers.streams import zstandard
 
 
 def spoken(site):
@@ -58,7 +58,7 @@ def test_plain_lines_are_said_to_be_that(site):
 def test_a_rollout_that_codex_has_compressed_is_the_same_transcript(site):
     rollout = next(RECORDED.glob("codex/old-*/rollout-*"))
     assert site.workspace.ingest(rollout, embed=False).messages
-    packed = zstd.compress(rollout.read_bytes())
+    packed = zstandard().compress(rollout.read_bytes())
     added = read(site, f"{rollout.name}.zst", packed)
     assert (added.transcripts, added.messages, added.problems) == (0, 0, [])
     assert "cannot be unpacked" in site.run("ingest", site.write("cut.jsonl.zst", packed[:-9]), status=2).stderr
@@ -99,7 +99,7 @@ def test_openclaw_is_read_while_it_writes(site):
         )
         add = "INSERT INTO transcript_events VALUES ('s', ?, ?, ?)"
         db.execute(add, (0, json.dumps(HEADER), None))
-        db.execute(add, (1, None, zstd.compress(json.dumps(entry("a", None, "user", "One.")).encode())))
+        db.execute(add, (1, None, zstandard().compress(json.dumps(entry("a", None, "user", "One.")).encode())))
         db.execute("BEGIN IMMEDIATE")
         db.execute(add, (2, json.dumps(entry("b", "a", "assistant", "Yes.")), None))
         assert site.workspace.ingest(site.home / "agent.sqlite", embed=False).messages == 1

@@ -6,7 +6,7 @@ from typing import ClassVar
 import pytest
 from helpers import RECORDED, jsonl
 
-from capsulekit.readers import Message, Origin, catalog, tool_calls
+from capsulekit.readers import Message, Origin, reader, tool_calls
 from capsulekit.readers.reader import Reader
 
 
@@ -30,10 +30,10 @@ class RadioReader(Reader):
 
 @pytest.fixture
 def registered(monkeypatch):
-    monkeypatch.setitem(catalog.READERS, "Radio", f"{__name__}:RadioReader")
-    catalog.readers.cache_clear()
+    monkeypatch.setitem(reader.READERS, "Radio", f"{__name__}:RadioReader")
+    reader.readers.cache_clear()
     yield
-    catalog.readers.cache_clear()
+    reader.readers.cache_clear()
 
 
 def test_it_is_recognised_names_its_tools_and_keeps_its_state(site, registered):

@@ -3,8 +3,7 @@
 from msgspec import Struct
 
 from capsulekit.internal_workspace import InternalWorkspace
-from capsulekit.sources import Reading, Scope
-from capsulekit.sources.catalog import SOURCES
+from capsulekit.sources import SOURCES, Reading, Scope
 
 
 class TideSource(Struct):

@@ -5,7 +5,7 @@ import sys
 import click
 
 from capsulekit.cli.shared import Verb, opened, report
-from capsulekit.clients.diagnosis import diagnose_hooks
+from capsulekit.clients.connect import diagnose_hooks
 
 
 @click.command(cls=Verb, example="capsule doctor")

@@ -13,7 +13,7 @@ def calling_session(workspace: InternalWorkspace, *, is_long_lived: bool = False
     named = [session for client in clients if (session := os.environ.get(client.session_variable or ""))]
     processes = []
     if any(client.marker_variable in os.environ for client in clients if client.marker_variable):
-        from capsulekit.system.ancestors import ancestors
+        from capsulekit.system.processes import ancestors
 
         processes = [process.identity for process in ancestors()]
     if not (named or processes):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from capsulekit.clients.client import Client
-from capsulekit.clients.events import LEDGER_TOOL
+from capsulekit.clients.events import LEDGER_TOOL, Moment
 from capsulekit.errors import choose
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.readers import places
-from capsulekit.system.registry import class_at
+from capsulekit.system import class_at
 from capsulekit.text.markers import DENIED
 
 # A name is stored with each guarded call, so a released one never changes.
@@ -21,7 +21,6 @@ CLIENTS = {
     "pi": "capsulekit.clients.pi:Pi",
     "openclaw": "capsulekit.clients.openclaw:OpenClaw",
 }
-_MCP_TOOL = "mcp__(.+?)__(.+)"
 
 
 def client_named(name: str) -> Client:
@@ -33,28 +32,40 @@ def client_named(name: str) -> Client:
 
 def spelled(client: Client, tool: str) -> str:
     """A guard's tool as this client names it. Any client's name for its shell means the shell."""
-    if named := re.fullmatch(_MCP_TOOL, tool):
+    if named := re.fullmatch("mcp__(.+?)__(.+)", tool):
         return client.mcp_tool(named[1], named[2])
     if tool.lower() == "shell" or any(tool == client_named(name).shell_tool for name in CLIENTS):
         return client.shell_tool
     return tool
 
 
-def watched_tools(client: Client, guarded: Sequence[str]) -> list[str]:
-    """The names for which the tool hooks have to fire. With our own ledger tool, they see which session claims."""
-    names = []
-    for tool in (*guarded, LEDGER_TOOL) if guarded else ():
-        names.append(spelled(client, tool))
-        if tool != LEDGER_TOOL and (named := re.fullmatch(_MCP_TOOL, tool)):
-            names += client.other_spellings(named[1], named[2])
-    return names
+def matcher_for(client: Client, guarded: Sequence[str]) -> str:
+    """The tools for which the tool hooks have to fire. With our own ledger tool, they see which session claims."""
+    names = {_pattern(spelled(client, tool)) for tool in (*guarded, LEDGER_TOOL)} if guarded else ()
+    return f"^({'|'.join(sorted(names))})$" if names else ""
+
+
+def _pattern(tool: str) -> str:
+    """Clients replace the characters in a name that their model's API refuses."""
+    return re.sub(r"[^a-zA-Z0-9]", "[-_.:]", tool) if re.search(r"(?a)\W", tool) else tool
+
+
+def unguarded(client: Client, project: Path, tools: Sequence[str]) -> list[str]:
+    """Guarded tools that the client would not call us for. None if our hooks are not installed."""
+    hooks = client.installed_hooks(project) + client.installed_hooks(None)
+    matchers = [hook.matcher for hook in hooks if hook.moment is Moment.BEFORE_CALL]
+    return [tool for tool in tools if hooks and not any(_matches(each, spelled(client, tool)) for each in matchers)]
+
+
+def _matches(matcher: str, tool: str) -> bool:
+    try:
+        return bool(re.search(matcher, tool))
+    except re.error:  # then the client matches nothing either
+        return False
 
 
 def recorded_ending(call: Call) -> Ending | None:
     """How a call ended, according to the transcript of the client that made it."""
     if call.client not in CLIENTS or not places.exists(Path(call.transcript)):
         return None
-    for ending in client_named(call.client).recorded_endings(call):
-        if DENIED not in ending.output:
-            return ending
-    return None
+    return next((each for each in client_named(call.client).recorded_endings(call) if DENIED not in each.output), None)

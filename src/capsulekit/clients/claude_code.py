@@ -1,23 +1,24 @@
 """Claude Code."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from capsulekit.clients.client import settings_folder
+from capsulekit.clients.client import endings_of, settings_folder
 from capsulekit.clients.command_hooks import CommandHookClient
 from capsulekit.clients.events import Answer, Event, Moment, Payload
 from capsulekit.ledger.calls import Call, Ending
-
-if TYPE_CHECKING:
-    from capsulekit.system.ancestors import Process
+from capsulekit.readers import text_of
+from capsulekit.system.processes import Process, process
 
 
 class ClaudeCode(CommandHookClient):
     hooks_file = ".claude/settings.json"
     mcp_file = ".mcp.json"
     shell_tool = "Bash"
+    folder_variable = "CLAUDE_CONFIG_DIR"
+    usual_folder = "~/.claude"
+    transcript_pattern = "projects/*/*.jsonl"
     most_bytes = 9900
     instructs_summariser = reads_its_input_late = True
     session_variable = "CLAUDE_CODE_SESSION_ID"
@@ -29,12 +30,7 @@ class ClaudeCode(CommandHookClient):
     }
 
     def user_files(self) -> tuple[Path, Path]:
-        return _own_folder() / "settings.json", settings_folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json"
-
-    def transcripts(self) -> Iterable[tuple[Path, str]]:
-        from capsulekit.clients.transcript_lookup import with_folders
-
-        return with_folders(_own_folder().glob("projects/*/*.jsonl"))
+        return self.folder / "settings.json", settings_folder(self.folder_variable, "~") / ".claude.json"
 
     def started_in(self, event: Event) -> Path | None:
         """The event's own folder follows each `cd`, also into another project."""
@@ -49,9 +45,7 @@ class ClaudeCode(CommandHookClient):
         event = super().event(payload)
         return None if event and event.prompt.startswith("<task-notification>") else event
 
-    def process(self) -> "Process | None":
-        from capsulekit.system.ancestors import process
-
+    def process(self) -> Process | None:
         pid = os.environ.get("CLAUDE_PID", "")
         return process(int(pid)) if pid.isdecimal() else super().process()
 
@@ -60,8 +54,6 @@ class ClaudeCode(CommandHookClient):
         return answer.for_summariser or super().reply(event, answer)
 
     def ending(self, event: Event) -> Ending:
-        from capsulekit.readers.content import text_of
-
         if event.name == "PostToolUseFailure":
             return Ending("error", str(event.payload.get("error")))
         response = event.payload.get("tool_response")
@@ -72,11 +64,6 @@ class ClaudeCode(CommandHookClient):
         return Ending(outcome, text_of(response.get("stdout") or response.get("content") or response))
 
     def recorded_endings(self, call: Call) -> list[Ending]:
-        from capsulekit.clients.transcript_lookup import endings_by_id
         from capsulekit.readers.claude_code import ClaudeCodeReader
 
-        return endings_by_id(call, ClaudeCodeReader(calls={call.id: call.tool}))
-
-
-def _own_folder() -> Path:
-    return settings_folder("CLAUDE_CONFIG_DIR", "~/.claude")
+        return endings_of(call, ClaudeCodeReader(calls={call.id: call.tool}))

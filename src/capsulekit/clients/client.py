@@ -1,20 +1,30 @@
 """What a client says of itself: how it installs, what its payloads mean, how it replies, and how a call ended."""
 
 import os
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from capsulekit.clients.events import Answer, Event, Moment, Payload
+from capsulekit.clients.events import Answer, Event, Moment, Payload, ToolCall
 from capsulekit.config.paths import Paths
-from capsulekit.ledger.calls import Call, Ending
-from capsulekit.sessions.instances import Instance, Start
-from capsulekit.system.files import user_path
+from capsulekit.errors import StoreError
+from capsulekit.ledger.calls import Call, Ending, id_from_input
+from capsulekit.readers import Message, Record
+from capsulekit.readers.places import records_with
+from capsulekit.sessions.instances import Instance, Start, Unwritten
+from capsulekit.system.files import make_private_folder, user_path
+from capsulekit.system.processes import Process, ancestors
 
-if TYPE_CHECKING:
-    from capsulekit.system.ancestors import Process
+if TYPE_CHECKING:  # readers need msgspec, which a tool hook does without, so clients import them where they are used
+    from capsulekit.readers.reader import Reader
+
+TOOL_MOMENTS = (Moment.BEFORE_CALL, Moment.AFTER_CALL)
+_STARTS = {"resume": Start.RESUMED, "clear": Start.CLEARED, "compact": Start.COMPACTED}
+_UNWRITTEN = ("last_assistant_message", "custom_instructions")
+_ALSO_UNDERSTOOD = {"SessionEnd": Moment.END_OF_TURN, "StopFailure": Moment.END_OF_TURN}  # if a user adds them
+_LOOK_BACK = 2**18
 
 
 class Installation(NamedTuple):
@@ -22,13 +32,7 @@ class Installation(NamedTuple):
 
     hook: list[str]  # the launcher's arguments with which it takes a payload on its input, and prints the reply
     server: list[str]  # those with which it is the MCP server
-    guarded_tools: Sequence[str]  # as the client spells them
-
-    @property
-    def matcher(self) -> str:
-        """For the guarded tools; empty if there are none."""
-        patterns = sorted(set(map(_pattern, self.guarded_tools)))
-        return f"^({'|'.join(patterns)})$" if patterns else ""
+    matcher: str  # a regular expression for the guarded tools; empty if there are none
 
 
 class InstalledHook(NamedTuple):
@@ -39,10 +43,13 @@ class InstalledHook(NamedTuple):
 
 
 class Client(ABC):
-    """Its hooks may be commands in a settings file, or a plugin that starts `capsule hook` for each event."""
+    """Unless it says otherwise, its events and payloads are Claude Code's, as those of most are."""
 
     name: str  # set by the catalog
     shell_tool: str
+    folder_variable: str  # which moves its own folder
+    usual_folder: str
+    transcript_pattern = ""  # within its own folder
     to_approve: str  # what the user has to do after `connect`
     to_approve_for_user = "Sessions that start from now on are connected."  # and after `connect --user`
     most_bytes: int | None = None  # of injected text
@@ -52,6 +59,14 @@ class Client(ABC):
     session_variable: str | None = None  # in which the programs that it starts find the session's id
     marker_variable: str | None = None  # for lack of that, one by which they know that it started them
     headless_flags: Sequence[str] = ()  # if its transcript does not say whether a person gave the prompt
+    moments: Mapping[str, Moment] = {  # the events that we register
+        "SessionStart": Moment.START,
+        "UserPromptSubmit": Moment.PROMPT,
+        "PreToolUse": Moment.BEFORE_CALL,
+        "PostToolUse": Moment.AFTER_CALL,
+        "PreCompact": Moment.COMPACTION,
+        "Stop": Moment.END_OF_TURN,
+    }
 
     @abstractmethod
     def new_files(self, project: Path | None, installation: Installation | None) -> dict[Path, str]:
@@ -62,14 +77,6 @@ class Client(ABC):
 
     @abstractmethod
     def installed_hooks(self, project: Path | None) -> list[InstalledHook]: ...
-
-    @abstractmethod
-    def mcp_tool(self, server: str, tool: str) -> str:
-        """How it spells an MCP server's tool."""
-
-    @abstractmethod
-    def event(self, payload: Payload) -> Event | None:
-        """None for an event that is nothing to us."""
 
     @abstractmethod
     def reply(self, event: Event, answer: Answer) -> str:
@@ -83,26 +90,49 @@ class Client(ABC):
     def recorded_endings(self, call: Call) -> list[Ending]:
         """What its transcript says of the call. The first that is not our own denial of a repeat counts."""
 
-    def transcripts(self) -> Iterable[tuple[Path, str]]:
+    @property
+    def folder(self) -> Path:
+        return settings_folder(self.folder_variable, self.usual_folder)
+
+    def transcripts(self) -> Iterator[tuple[Path, str]]:
         """Those that it keeps for this user, each with the folder in which its session worked."""
-        return ()
+        from capsulekit.readers.recognising import sessions_in
+
+        for file in sorted(self.folder.glob(self.transcript_pattern)) if self.transcript_pattern else ():
+            yield from sessions_in(file).items() if file.is_file() else ()
+
+    def mcp_tool(self, server: str, tool: str) -> str:
+        """How it spells an MCP server's tool."""
+        return f"mcp__{server}__{tool}"
+
+    def event(self, payload: Payload) -> Event | None:
+        """None for an event that is nothing to us."""
+        name = payload["hook_event_name"]
+        moment = self.moments.get(name) or _ALSO_UNDERSTOOD.get(name)
+        if moment is None:
+            return None
+        return Event(
+            name=name,
+            moment=moment,
+            payload=payload,
+            folder=_path(payload.get("cwd")),
+            session=str(payload["session_id"]) if payload.get("session_id") else None,
+            transcript=_path(payload.get("transcript_path")),
+            call=self._call(payload) if moment in TOOL_MOMENTS else None,
+            unwritten=Unwritten(*(str(payload.get(key) or "") for key in _UNWRITTEN)),
+            prompt=str(payload.get("prompt") or "") if moment is Moment.PROMPT else "",
+        )
 
     def started_in(self, event: Event) -> Path | None:
         """The folder that decides the session's project."""
         return event.folder
 
-    def other_spellings(self, server: str, tool: str) -> list[str]:
-        """Further names under which that tool may reach a hook."""
-        return []
-
     def start_in(self, event: Event, paths: Paths) -> Start | None:
         """How a new instance begins with this event, if one does. It is then given the wake text."""
-        return Start.NEW if event.moment is Moment.START else None
+        return _STARTS.get(str(event.payload.get("source")), Start.NEW) if event.moment is Moment.START else None
 
-    def process(self) -> "Process | None":
+    def process(self) -> Process | None:
         """Its own process, as a hook finds it."""
-        from capsulekit.system.ancestors import ancestors
-
         return next(ancestors(), None)
 
     def instance(self, event: Event, start: Start | None = None) -> Instance:
@@ -110,11 +140,41 @@ class Client(ABC):
         is_scripted = process is not None and any(word in self.headless_flags for word in process.arguments)
         return Instance(event.session, start, self.name, process and process.identity, is_scripted)
 
-
-def _pattern(tool: str) -> str:
-    """Clients replace the characters in a name that their model's API refuses."""
-    return re.sub(r"[^a-zA-Z0-9]", "[-_.:]", tool) if re.search(r"(?a)\W", tool) else tool
+    def _call(self, payload: Payload) -> ToolCall:
+        tool, arguments, command = payload["tool_name"], payload.get("tool_input"), None
+        if tool == self.shell_tool:
+            given = arguments.get("command") if isinstance(arguments, dict) else None
+            command = " ".join(given) if isinstance(given, list) else str(given)
+        return ToolCall(str(payload.get("tool_use_id") or id_from_input(tool, arguments)), tool, arguments, command)
 
 
 def settings_folder(variable: str, usual: str) -> Path:
     return user_path(os.environ.get(variable) or usual)
+
+
+def endings_of(call: Call, reader: "Reader", records: Iterable[Record] | None = None) -> list[Ending]:
+    """The results that the reader finds for the call: in `records`, or else in the lines that name it."""
+    if records is None:
+        records = records_with(call.id, Path(call.transcript), max(call.offset - _LOOK_BACK, 0))
+    entries = (entry for record in records for entry in reader.read(0, record) if isinstance(entry, Message))
+    results = (entry for entry in entries if entry.role == "result" and entry.call_id == call.id)
+    return [Ending(result.kind or "error", result.text) for result in results if result.kind != "started"]
+
+
+def mark_fired(paths: Paths, client: Client, event: Event) -> None:
+    folder = paths.state / "fired"
+    with suppress(OSError, StoreError):  # only `doctor` misses it
+        if not folder.is_dir():
+            make_private_folder(paths.state)
+            folder.mkdir(exist_ok=True)
+        (folder / f"{client.name}.{event.name}").touch()
+
+
+def last_fired(paths: Paths, client: Client) -> dict[str, float]:
+    """By the event's name."""
+    marks = (paths.state / "fired").glob(f"{client.name}.*")
+    return {mark.name.partition(".")[2]: mark.stat().st_mtime for mark in marks}
+
+
+def _path(written: object) -> Path | None:
+    return Path(written) if isinstance(written, str) and written else None

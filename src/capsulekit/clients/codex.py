@@ -1,13 +1,13 @@
 """Codex."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
-from capsulekit.clients.client import Installation, settings_folder
+from capsulekit.clients.client import Installation, endings_of
 from capsulekit.clients.command_hooks import CommandHookClient
 from capsulekit.clients.events import Event
 from capsulekit.config.paths import URL_VARIABLE
 from capsulekit.ledger.calls import Call, Ending
+from capsulekit.readers import text_of
 
 _PASSED_ON = ("CAPSULE_AGENT", URL_VARIABLE, "XDG_DATA_HOME")
 
@@ -16,6 +16,9 @@ class Codex(CommandHookClient):
     hooks_file = ".codex/hooks.json"
     mcp_file = ".codex/config.toml"
     shell_tool = "Bash"
+    folder_variable = "CODEX_HOME"
+    usual_folder = "~/.codex"
+    transcript_pattern = "*sessions/**/rollout-*.jsonl*"
     most_bytes = 9900
     session_variable = "CODEX_SESSION_ID"
     to_approve = (
@@ -24,32 +27,20 @@ class Codex(CommandHookClient):
     to_approve_for_user = "Start `codex` once and approve each hook: `codex exec` skips unapproved ones silently."
 
     def user_files(self) -> tuple[Path, Path]:
-        return _own_folder() / "hooks.json", _own_folder() / "config.toml"
+        return self.folder / "hooks.json", self.folder / "config.toml"
 
     def server(self, installation: Installation, *, is_shared: bool) -> dict[str, object]:
         """It starts an MCP server with a few standard variables, and those that the server's entry names."""
         return super().server(installation, is_shared=is_shared) | {"env_vars": list(_PASSED_ON)}
 
-    def transcripts(self) -> Iterable[tuple[Path, str]]:
-        from capsulekit.clients.transcript_lookup import with_folders
-
-        return with_folders(_own_folder().glob("*sessions/**/rollout-*.jsonl*"))
-
     def ending(self, event: Event) -> Ending | None:
         """Only an MCP tool's is told. For the shell, the exit code is in the transcript alone."""
-        from capsulekit.readers.content import text_of
-
         response = event.payload.get("tool_response")
         if not response or not isinstance(response, dict):
             return None
         return Ending("error" if response.get("isError") else "ok", text_of(response.get("content") or response))
 
     def recorded_endings(self, call: Call) -> list[Ending]:
-        from capsulekit.clients.transcript_lookup import endings_by_id
         from capsulekit.readers.codex import CodexReader
 
-        return endings_by_id(call, CodexReader(calls={call.id: ""}))
-
-
-def _own_folder() -> Path:
-    return settings_folder("CODEX_HOME", "~/.codex")
+        return endings_of(call, CodexReader(calls={call.id: ""}))

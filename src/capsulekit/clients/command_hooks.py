@@ -5,16 +5,17 @@ import shlex
 from abc import abstractmethod
 from pathlib import Path
 
-from capsulekit.clients.client import Installation, InstalledHook
+from capsulekit.clients import launcher
+from capsulekit.clients.client import TOOL_MOMENTS, Client, Installation, InstalledHook
 from capsulekit.clients.events import Answer, Event
-from capsulekit.clients.payloads import TOOL_MOMENTS, UsualClient
+from capsulekit.clients.settings_files import SettingsFiles, our_hooks
 
 HOOK_SECONDS = 60
 
 
-class CommandHookClient(UsualClient):
-    hooks_file: str  # this and the next: in a project
-    mcp_file: str
+class CommandHookClient(Client):
+    hooks_file: str  # in a project
+    mcp_file: str  # in a project
     timeout: int = HOOK_SECONDS  # in the client's own unit
 
     @abstractmethod
@@ -22,26 +23,19 @@ class CommandHookClient(UsualClient):
         """Where the user's own hooks and MCP servers are."""
 
     def new_files(self, project: Path | None, installation: Installation | None) -> dict[Path, str]:
-        from capsulekit.clients.settings_files import SettingsFiles
-
         files, (hooks, servers) = SettingsFiles(), self._files(project)
         files.set_hooks(hooks, self.name, self._groups(installation) if installation else {})
         files.set_server(servers, self.server(installation, is_shared=bool(project)) if installation else None)
         return files.changed()
 
     def installed_hooks(self, project: Path | None) -> list[InstalledHook]:
-        if not (file := self._files(project)[0]).exists():
-            return []
-        from capsulekit.clients.settings_files import our_hooks
 
         return [
             InstalledHook(event, self.moments.get(event), shlex.split(command), "" if matcher == "*" else matcher)
-            for event, matcher, command in our_hooks(file, self.name)
+            for event, matcher, command in our_hooks(self._files(project)[0], self.name)
         ]
 
     def server(self, installation: Installation, *, is_shared: bool) -> dict[str, object]:
-        from capsulekit.clients import launcher
-
         return launcher.server_entry(installation.server, is_shared=is_shared)
 
     def matcher(self, event: str, guarded_tools: str) -> str | None:
@@ -63,12 +57,10 @@ class CommandHookClient(UsualClient):
         return (project / self.hooks_file, project / self.mcp_file) if project else self.user_files()
 
     def _groups(self, installation: Installation) -> dict[str, dict[str, object]]:
-        from capsulekit.clients import launcher
-
         handler = {"type": "command", "command": launcher.hook_command(installation.hook), "timeout": self.timeout}
-        groups: dict[str, dict[str, object]] = {}
-        for event in self.moments:
-            matcher = self.matcher(event, installation.matcher)
-            if matcher is not None:
-                groups[event] = {"matcher": matcher, "hooks": [handler]} if matcher else {"hooks": [handler]}
-        return groups
+        matchers = {event: self.matcher(event, installation.matcher) for event in self.moments}
+        return {
+            event: {"matcher": matcher, "hooks": [handler]} if matcher else {"hooks": [handler]}
+            for event, matcher in matchers.items()
+            if matcher is not None
+        }

@@ -1,6 +1,6 @@
 """JSON as people keep settings in it: with comments, trailing commas and JSON5's bare keys and single quotes.
 
-An edit changes only what differs, so that undoing it gives the same text again. No library keeps comments and layout.
+An edit changes only what differs, so that undoing it gives the same text again.
 """
 
 import ast

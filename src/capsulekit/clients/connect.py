@@ -1,18 +1,22 @@
-"""`capsule connect`: installs the hooks and the MCP server, for one project or for the user, or removes them."""
+"""A client's connection, for one project or for the user: `connect` makes or removes it, and `doctor` checks it."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from capsulekit.clients import launcher
-from capsulekit.clients.catalog import CLIENTS, client_named, watched_tools
-from capsulekit.clients.client import Client, Installation
+from capsulekit.clients.catalog import CLIENTS, client_named, matcher_for, unguarded
+from capsulekit.clients.client import Client, Installation, InstalledHook, last_fired
+from capsulekit.clients.events import Moment
 from capsulekit.config import user_data
 from capsulekit.config.essentials import last_valid
 from capsulekit.config.finding import named_paths
 from capsulekit.config.paths import Paths
 from capsulekit.internal_workspace import InternalWorkspace
+from capsulekit.runner.doctor import Diagnosis
+from capsulekit.system.clock import ago
 from capsulekit.system.files import replace
 from capsulekit.system.worktrees import in_main_worktree
 
@@ -49,28 +53,21 @@ def write(texts: dict[Path, str]) -> None:
 
 def earlier_sessions(paths: Paths) -> list[Path]:
     """The transcripts that any client keeps of this project, its subfolders and its worktrees."""
-    root, verdicts = in_main_worktree(paths.project), {}
+    root = in_main_worktree(paths.project)
 
     def belongs(folder: Path) -> bool:
         if (user_data.top_of(folder) / ".git").exists() or (paths.is_personal and folder.is_dir()):
-            return user_data.root_of(folder) == user_data.root_of(root) and in_main_worktree(folder).is_relative_to(
-                root
-            )
+            is_same_project = user_data.root_of(folder) == user_data.root_of(root)
+            return is_same_project and in_main_worktree(folder).is_relative_to(root)
         return folder.is_relative_to(root)
 
-    for _, folder in (found := list(_all_transcripts())):
-        if folder not in verdicts:
-            verdicts[folder] = bool(folder) and belongs(Path(folder)) and not user_data.is_excluded(Path(folder))
-    return [transcript for transcript, folder in found if verdicts[folder]]
-
-
-def _all_transcripts() -> Iterator[tuple[Path, str]]:
-    for name in CLIENTS:
-        yield from client_named(name).transcripts()
+    found = {path: Path(folder) for name in CLIENTS for path, folder in client_named(name).transcripts() if folder}
+    ours = {folder for folder in set(found.values()) if belongs(folder) and not user_data.is_excluded(folder)}
+    return [transcript for transcript, folder in found.items() if folder in ours]
 
 
 def _installation(client: Client, options: list[str], guarded: list[str]) -> Installation:
-    return Installation(["hook", client.name, *options], ["mcp", *options], watched_tools(client, guarded))
+    return Installation(["hook", client.name, *options], ["mcp", *options], matcher_for(client, guarded))
 
 
 def _remove_empty_folders(folder: Path) -> None:
@@ -78,3 +75,43 @@ def _remove_empty_folders(folder: Path) -> None:
         while folder.name[:1] == "." or folder.name in ("capsule", "extensions", "plugins", "agent", "opencode"):
             folder.rmdir()
             folder = folder.parent
+
+
+def diagnose_hooks(workspace: InternalWorkspace) -> Iterator[Diagnosis]:
+    connected = [client for client in map(client_named, CLIENTS) if _hooks(workspace, client)]
+    if not connected:
+        fix = "`capsule connect CLIENT --user` connects one."
+        yield Diagnosis("hooks", True, "no client is connected in this folder", fix)
+        return
+    for client in connected:
+        yield _diagnosis(workspace, client)
+    for section in workspace.unapproved():
+        state = f"the source of {section.title!r} is not approved, so hooks do not run it"
+        yield Diagnosis("hooks", False, state, f"Read it, then run `{workspace.command('connect')}`.")
+    if waiting := workspace.paths.waiting:
+        yield Diagnosis("hooks", True, f"{waiting} is not approved", "Read it, then run `capsule connect`.")
+
+
+def _hooks(workspace: InternalWorkspace, client: Client) -> list[InstalledHook]:
+    return client.installed_hooks(workspace.home) or client.installed_hooks(None)
+
+
+def _diagnosis(workspace: InternalWorkspace, client: Client) -> Diagnosis:
+    part, hooks = f"hooks of {client.name}", _hooks(workspace, client)
+    for_user = () if client.installed_hooks(workspace.home) else ("--user",)
+    connect_again = f"Run `{workspace.command('connect', client.name, *for_user)}` again."
+    if _has_moved(hooks[0].command, workspace.home):
+        return Diagnosis(part, False, "they name a program or a workspace that has moved", connect_again)
+    if missing := unguarded(client, workspace.home, [guard.tool for guard in workspace.config.guard]):
+        return Diagnosis(part, False, f"the guard on {', '.join(missing)} is not registered", connect_again)
+    ages = {event: ago(moment, time.time()) for event, moment in last_fired(workspace.paths, client).items()}
+    fired = ", ".join(f"{hook.event} {ages.get(hook.event, 'never')}" for hook in hooks)
+    if not any(hook.moment is Moment.PROMPT for hook in hooks):
+        return Diagnosis(part, True, f"registered, but not for hints; last fired: {fired}", connect_again)
+    to_approve = client.to_approve_for_user if for_user else client.to_approve
+    return Diagnosis(part, True, f"registered; last fired: {fired}", "" if ages else to_approve)
+
+
+def _has_moved(command: list[str], project: Path) -> bool:
+    is_launched = command[0] == launcher.IN_A_SHELL or "--scope" in command
+    return (is_launched and not launcher.works()) or ("--home" in command and str(project) not in command)

@@ -3,15 +3,17 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from capsulekit.clients.client import settings_folder
 from capsulekit.clients.command_hooks import HOOK_SECONDS, CommandHookClient
 from capsulekit.clients.events import Answer, Event, Moment, Payload
+from capsulekit.clients.settings_files import read_settings
 from capsulekit.config.paths import Paths
 from capsulekit.ledger.calls import Call, Ending, id_from_input
+from capsulekit.readers import text_of
+from capsulekit.readers.places import records_with
 from capsulekit.sessions.instances import Start
 
 _SESSIONS_TRACKED = 50
@@ -22,6 +24,8 @@ class Gemini(CommandHookClient):
     hooks_file = ".gemini/settings.json"
     mcp_file = ".gemini/settings.json"
     shell_tool = "run_shell_command"
+    folder_variable = "GEMINI_CLI_HOME"
+    usual_folder = "~"
     timeout = HOOK_SECONDS * 1000
     marker_variable = "GEMINI_CLI"
     headless_flags = ("-p", "--prompt")
@@ -36,13 +40,11 @@ class Gemini(CommandHookClient):
     }
 
     def user_files(self) -> tuple[Path, Path]:
-        return _own_folder() / "settings.json", _own_folder() / "settings.json"
+        return self.folder / self.hooks_file, self.folder / self.mcp_file
 
-    def transcripts(self) -> Iterable[tuple[Path, str]]:
-        from capsulekit.clients.settings_files import read_settings
-
-        projects = read_settings(_own_folder() / "projects.json").get("projects", {})
-        chats = ((_own_folder() / "tmp" / name / "chats", folder) for folder, name in projects.items())
+    def transcripts(self) -> Iterator[tuple[Path, str]]:
+        projects = read_settings(self.folder / ".gemini/projects.json").get("projects", {})
+        chats = ((self.folder / ".gemini/tmp" / name / "chats", folder) for folder, name in projects.items())
         return ((file, folder) for place, folder in chats for file in place.glob("session-*.json*"))
 
     def matcher(self, event: str, guarded_tools: str) -> str | None:
@@ -58,10 +60,6 @@ class Gemini(CommandHookClient):
         name = re.sub(r"[^a-zA-Z0-9_.:-]", "_", name if name.startswith("mcp_") else f"mcp_{name}")
         return name if len(name) <= _LONGEST_TOOL_NAME else f"{name[:30]}...{name[-30:]}"
 
-    def other_spellings(self, server: str, tool: str) -> list[str]:
-        """Those of its earlier releases."""
-        return [tool, f"{server}__{tool}"]
-
     def event(self, payload: Payload) -> Event | None:
         event, told = super().event(payload), payload.get("mcp_context")
         if event and event.call and isinstance(told, dict) and told.get("server_name") and told.get("tool_name"):
@@ -75,7 +73,6 @@ class Gemini(CommandHookClient):
         return super().reply(event, answer)
 
     def ending(self, event: Event) -> Ending:
-        from capsulekit.readers.content import text_of
         from capsulekit.readers.gemini import ending_told
 
         response = event.payload.get("tool_response")
@@ -86,7 +83,6 @@ class Gemini(CommandHookClient):
 
     def recorded_endings(self, call: Call) -> list[Ending]:
         """Its hooks get no call id, so a call is known by its input."""
-        from capsulekit.clients.transcript_lookup import records_with
         from capsulekit.readers.gemini import ending_of
 
         endings = []
@@ -103,19 +99,13 @@ class Gemini(CommandHookClient):
         is_new = not bookmark.exists()
         has_summary, read = False, 0
         if event.transcript and event.transcript.is_file():
-            if is_new:
-                read = event.transcript.stat().st_size
-            else:
-                has_summary, read = _scan_for_summary(event.transcript, int(bookmark.read_text() or 0))
+            start = event.transcript.stat().st_size if is_new else int(bookmark.read_text() or 0)
+            has_summary, read = _scan_for_summary(event.transcript, start)
         with suppress(OSError):  # then the text is given again
             if is_new:
                 _make_room(bookmark.parent)
             bookmark.write_text(str(read))
         return Start.NEW_OR_CLEARED if is_new else Start.COMPACTED if has_summary else None
-
-
-def _own_folder() -> Path:
-    return settings_folder("GEMINI_CLI_HOME", "~") / ".gemini"
 
 
 def _scan_for_summary(transcript: Path, start: int) -> tuple[bool, int]:

@@ -2,12 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
-from capsulekit.clients.client import Installation, settings_folder
+from capsulekit.clients import launcher
+from capsulekit.clients.client import Installation, endings_of
 from capsulekit.clients.events import Event
 from capsulekit.clients.plugin_hooks import PluginClient, differing
+from capsulekit.clients.settings_files import SettingsFiles, read_settings
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.system.files import user_path
 
@@ -22,23 +23,23 @@ _ENTRIES_SEARCHED = 2000
 
 class OpenClaw(PluginClient):
     shell_tool = "exec"
+    folder_variable = "OPENCLAW_STATE_DIR"
+    usual_folder = "~/.openclaw"
+    transcript_pattern = "agents/*/agent/openclaw-agent.sqlite"
     keeps_hints = False
     to_approve = to_approve_for_user = (
         "Restart the OpenClaw gateway. If you keep a `plugins.allow` list, add capsule to it."
     )
 
     def plugin_file(self, project: Path | None) -> Path:
-        return (project / ".openclaw" if project else _own_folder()) / "extensions" / "capsule" / "index.js"
+        return (project / ".openclaw" if project else self.folder) / "extensions" / "capsule" / "index.js"
 
     def new_files(self, project: Path | None, installation: Installation | None) -> dict[Path, str]:
         """It has no settings in a project, so the user's own enable the plugin and start the server there."""
-        from capsulekit.clients import launcher
-        from capsulekit.clients.settings_files import SettingsFiles, read_settings
-
         files, folder = SettingsFiles(), self.plugin_file(project).parent
-        config = user_path(os.environ.get("OPENCLAW_CONFIG_PATH") or _own_folder() / "openclaw.json")
+        config = user_path(os.environ.get("OPENCLAW_CONFIG_PATH") or self.folder / "openclaw.json")
         default = read_settings(config).get("agents", {}).get("defaults", {}).get("workspace")
-        workspace = {"cwd": str(project or user_path(default or _own_folder() / "workspace"))}
+        workspace = {"cwd": str(project or user_path(default or self.folder / "workspace"))}
         server = installation and launcher.server_entry(installation.server, is_shared=False) | workspace
         if installation or not (project and self.installed_hooks(None)):
             files.set_entry(config, ("plugins", "entries"), _ENABLED if installation else None)
@@ -47,11 +48,6 @@ class OpenClaw(PluginClient):
             folder / name: json.dumps(each) + "\n" if installation else "" for name, each in _MANIFESTS.items()
         }
         return super().new_files(project, installation) | differing(manifests) | files.changed()
-
-    def transcripts(self) -> Iterable[tuple[Path, str]]:
-        from capsulekit.clients.transcript_lookup import in_databases
-
-        return in_databases(_own_folder().glob("agents/*/agent/openclaw-agent.sqlite"))
 
     def mcp_tool(self, server: str, tool: str) -> str:
         return f"{server}__{tool}"
@@ -64,7 +60,6 @@ class OpenClaw(PluginClient):
         return Ending("error" if outcome == "started" else outcome, output)
 
     def recorded_endings(self, call: Call) -> list[Ending]:
-        from capsulekit.clients.transcript_lookup import endings_in
         from capsulekit.readers.databases import opened
         from capsulekit.readers.openclaw import OpenClawReader
 
@@ -72,8 +67,4 @@ class OpenClaw(PluginClient):
         with opened(place.parent) as db:
             last = db.execute("SELECT max(seq) FROM transcript_events WHERE session_id = ?", [place.name]).fetchone()[0]
             rows = [row for _, row in reader.rows(db, place.name, (last or 0) - _ENTRIES_SEARCHED)]
-        return endings_in(map(reader.record, reversed(rows)), call, reader)
-
-
-def _own_folder() -> Path:
-    return settings_folder("OPENCLAW_STATE_DIR", "~/.openclaw")
+        return endings_of(call, reader, map(reader.record, reversed(rows)))

@@ -1,17 +1,20 @@
 """OpenCode."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 
 from capsulekit.clients.client import settings_folder
 from capsulekit.clients.events import Event
 from capsulekit.clients.plugin_hooks import PluginClient
 from capsulekit.ledger.calls import Call, Ending
+from capsulekit.readers import text_of
 
 
 class OpenCode(PluginClient):
     shell_tool = "bash"
+    folder_variable = "XDG_DATA_HOME"
+    usual_folder = "~/.local/share"
+    transcript_pattern = "opencode/opencode.db"
     instructs_summariser = True
     session_variable = "OPENCODE_SESSION_ID"  # our plugin sets it
     headless_flags = ("run",)
@@ -21,18 +24,11 @@ class OpenCode(PluginClient):
         folder = project / ".opencode" if project else settings_folder("XDG_CONFIG_HOME", "~/.config") / "opencode"
         return folder / "plugins" / "capsule.js"
 
-    def transcripts(self) -> Iterable[tuple[Path, str]]:
-        from capsulekit.clients.transcript_lookup import in_databases
-
-        return in_databases([settings_folder("XDG_DATA_HOME", "~/.local/share") / "opencode" / "opencode.db"])
-
     def mcp_tool(self, server: str, tool: str) -> str:
         return f"{server}_{tool}"
 
     def ending(self, event: Event) -> Ending:
         """A shell's result has an `output`, and an MCP tool's a `content`."""
-        from capsulekit.readers.content import text_of
-
         result = event.payload.get("tool_response") or {}
         failed = result.get("isError") or (result.get("metadata") or {}).get("exit", 0) != 0
         return Ending("error" if failed else "ok", text_of(result.get("output") or result.get("content")))

@@ -6,15 +6,14 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 
-from capsulekit.clients.client import Installation, InstalledHook
+from capsulekit.clients.client import TOOL_MOMENTS, Client, Installation, InstalledHook
 from capsulekit.clients.events import Answer, Event
-from capsulekit.clients.payloads import TOOL_MOMENTS, UsualClient
 from capsulekit.errors import BadInput
 
 _TITLE = "// Written by `capsule connect`, which replaces any edit."
 
 
-class PluginClient(UsualClient):
+class PluginClient(Client):
     @abstractmethod
     def plugin_file(self, project: Path | None) -> Path: ...
 

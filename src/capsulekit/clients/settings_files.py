@@ -40,8 +40,6 @@ class SettingsFiles:
         present = self._settings(path).get(key, {}).get(SERVER_NAME, {})
         if server and "env_vars" in server:  # the user's own stay
             server = server | {"env_vars": list(dict.fromkeys([*present.get("env_vars", []), *server["env_vars"]]))}
-        if server and list(present.get("env", ())) == ["XDG_STATE_HOME"]:  # a path of one user, which 0.1 wrote
-            del present["env"]
         self.set_entry(path, (key,), server)
 
     def set_entry(self, path: Path, keys: Sequence[str], entry: Mapping[str, Any] | None) -> None:

@@ -1,8 +1,7 @@
 """What is done at each moment of a session. Each imports its own machinery: a tool hook has a few milliseconds."""
 
-from capsulekit.clients.client import Client
+from capsulekit.clients.client import Client, mark_fired
 from capsulekit.clients.events import Answer, Event, Moment
-from capsulekit.clients.installed import mark_fired
 from capsulekit.internal_workspace import InternalWorkspace
 
 

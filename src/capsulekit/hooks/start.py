@@ -4,10 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-from capsulekit.clients.catalog import recorded_ending
+from capsulekit.clients.catalog import recorded_ending, unguarded
 from capsulekit.clients.client import Client
 from capsulekit.clients.events import Event
-from capsulekit.clients.installed import unguarded
 from capsulekit.hooks.session_claims import new_instance
 from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.sessions.instances import Start

@@ -11,9 +11,9 @@ from capsulekit.ingest.namesakes import Namesakes
 from capsulekit.ingest.read_so_far import ReadSoFar
 from capsulekit.ingest.writer import Tally, Writer, path_text, prepared, stem_of
 from capsulekit.readers import MISSHAPEN, About, Entry, Message, PartlyRead
-from capsulekit.readers.catalog import is_side_folder
 from capsulekit.readers.chat_exports import conversation
 from capsulekit.readers.places import file_of, length
+from capsulekit.readers.reader import is_side_folder
 from capsulekit.readers.recognising import Export, Log, Sessions, recognise
 from capsulekit.readers.streams import Bookmark
 from capsulekit.store import messages, transcripts

@@ -6,8 +6,7 @@ from typing import Any
 import msgspec
 
 from capsulekit.errors import BadInput
-from capsulekit.readers.catalog import id_of, readers
-from capsulekit.readers.reader import Reader
+from capsulekit.readers.reader import Reader, id_of, readers
 from capsulekit.readers.streams import Bookmark
 from capsulekit.text.redact import redact_within
 

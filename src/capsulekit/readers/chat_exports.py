@@ -7,10 +7,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from capsulekit.errors import BrokenRecord
-from capsulekit.readers import Message, Origin, Record, tool_calls
-from capsulekit.readers.catalog import known_tools
-from capsulekit.readers.content import text_of
+from capsulekit.readers import Message, Origin, Record, text_of, tool_calls
 from capsulekit.readers.plain_json import tool_block
+from capsulekit.readers.reader import known_tools
 from capsulekit.system.dates import moment
 from capsulekit.text.markers import without_injections
 
@@ -34,9 +33,8 @@ def conversation(record: Record) -> Conversation:
     if not name:
         raise BrokenRecord("the conversation has no id")
     messages = _chatgpt(record) if "mapping" in record else _claude(record)
-    return Conversation(
-        Origin(str(name), str(name)), text_of(record.get("title") or record.get("name")), list(messages)
-    )
+    title = text_of(record.get("title") or record.get("name"))
+    return Conversation(Origin(str(name), str(name)), title, list(messages))
 
 
 def _thread(nodes: Mapping[str, Record], last: str | None, parent_key: str) -> list[tuple[str, Record]]:

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, tool_calls
-from capsulekit.readers.content import keep_latest, text_of
+from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of, tool_calls
 from capsulekit.readers.reader import Reader, files_in_session_folder, is_uuid
 from capsulekit.system.dates import moment
 from capsulekit.text.markers import without_injections

@@ -10,8 +10,7 @@ from capsulekit.errors import BadInput, BrokenRecord, NoTranscript
 from capsulekit.readers import MISSHAPEN, Origin, Record
 from capsulekit.readers.reader import Reader
 from capsulekit.readers.streams import Bookmark
-
-SIGNATURE = b"SQLite format 3\0"
+from capsulekit.system.files import read_only_uri
 
 
 class TableReader(Reader):
@@ -42,12 +41,8 @@ class TableReader(Reader):
 
 @contextmanager
 def opened(path: Path) -> Iterator[sqlite3.Connection]:
-    is_at_rest = not any(Path(f"{path}-{side}").exists() for side in ("wal", "journal"))
-    address = (
-        f"{path.absolute().as_uri()}?mode=ro&immutable={int(is_at_rest and _is_wal(path))}"  # leaves no side files
-    )
     try:
-        with closing(sqlite3.connect(address, uri=True, timeout=3)) as db:
+        with closing(sqlite3.connect(read_only_uri(path, traceless=True), uri=True, timeout=3)) as db:
             db.execute("BEGIN")
             yield db
     except sqlite3.Error as error:
@@ -96,8 +91,3 @@ class Rows:
             return error
         except MISSHAPEN as error:
             return BrokenRecord(f"its row cannot be read ({error!r:.80})")
-
-
-def _is_wal(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(19)[18:] == b"\2"

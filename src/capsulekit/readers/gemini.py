@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, tool_calls
-from capsulekit.readers.content import keep_latest, text_of
+from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of, tool_calls
 from capsulekit.readers.reader import Reader, files_in_session_folder
 from capsulekit.system.dates import moment
 from capsulekit.text.markers import without_injections
@@ -46,9 +45,7 @@ class GeminiReader(Reader):
             self.is_helper = self.is_helper or record.get("kind") == "subagent"
             self.in_copies = False
             title = text_of((record.get("$set") or {}).get("summary"))
-            return (
-                [About(title=title)] if title else ()
-            )  # otherwise these change the model's context, not what was said
+            return [About(title=title)] if title else ()  # other changes are to the model's context, not to the talk
         events = [event for event in self._message(line, record) if event.uid not in self.seen and event.text]
         self.seen.update(dict.fromkeys(event.uid or "" for event in events))
         keep_latest(self.seen, 100)

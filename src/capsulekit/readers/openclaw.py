@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from capsulekit.readers import Message, Record, tool_calls
 from capsulekit.readers.databases import TableReader
 from capsulekit.readers.pi import PiReader, ending_of
-from capsulekit.readers.streams import MAX_RECORD_BYTES
+from capsulekit.readers.streams import MAX_RECORD_BYTES, zstandard
 
 WRAPPER = "tool_call"  # the tool behind which most others sit
 
@@ -21,9 +21,8 @@ class OpenClawReader(PiReader, TableReader):
         **PiReader.tool_kinds,
         "exec": "shell",
         "apply_patch": "edit",
-        **dict.fromkeys(
-            ("process", "tool_describe", "web_search", "web_fetch", "memory_search", "memory_get"), "other"
-        ),
+        **dict.fromkeys(("process", "tool_describe", "web_search", "web_fetch"), "other"),
+        **dict.fromkeys(("memory_search", "memory_get"), "other"),
     }
     origin = staticmethod(TableReader.origin)
 
@@ -42,9 +41,10 @@ class OpenClawReader(PiReader, TableReader):
     @staticmethod
     def record(row: Any) -> Record:
         if isinstance(row, bytes):
-            from capsulekit.readers.compressed import unpacked
-
-            row = unpacked(row, MAX_RECORD_BYTES)
+            try:
+                row = zstandard().ZstdDecompressor().decompress(row, MAX_RECORD_BYTES)
+            except zstandard().ZstdError as error:
+                raise ValueError(str(error)) from None
         return dict(json.loads(row))
 
     def _message(self, said: Message, message: Record) -> Iterator[Message]:

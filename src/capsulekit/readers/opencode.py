@@ -8,11 +8,10 @@ from typing import Any, ClassVar
 
 from msgspec import field
 
-from capsulekit.readers import About, Entry, Message, Origin, Record, tool_calls
-from capsulekit.readers.branches import Branch
-from capsulekit.readers.content import text_of
+from capsulekit.readers import About, Entry, Message, Origin, Record, text_of, tool_calls
 from capsulekit.readers.databases import TableReader, opened
 from capsulekit.readers.places import file_of
+from capsulekit.readers.reader import Branch
 from capsulekit.system.dates import moment
 from capsulekit.text.markers import DENIED, without_injections
 

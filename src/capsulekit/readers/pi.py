@@ -6,10 +6,8 @@ from typing import ClassVar
 
 from msgspec import field
 
-from capsulekit.readers import About, Entry, Message, Origin, Record, tool_calls
-from capsulekit.readers.branches import Branch
-from capsulekit.readers.content import text_of
-from capsulekit.readers.reader import Reader
+from capsulekit.readers import About, Entry, Message, Origin, Record, text_of, tool_calls
+from capsulekit.readers.reader import Branch, Reader
 from capsulekit.system.dates import moment
 from capsulekit.text.markers import DENIED, without_injections
 

@@ -9,10 +9,8 @@ from unicodedata import normalize
 from msgspec import field
 
 from capsulekit.errors import BrokenRecord
-from capsulekit.readers import Entry, Message, Origin, PartlyRead, Record, tool_calls
-from capsulekit.readers.catalog import known_tools
-from capsulekit.readers.content import text_of
-from capsulekit.readers.reader import Reader
+from capsulekit.readers import Entry, Message, Origin, PartlyRead, Record, text_of, tool_calls
+from capsulekit.readers.reader import Reader, known_tools
 from capsulekit.system.dates import Dates
 from capsulekit.text.markers import without_injections
 

@@ -1,13 +1,30 @@
-"""What a transcript format provides."""
+"""What a transcript format provides, what several share, and all of them by their ids."""
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from capsulekit.readers import Entry, Origin
+from capsulekit.readers import Entry, Origin, Rewind, keep_latest
+from capsulekit.system import class_at
+
+# In the order in which they are tried. An id is stored with each transcript, so a released one never changes.
+READERS = {
+    "Codex": "capsulekit.readers.codex:CodexReader",
+    "Gemini": "capsulekit.readers.gemini:GeminiReader",
+    "Pi": "capsulekit.readers.pi:PiReader",
+    "Plain": "capsulekit.readers.plain_json:PlainJsonReader",
+    "ClaudeCode": "capsulekit.readers.claude_code:ClaudeCodeReader",
+    "OpenCode": "capsulekit.readers.opencode:OpenCodeReader",
+    "OpenClaw": "capsulekit.readers.openclaw:OpenClawReader",
+    "SpecStory": "capsulekit.readers.turns:SpecStoryReader",
+    "Aider": "capsulekit.readers.turns:AiderReader",
+    "WhatsApp": "capsulekit.readers.turns:WhatsAppReader",
+    "Text": "capsulekit.readers.text_log:TextLogReader",
+}
 
 
 class Reader(Struct):
@@ -42,3 +59,44 @@ def is_uuid(name: str) -> bool:
 def files_in_session_folder(path: Path, session: str) -> list[Path]:
     """Those in a folder beside the transcript that has its session's id for a name."""
     return sorted((path.parent / session).rglob("*.jsonl")) if is_uuid(session) else []
+
+
+class Branch(Struct):
+    """Where each entry names the one before it, going back shows as a new child of an old entry."""
+
+    prompts_after: dict[str, int] = {}  # for each recent entry, the line of the first prompt after it, or 0
+
+    def add(self, line: int, entry: str, parent: str | None, *, is_prompt: bool) -> list[Rewind]:
+        """Takes back the prompts that followed the parent."""
+        known, parent = self.prompts_after, parent or ""
+        if not known:
+            known[parent] = 0
+        undone = known.get(parent, 0)
+        while undone and next(reversed(known)) != parent:
+            known.popitem()
+        for earlier, prompt in known.items() if is_prompt or undone else ():
+            if prompt in (0, undone):
+                known[earlier] = line * is_prompt
+        known[entry] = 0
+        keep_latest(known, 500)
+        return [Rewind(line=undone)] if undone else []
+
+
+@cache
+def readers() -> dict[str, type[Reader]]:
+    return {format_id: class_at(place) for format_id, place in READERS.items()}
+
+
+def id_of(reader: Reader) -> str:
+    ids = {kind: format_id for format_id, kind in readers().items()}
+    return ids[type(reader)]
+
+
+@cache
+def known_tools() -> dict[str, str]:
+    """The kind of every client's own tools, for a transcript that does not say which client it is from."""
+    return {tool: kind for reader in readers().values() for tool, kind in reader.tool_kinds.items()}
+
+
+def is_side_folder(name: str) -> bool:
+    return any(name in reader.side_folders for reader in readers().values())

@@ -1,25 +1,27 @@
 """Tells a file's format from its content."""
 
+import json
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from capsulekit.errors import BadInput, NoTranscript
 from capsulekit.readers import MISSHAPEN, Origin, Record, databases
-from capsulekit.readers.catalog import readers
 from capsulekit.readers.chat_exports import is_conversation
 from capsulekit.readers.places import file_of
-from capsulekit.readers.reader import Reader
-from capsulekit.readers.streams import Bookmark, Items, JsonDocument, Lines, Stream
+from capsulekit.readers.reader import Reader, readers
+from capsulekit.readers.streams import Bookmark, Items, JsonDocument, Lines, Stream, is_packed, opened_file, zstandard
 from capsulekit.readers.text_log import is_named_as_text
+from capsulekit.system.files import is_sqlite
 
 MAX_UNZIPPED_BYTES = 20 * 2**30
+MAX_UNPACKED_BYTES = 2**31
 MAX_ZIP_RATIO = 200
 _RECORDS_TRIED = 200
-_ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _FORMATS = "Transcripts are clients' session files, chat exports, JSON messages with role and content, or text logs."
 
 
@@ -48,13 +50,24 @@ def recognise(path: Path) -> Log | Export | Sessions:
         raise NoTranscript("it is not a regular file." if path.exists() else "it does not exist. Check the path.")
     with file.open("rb") as opened:
         head = opened.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
-    if head.startswith(databases.SIGNATURE):
+    if is_sqlite(file):
         return _in_database(path, file)
-    if head.startswith(_ZSTANDARD):
+    if is_packed(file):
         return _compressed(path)
     if head.startswith(b"PK\3\4"):
         return Export(_zipped(path))
     return _as_text(path, head)
+
+
+def sessions_in(path: Path) -> dict[Path, str]:
+    """The transcripts in one of a client's files, each with the folder in which it worked."""
+    if ".jsonl" not in path.suffixes:
+        return found.folders if isinstance(found := recognise(path), Sessions) else {}
+    with opened_file(path) as file, suppress(ValueError):
+        for line in islice(file, 30):
+            if folder := re.search(rb'"cwd": ?("(?:[^"\\]|\\.){1,2000}+")', line):
+                return {path: json.loads(folder[1])}
+    return {}
 
 
 def _as_text(path: Path, head: bytes) -> Log | Export:
@@ -87,18 +100,23 @@ def _in_database(path: Path, file: Path) -> Log | Sessions:
 
 
 def _compressed(path: Path) -> Log:
-    from capsulekit.readers import compressed
-
-    compressed.check(path)
-    if log := _json_lines(path, compressed.unpacking):
+    most = min(MAX_UNPACKED_BYTES, max(MAX_ZIP_RATIO * path.stat().st_size, 2**26))
+    try:
+        with opened_file(path) as file:
+            while file.read(2**20):
+                if file.tell() > most:
+                    raise BadInput("it unpacks to over 2 GiB or 200 times its size. If that is right, unpack it.")
+    except (zstandard().ZstdError, EOFError) as error:
+        raise BadInput(f"it cannot be unpacked ({error}). Copy it again.") from None
+    if log := _json_lines(path):
         return log
     raise NoTranscript("it is compressed, and holds no JSON Lines that we know. Unpack it.")
 
 
-def _json_lines(path: Path, opener: Callable[[Path], IO[bytes]] | None = None) -> Log | None:
-    for _, record in islice(Lines(path, as_json=True, opener=opener).records(Bookmark()), _RECORDS_TRIED):
+def _json_lines(path: Path) -> Log | None:
+    for _, record in islice(Lines(path, as_json=True).records(Bookmark()), _RECORDS_TRIED):
         if isinstance(record, dict) and "messages" not in record and (known := _reader_of(record, path)):
-            return Log(*known, Lines(path, as_json=True, opener=opener))
+            return Log(*known, Lines(path, as_json=True))
     return None
 
 

@@ -1,9 +1,12 @@
 """Numbered records from a file, from a bookmark on, within the limits that keep memory flat."""
 
+import io
 import json
 import os
+import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
@@ -40,17 +43,16 @@ class Stream(Protocol):
 
 
 class Lines:
-    """The physical lines of a text or JSON Lines file."""
+    """The physical lines of a text or JSON Lines file, which may be packed."""
 
-    def __init__(self, path: Path, *, as_json: bool, opener: Callable[[Path], IO[bytes]] | None = None) -> None:
-        self._as_json = as_json
-        self._open: Callable[[], IO[bytes]] = lambda: opener(path) if opener else path.open("rb")
+    def __init__(self, path: Path, *, as_json: bool) -> None:
+        self._path, self._as_json = path, as_json
         self._modified = path.stat().st_mtime
         self._offset = self._lines = self._checksum = 0
         self.is_half_written = False
 
     def continues(self, bookmark: Bookmark) -> bool:
-        with self._open() as file:
+        with opened_file(self._path) as file:
             size = file.seek(0, os.SEEK_END)
             if size < bookmark.offset or self._edges(bookmark.offset) != bookmark.edges:
                 return False
@@ -67,7 +69,7 @@ class Lines:
 
     def records(self, bookmark: Bookmark) -> Iterator[tuple[int, Any]]:
         self._offset, self._lines, self._checksum = bookmark[:3]
-        with self._open() as file:
+        with opened_file(self._path) as file:
             file.seek(self._offset)
             while raw := file.readline(MAX_RECORD_BYTES + 1):
                 is_too_long = len(raw) > MAX_RECORD_BYTES
@@ -91,7 +93,7 @@ class Lines:
 
     def checksums(self) -> Iterator[int]:
         checksum = 0
-        with self._open() as file:
+        with opened_file(self._path) as file:
             while raw := file.readline(MAX_RECORD_BYTES):
                 yield zlib.crc32(raw.rstrip(b"\r\n"), checksum)  # it was the last line, and had no end yet
                 checksum = zlib.crc32(raw, checksum)
@@ -109,7 +111,7 @@ class Lines:
             return BrokenRecord("it is nested too deeply")
 
     def _edges(self, offset: int) -> int:
-        with self._open() as file:
+        with opened_file(self._path) as file:
             head = file.read(min(offset, _EDGE_BYTES))
             file.seek(max(offset - _EDGE_BYTES, 0))
             return zlib.crc32(file.read(min(offset, _EDGE_BYTES)), zlib.crc32(head))
@@ -204,3 +206,18 @@ def _value(first: tuple[str, Any], events: Iterator[tuple[str, Any]], depth: int
 
 def _object(value: object) -> object:
     return value if isinstance(value, dict) else BrokenRecord("it is not a JSON object")
+
+
+def zstandard() -> Any:
+    """Codex keeps old rollouts in it, and OpenClaw large entries."""
+    return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+
+
+def opened_file(path: Path) -> IO[bytes]:
+    """Unpacked, if it is in Zstandard."""
+    return io.BufferedReader(zstandard().ZstdFile(path), 2**16) if is_packed(path) else path.open("rb")
+
+
+def is_packed(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x28\xb5\x2f\xfd"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 from unicodedata import normalize
@@ -10,9 +11,9 @@ from msgspec import field
 
 from capsulekit.errors import BrokenRecord
 from capsulekit.readers import Entry, Message, Origin
-from capsulekit.readers.fences import fence_after
 from capsulekit.readers.plain_json import ROLES
 from capsulekit.readers.reader import Reader
+from capsulekit.readers.turns import fence_after
 from capsulekit.system.clock import DAY
 from capsulekit.system.dates import DATE, TIME, Dates
 from capsulekit.text.lines import flatten
@@ -145,7 +146,7 @@ class TextLogReader(Reader):
 
     def _dated(self, text: str, *, anywhere: bool) -> tuple[bool, str]:
         when = re.match(_WHEN, text)
-        try:
+        with suppress(BrokenRecord):  # it only looked like a date, so it stays text
             if when and (when["date"] or self.at is not None):
                 rest = text[when.end() :]
                 if when["date"] == when[0].strip() and not re.search(TIME, when[0]) and re.match(_VERB, rest):
@@ -156,8 +157,6 @@ class TextLogReader(Reader):
                 return True, rest
             if anywhere and (inside := re.search(rf"(?i)\b{DATE}", text)):
                 self.at = self.dates.parse(inside[0])
-        except BrokenRecord:  # it only looked like a date, so it stays text
-            return False, text
         return False, text
 
     def _spoken(self, text: str) -> str:

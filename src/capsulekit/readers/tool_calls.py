@@ -29,7 +29,7 @@ def result(said: Message, call_id: str, outcome: str, output: str) -> Message:
     return Message(said.line, "result", text, said.at, f"result {call_id}", None, outcome, call_id)
 
 
-def shell_command(fields: Mapping[str, Any]) -> str:
+def _shell_command(fields: Mapping[str, Any]) -> str:
     command = fields.get("command") or fields.get("cmd") or ""
     if isinstance(command, list):
         return str(command[-1]) if command[-2:-1] in (["-c"], ["-lc"]) else " ".join(map(str, command))
@@ -41,12 +41,11 @@ def _rendered(kind: str, fields: Mapping[str, Any]) -> str:
         return next((_plain(of[name]) for name in names if of.get(name)), "")
 
     if kind == "shell":
-        return shell_command(fields)
+        return _shell_command(fields)
     if kind in ("edit", "read"):
         path = first("file_path", "filePath", "notebook_path", "absolute_path", "path")
-        return path or "\n".join(
-            re.findall(r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)", first("input", "command", "patchText"))
-        )
+        patch = first("input", "command", "patchText")
+        return path or "\n".join(re.findall(r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)", patch))
     if kind == "search":
         return f"{first('pattern')}\n{first('path', 'dir_path')}".strip()
     if kind == "task":

@@ -1,6 +1,7 @@
 """`capsule doctor`: is each part in working order, and if not, what to do."""
 
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
@@ -21,9 +22,11 @@ from capsulekit.store.backlog import Step
 from capsulekit.store.migrations import born
 from capsulekit.store.sqlite import OLDEST_VERSION, SQLite
 from capsulekit.system import faults
-from capsulekit.system.clock import DAY, ago, iso
+from capsulekit.system.clock import ago
 from capsulekit.text import embedder
 from capsulekit.text.lines import count, one_line
+
+_OVER_A_NETWORK = "nfs|cifs|smb|afp|afs|9p|ceph|lustre|gluster|dav|sshfs|rclone|s3fs"
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Diagnosis:
 def examine(context: Context, hooks: Iterable[Diagnosis]) -> list[Diagnosis]:
     """`hooks` is what the clients say of themselves."""
     checks = {
-        "store": diagnose_store(context),
+        "store": _store(context),
         "index": _index(context),
         "model": _model(context),
         "hooks": hooks,
@@ -67,9 +70,8 @@ def _model(context: Context) -> Iterator[Diagnosis]:
     if name.lower() == "none":
         yield Diagnosis("model", True, "none is configured, so recall works on words alone")
     elif (files := model_files.present(context)) is None:
-        yield Diagnosis(
-            "model", True, f"{name} is not downloaded yet", f"`{context.command('consolidate')}` downloads it."
-        )
+        fix = f"`{context.command('consolidate')}` downloads it."
+        yield Diagnosis("model", True, f"{name} is not downloaded yet", fix)
     else:
         model = embedder.load(files)
         if vectors.model(context.db) == model.identity:
@@ -78,7 +80,7 @@ def _model(context: Context) -> Iterator[Diagnosis]:
 
 
 def _faults(context: Context) -> Iterator[Diagnosis]:
-    recent = [line for line in faults.logged(context.paths.state) if line > iso(time.time() - DAY)]
+    recent = faults.of_the_last_day(context.paths.state)
     state = f"{count(len(recent), 'fault')} in the last day"
     if recent:
         fix = f"All are in {context.paths.state / faults.LOG}; delete it once they are dealt with."
@@ -93,31 +95,12 @@ def _agents(context: Context) -> Iterator[Diagnosis]:
             yield Diagnosis("agents", False, problem.text)
 
 
-_OVER_A_NETWORK = (
-    "nfs",
-    "cifs",
-    "smb",
-    "afp",
-    "afs",
-    "9p",
-    "ceph",
-    "lustre",
-    "gluster",
-    "dav",
-    "sshfs",
-    "rclone",
-    "s3fs",
-)
-
-
-def diagnose_store(context: Context) -> Iterator[Diagnosis]:
-    db = context.db
+def _store(context: Context) -> Iterator[Diagnosis]:
+    db, folder = context.db, context.paths.state
     if isinstance(db, SQLite):
         yield _library()
-        if kind := network_file_system(context.paths.state):
-            state = (
-                f"WARNING: {context.paths.state} is on a network file system ({kind}), where SQLite's locks can fail"
-            )
+        if kind := network_file_system(folder):
+            state = f"WARNING: {folder} is on a network file system ({kind}), where SQLite's locks can fail"
             yield Diagnosis("folder", True, state, "Move the project to a local disk, or use PostgreSQL.")
     with db.writing():
         pass
@@ -135,7 +118,7 @@ def diagnose_store(context: Context) -> Iterator[Diagnosis]:
 def network_file_system(folder: Path) -> str | None:
     mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.resolve().is_relative_to(mount.mountpoint)]
     kind = max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype if mounts else ""
-    return kind if any(name in kind for name in _OVER_A_NETWORK) else None
+    return kind if re.search(_OVER_A_NETWORK, kind) else None
 
 
 def _library() -> Diagnosis:

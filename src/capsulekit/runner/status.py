@@ -1,7 +1,6 @@
 """`capsule status`: is every agent well? It reads the store, runs no source and changes nothing."""
 
 import os
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -191,11 +190,10 @@ def _of_the_config(context: Context) -> Iterator[Trouble]:
 
 
 def _of_the_hooks(context: Context) -> Iterator[Trouble]:
-    if recent := [line for line in faults.logged(context.paths.state) if line > iso(time.time() - DAY)]:
+    if recent := faults.of_the_last_day(context.paths.state):
         text = f"Hooks had {count(len(recent), 'fault')} in the last day. The latest: {recent[-1].rstrip('.')}."
-        yield _here(
-            "hook_faults", f"{text} Read {context.paths.state / faults.LOG}, and delete it once that is mended."
-        )
+        log = context.paths.state / faults.LOG
+        yield _here("hook_faults", f"{text} Read {log}, and delete it once that is mended.")
 
 
 def _here(code: str, text: str, subject: str = "") -> Trouble:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field, structs
 
-from capsulekit.readers.content import keep_latest
+from capsulekit.readers import keep_latest
 from capsulekit.sessions import requests
 from capsulekit.sessions.conclusions import (
     Conclusion,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from capsulekit.readers.catalog import known_tools
+from capsulekit.readers.reader import known_tools
 from capsulekit.sessions.shell_steps import Effect, Step, is_reading_verb, steps_of
 from capsulekit.text.lines import clip, flatten
 

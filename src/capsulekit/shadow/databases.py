@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from capsulekit.errors import SourceError
 from capsulekit.shadow.user_stores import Store, last_change
+from capsulekit.sources import LATEST_CLOSED
 from capsulekit.sources.obligations import TIME_WORDS, Obligation, Row, has_word, obligation_in, plain
-from capsulekit.sources.queues import LATEST_CLOSED
 from capsulekit.sources.sql import is_postgres, open_postgres, open_sqlite, quoted
 from capsulekit.text.redact import redact
 

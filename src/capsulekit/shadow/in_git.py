@@ -7,7 +7,8 @@ from capsulekit.config.context import Context
 from capsulekit.config.snippets import section_toml
 from capsulekit.shadow.coverage import DELIBERATE_PARTS, Sight, shown_text
 from capsulekit.shadow.results import ShadowItem
-from capsulekit.sources.git import git, has_repository
+from capsulekit.sources.git import git
+from capsulekit.system.worktrees import checkout_of
 from capsulekit.text.lines import count, one_line
 from capsulekit.wake.deliveries import Delivery
 
@@ -16,7 +17,7 @@ GIT_SECONDS = 3
 
 def items(context: Context, deliveries: Sequence[Delivery]) -> Iterator[ShadowItem]:
     """Raises `SourceError` or `TimeoutError` if git cannot tell."""
-    if not has_repository(home := context.paths.project):
+    if not checkout_of(home := context.paths.project):
         return
 
     def lines(*arguments: str) -> list[str]:

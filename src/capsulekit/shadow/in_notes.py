@@ -6,8 +6,9 @@ from capsulekit.config.context import Context
 from capsulekit.shadow.coverage import Sight, shown_text
 from capsulekit.shadow.in_git import GIT_SECONDS
 from capsulekit.shadow.results import ShadowItem
-from capsulekit.sources.git import git, has_repository
+from capsulekit.sources.git import git
 from capsulekit.store import notes
+from capsulekit.system.worktrees import checkout_of
 from capsulekit.text.lines import clip, count, flatten
 from capsulekit.wake.deliveries import Delivery
 
@@ -35,7 +36,7 @@ def _without_a_commit(context: Context, deliveries: Sequence[Delivery]) -> Itera
     db, now = context.db, context.db.now()
     commits = (
         git(context.paths.project, "log", "--all", "-1", "--format=%ct", timeout=GIT_SECONDS)
-        if has_repository(context.paths.project)
+        if checkout_of(context.paths.project)
         else ""
     )
     if done := [

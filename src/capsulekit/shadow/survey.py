@@ -13,8 +13,8 @@ from capsulekit.config.paths import CAPSULE_FILE, CONFIG_FILE, HANDOFF_FILE
 from capsulekit.errors import SourceError
 from capsulekit.shadow import databases, state_files
 from capsulekit.shadow.user_stores import Store
-from capsulekit.sources.sql import is_postgres, is_sqlite
-from capsulekit.system.files import walk
+from capsulekit.sources.sql import is_postgres
+from capsulekit.system.files import is_sqlite, walk
 from capsulekit.text.lines import count, one_line
 from capsulekit.text.redact import redact
 

@@ -3,9 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from capsulekit.system import class_at
 from capsulekit.system.files import user_path
+
+LATEST_CLOSED = 3
+# By the name that a `[[section]]` gives them.
+SOURCES = {
+    "command": "capsulekit.sources.command:CommandSource",
+    "file": "capsulekit.sources.file:FileSource",
+    "folder": "capsulekit.sources.folder:FolderSource",
+    "git": "capsulekit.sources.git:GitSource",
+    "http": "capsulekit.sources.http:HttpSource",
+    "imap": "capsulekit.sources.imap:ImapSource",
+    "port": "capsulekit.sources.port:PortSource",
+    "process": "capsulekit.sources.process:ProcessSource",
+    "python": "capsulekit.sources.python:PythonSource",
+    "records": "capsulekit.sources.records:RecordsSource",
+    "sql": "capsulekit.sources.sql:SqlSource",
+}
 
 
 @dataclass(frozen=True)
@@ -48,8 +65,7 @@ class Scope:
     is_age_only: bool = False  # it tells when something changed, and nothing of what
 
 
-@dataclass(frozen=True)
-class Traits:
+class Traits(NamedTuple):
     """What a kind of source says of itself, in a class attribute `traits`. Saying nothing is the cautious choice."""
 
     needs_approval: bool = True  # before a hook or the MCP server may run it
@@ -68,3 +84,17 @@ class Source(Protocol):
 
     def __call__(self, request: Request) -> Reading:
         """Reads the state, or raises: a source never answers "nothing" for "I could not look"."""
+
+
+def queue_reading(limit: int, closed: Sequence[str], waiting: Sequence[str], all_waiting: int, summary: str) -> Reading:
+    """The open entries, and in what room they leave, the latest closed ones."""
+    shown = closed[: max(limit - all_waiting, 0)]
+    lines = [*shown, *waiting[:limit]]
+    return Reading(lines, summary, len(closed) + all_waiting, closed=list(range(len(shown))), waiting=all_waiting)
+
+
+def traits_of(source: str | None) -> Traits:
+    """Hand-written text, and what wake takes from our own store, are no sources of this kind and need no approval."""
+    if source not in SOURCES:
+        return Traits(needs_approval=False)
+    return getattr(class_at(SOURCES[source]), "traits", Traits())

@@ -11,7 +11,7 @@ from pathlib import Path
 from capsulekit.config.paths import Paths
 from capsulekit.config.schema import Config, Section
 from capsulekit.config.user_data import approve_config, approved_sources_file
-from capsulekit.sources.catalog import traits_of
+from capsulekit.sources import traits_of
 from capsulekit.system.files import replace
 
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl")

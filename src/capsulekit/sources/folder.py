@@ -8,8 +8,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from capsulekit.errors import SourceError
-from capsulekit.sources import READS_STATE, Reading, Request, Scope, Traits
-from capsulekit.sources.queues import LATEST_CLOSED, queue_reading
+from capsulekit.sources import LATEST_CLOSED, READS_STATE, Reading, Request, Scope, Traits, queue_reading
 from capsulekit.system.clock import ago
 
 

@@ -68,7 +68,3 @@ def _uncommitted(changes: list[str]) -> str:
     named = ", ".join(clip(change[3:], 60) for change in changes[:_FILES_NAMED])
     rest = len(changes) - _FILES_NAMED
     return f"uncommitted: {named}" + (f" and {rest} more (`git status`)" if rest > 0 else "")
-
-
-def has_repository(folder: Path) -> bool:
-    return any((each / ".git").exists() for each in (folder, *folder.parents))

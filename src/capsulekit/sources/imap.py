@@ -38,11 +38,8 @@ class ImapSource(Struct):
 
     @property
     def scope(self) -> Scope:
-        return Scope(
-            [f"imap://{self.host}/{self.mailbox}"],
-            f"sender and subject of the mail {self._which}, newest first",
-            limit=5,
-        )
+        window = f"sender and subject of the mail {self._which}, newest first"
+        return Scope([f"imap://{self.host}/{self.mailbox}"], window, limit=5)
 
     @property
     def _which(self) -> str:
@@ -74,11 +71,9 @@ class ImapSource(Struct):
         return f"SINCE {since} {'OR ' * (len(self.senders) - 1)}" + " ".join(f'FROM "{each}"' for each in self.senders)
 
     def _connect(self, timeout: float) -> imaplib.IMAP4:
-        if self.security == "tls":
-            return imaplib.IMAP4_SSL(
-                self.host, self.port or 993, ssl_context=ssl.create_default_context(), timeout=timeout
-            )
-        return imaplib.IMAP4(self.host, self.port or 143, timeout)
+        if self.security != "tls":
+            return imaplib.IMAP4(self.host, self.port or 143, timeout)
+        return imaplib.IMAP4_SSL(self.host, self.port or 993, ssl_context=ssl.create_default_context(), timeout=timeout)
 
     def _sign_in(self, server: imaplib.IMAP4, password: str) -> None:
         if (self.user + password).isascii():

@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 from msgspec import Struct
 
 from capsulekit.errors import SourceError
-from capsulekit.sources import READS_STATE, Reading, Request, Scope, Traits
+from capsulekit.sources import LATEST_CLOSED, READS_STATE, Reading, Request, Scope, Traits, queue_reading
 from capsulekit.sources.obligations import Row, plain, words_of
-from capsulekit.sources.queues import LATEST_CLOSED, queue_reading
 from capsulekit.sources.sql import describe_row
 from capsulekit.sources.tables import Table, document_in, flat, table_of_document
 

@@ -15,6 +15,7 @@ from msgspec import Struct
 from capsulekit.errors import SourceError
 from capsulekit.sources import READS_STATE, Reading, Request, Scope, Traits
 from capsulekit.sources.obligations import Row, obligation_in
+from capsulekit.system.files import read_only_uri
 
 if TYPE_CHECKING:
     import psycopg
@@ -38,31 +39,14 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def is_sqlite(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
-
-
-def _is_wal(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(19)[18:] == b"\2"
-
-
 @contextmanager
 def open_sqlite(path: Path, timeout: float, *, traceless: bool = False) -> Iterator[sqlite3.Connection]:
     """A connection that cannot write, creates nothing, and raises `TimeoutError` when its time is up."""
     if not path.is_file():
         raise SourceError(f"the database {path} does not exist; correct 'database' in capsule.toml")
     deadline = time.monotonic() + timeout
-    # Even a reader creates the side files of a WAL database. With none there, nobody has it open, so it can be spared
-    # them.
-    is_at_rest = traceless and _is_wal(path) and not Path(f"{path.resolve()}-wal").exists()
     try:
-        with closing(
-            sqlite3.connect(
-                f"{path.absolute().as_uri()}?mode=ro&immutable={int(is_at_rest)}", uri=True, timeout=timeout / 2
-            )
-        ) as db:
+        with closing(sqlite3.connect(read_only_uri(path, traceless=traceless), uri=True, timeout=timeout / 2)) as db:
             db.text_factory = lambda raw: raw.decode(errors="replace")
             db.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
             yield db

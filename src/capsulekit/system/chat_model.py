@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from capsulekit.config.schema import Llm
 from capsulekit.errors import BadInput, BadReply, ModelError
-from capsulekit.readers.content import text_of
+from capsulekit.readers import text_of
 from capsulekit.system.capture import capture
 from capsulekit.system.processes import DISTILLING
 from capsulekit.text.lines import count, one_line

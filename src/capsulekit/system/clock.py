@@ -7,12 +7,13 @@ from datetime import UTC, datetime, timedelta
 from capsulekit.errors import BadInput
 
 Duration = str | float | timedelta
+Progress = Callable[[str, int, int], None]  # the step, how much of it is done, how much there is
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 NEVER = 1e12
 _LONGEST = 100 * 365 * DAY
 _UNITS = {
-    **dict.fromkeys(("ms",), 0.001),
+    "ms": 0.001,
     **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), MINUTE),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), HOUR),
@@ -57,6 +58,3 @@ def iso(moment: float) -> str:
 
 def stamp(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M UTC")
-
-
-Progress = Callable[[str, int, int], None]  # the step, how much of it is done, how much there is

@@ -10,29 +10,6 @@ from capsulekit.errors import BadInput, BrokenRecord
 from capsulekit.system.clock import DAY
 
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
-
-
-def moment(value: Any) -> float | None:
-    """A machine-written time: ISO 8601, or seconds or milliseconds since 1970. With no zone it is UTC."""
-    if value is None or value == "":
-        return None
-    try:
-        if isinstance(value, str):
-            return epoch(datetime.fromisoformat(value))
-        seconds = value / 1000 if value > 1e11 else value
-        if 0 <= seconds < _LATEST:
-            return float(seconds)
-    except (ValueError, TypeError, OverflowError):
-        pass
-    raise BrokenRecord(f"{str(value)[:40]!r} is not a time; write one like 2026-03-02T14:05:00Z")
-
-
-def epoch(when: datetime) -> float:
-    if not 1000 <= when.year < 9000:
-        raise ValueError(when)
-    return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
-
-
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _NUMERIC = r"(\d\d?)([-/.])(\d\d?)[-/.](?:\d{4}|\d\d)"
@@ -42,6 +19,28 @@ DATE = (
     rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|{_NUMERIC}|{_DAY}[ -](?:of )?{_MONTH},?[ -]\d{{4}}|{_DAY}-{_MONTH}-\d\d"
     rf"|{_MONTH} +{_DAY},? \d{{4}})(?!\d)(?:(?:T|,? +(?:at )?){TIME})?"
 )
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+
+def moment(value: Any) -> float | None:
+    """A machine-written time: ISO 8601, or seconds or milliseconds since 1970. With no zone it is UTC."""
+    if value is None or value == "":
+        return None
+    try:
+        if isinstance(value, str):
+            return _epoch(datetime.fromisoformat(value))
+        seconds = value / 1000 if value > 1e11 else value
+        if 0 <= seconds < _LATEST:
+            return float(seconds)
+    except (ValueError, TypeError, OverflowError):
+        pass
+    raise BrokenRecord(f"{str(value)[:40]!r} is not a time; write one like 2026-03-02T14:05:00Z")
+
+
+def _epoch(when: datetime) -> float:
+    if not 1000 <= when.year < 9000:
+        raise ValueError(when)
+    return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
 
 
 class Dates(Struct):
@@ -66,7 +65,7 @@ class Dates(Struct):
         numeric = re.match(rf"(?:[A-Za-z]+\.?,? +)?{_NUMERIC}", written)
         midnight = datetime.fromtimestamp(on or 0, UTC).replace(hour=0, minute=0, second=0, microsecond=0)
         try:
-            return epoch(parser.parse(written, default=midnight, dayfirst=bool(numeric and self._order(numeric))))
+            return _epoch(parser.parse(written, default=midnight, dayfirst=bool(numeric and self._order(numeric))))
         except (ValueError, OverflowError):
             raise BrokenRecord(f"{written[:40]!r} is not a date; write one like 2026-03-02") from None
 
@@ -82,15 +81,12 @@ class Dates(Struct):
 def moment_of(written: str | float | datetime) -> float:
     """A time that a user gives as an argument."""
     try:
-        found = epoch(written) if isinstance(written, datetime) else Dates().field(written)
+        found = _epoch(written) if isinstance(written, datetime) else Dates().field(written)
     except (BrokenRecord, BadInput, ValueError):
         found = None
     if found is None:
         raise BadInput(f"{str(written)[:40]!r} is not a clear time. Write one like 2026-03-02 or 2026-03-02T14:05:00Z.")
     return found
-
-
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 
 def first_day(written: str | date, now: float) -> float:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from capsulekit.errors import StoreError
-from capsulekit.system.clock import iso
+from capsulekit.system.clock import DAY, iso
 from capsulekit.system.files import make_private_folder
 from capsulekit.text.lines import one_line
 
@@ -30,6 +30,10 @@ def logged(state: Path) -> list[str]:
     """Each starts with its time."""
     path = state / LOG
     return path.read_text(encoding="utf-8", errors="replace").splitlines() if path.is_file() else []
+
+
+def of_the_last_day(state: Path) -> list[str]:
+    return [line for line in logged(state) if line > iso(time.time() - DAY)]
 
 
 def unsaid(state: Path) -> tuple[int, list[str]]:

@@ -1,4 +1,4 @@
-"""Reading the files that people write, replacing the ones we write, and walking a folder."""
+"""Reading the files that people write, replacing the ones we write, telling SQLite's, and walking a folder."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -52,6 +52,22 @@ def replace(path: Path, text: str, mode: int | None = None) -> None:
         raise CapsuleError(
             f"cannot write {path}: {error.strerror}. Check the folder's permissions and space."
         ) from None
+
+
+def is_sqlite(path: Path) -> bool:
+    return _header(path).startswith(b"SQLite format 3\0")
+
+
+def read_only_uri(database: Path, *, traceless: bool) -> str:
+    """Even a reader creates the side files of a WAL database. With none there, nobody has it open, so it needs none."""
+    is_in_use = any(Path(f"{database.resolve()}-{side}").exists() for side in ("wal", "journal"))
+    is_at_rest = traceless and not is_in_use and _header(database)[18:] == b"\2"
+    return f"{database.absolute().as_uri()}?mode=ro&immutable={int(is_at_rest)}"
+
+
+def _header(database: Path) -> bytes:
+    with database.open("rb") as file:
+        return file.read(19)
 
 
 def make_private_folder(folder: Path) -> Path:

@@ -1,10 +1,11 @@
-"""Finding and ending all the processes that a command has started."""
+"""Processes: those that a command has started, and those above this one, among which is the client."""
 
 import os
 import signal
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 DISTILLING = "CAPSULE_DISTILLING"  # set for the command that distils, whose sessions are none of our business
 _START_TIME_ERROR = 1  # Linux counts from a boot time in whole seconds
+_SHELLS = ("sh", "bash", "dash", "zsh", "fish", "ksh", "ash")
+_PROC = Path("/proc")
 
 
 def start_no_blas_threads() -> None:
@@ -112,3 +115,41 @@ def _signal_all(members: "set[psutil.Process]", leader: "subprocess.Popen[bytes]
 def signal_group(leader: int, number: int) -> None:
     with suppress(ProcessLookupError, PermissionError):  # macOS refuses to signal a group of zombies
         os.killpg(leader, number)
+
+
+class Process(NamedTuple):
+    pid: int
+    name: str = ""
+    parent: int = 0
+    started: str = ""  # which tells it from a later process with the same number
+    arguments: tuple[str, ...] = ()
+
+    @property
+    def identity(self) -> str:
+        return f"{os.uname().nodename}:{self.pid}:{self.started}"
+
+
+def ancestors() -> Iterator[Process]:
+    """The nearest first, without the shells among them."""
+    pid = os.getppid()
+    while pid > 0:
+        found = process(pid)
+        if found.name not in _SHELLS:
+            yield found
+        pid = found.parent
+
+
+def process(pid: int) -> Process:
+    """One that is gone or hidden has only its number. Linux is read directly, since psutil is slow to load."""
+    if not (_PROC / "self").exists():
+        import psutil
+
+        with suppress(psutil.Error):
+            found = psutil.Process(pid)
+            return Process(pid, found.name(), found.ppid(), str(found.create_time()), tuple(found.cmdline()))
+    with suppress(OSError):
+        head, _, tail = (_PROC / f"{pid}/stat").read_text("utf-8", errors="replace").rpartition(") ")
+        arguments = os.fsdecode((_PROC / f"{pid}/cmdline").read_bytes()).split("\0")
+        fields = tail.split()
+        return Process(pid, head.partition("(")[2], int(fields[1]), fields[19], tuple(arguments))
+    return Process(pid)

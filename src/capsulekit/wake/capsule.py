@@ -7,8 +7,7 @@ import msgspec
 from capsulekit.config.context import Context
 from capsulekit.config.schema import ROLES, Section
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance
-from capsulekit.sources import Source
-from capsulekit.sources.catalog import traits_of
+from capsulekit.sources import Source, traits_of
 from capsulekit.store import readings
 from capsulekit.text.lines import clip, one_line
 from capsulekit.wake.blocks import Block, OwnSource, Tier, unknown_block

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from capsulekit.sources.catalog import traits_of
+from capsulekit.sources import traits_of
 from capsulekit.text.redact import redact
 from capsulekit.wake.budget import Fit, Shown
 

@@ -12,8 +12,7 @@ from capsulekit.config.schema import PARTS
 from capsulekit.errors import StoreError
 from capsulekit.ledger.gaps import gaps
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance
-from capsulekit.sources import Reading
-from capsulekit.sources.catalog import traits_of
+from capsulekit.sources import Reading, traits_of
 from capsulekit.store import agents, readings
 from capsulekit.store.agents import AgentRow
 from capsulekit.system.clock import stamp

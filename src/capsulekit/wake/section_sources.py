@@ -4,9 +4,8 @@ from capsulekit.config.parsing import convert, place_of
 from capsulekit.config.paths import CONFIG_FILE
 from capsulekit.config.schema import SECTION_KEYS, Section
 from capsulekit.errors import BadInput, choose
-from capsulekit.sources import Source
-from capsulekit.sources.catalog import SOURCES
-from capsulekit.system.registry import class_at
+from capsulekit.sources import SOURCES, Source
+from capsulekit.system import class_at
 from capsulekit.wake.blocks import OwnSource
 
 OWN_SOURCES = {

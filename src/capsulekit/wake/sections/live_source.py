@@ -12,8 +12,7 @@ import msgspec
 from capsulekit.config.context import Context
 from capsulekit.config.schema import Section
 from capsulekit.errors import CapsuleError, SourceError
-from capsulekit.sources import Reading, Request, Scope, Source
-from capsulekit.sources.catalog import traits_of
+from capsulekit.sources import Reading, Request, Scope, Source, traits_of
 from capsulekit.store.readings import Failing
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet, one_line
