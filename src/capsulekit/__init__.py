@@ -41,12 +41,12 @@ if TYPE_CHECKING:
     from capsulekit.sessions.session_list import Sessions as Sessions
     from capsulekit.sessions.show import Line as Line
     from capsulekit.sessions.show import Passage as Passage
+    from capsulekit.shadow.results import Found as Found
+    from capsulekit.shadow.results import NotSurveyed as NotSurveyed
     from capsulekit.shadow.results import Opinion as Opinion
     from capsulekit.shadow.results import Shadow as Shadow
     from capsulekit.shadow.results import ShadowItem as ShadowItem
-    from capsulekit.shadow.survey import NotSurveyed as NotSurveyed
-    from capsulekit.shadow.trace import Found as Found
-    from capsulekit.shadow.trace import Trace as Trace
+    from capsulekit.shadow.results import Trace as Trace
     from capsulekit.sources import Reading as Reading
     from capsulekit.sources import Request as Request
     from capsulekit.system.clock import Duration as Duration
@@ -95,9 +95,7 @@ _EXPORTS = {
     "recall.hits": ["Hit", "Recalled"],
     "recall.options": ["RecallOptions", "When"],
     "runner.status": ["AgentStatus", "Loop", "Status", "Trouble"],
-    "shadow.results": ["Opinion", "Shadow", "ShadowItem"],
-    "shadow.survey": ["NotSurveyed"],
-    "shadow.trace": ["Found", "Trace"],
+    "shadow.results": ["Found", "NotSurveyed", "Opinion", "Shadow", "ShadowItem", "Trace"],
     "sources": ["Reading", "Request"],
     "system.clock": ["Duration", "Progress"],
     "transfer.merge": ["Imported"],

@@ -335,7 +335,7 @@ class Workspace:
         self, *places: StrPath, script: str | None = None, transcript: StrPath | None = None, drill: bool = False
     ) -> capsulekit.Shadow:
         """Where the encoders are blind. `places` are surveyed too. A `script` is run, with its side effects."""
-        from capsulekit.shadow.choose_audit import shadow
+        from capsulekit.shadow.audit import shadow
 
         return shadow(
             self.context,
@@ -347,7 +347,7 @@ class Workspace:
 
     def accept_shadow(self, location: str, why: str) -> None:
         """Records in `capsule.toml` that a shadow is known, which takes its risk to zero."""
-        from capsulekit.shadow.config_edits import accept
+        from capsulekit.shadow.incidents import accept
 
         accept(self.context, location, why)
 

@@ -7,7 +7,7 @@ import click
 from capsulekit.cli.console import warn
 from capsulekit.cli.shared import Verb, given, opened, report
 from capsulekit.internal_workspace import InternalWorkspace
-from capsulekit.shadow.report import shadow_text, trace_text
+from capsulekit.shadow.results import shadow_text, trace_text
 
 
 @click.command(

@@ -10,7 +10,7 @@ from capsulekit.ledger.listing import ledger_text
 from capsulekit.recall.report import recall_text
 from capsulekit.sessions.session_list import sessions_text
 from capsulekit.sessions.show import passage_text
-from capsulekit.shadow.report import shadow_text, trace_text
+from capsulekit.shadow.results import shadow_text, trace_text
 from capsulekit.text.lines import as_lines
 
 INSTRUCTIONS = """\

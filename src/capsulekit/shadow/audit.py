@@ -1,71 +1,128 @@
 """The audit: survey the state, lay out a wake without giving it, and hold one against the other."""
 
-import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 from capsulekit.config.context import Context
 from capsulekit.config.snippets import section_toml, table_toml
-from capsulekit.errors import SourceError
-from capsulekit.shadow import in_git, in_notes, in_transcripts
-from capsulekit.shadow.coverage import DELIBERATE_PARTS, View, automated, deliberate, shown_text
-from capsulekit.shadow.results import Opinion, Shadow, ShadowItem
+from capsulekit.errors import BadInput
+from capsulekit.shadow import in_transcripts, loose_ends, scripts
+from capsulekit.shadow.compactions import audit_transcript
+from capsulekit.shadow.coverage import View, automated, deliberate, encoder_of, sections_reading, shown_text
+from capsulekit.shadow.drill import drilled
+from capsulekit.shadow.results import WORTH_SAYING, Opinion, Shadow, ShadowItem
 from capsulekit.shadow.survey import Places, survey
 from capsulekit.shadow.user_stores import Store
+from capsulekit.sources.sql import is_postgres
+from capsulekit.system.files import user_path
+from capsulekit.text.likeness import ALIKE, likeness
 from capsulekit.text.lines import one_line
-from capsulekit.text.prose import content_words
 from capsulekit.text.redact import redact
 from capsulekit.wake.deliveries import Delivery
 from capsulekit.wake.gather import rehearse
 from capsulekit.wake.sections import blind_spots
 
-WORTH_SAYING = 0.25
 _MOST_ITEMS = 200
-_LEFT_BY_THE_HANDOFF = {"seen": 0.6, "partial": 0.95, "blind": 1}  # the handoff moves on, so it never closes a gap
 _COPIED = 0.5
+# The share of the risk that each sight of the handoff leaves. It moves on, so it never closes a gap.
+_BY_THE_HANDOFF = {
+    "seen": (0.6, " The handoff has it for now."),
+    "partial": (0.95, " The handoff only touches on it."),
+    "blind": (1, ""),
+}
+_LOOSE_ENDS = {"transcripts": in_transcripts.items, "notes": loose_ends.in_notes, "git": loose_ends.in_git}
+
+
+def shadow(context: Context, places: list[str], script: str | None, transcript: Path | None, is_drill: bool) -> Shadow:
+    if sum(map(bool, (script, transcript, is_drill))) > 1:
+        raise BadInput("give only one of --script, --transcript and --drill.")
+    named = [place if is_postgres(place) else str(user_path(place).absolute()) for place in places]
+    if missing := [place for place in named if not is_postgres(place) and not Path(place).exists()]:
+        raise BadInput(f"{missing[0]} does not exist, so nothing was surveyed. Check the path.")
+    if transcript:
+        return audit_transcript(context, transcript)
+    if script:
+        return _audit_script(context, script, named)
+    return _drill(context, named) if is_drill else audit(context, named)
 
 
 def audit(context: Context, named: Sequence[str] = (), *, record: bool = True) -> Shadow:
     """With `record`, the next wakes name the riskiest blind spots."""
-    now, deliveries, places = time.time(), rehearse(context), Places(context, named)
-    stores = survey(places, now)
-    items = [item_of(store, automated(context.paths.project, store, deliveries), deliveries, now) for store in stores]
-    shadow = assembled(context, [*items, *other_items(context, deliveries, places)], places, deliveries)
+    audited = _Audit(context, Places(context, named), rehearse(context))
+    stores = survey(audited.places)
+    found = audited.report([*audited.of_stores(stores, automated), *audited.loose_ends()])
     if record:
-        _save_blind_spots(context, shadow, stores, now)
-    return shadow
-
-
-def _save_blind_spots(context: Context, shadow: Shadow, stores: Sequence[Store], now: float) -> None:
-    unwatched = {item.location for item in shadow.items if item.automated == "blind" and item.risk >= WORTH_SAYING}
-    riskiest = sorted((store for store in stores if store.location in unwatched), key=lambda store: -store.risk(now))
-    blind_spots.save(
-        context,
-        [
-            blind_spots.Unwatched(each.location, redact(each.place), each.table, each.backlog() or each.state(now))
+        unwatched = {item.location for item in found.items if item.automated == "blind" and item.risk >= WORTH_SAYING}
+        riskiest = sorted((store for store in stores if store.location in unwatched), key=Store.risk, reverse=True)
+        spots = [
+            blind_spots.Unwatched(each.location, redact(each.place), each.table, each.backlog() or each.state())
             for each in riskiest[:20]
-        ],
-    )
-
-
-def item_of(store: Store, view: View, deliveries: Sequence[Delivery], now: float) -> ShadowItem:
-    sight = deliberate(store, deliveries)
-    state = store.state(now)
-    why = f"{state[0].upper()}{state[1:]}. {view.remark}."
-    if view.sight != "seen":
-        why += {"blind": "", "partial": " The handoff only touches on it.", "seen": " The handoff has it for now."}[
-            sight
         ]
-        why += f" {store.mistake()}"
-    fix = redact(_fix(store, view.section)) if view.sight != "seen" else ""
-    return ShadowItem(
-        store.location,
-        view.sight,
-        sight,
-        one_line(why, 600),
-        fix,
-        store.risk(now) * view.exposure * _LEFT_BY_THE_HANDOFF[sight],
-    )
+        blind_spots.save(context, spots)
+    return found
+
+
+def _drill(context: Context, named: Sequence[str]) -> Shadow:
+    audited = _Audit(context, Places(context, named), rehearse(context))
+    return audited.report(list(audited.of_stores(survey(audited.places), partial(drilled, context))))
+
+
+def _audit_script(context: Context, command: str, named: Sequence[str]) -> Shadow:
+    observed = scripts.Observed(command)
+    places = Places(context, [*named, *observed.databases])
+    stores = [store for store in survey(places) if str(store.path) not in observed.outputs]
+    audited = _Audit(context, places, observed.as_deliveries(places))
+    found = audited.report([*audited.of_stores(stores, scripts.view), *audited.loose_ends()])
+    return replace(found, boot_order=[], warnings=observed.warnings)
+
+
+class _Audit(NamedTuple):
+    context: Context
+    places: Places
+    deliveries: list[Delivery]
+
+    def of_stores(self, stores: list[Store], judge: Callable[[Store, list[Delivery]], View]) -> Iterator[ShadowItem]:
+        """`judge` is given each with the sections that read it."""
+        said = shown_text(self.deliveries, "deliberate")
+        for store in stores:
+            with self.places.skipping(store.location):
+                yield _item(store, judge(store, sections_reading(self.context, store, self.deliveries)), said)
+
+    def loose_ends(self) -> Iterator[ShadowItem]:
+        for name, items in _LOOSE_ENDS.items():
+            with self.places.skipping(name):
+                yield from items(self.context, self.deliveries)
+
+    def report(self, items: list[ShadowItem]) -> Shadow:
+        ranked = sorted(map(self._as_configured, items), key=lambda item: (-item.risk, item.location))
+        opinions, order = list(_opinions(self.deliveries)), list(self.context.config.boot.order)
+        overlap = _overlap(self.deliveries)
+        found = Shadow(ranked[:_MOST_ITEMS], len(ranked), self.places.not_surveyed, opinions, order, overlap)
+        if overlap and overlap >= _COPIED:
+            advice = "Note what no source can see: reasons, doubts, the next step."
+            found.warnings.append(f"The handoff merely copies the capsule: {overlap:.0%} of it is there too. {advice}")
+        return found
+
+    def _as_configured(self, item: ShadowItem) -> ShadowItem:
+        config = self.context.config
+        if item.location in config.shadow.accepted:
+            return replace(item, risk=0, accepted=config.shadow.accepted[item.location], fix="")
+        is_shared = config.agent.others and item.fix.startswith("[[section]]")
+        whose = table_toml("", agents=[self.context.agent]).lstrip() if is_shared else ""
+        return replace(item, risk=round(item.risk, 3), fix=item.fix + whose)
+
+
+def _item(store: Store, view: View, said: str) -> ShadowItem:
+    sight = deliberate(store, said)
+    share, remark = _BY_THE_HANDOFF[sight]
+    why, fix = f"{store.state().capitalize()}. {view.remark}.", ""
+    if view.sight != "seen":
+        mistake = "deal with one twice, or leave one waiting" if store.open_count else "act on an old idea of it"
+        why, fix = f"{why}{remark} The next instance may {mistake}.", redact(_fix(store, view.section))
+    return ShadowItem(store.location, view.sight, sight, one_line(why, 600), fix, store.risk() * view.exposure * share)
 
 
 def _fix(store: Store, present: Delivery | None) -> str:
@@ -82,69 +139,19 @@ def _fix(store: Store, present: Delivery | None) -> str:
     return f"# In place of {name}:\n{section_toml(**store.section | {'title': present.title})}"
 
 
-def other_items(context: Context, deliveries: Sequence[Delivery], places: Places) -> Iterator[ShadowItem]:
-    for name, items in {"transcripts": in_transcripts.items, "notes": in_notes.items, "git": in_git.items}.items():
-        try:
-            yield from items(context, deliveries)
-        except (SourceError, OSError) as error:
-            places.skip(name, error)
-
-
-def assembled(context: Context, items: Iterable[ShadowItem], places: Places, deliveries: Sequence[Delivery]) -> Shadow:
-    accepted = context.config.shadow.accepted
-    judged = [
-        replace(each, risk=0, accepted=accepted[each.location], fix="")
-        if each.location in accepted
-        else replace(each, risk=round(each.risk, 3), fix=_for_this_agent(context, each.fix))
-        for each in items
-    ]
-    ranked = sorted(judged, key=lambda item: (-item.risk, item.location))
-    overlap, order = _overlap(deliveries), list(context.config.boot.order)
-    warnings = (
-        [
-            f"The handoff merely copies the capsule: {overlap:.0%} of it is said there too. Note what no source can "
-            "see: reasons, doubts, the next step."
-        ]
-        if overlap and overlap >= _COPIED
-        else []
-    )
-    return Shadow(
-        ranked[:_MOST_ITEMS], len(ranked), places.not_surveyed, opinions_of(deliveries), order, overlap, warnings
-    )
-
-
-def _for_this_agent(context: Context, fix: str) -> str:
-    is_shared = context.config.agent.others and fix.startswith("[[section]]")
-    return fix + table_toml("", agents=[context.agent]).lstrip() if is_shared else fix
-
-
-def opinions_of(deliveries: Sequence[Delivery]) -> list[Opinion]:
-    return [
-        Opinion(
-            encoder="deliberate" if each.part in DELIBERATE_PARTS else "automated",
-            title=each.title,
-            reads=[*each.reads, *each.touched]
-            or (["notes and the transcript"] if each.part in DELIBERATE_PARTS else []),
-            window=one_line(each.window, 300),
-            shown=len(each.shown),
-            over_limit=each.over_limit,
-            over_budget=each.over_budget,
-            failure=each.failure,
-        )
-        for each in deliveries
-        if each.source or each.reads or each.over_budget or (each.part in DELIBERATE_PARTS and each.total)
-    ]
+def _opinions(deliveries: Sequence[Delivery]) -> Iterator[Opinion]:
+    for each in deliveries:
+        encoder = encoder_of(each)
+        if each.source or each.reads or each.over_budget or (encoder == "deliberate" and each.total):
+            reads = [*each.reads, *each.touched] or (["notes and the transcript"] if encoder == "deliberate" else [])
+            window, shown = one_line(each.window, 300), len(each.shown)
+            yield Opinion(encoder, each.title, reads, window, shown, each.over_limit, each.over_budget, each.failure)
 
 
 def _overlap(deliveries: Sequence[Delivery]) -> float | None:
-    """By words: a line of the handoff is a copy if the capsule has nearly all of its words."""
-    capsule = [each for each in deliveries if each.part not in DELIBERATE_PARTS]
-    known = set(content_words(shown_text(capsule) + " ".join(f" {each.title} {each.summary}" for each in capsule)))
-    lines = [
-        set(content_words(line.rpartition(" [")[0] or line))
-        for each in deliveries
-        if each.part == "handoff"
-        for line in each.shown
-    ]
-    copied = sum(len(words) for words in lines if len(words & known) >= 0.7 * len(words))
+    """The share of the handoff, without its citations, that is in lines like the capsule's text."""
+    capsule = [each for each in deliveries if encoder_of(each) == "automated"]
+    known = " ".join(text for each in capsule for text in (each.title, each.summary, *each.shown))
+    lines = [line.rpartition(" [")[0] or line for each in deliveries if each.part == "handoff" for line in each.shown]
+    copied = sum(len(line) for line in lines if likeness(line, known) >= ALIKE)
     return round(copied / total, 2) if (total := sum(map(len, lines))) else None

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from capsulekit.shadow.user_stores import Store, mentions
-from capsulekit.system.files import user_path
+from capsulekit.config.context import Context
+from capsulekit.shadow.user_stores import Store
 from capsulekit.text.lines import count
 from capsulekit.text.redact import redact
 from capsulekit.wake.deliveries import Delivery
@@ -14,92 +14,86 @@ from capsulekit.wake.deliveries import Delivery
 Sight = Literal["seen", "partial", "blind"]
 
 DELIBERATE_PARTS = ("handoff", "actions", "mood")
+# The share of a store's risk that is left. Of what is missing, wake may say how much it is, or nothing.
+SEEN, COUNTED, LEFT_OUT, BLIND = 0.1, 0.3, 0.75, 1
 
 
 class View(NamedTuple):
-    sight: Sight
+    exposure: float
     remark: str
-    exposure: float  # the share of the store's risk that is left
     section: Delivery | None = None  # one that reads it, and could be mended
 
+    @property
+    def sight(self) -> Sight:
+        return "seen" if self.exposure == SEEN else "blind" if self.exposure == BLIND else "partial"
 
-def readers(home: Path, place: str, table: str | None, deliveries: Iterable[Delivery]) -> list[Delivery]:
-    """The sections that read this file, folder or table."""
-    path = (home / user_path(place)).resolve()
+
+def sections_reading(context: Context, store: Store, deliveries: Iterable[Delivery]) -> list[Delivery]:
+    path = context.path(store.place).resolve()
 
     def reads(delivery: Delivery) -> bool:
         named = [each for each in delivery.reads if not each.startswith(("git:", "notes:", "ledger:"))]
-        paths = [(home / user_path(each)).resolve() for each in named if "://" not in each]
-        is_command = delivery.runs_code
-        if redact(place) in named or path in paths or (is_command and any(each in path.parents for each in paths)):
-            return (
-                table is None
-                or _has_table(delivery, table)
-                or (is_command and not re.search(r"(?i)\bfrom\b", delivery.window))
-            )
-        return (
-            is_command and _names(delivery.window, Path(place).name) and (table is None or _has_table(delivery, table))
-        )
+        paths = {context.path(each).resolve() for each in named if "://" not in each}
+        has_table = store.table is None or _has_table(delivery, store.table)
+        if redact(store.place) in named or path in paths or (delivery.runs_code and paths & set(path.parents)):
+            return has_table or (delivery.runs_code and not _names(delivery.window, "from"))
+        return has_table and delivery.runs_code and _names(delivery.window, Path(store.place).name)
 
     return list(filter(reads, deliveries))
 
 
-def automated(home: Path, store: Store, deliveries: Sequence[Delivery]) -> View:
-    sections = readers(home, store.place, store.table, deliveries)
+def automated(store: Store, sections: Sequence[Delivery]) -> View:
+    """`sections` are those that read it."""
     if not sections:
-        return View("blind", "No section reads it", 1)
+        return View(BLIND, "No section reads it")
     working = [each for each in sections if not each.failure]
     titles = " and ".join(repr(each.title) for each in (working or sections)[:2])
     if not working:
-        return View("blind", f"{titles} reads it, but failed ({sections[0].failure})", 1, sections[0])
+        return View(BLIND, f"{titles} reads it, but failed ({sections[0].failure})", sections[0])
     arrived = [each for each in working if each.has_space and (each.shown or not each.total)]
     if not arrived:
-        return View("blind", f"{titles} reads it, but the budget left none of it in wake", 1, working[0])
-    if any(not each.total or each.runs_code for each in arrived) and not any(each.is_age_only for each in arrived):
-        return View("seen", f"{titles} reads it", 0.1)
+        return View(BLIND, f"{titles} reads it, but the budget left none of it in wake", working[0])
+    exposure, remark = _by_rows(store, arrived)
+    return View(exposure, f"{titles} {remark}", arrived[0])
+
+
+def _by_rows(store: Store, arrived: Sequence[Delivery]) -> tuple[float, str]:
+    text, dropped = shown_text(arrived), sum(each.over_budget + each.over_limit for each in arrived)
+    is_age_only = any(each.is_age_only for each in arrived)
+    if any(not each.total or each.runs_code for each in arrived) and not is_age_only:
+        return SEEN, "reads it"
     if any(each.waiting and each.waiting >= store.open_count > 0 for each in arrived):
-        return View("seen", f"{titles} shows or counts all its open rows", 0.1)
-    return _by_rows(store, arrived, titles)._replace(section=arrived[0])
+        return SEEN, "shows or counts all its open rows"
+    if is_age_only and not text:
+        return LEFT_OUT, "gives only its age"
+    if not store.open_count:
+        return SEEN, "reads it"
+    waiting = store.rows_that_are("open")
+    named = store.named_in(text, waiting)
+    # Rows may be shown by columns that mark none of them. Then their number has to tell.
+    is_by_number = store.kind == "table" and not dropped and not store.named_in(text, store.rows)
+    if (sum(len(each.shown) for each in arrived) if is_by_number else named) >= store.open_count:
+        return SEEN, "shows its open rows"
+    if dropped and not any(each.source == "file" for each in arrived):
+        return COUNTED, f"counts {dropped:,} more than it shows"
+    return LEFT_OUT, f"reads it, but leaves out {count(store.open_count - named, 'open row')}"
 
 
-def deliberate(store: Store, deliveries: Sequence[Delivery]) -> Sight:
-    text = shown_text(each for each in deliveries if each.part in DELIBERATE_PARTS)
-    rows = store.marks("open" if store.open_count else "any")[-50:]
-    named = sum(mentions(text, marks) for marks in rows)
-    if store.open_count and named >= store.open_count:
+def deliberate(store: Store, text: str) -> Sight:
+    """`text` is what the deliberate encoder delivered."""
+    named = store.named_in(text, store.rows_that_are("open" if store.open_count else "any")[-50:])
+    if named >= store.open_count > 0:
         return "seen"
     is_named = _names(text, Path(store.place).name) and (store.table is None or _names(text, store.table))
     return "partial" if named or is_named else "blind"
 
 
-def shown_text(deliveries: Iterable[Delivery]) -> str:
-    return "\n".join(line for each in deliveries for line in each.shown).lower()
+def encoder_of(delivery: Delivery) -> str:
+    return "deliberate" if delivery.part in DELIBERATE_PARTS else "automated"
 
 
-def _by_rows(store: Store, arrived: Sequence[Delivery], titles: str) -> View:
-    text, dropped = shown_text(arrived), sum(each.over_budget + each.over_limit for each in arrived)
-    if any(each.is_age_only for each in arrived) and not text:
-        return View("partial", f"{titles} gives only its age", 0.8)
-    if not store.open_count:
-        return (
-            View("partial", f"{titles} shows all but {dropped:,}", 0.2)
-            if dropped and store.obligation and store.kind == "queue"
-            else View("seen", f"{titles} reads it", 0.1)
-        )
-    missing = sum(not mentions(text, marks) for marks in store.marks("open"))
-    # Rows may be shown by columns that mark none of them. Then their number has to tell.
-    is_by_number = (
-        missing == len(store.marks("open"))
-        and store.kind == "table"
-        and not any(mentions(text, marks) for marks in store.marks("closed"))
-    )
-    if (not missing and store.open_count <= len(store.marks("open"))) or (
-        is_by_number and not dropped and sum(len(each.shown) for each in arrived) >= store.open_count
-    ):
-        return View("seen", f"{titles} shows its open rows", 0.1)
-    if dropped and store.kind != "text" and not any(each.source == "file" for each in arrived):
-        return View("partial", f"{titles} counts {dropped:,} more than it shows", 0.3)
-    return View("partial", f"{titles} reads it, but leaves out {count(missing, 'open row')}", 0.75)
+def shown_text(deliveries: Iterable[Delivery], encoder: str | None = None) -> str:
+    return "\n".join(line for each in deliveries if encoder in (None, encoder_of(each)) for line in each.shown).lower()
 
 
 def _has_table(delivery: Delivery, table: str) -> bool:

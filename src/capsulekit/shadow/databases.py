@@ -8,33 +8,27 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from capsulekit.errors import SourceError
-from capsulekit.shadow.user_stores import Store, last_change
+from capsulekit.shadow.user_stores import NEWEST, OLDEST, SectionKeys, Store, last_change, title_for
 from capsulekit.sources import LATEST_CLOSED
 from capsulekit.sources.obligations import TIME_WORDS, Obligation, Row, has_word, obligation_in, plain
 from capsulekit.sources.sql import is_postgres, open_postgres, open_sqlite, quoted
 from capsulekit.text.redact import redact
 
-SECONDS_FOR_A_QUERY = 0.4
-_OLDEST, _NEWEST = 100, 300
+MOST_COUNTED = 10_000
 _MOST_COLUMNS = 60
 _COLUMNS_SHOWN = 5
 _SECRET = r"password|passwd|secret|token|hash|salt|api_key|iban|card|ssn"
-_POSTGRES_TABLES = (
-    "SELECT table_schema, table_name FROM information_schema.tables WHERE table_type = 'BASE TABLE' "
-    "AND table_schema NOT IN ('pg_catalog', 'information_schema') AND table_schema !~ '^capsule_' ORDER BY 1, 2"
-)
-_POSTGRES_COLUMNS = (
-    "SELECT attname, coalesce(attnum = ANY (indkey), false) FROM pg_attribute LEFT JOIN pg_index ON indrelid = "
-    "attrelid "
-    "AND indisprimary WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
-)
-
-
-class TableInfo(NamedTuple):
-    name: str
-    sql: str  # quoted
-    columns: list[str]
-    order: str  # an expression that grows with each new row
+_POSTGRES_TABLES = """
+    SELECT concat_ws('.', nullif(table_schema, 'public'), table_name), format('%I.%I', table_schema, table_name)
+    FROM information_schema.tables
+    WHERE table_type = 'BASE TABLE' AND table_schema !~ '^(pg_catalog$|information_schema$|capsule_)' ORDER BY 1
+"""
+_POSTGRES_COLUMNS = """
+    SELECT attname, coalesce(attnum = ANY (indkey), false)
+    FROM pg_attribute LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary
+    WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+_OF_A_VIRTUAL_TABLE = ("data", "idx", "content", "docsize", "config", "seg", "stat", "node", "rowid", "parent")
 
 
 class UserDatabase(NamedTuple):
@@ -42,50 +36,18 @@ class UserDatabase(NamedTuple):
     path: Path | None  # None for PostgreSQL
     run: Callable[..., list[Any]]  # raises `TimeoutError` or `SourceError`
 
-    def location(self, table: str) -> str:
-        return redact(f"{self.place}:{table}")
-
-    def table_names(self) -> list[tuple[str, str]]:
-        """Each one's name, and the same quoted."""
+    def table_names(self) -> dict[str, str]:
+        """Each with the same as SQL writes it."""
         if self.path is None:
-            tables = self.run(_POSTGRES_TABLES)
-            return [
-                (name, quoted(name)) if schema == "public" else (f"{schema}.{name}", f"{quoted(schema)}.{quoted(name)}")
-                for schema, name in tables
-            ]
+            return dict(self.run(_POSTGRES_TABLES))
         tables = self.run("SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'")
         virtual = tuple(name for name, sql in tables if sql.upper().startswith("CREATE VIRTUAL"))
-        inner = tuple(
-            f"{name}_{part}"
-            for name in virtual
-            for part in ("data", "idx", "content", "docsize", "config", "seg", "stat", "node", "rowid", "parent")
-        )
-        return [(name, quoted(name)) for name, _ in tables if name not in virtual and not name.startswith(inner)]
-
-    def describe(self, name: str, sql: str) -> TableInfo:
-        if self.path is None:
-            columns, has_rowid = self.run(_POSTGRES_COLUMNS, sql), False
-        else:
-            columns = self.run("SELECT name, pk FROM pragma_table_info(?)", name)
-            has_rowid = not self.run("SELECT 1 FROM sqlite_master WHERE name = ? AND sql LIKE '%WITHOUT%ROWID%'", name)
-        key = next((column for column, is_key in columns if is_key), None)
-        order = "rowid" if has_rowid else quoted(key) if key else "ctid"
-        return TableInfo(name, sql, [column for column, _ in columns][:_MOST_COLUMNS], order)
-
-    def select(self, table: TableInfo, rest: str, *values: object) -> list[Row]:
-        """Long values are cut in the database, so that a table of pictures costs no memory."""
-        cut = (
-            "left({0}::text, 200)"
-            if self.path is None
-            else "CASE typeof({0}) WHEN 'text' THEN substr({0}, 1, 200) WHEN 'blob' THEN x'00' ELSE {0} END"
-        )
-        listed = ", ".join(cut.format(quoted(column)) for column in table.columns)
-        query = f"SELECT {listed} FROM {table.sql}"
-        return self.run(f"{query.replace('%', '%%') if values and self.path is None else query} {rest}", *values)
+        inner = tuple(f"{name}_{part}" for name in virtual for part in _OF_A_VIRTUAL_TABLE)
+        return {name: quoted(name) for name, _ in tables if name not in virtual and not name.startswith(inner)}
 
 
 @contextmanager
-def opened(place: str, path: Path | None, seconds: float = SECONDS_FOR_A_QUERY) -> Iterator[UserDatabase]:
+def opened(place: str, path: Path | None, seconds: float) -> Iterator[UserDatabase]:
     """Each query has `seconds`, and one that fails leaves the connection usable."""
     if is_postgres(place):
         with open_postgres(place, max(seconds, 2)) as server:
@@ -116,64 +78,79 @@ def opened(place: str, path: Path | None, seconds: float = SECONDS_FOR_A_QUERY) 
         yield UserDatabase(place, path, run)
 
 
-def surveyed(database: UserDatabase, table: TableInfo, now: float) -> Store:
-    newest = database.select(table, f"ORDER BY {table.order} DESC LIMIT {_OLDEST + _NEWEST + 1}")[::-1]
-    is_sample = len(newest) > _OLDEST + _NEWEST
-    rows = (
-        database.select(table, f"ORDER BY {table.order} LIMIT {_OLDEST}") + newest[-_NEWEST:] if is_sample else newest
-    )
-    files = [each for each in (database.path, Path(f"{database.path}-wal")) if database.path and each and each.exists()]
-    changed_at = last_change(table.columns, rows, max((file.stat().st_mtime for file in files), default=now))
-    obligation = obligation_in(table.columns, rows)
-    store = Store(
-        location=database.location(table.name),
-        kind="table",
-        place=database.place,
-        path=database.path,
-        changed_at=changed_at,
-        table=table.name,
-        columns=table.columns,
-        rows=rows,
-        obligation=obligation,
-    )
-    store.open_count = sum(map(store.is_open, rows))
-    if obligation and is_sample:
-        try:
-            counted = f"SELECT 1 FROM {table.sql} WHERE {_is_open(store, obligation)} LIMIT 10000"
-            store.open_count = database.run(f"SELECT count(*) FROM ({counted}) AS open_rows")[0][0]
-            store.is_estimate = store.open_count == 10000
-        except TimeoutError:
-            store.is_estimate = True
-    store.section = watching(store, table)
-    return store
+class UserTable:
+    def __init__(self, database: UserDatabase, name: str, sql: str) -> None:
+        self._database, self._name, self._sql = database, name, sql
+        self.location = redact(f"{database.place}:{name}")
+        if database.path is None:
+            columns, has_rowid = database.run(_POSTGRES_COLUMNS, sql), False
+        else:
+            columns = database.run("SELECT name, pk FROM pragma_table_info(?)", name)
+            without_rowid = "SELECT 1 FROM sqlite_master WHERE name = ? AND sql LIKE '%WITHOUT%ROWID%'"
+            has_rowid = not database.run(without_rowid, name)
+        keys = (quoted(column) for column, is_key in columns if is_key)
+        self._order = "rowid" if has_rowid else next(keys, "ctid")  # it grows with each new row
+        self._columns = [column for column, _ in columns][:_MOST_COLUMNS]
+
+    def store(self) -> Store:
+        place, path, run = self._database
+        rows = self._select(f"ORDER BY {self._order} DESC LIMIT {OLDEST + NEWEST + 1}")[::-1]
+        if is_sample := len(rows) > OLDEST + NEWEST:
+            rows = self._select(f"ORDER BY {self._order} LIMIT {OLDEST}") + rows[-NEWEST:]
+        files = filter(Path.exists, (path, Path(f"{path}-wal"))) if path else ()
+        written_at = max((file.stat().st_mtime for file in files), default=time.time())
+        changed_at, obligation = last_change(self._columns, rows, written_at), obligation_in(self._columns, rows)
+        store = Store("table", place, path, changed_at, {}, self._columns, rows, obligation, table=self._name)
+        waiting, is_estimate = sum(map(store.is_open, rows)), False
+        if obligation and is_sample:
+            try:
+                counted = f"SELECT 1 FROM {self._sql} WHERE {_is_open(store, obligation)} LIMIT {MOST_COUNTED}"
+                waiting = run(f"SELECT count(*) FROM ({counted}) AS open_rows")[0][0]
+                is_estimate = waiting == MOST_COUNTED
+            except TimeoutError:
+                is_estimate = True
+        store = store._replace(open_count=waiting, is_estimate=is_estimate)
+        return store._replace(section=self._watching(store))
+
+    def rows_with(self, needles: Sequence[str]) -> list[Row]:
+        """The latest that have half of them. A space stands around each value."""
+        whole = " || ' ' || ".join(f"coalesce(CAST({quoted(column)} AS TEXT), '')" for column in self._columns)
+        find = "instr" if self._database.path else "strpos"
+        hits = [f"CAST({find}(lower(' ' || {whole} || ' '), {_literal(each)}) > 0 AS INTEGER)" for each in needles]
+        return self._select(f"WHERE 2 * ({' + '.join(hits)}) >= {len(hits)} ORDER BY {self._order} DESC LIMIT {NEWEST}")
+
+    def section_showing(self, store: Store, row: Row) -> SectionKeys:
+        shown = self._database.run(f"SELECT * FROM ({store.section['query']}) AS shown LIMIT {store.section['limit']}")
+        if any(str(each[1]) == str(row[0]) for each in shown):
+            return store.section
+        return self._watching(store, f"CAST({quoted(self._columns[0])} AS TEXT) = {_literal(row[0])}")
+
+    def _select(self, rest: str) -> list[Row]:
+        """Long values are cut in the database, so that a table of pictures costs no memory."""
+        in_sqlite = "CASE typeof({0}) WHEN 'text' THEN substr({0}, 1, 200) WHEN 'blob' THEN x'00' ELSE {0} END"
+        cut = in_sqlite if self._database.path else "left({0}::text, 200)"
+        listed = ", ".join(cut.format(quoted(column)) for column in self._columns)
+        return self._database.run(f"SELECT {listed} FROM {self._sql} {rest}")
+
+    def _watching(self, store: Store, traced: str | None = None) -> SectionKeys:
+        """With the latest closed rows, since "already answered" is what gets lost. `traced` selects one more row."""
+        shown, order = ", ".join(map(quoted, _telling_columns(store))), self._order
+        parts = [("traced", f" WHERE {traced}", f"{order} DESC LIMIT 1")] if traced else []
+        if store.obligation:
+            is_open, closing = _is_open(store, store.obligation), f"{_closing_order(store)}{order}"
+            parts.append(("closed", f" WHERE NOT ({is_open})", f"{closing} DESC LIMIT {LATEST_CLOSED + 2}"))
+            parts.append(("open", f" WHERE {is_open}", order))
+        else:
+            parts.append(("latest", "", f"{order} DESC LIMIT 5"))
+        query = "\nUNION ALL\n".join(
+            f"SELECT * FROM (SELECT '{label}' AS \"row\", {shown} FROM {self._sql}\n {where} ORDER BY {by}) AS part{n}"
+            for n, (label, where, by) in enumerate(parts)
+        )
+        title, limit = title_for(self._name, store.obligation), min(max(store.open_count + 10, 15), 40)
+        return {"title": title, "source": "sql", "database": store.place, "query": query, "limit": limit}
 
 
-def watching(store: Store, table: TableInfo, pinned: str | None = None) -> dict[str, str | int]:
-    """Shows the latest closed rows too: "already answered" is the fact that gets lost.
-
-    `pinned` is a condition on one more.
-    """
-    shown = ", ".join(map(quoted, _telling_columns(store)))
-    parts = [("latest", "", f"{table.order} DESC LIMIT 5")]
-    if store.obligation:
-        is_open = _is_open(store, store.obligation)
-        parts = [
-            ("closed", f" WHERE NOT ({is_open})", f"{_closing_order(store, table)} DESC LIMIT {LATEST_CLOSED + 2}"),
-            ("open", f" WHERE {is_open}", table.order),
-        ]
-    if pinned:
-        parts.insert(0, ("traced", f" WHERE {pinned}", f"{table.order} DESC LIMIT 1"))
-    selects = [
-        f"SELECT '{label}' AS \"row\", {shown} FROM {table.sql}\n {where} ORDER BY {order}"
-        for label, where, order in parts
-    ]
-    query = "\nUNION ALL\n".join(f"SELECT * FROM ({select}) AS part{n}" for n, select in enumerate(selects))
-    title = f"{table.name}: open and latest closed" if store.obligation else f"Latest in {table.name}"
-    limit = min(max(store.open_count + 10, 15), 40)
-    return {"title": title[:200], "source": "sql", "database": store.place, "query": query, "limit": limit}
-
-
-def literal(value: object) -> str:
+def _literal(value: object) -> str:
     return "'" + str(value).replace("'", "''") + "'"
 
 
@@ -187,18 +164,17 @@ def _is_open(store: Store, obligation: Obligation) -> str:
     if numbers and seen and all(isinstance(value, int) for value in seen):
         return f"coalesce({column}, 0) {'NOT IN' if obligation.inverted else 'IN'} ({', '.join(numbers)})"
     text = f"lower(trim(coalesce(CAST({column} AS TEXT), '')))"
-    return f"{text} {'NOT IN' if obligation.inverted else 'IN'} ({', '.join(map(literal, values))})"
+    return f"{text} {'NOT IN' if obligation.inverted else 'IN'} ({', '.join(map(_literal, values))})"
 
 
-def _closing_order(store: Store, table: TableInfo) -> str:
-    closed = [row for row in store.rows if not store.is_open(row)]
-    for number, name in enumerate(table.columns):
-        is_about_closing = has_word(
-            name, r"updated|modified|(?!creat|receiv|open|request|submitt|plac|start)[a-z]+ed|sent|paid|done"
-        )
-        if is_about_closing and has_word(name, TIME_WORDS) and all(plain(row[number]) for row in closed):
-            return f"{quoted(name)} DESC, {table.order}"
-    return table.order
+def _closing_order(store: Store) -> str:
+    """The start of an ORDER BY, if a column tells when each row was closed."""
+    closing = r"updated|modified|(?!creat|receiv|open|request|submitt|plac|start)[a-z]+ed|sent|paid|done"
+    closed = store.rows_that_are("closed")
+    for number, name in enumerate(store.columns):
+        if has_word(name, closing) and has_word(name, TIME_WORDS) and all(plain(row[number]) for row in closed):
+            return f"{quoted(name)} DESC, "
+    return ""
 
 
 def _telling_columns(store: Store) -> Sequence[str]:

@@ -1,6 +1,7 @@
 """The last lines of a file, and how long ago it changed."""
 
 import time
+from pathlib import Path
 from typing import ClassVar
 
 from msgspec import Struct
@@ -38,9 +39,13 @@ class FileSource(Struct):
         summary = f"{'STALE: ' if fresh is False else ''}{self.path} changed {ago(status.st_mtime, now)}."
         if not self.tail:
             return Reading(summary=summary, up=fresh)
-        start = max(0, status.st_size - _TAIL_BYTES)
-        with path.open("rb") as file:
-            file.seek(start)
-            text = file.read(_TAIL_BYTES).decode("utf-8-sig", errors="replace")
-        lines = [line for line in redact(text).splitlines()[1 if start else 0 :] if line.strip()]
-        return Reading(lines, summary, exact=not start, newest_last=True, up=fresh)
+        text, is_whole = tail_of(path, _TAIL_BYTES)
+        lines = [line for line in redact(text).splitlines()[0 if is_whole else 1 :] if line.strip()]
+        return Reading(lines, summary, exact=is_whole, newest_last=True, up=fresh)
+
+
+def tail_of(path: Path, most_bytes: int) -> tuple[str, bool]:
+    """With whether that is all of the file."""
+    with path.open("rb") as file:
+        start = file.seek(max(path.stat().st_size - most_bytes, 0))
+        return file.read(most_bytes).decode("utf-8-sig", errors="replace"), not start
