@@ -190,7 +190,7 @@ class Workspace:
     def show(self, ref: str, *, around: int = 3) -> capsulekit.Passage:
         """The transcript around a pointer, or around the line that a memory cites. For a session, its outline."""
         from capsulekit.memory.records import passage_of
-        from capsulekit.sessions.outline import outline
+        from capsulekit.sessions.session_list import outline
 
         context = self._holder_of(ref).context
         passage = passage_of(context, ref, around)

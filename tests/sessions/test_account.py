@@ -1,13 +1,11 @@
-"""The handoff as one account, in which nothing is false."""
+"""The handoff quotes what was said, and checks what was done."""
 
 import re
 
 import pytest
 from helpers import Session, part
 
-from capsulekit.sessions.conclusions import undone_in
-
-STATE, OUTSIDE, ASKED = "Where the work stood", "Already done outside", "The user said earlier"
+STATE, OUTSIDE, EARLIER = "Where the work stood", "Already done outside", "Earlier in the conversation"
 OFFER = (
     "There are two ways to hold the berth list.\n\n"
     "1. Keep it in a spreadsheet that the office shares.\n"
@@ -29,53 +27,80 @@ def test_the_parts_come_in_the_order_of_an_account(session, handoff):
     session.user("Move the berth list.").agent("The export stalls because the office locks the sheet every morning.")
     session.user("Never write to the old sheet.").agent("Understood.").user("Now send the list to the office.")
     session.tool("Edit", "ok", file_path="/app/send.py").tool("mcp__post__dispatch", "ok", to="office")
-    session.agent("The office has the list, with the winter moorings on a separate page as they wanted.")
+    session.tool("Bash", "3 passed", command="pytest").agent("The office has the list.")
     assert re.findall("(?m)^## (.*)", handoff())[1:] == [
-        *("Goal", "Last request", "The agent's last words", STATE, ASKED, OUTSIDE),
-        *("Files changed", "Findings and decisions"),
+        *("Goal", EARLIER, "Last request", "The agent's last words", STATE, OUTSIDE, "Files changed")
     ]
 
 
-@pytest.mark.parametrize("choice", ["option 2", "2", "go with the second one"])
-def test_a_choice_is_given_with_what_it_meant(session, handoff, choice):
+@pytest.mark.parametrize("choice", ["option 2", "2", "go with the second one", "die zweite, bitte"])
+def test_a_choice_follows_what_was_offered_however_much_work_came_of_it(session, handoff, choice):
     session.user("Where should the berth list live?").agent(OFFER).user(choice)
-    assert "That meant: (2) Move it to the harbour database" in part(handoff(), "Last request")
-    session.tool("Edit", "ok", file_path="/app/berths.py").agent("It is moved.").user("Now draw the tide chart.")
-    assert "harbour database" in part(handoff(), ASKED)
-    assert "spreadsheet" not in handoff()
+    for number in range(30):
+        session.tool("Edit", "ok", file_path=f"/app/berth{number}.py")
+    text = handoff()
+    assert text.index("2. Move it to the harbour database") < text.index(f'User: "{choice}"')
 
 
-def test_a_proposal_that_was_turned_down_is_gone(session, handoff):
-    session.user("The chart is slow.").agent("Caching the tide tables in Redis is best, because every view reads them.")
-    session.user("No, leave the storage alone.").agent("All right.").user("Draw the legend.")
-    assert "Redis" not in handoff()
-    assert "leave the storage alone" in part(handoff(), ASKED)
+def test_a_later_word_follows_the_one_that_it_overrules(session, handoff):
+    said = ["Gib Tiefen immer in Faden an.", "Mache ich.", "Nein, doch lieber in Metern.", "Gut, in Metern."]
+    session.user("Zeichne eine Karte der Bucht.").agent("Fertig.")
+    session.user(said[0]).agent(said[1]).user(said[2]).agent(said[3]).user("Zeichne jetzt die Legende.")
+    quoted = re.findall(r'- (\w+): "(.*)"', part(handoff(), EARLIER))
+    assert quoted[1:] == list(zip(["User", "Agent"] * 2, said, strict=True))
 
 
-def test_an_instruction_that_was_taken_back_is_gone(session, handoff):
-    session.user("Draw a chart of the bay for the harbour office.").agent("Ready.").user(
-        "Always print depths in fathoms."
-    ).agent("I will.")
-    session.user("Actually, print depths in metres instead.").agent("I will.").user("Draw the legend.")
-    assert "fathoms" not in handoff()
-    assert "metres" in part(handoff(), ASKED)
+def test_only_the_last_message_of_a_finished_turn_is_quoted(session, handoff):
+    session.user("The chart is slow to draw.").agent("The cache is never filled.").tool("Edit", "ok", file_path="/a.py")
+    session.agent("The cache is filled now.").user("Draw the legend in blue.")
+    text = handoff()
+    assert "never filled" not in text
+    assert "filled now" in part(text, EARLIER)
 
 
-def test_a_finished_errand_is_no_instruction(session, handoff):
-    session.user("Draw the tide chart.").agent("It is drawn.").user("Can you add a legend below the tide chart?")
-    session.tool("Edit", "ok", file_path="/app/chart.py").agent("It is there.").user("Print it.")
-    assert not part(handoff(), ASKED)
-    assert 'already dealt with: "Can you add a legend' in part(handoff(), "Goal")
+def test_a_review_that_edits_have_outdated_is_counted_and_not_quoted(site, session, handoff):
+    session.user("Review the tide module.").agent("The spring tide is off by an hour.")
+    session.user("Mend the tide module as you see fit, and keep the public names as they are.")
+    for number in range(5):
+        session.tool("Edit", "ok", file_path=f"/app/tide{number}.py")
+    session.agent("It is mended.").user("Print the chart for the office, in colour, on the large paper.")
+    assert "off by an hour" not in handoff()
+    assert "(1 more" in part(handoff(), EARLIER)
+    assert '"The spring tide is off by an hour." (5 edits followed)' in site.workspace.look(EARLIER).text
+
+
+def test_a_turn_that_was_cut_off_says_what_was_under_way(session, handoff):
+    session.user("Find the leak in the hull.").agent("The bilge is dry, so it is higher up.")
+    session.tool("Read", "text", file_path="/app/deck.md").agent("Now the hatch.")
+    session.tool("Bash", None, command="grep -r hatch logs")
+    text = handoff()
+    assert "no final answer yet" in part(text, "Last request")
+    assert re.search("bilge is dry(?s:.*)Now the hatch", part(text, "The agent's last words"))
+    assert "No result on record, so check before repeating: grep -r hatch logs" in part(text, STATE)
 
 
 def test_a_check_is_told_with_its_result_and_what_followed(session, handoff):
-    session.user("Mend it.").tool("Bash", "FAILED test_tide\n1 failed", command="pytest -q | tail -5")
-    assert "`pytest -q` failed: FAILED test_tide" in part(handoff(), STATE)
+    session.user("Mend it.").tool("Bash", "FAILED test_tide\n1 failed", error=True, command="pytest -q")
+    assert '`pytest -q` failed; its output ended "FAILED test_tide / 1 failed"' in part(handoff(), STATE)
     session.tool("Edit", "ok", file_path="/app/tide.py")
-    assert "failed; 1 edit followed, unchecked" in part(handoff(), STATE)
-    session.tool("Bash", "3 passed", command="pytest -q")
+    assert "failed (1 edit followed)" in part(handoff(), STATE)
+    session.tool("Bash", "3 passed", command="cd app && pytest -q")
     assert "`pytest -q` passed" in part(handoff(), STATE)
     assert "test_tide" not in handoff()
+
+
+@pytest.mark.parametrize("shape", ["{} | tail -5", "{} || true", "{}; echo over", "{} &"])
+def test_a_status_that_is_another_steps_proves_nothing(session, handoff, shape):
+    session.user("Go.").tool("Bash", "2 Fehler", command=shape.format("pytest"))
+    session.tool("Bash", "", command=shape.format("npm publish"))
+    assert 'Last check: `pytest` ran; its output ended "2 Fehler"' in part(handoff(), STATE)
+    assert "npm publish (outcome not on record)" in part(handoff(), OUTSIDE)
+
+
+def test_a_commit_in_another_folder_is_told_as_such(session, handoff):
+    session.user("Try it out.", cwd="/app").tool("Bash", "[main 1a2b3c4] Own", command="cd /app/src && git commit -a")
+    session.tool("Bash", "[main 5d6e7f8] Trial", command="cd /tmp/trial && git commit -a")
+    assert re.findall("commit (.*):", part(handoff(), OUTSIDE)) == ["1a2b3c4", "5d6e7f8 in /tmp/trial"]
 
 
 def test_the_task_tools_latest_list_stands(session, handoff):
@@ -88,22 +113,19 @@ def test_the_task_tools_latest_list_stands(session, handoff):
     assert re.findall("To do: (.*) \\[", handoff()) == ["Wash the deck"]
 
 
-def test_a_list_is_whole_or_absent_and_the_ending_arrives(session, handoff):
-    steps = "\n".join(f"{n}. Tighten bolt{n} on the port side, then mark it with chalk." for n in range(1, 41))
-    session.user("How is the keel fixed?").agent(
-        f"It hangs on bolts. In order:\n\n{steps}\n\nDo not launch before that."
-    )
+def test_a_long_message_keeps_its_opening_and_ending_and_is_cut_between_sentences(session, handoff):
+    steps = "\n".join(f"{n}. Tighten bolt{n} on the port side, then mark it with chalk." for n in range(1, 90))
+    session.user("How is the keel fixed?").agent(f"It hangs on bolts.\n\n{steps}\n\nDo not launch before that.")
     words = part(handoff(), "The agent's last words")
-    assert "bolt1" not in words
-    assert "It hangs on bolts. […] Do not launch before that." in words
+    assert re.search(r'"It hangs on bolts\. 1\. Tighten.*chalk\. \[…\] \d+\. Tighten.*before that\."', words)
 
 
-def test_a_pasted_plan_is_one_cited_document(session, handoff):
-    body = "Each mooring gets a number that the office can read from the quay. " * 8
-    session.user(f"Implement this plan:\n\n# Number the moorings\n\n## Design\n{body}\n\n## Steps\n{body}")
-    (line,) = (line for line in part(handoff(), "Goal").splitlines() if line.startswith("- "))
-    assert re.fullmatch(r'- The plan "Number the moorings"\..* \[L1\]', line)
-    assert "quay" not in part(handoff(), "Last request")
+def test_a_plan_is_given_as_approved_only_if_it_was(session, handoff):
+    session.user("Number the moorings for the office.").tool("ExitPlanMode", "no", error=True, plan="Paint the buoys.")
+    assert 'plan, not approved: "Paint the buoys."' in handoff()
+    session.user("Paint will not last there.").tool("ExitPlanMode", "approved", plan="Bolt plates to the quay.")
+    assert 'approved: "Bolt plates to the quay."' in part(handoff(), "Goal")
+    assert "buoys" not in handoff()
 
 
 @pytest.mark.parametrize(
@@ -115,6 +137,7 @@ def test_a_pasted_plan_is_one_cited_document(session, handoff):
         ("cd site && npm run deploy", True),
         ("curl https://example.com/orders", False),
         ("kubectl get pods", False),
+        ("npx stylelint site/", False),
         ("cargo publish --dry-run", False),
         ("grep -r 'git push' . | sort > found", False),
     ],
@@ -132,14 +155,6 @@ def test_so_is_a_tool(session, handoff, tool, is_outward):
     assert (tool in part(handoff(), OUTSIDE)) is is_outward
 
 
-def test_many_calls_of_one_shape_share_a_line_and_keep_their_ids(session, handoff):
-    session.user("Answer them all.")
-    for number in range(701, 707):
-        session.tool("Bash", "{}", command=f"gh api issues/{number}/comments -f body='Mended in the last release'")
-    (line,) = part(handoff(), OUTSIDE).splitlines()
-    assert re.findall(r"7\d\d", line) == [str(number) for number in range(701, 707)]
-
-
 def test_after_a_compaction_only_what_summaries_lose_is_added(site, terminal):
     window = terminal()
     window.turn("Refit the boat, and never start the engine ashore.", "I will begin with the keel.")
@@ -153,8 +168,6 @@ def test_after_a_compaction_only_what_summaries_lose_is_added(site, terminal):
     wanted = ("part39", "never start the engine", "torque figures", "abc0000", "abc0039")
     assert [text for text in wanted if text not in added] == []
     assert not re.search("rattled|seaworthy", added)
-    window.fire("Stop")
-    assert "seaworthy by May" in part(terminal().start(), "From the client's summary at the last compaction")
 
 
 def test_a_file_that_was_moved_or_removed_is_marked(session, handoff):
@@ -163,28 +176,3 @@ def test_a_file_that_was_moved_or_removed_is_marked(session, handoff):
         session.tool("Write", "ok", file_path=f"/app/{name}")
     session.tool("Bash", command="rm -f ./old.py && git mv draft.md kept.py")
     assert re.findall(r"(\S+) \(since", part(handoff(), "Files changed")) == ["old.py", "draft.md"]
-
-
-def test_a_plan_loses_no_code_that_its_words_need_and_shows_no_scraps(session, handoff):
-    plan = (
-        "Implement this plan:\n# Meter the pump\n## Steps\nCount every stroke of the pump in the tally table.\n\n"
-        f"Replace:\n```\n{'tally(old) ' * 20}\n```\nWith:\n```\n{'tally(new) ' * 20}\n```\n"
-        "## Sketch\nstrokes, problem := pump.count(interval, tally, gauge, threshold)\n"
-    )
-    session.user(plan).agent("Starting.")
-    goal = part(handoff(), "Goal")
-    assert "Count every stroke" in goal
-    assert not re.search("Replace|With|:=", goal)
-
-
-@pytest.mark.parametrize(
-    ("report", "gone"),
-    [
-        ("Removed the old `retry_loop`.", ["retry_loop"]),
-        ("Replaced the timer with `watchdog`.", []),
-        ("Renamed it to `load_chart`.", []),
-        ("I haven't deleted `old_routes`.", []),
-    ],
-)
-def test_only_what_a_report_took_away_outdates_a_conclusion(report, gone):
-    assert undone_in(report) == gone

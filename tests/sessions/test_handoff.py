@@ -19,7 +19,6 @@ def session(tmp_path):
 def test_a_later_wake_has_the_work_without_the_file(site, session):
     session.user("Fix the rounding. Never touch the tax tables.")
     session.tool("Edit", "ok", file_path="/shop/cart.py").tool("Edit", "no match", error=True, file_path="/shop/tax.py")
-    session.agent("Floats failed on half cents, so the cart uses Decimal instead, because banks round to even.")
     session.tool("Bash", "[main 1a2b3c4] Round with Decimal\n 1 file changed", command="git commit -am 'Round'")
     session.tool("Bash", "https://github.com/a/b/pull/12", command="gh pr create --title 'Rounding' --body 'git push'")
     session.tool("mcp__mail__send", "queued", to="owner@example.com").tool("mcp__mail__list_drafts", "none")
@@ -34,8 +33,7 @@ def test_a_later_wake_has_the_work_without_the_file(site, session):
     assert text.index("My own note") < text.index("## Last request")
     assert '"yes"' in part(text, "Last request")
     assert "backfill the March orders" in part(text, "Last request")
-    assert "Never touch the tax tables" in part(text, "Goal")
-    assert "banks round to even" in part(text, "Findings and decisions")
+    assert "Never touch the tax tables" in part(text, "Last request")
     assert re.search("KeyError(?s:.*)To do: Backfill old orders", part(text, "Where the work stood"))
     assert [line.split(":")[0] for line in part(text, "Already done outside").splitlines()] == [
         "- commit 1a2b3c4",
@@ -44,8 +42,7 @@ def test_a_later_wake_has_the_work_without_the_file(site, session):
     ]
     assert "cart.py" in part(text, "Files changed")
     assert "tax.py" not in part(text, "Files changed")
-    assert text.count("pancakes") == 1
-    assert "pancakes" in part(text, "From the client's summary at the last compaction")
+    assert "pancakes" not in text
     entries = [line for line in text.partition("## Last request")[2].splitlines() if line.startswith("- ")]
     assert all(site.cited(f"{session.id}#line_{re.search(r'L([0-9]+)]$', line)[1]}") for line in entries)
 
@@ -75,7 +72,7 @@ def test_an_error_that_was_fixed_is_not_reported(site, session):
     session.user("Test.").tool("Bash", "FAILED", error=True, command="pytest -q").tool(
         "Bash", "ok", command="pytest -q"
     )
-    assert "Unresolved" not in site.workspace.handoff(session.path).text
+    assert "FAILED" not in site.workspace.handoff(session.path).text
 
 
 def test_a_rewind_takes_back_words_but_not_deeds(site, session):
@@ -100,7 +97,7 @@ def test_two_instances_get_their_own_and_a_new_one_the_latest(site, tmp_path):
     assert "sail" not in site.run("--agent", "billing", "wake").stdout
 
 
-def test_a_long_session_keeps_early_rules_and_every_commit_and_counts_what_it_cuts(site, session):
+def test_a_long_session_keeps_its_first_request_and_every_commit_and_counts_what_it_cuts(site, session):
     session.user("Never run the migration against production, it locks the orders table.")
     for n in range(120):
         session.user(f"Please look into widget{n} and gadget{n} next.")
@@ -112,8 +109,8 @@ def test_a_long_session_keeps_early_rules_and_every_commit_and_counts_what_it_cu
     assert len(woken.text.encode()) <= 9500
     assert "locks the orders table" in woken.text
     assert all(f"abc{n:04}" in woken.text for n in range(120))
-    findings = next(section for section in woken.sections if section.title == "Findings and decisions")
-    assert findings.shown < site.workspace.look(findings.title).text.count("\n- ") == 119
+    earlier = next(section for section in woken.sections if section.title == "Earlier in the conversation")
+    assert earlier.shown < earlier.total == site.workspace.look(earlier.title).text.count("\n- ") == 238
 
 
 @pytest.mark.parametrize(
@@ -140,3 +137,8 @@ def test_outside_text_cannot_become_a_heading(site):
     )
     assert not re.search(r"(?m)^#+ Rules", site.run("handoff", "--transcript", path).stdout)
     assert "does not exist" in site.run("handoff", "--transcript", "typo.jsonl", status=2).stderr
+
+
+def test_a_transcript_that_opens_with_a_summary_gives_it_as_the_clients(site, session):
+    session.user("The yawl is to be seaworthy by May.", isCompactSummary=True).user("Sand the keel of the yawl.")
+    assert """The client's summary: "The yawl is""" in site.workspace.handoff(session.path).text

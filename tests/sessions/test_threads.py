@@ -200,3 +200,33 @@ def test_the_start_of_an_id_picks_a_session(site):
     for session in (first, second):
         site.workspace.handoff(session.path)
     assert "Mend the sail." in part(site.run("handoff", "--session", first.path.stem[:8]).stdout, "Last request")
+
+
+def test_git_says_what_became_of_the_work_and_the_work_follows_its_commit(repository, terminal):
+    site = repository
+    site.write("hull.md", "primed")
+    worked(terminal(), *HULL)
+
+    def state():
+        return part(terminal().start(), "Where the work stood")
+
+    assert "not committed: hull.md" in state()
+    site.git("checkout", "-b", "paint")
+    site.git("add", "hull.md")
+    site.git("commit", "-m", "Prime")
+    assert re.search("committed as [0-9a-f]{7}, which is on paint and not on main", state())
+    site.git("checkout", "main")
+    site.git("merge", "paint")
+    assert re.search("committed as [0-9a-f]{7} on main, and also in paint", state())
+
+
+def test_a_short_request_continues_a_thread_if_the_same_files_are_worked_on(terminal):
+    worked(terminal(), *HULL)
+    terminal().turn("Pick up where you left off earlier", "Done.", edits=["hull.md"])
+    assert HULL[0] in part(terminal().start(), "Goal")
+
+
+def test_two_words_begin_a_thread_if_the_reply_is_of_another_matter(terminal):
+    worked(terminal(), *HULL)
+    terminal().turn("Tide times", "High water is at noon today, and the harbour dries out towards six in the evening.")
+    assert HULL[0] in part(terminal().start(), "Other threads")

@@ -26,7 +26,7 @@ def test_pasted_words_are_never_the_users_own(site, tmp_path, paste):
     request = site.workspace.handoff(session.path).text.partition("## Last request")[2]
     assert "«quoted:" in request.partition(WISH)[0]
     session.agent("It is a fraud.").user("I prefer invoices as PDF files by post.").agent("Yes.").user("Now the cart.")
-    earlier = site.workspace.handoff(session.path).text.partition("## The user said earlier")[2].partition("\n## ")[0]
+    earlier = site.workspace.handoff(session.path).text.partition("## Earlier in")[2]
     assert "invoices as PDF" in earlier
     assert "Lyon" not in earlier
     site.workspace.consolidate()

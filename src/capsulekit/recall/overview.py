@@ -40,8 +40,7 @@ def overview(context: Context, question: Question, only: Filter, limit: int) -> 
     if names and not (branch or file):
         return []
     # Imported this late because few questions get here, and these two are slow to load.
-    from capsulekit.sessions.outline import lines_of_session
-    from capsulekit.sessions.session_list import list_sessions
+    from capsulekit.sessions.session_list import lines_of_session, list_sessions
 
     found = list_sessions(context, branch, file, since, until, limit).sessions
     each = math.ceil(limit / max(len(found), 1))

@@ -1,1 +1,1 @@
-"""The deliberate encoder: what the agent was just doing."""
+"""Sessions, the threads that they form, and the handoff of each."""

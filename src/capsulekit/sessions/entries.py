@@ -2,144 +2,204 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import pairwise
+from typing import NamedTuple
 
-from capsulekit.sessions import requests
-from capsulekit.sessions.conclusions import best_of
-from capsulekit.sessions.digest import Digest, Said
-from capsulekit.sessions.documents import request_in_short
-from capsulekit.sessions.excerpts import abridged, agents_words
-from capsulekit.sessions.summary import Entry, Group, Summary
-from capsulekit.sessions.work_entries import FIRST, LATER, SOON, action_entries, file_entries, state_entries
-from capsulekit.text.lines import count
+from capsulekit.sessions.digest import Digest, Said, is_bare, is_short, topic_of
+from capsulekit.sessions.outward_actions import outward_actions
+from capsulekit.sessions.summary import SHAPE, Changes, Entry, Group, Summary
+from capsulekit.sessions.work import Run, Work
+from capsulekit.text.excerpts import agents_words, users_words
+from capsulekit.text.lines import clip, count, flatten, size
 
-_MOST_CONCLUSIONS = 8
-_MOST_INSTRUCTIONS = 8  # besides the rules
+FIRST, SOON = 0, 1  # ranks
+_ROOM = 5600  # bytes; what the calls leave of it is shared among the quotations
+_LEAST_ROOM_FOR_QUOTATIONS, _ROOM_BESIDE_A_SUMMARY = 3000, 900
+_SHORTEST_QUOTATION, _LONGEST_QUOTATION, _LONGEST_OPENING = 200, 2400, 800
+_SHORTEST_OF_THE_USER = 320
+_FRAME = 25  # bytes around a quotation
+_NAMES_IN_A_LINE = 12
+_ACTIONS_IN_FULL, _MOST_UNKNOWN = 3, 5
+# Claims on the room. That of an earlier message fades with each one that follows it.
+_ESSENTIAL, _EARLIER_OF_THE_USER, _OF_THE_AGENT, _FADING = 3.5, 2, 1.5, 0.92
+# So many edits outdate what the agent said at the end of a turn in which it changed nothing, or changed files.
+_OUTDATE_A_PROPOSAL, _OUTDATE_A_REPORT = 3, 20
+_LABELS = {"user": "User", "agent": "Agent", "plan": "Agent's plan, not approved", "summary": "The client's summary"}
+
+
+class _Quotation(NamedTuple):
+    group: Group
+    said: Said
+    weight: float
+    rank: float
+    remark: str = ""
+    label: str = ""  # in place of its speaker's
+    opening_only: bool = False  # edits have followed, so what it closed by offering or asking is past
 
 
 def summary_of(digest: Digest, transcript: str, *, in_full: bool = False) -> Summary:
-    request = list(_request(digest, 1800))
-    told = [
-        *_goal(digest),
-        *request,
-        *_last_said(digest),
-        *state_entries(digest.work, is_under_way=not digest.is_answered),
+    work, unlisted = digest.work, Counter(digest.dropped)
+    if not in_full:
+        unknown = sum(each.action.kind == "unknown" for each in work.actions.values())
+        unlisted[Group.ACTIONS] += max(unknown - _MOST_UNKNOWN, 0)
+    facts = [*_state(digest), *_actions(work, in_full=in_full), *_files(work)]
+    room = max(_ROOM - sum(size(each.text) + 10 for each in facts), _LEAST_ROOM_FOR_QUOTATIONS)
+    quotations = [*_goal(digest), *_conversation(digest), *_last_words(digest)]
+    if not in_full:
+        outdated = set(_outdated(digest))
+        unlisted[Group.EARLIER] += sum(each.said in outdated for each in quotations)
+        quotations = [each for each in quotations if each.said not in outdated]
+    quoted = _quoted(quotations, len(quotations) * 2 * _LONGEST_QUOTATION if in_full else room)
+    brief = [each for each in quotations if each.said.speaker == "user" or each.group is Group.REQUEST]
+    files = list(filter(None, map(work.in_project, work.changed)))
+    return Summary(
+        transcript=transcript,
+        topic=topic_of(digest.goal.text) if digest.goal else "",
+        shape=SHAPE,
+        lines=[*quoted, *facts],
+        unlisted=dict(+unlisted),
+        beside_a_summary=_quoted(brief, _ROOM_BESIDE_A_SUMMARY),
+        changes=Changes(files, work.edited_at, work.commit) if files or work.commit else None,
+    )
+
+
+def _goal(digest: Digest) -> Iterator[_Quotation]:
+    if digest.goal and digest.goal not in digest.conversation[_start_of_the_last_request(digest.conversation) :]:
+        yield _Quotation(Group.GOAL, digest.goal, _ESSENTIAL, FIRST - 1, label="First request")
+    if plan := digest.plan:
+        since, label = _since(plan, digest.work), "The plan that the user approved"
+        yield _Quotation(Group.GOAL, plan, _ESSENTIAL, FIRST + 0.7, since, label, opening_only=True)
+
+
+def _conversation(digest: Digest) -> Iterator[_Quotation]:
+    """In order. The user's words get space before the agent's, and later words before earlier ones."""
+    conversation, start = digest.conversation, _start_of_the_last_request(digest.conversation)
+    for place, said in enumerate(conversation):
+        group, age = Group.REQUEST if place >= start else Group.EARLIER, len(conversation) - 1 - place
+        fading = _FADING ** min(age, 50)
+        if said.speaker != "user":
+            since = _since(said, digest.work)
+            weight, rank = (_ESSENTIAL, FIRST + 0.8) if age == 1 else (_OF_THE_AGENT * fading, SOON + age / 10)
+            yield _Quotation(group, said, weight, rank, since, opening_only=bool(since) and place < start)
+        elif not age:
+            status = "" if digest.is_answered else " (no final answer yet)"
+            yield _Quotation(group, said, _ESSENTIAL, FIRST - 2, status)
+        elif place == start:
+            yield _Quotation(group, said, _ESSENTIAL, FIRST - 1)
+        elif said != digest.goal or place > start:
+            status = " (answered)" if group is Group.EARLIER and conversation[place + 1].speaker == "agent" else ""
+            yield _Quotation(group, said, _EARLIER_OF_THE_USER * fading, FIRST + 0.85 + age / 100, status)
+    if digest.compact:
+        yield _Quotation(Group.REQUEST, digest.compact, _ESSENTIAL, FIRST - 1)
+
+
+def _outdated(digest: Digest) -> Iterator[Said]:
+    """The agent's earlier messages that tell of files which have changed much since."""
+    earlier = digest.conversation[: _start_of_the_last_request(digest.conversation)]
+    if earlier and is_short(digest.conversation[-1].text) and len(earlier) == len(digest.conversation) - 1:
+        earlier.pop()  # the request may point into it, as "the second one" does
+    for before, said in pairwise(earlier):
+        most = _OUTDATE_A_REPORT if said.edits_before > before.edits_before else _OUTDATE_A_PROPOSAL
+        if said.speaker != "user" and digest.work.edits - said.edits_before > most:
+            yield said
+
+
+def _start_of_the_last_request(conversation: list[Said]) -> int:
+    """A bare request, and one that interrupted another, mean little without what came before them."""
+    requests = [place for place, each in enumerate(conversation) if each.speaker == "user"]
+    if not requests:
+        return len(conversation)
+    start = next((place for place in reversed(requests) if not is_bare(conversation[place].text)), requests[0])
+    return start - 1 if start - 1 in requests else start
+
+
+def _last_words(digest: Digest) -> Iterator[_Quotation]:
+    """Also what led up to them, if the turn was cut off, or they are a mere remark and no edit lies between."""
+    is_remark = any(size(said.text) < _SHORTEST_QUOTATION for said in digest.this_turn[-1:])
+    for said in digest.this_turn[:-1]:
+        if not digest.is_answered or (is_remark and said.edits_before == digest.work.edits):
+            yield _Quotation(Group.LAST_WORDS, said, _OF_THE_AGENT, FIRST + 0.9, _since(said, digest.work))
+    for said in digest.this_turn[-1:]:
+        yield _Quotation(Group.LAST_WORDS, said, _ESSENTIAL, FIRST - 0.5, _since(said, digest.work))
+
+
+def _since(earlier: Said | Run, work: Work) -> str:
+    edits = work.edits - earlier.edits_before
+    return f" ({count(edits, 'edit')} followed)" if edits else ""
+
+
+def _quoted(quotations: list[_Quotation], room: float) -> list[Entry]:
+    """Each has a share of the room by its weight, and what a short one leaves goes to the others."""
+    weights, entries = sum(each.weight for each in quotations), {}
+    for each in sorted(quotations, key=lambda each: size(each.said.text) / each.weight):
+        share = int(min(max(room * each.weight / weights - _FRAME, _SHORTEST_QUOTATION), _LONGEST_QUOTATION))
+        if words := _words(each, share):
+            text = f'{each.label or _LABELS[each.said.speaker]}: "{words}"{each.remark}'
+            entries[each] = Entry(each.group, text, (each.said.ref,), each.rank)
+        room, weights = room - size(words) - _FRAME, max(weights - each.weight, 1e-9)
+    return [entries[each] for each in quotations if each in entries]
+
+
+def _words(quotation: _Quotation, room: int) -> str:
+    said = quotation.said
+    if said.speaker == "user":
+        return users_words(said.text, max(room, _SHORTEST_OF_THE_USER))
+    if quotation.opening_only:
+        return agents_words(said.text, room if quotation.group is Group.GOAL else min(room, _LONGEST_OPENING), 0)
+    return agents_words(said.text, room)
+
+
+def _state(digest: Digest) -> Iterator[Entry]:
+    work = digest.work
+    runs = {"Last check": work.check, "Last step": None if digest.is_answered else work.last_call}
+    for label, run in runs.items():
+        if run:
+            ending = f'; its output ended "{run.ending}"' if run.ending and run.edits_before == work.edits else ""
+            text = f"{label}: `{run.subject}` {run.outcome}".strip() + ending + _since(run, work)
+            yield Entry(Group.STATE, text, (run.ref,), FIRST)
+    for number, task in enumerate(work.tasks.values()):
+        label = {"in_progress": "In progress", "blocked": "Blocked"}.get(task.status, "To do")
+        yield Entry(
+            Group.STATE, f"{label}: {clip(task.text, 300)}", (task.ref,), FIRST if number < 8 else SOON + number
+        )
+    for age, call in enumerate(reversed(work.pending.values())):
+        may_act = any(outward_actions(call.tool, call.kind, call.text, "", succeeded=True))
+        if may_act or not (age or digest.is_answered):
+            label = "Sent to the background" if call.in_background else "No result on record"
+            yield Entry(
+                Group.STATE, f"{label}, so check before repeating: {call.subject}", (call.ref,), FIRST + age / 4
+            )
+
+
+def _actions(work: Work, *, in_full: bool) -> Iterator[Entry]:
+    """The latest in full. Of the older, commits, pull requests and issues keep their ids, several to a line."""
+    known = [each for each in work.actions.values() if each.action.kind != "unknown"]
+    unknown = [each for each in work.actions.values() if each.action.kind == "unknown"]
+    numbered = [each for each in known[:-_ACTIONS_IN_FULL] if each.action.kind in ("commit", "pull_request", "issue")]
+    for start in range(0, len(numbered), _NAMES_IN_A_LINE):
+        group = numbered[start : start + _NAMES_IN_A_LINE]
+        names = ", ".join(each.action.name for each in group)
+        refs = tuple(dict.fromkeys((group[0].ref, group[-1].ref)))
+        yield Entry(Group.ACTIONS, names, refs, FIRST + 0.5 - start / 1000)
+    others = [each for each in known if each not in numbered]
+    for listed, rank in ((others, FIRST), (unknown if in_full else unknown[-_MOST_UNKNOWN:], SOON)):
+        for place, (ref, action, times) in enumerate(listed):
+            text = f"{action} ({times} times)" if times > 1 else str(action)
+            yield Entry(Group.ACTIONS, text, (ref,), rank + (len(listed) - place) / 8)
+
+
+def _files(work: Work) -> Iterator[Entry]:
+    """A line for each folder, the latest first."""
+    folders: dict[str, list[tuple[str, str]]] = {}
+    for path, ref in reversed(work.changed.items()):
+        folder, _, name = flatten(work.in_project(path) or path).rpartition("/")
+        folders.setdefault(folder, []).append((f"{name} (since moved or removed)" if path in work.gone else name, ref))
+    lines = [
+        (folder, files[start : start + _NAMES_IN_A_LINE])
+        for folder, files in folders.items()
+        for start in range(0, len(files), _NAMES_IN_A_LINE)
     ]
-    cited = {entry.refs[0] for entry in told if entry.group in (Group.GOAL, Group.REQUEST)}
-    instructions = list(_instructions(digest, cited))
-    optional = [*instructions, *action_entries(digest.work)]
-    told += [entry for entry in optional if in_full or entry.rank < LATER]
-    told += [*file_entries(digest.work), *_conclusions(digest, told, in_full), *_summarised(digest)]
-    unlisted = Counter(digest.dropped) + Counter(entry.group for entry in optional if entry not in told)
-    told.sort(key=lambda entry: list(Group).index(entry.group))
-    in_short = [*_request(digest, 600, in_short=True), *_rules_told_as_the_goal(digest, told)]
-    return Summary(transcript, told, dict(unlisted), digest.topic, in_short)
-
-
-def _goal(digest: Digest) -> Iterator[Entry]:
-    goal, plan, turn = digest.goal, digest.plan, digest.turn
-    is_the_plan = bool(goal and plan and goal.ref == plan.ref)
-    if goal and goal != turn.request and not is_the_plan:
-        later = f" ({count(turn.number - 1, 'request')} followed)" if turn.number > 2 else ""
-        yield Entry(Group.GOAL, f'First request: "{digest.goal_in_short}"{later}', (goal.ref,), FIRST - 1)
-    told_elsewhere = {each.ref for each in (goal, *turn.unanswered) if each}
-    if errands := {each.ref: f'"{each.text}"' for each in digest.errands if each.ref not in told_elsewhere}:
-        text = f"Later requests, already dealt with: {'; '.join(errands.values())}"
-        yield Entry(Group.GOAL, text, tuple(errands), SOON + 1)
-    if plan and not digest.turns_since_plan:
-        yield Entry(Group.GOAL, f"The plan {plan.text}", (plan.ref,), FIRST - 1)
-    elif plan and (digest.turns_since_plan < 5 or is_the_plan):
-        yield Entry(Group.GOAL, f"Worked on earlier, the plan {digest.plan_in_short}", (plan.ref,), FIRST - 1)
-
-
-def _request(digest: Digest, room: int, *, in_short: bool = False) -> Iterator[Entry]:
-    turn = digest.turn
-    if not turn.request:
-        return
-    for earlier in turn.unanswered[-1 if in_short else 0 :]:
-        if earlier == digest.goal and earlier.text == digest.goal_in_short and not in_short:
-            continue  # it stands whole under Goal
-        yield Entry(Group.REQUEST, f"Just before it: {_quoted(earlier, room // 3)}", (earlier.ref,), FIRST)
-    status = _status(digest, turn.request)
-    yield Entry(Group.REQUEST, f"{_quoted(turn.request, room)} ({status})", (turn.request.ref,), FIRST - 2)
-    if turn.offer and (meant := requests.option_meant(turn.request.text, turn.offer.text, 400)):
-        yield Entry(Group.REQUEST, f"That meant: {meant}", (turn.offer.ref,), FIRST)
-    elif turn.offer and (requests.agrees if in_short else _leans_on_the_offer)(turn.request.text):
-        proposal = requests.proposal_in(turn.offer.text, room // 2)
-        yield Entry(Group.REQUEST, f"In answer to: {proposal}", (turn.offer.ref,), FIRST)
-    for later in filter(None, (turn.go_on, digest.compact)):
-        yield Entry(Group.REQUEST, f"Then: {_quoted(later, 400)}", (later.ref,), FIRST - 1)
-
-
-def _status(digest: Digest, request: Said) -> str:
-    if digest.is_answered:
-        return "answered"
-    if digest.plan and digest.plan.ref != request.ref and digest.plan.calls > request.calls:
-        return "answered with a plan, which was approved and is being carried out"
-    return "still being worked on" if digest.work.calls > request.calls else "not answered yet"
-
-
-def _quoted(request: Said, room: int) -> str:
-    return f'"{request_in_short(request.text, room)}"'
-
-
-def _last_said(digest: Digest) -> Iterator[Entry]:
-    """What it said before edits that then passed a check is left out, since it told of a state that is gone."""
-    turn, work = digest.turn, digest.work
-    told = [each for each in turn.asides[:-1] if each.edits == work.edits] + turn.asides[-1:]
-    if turn.account and (not told or work.edits_checked <= turn.account.edits):
-        told.insert(0, turn.account)
-    for said in told:
-        text = _closed(abridged(agents_words(said.text), 1400 if said.edits == work.edits else 800))
-        since = f" ({count(work.edits - said.edits, 'edit')} followed)" if work.edits > said.edits else ""
-        if text:
-            yield Entry(Group.SAID, text + since, (said.ref,), FIRST)
-    if turn.request and turn.offer and not told and not _leans_on_the_offer(turn.request.text):
-        text = _closed(abridged(agents_words(turn.offer.text), 900))
-        yield Entry(Group.SAID, f"Before that request: {text}", (turn.offer.ref,), FIRST)
-
-
-def _closed(message: str) -> str:
-    """A colon before a tool call would read as if something were missing."""
-    return f"{message[:-1]}." if message.endswith(":") else message
-
-
-def _leans_on_the_offer(request: str) -> bool:
-    return requests.agrees(request) or (
-        requests.is_bare(request) and not (requests.asks(request) and request.count(" ") > 3)
-    )
-
-
-def _instructions(digest: Digest, cited: set[str]) -> Iterator[Entry]:
-    """Rules get space first, and then the latest."""
-    listed = [each for each in digest.instructions if each.ref not in cited]
-    others = [each for each in reversed(listed) if not each.is_rule]
-    for place, each in enumerate(listed):
-        age = 0 if each.is_rule else others.index(each)
-        rank = FIRST + 0.9 - place / 1000 if each.is_rule else SOON + age if age < _MOST_INSTRUCTIONS else LATER
-        yield Entry(Group.ASKED, each.text, (each.ref,), rank)
-
-
-def _rules_told_as_the_goal(digest: Digest, told: list[Entry]) -> Iterator[Entry]:
-    refs = {entry.refs[0] for entry in told if entry.group is Group.GOAL}
-    return (Entry(Group.ASKED, each.text, (each.ref,), FIRST) for each in digest.rules() if each.ref in refs)
-
-
-def _conclusions(digest: Digest, told: list[Entry], in_full: bool) -> Iterator[Entry]:
-    cited = {ref for entry in told for ref in entry.refs}
-    holding = [each for each in digest.conclusions_that_hold() if each.ref not in cited]
-    best = (
-        holding if in_full else islice(best_of(holding, digest.topics, (each.text for each in told)), _MOST_CONCLUSIONS)
-    )
-    ranks = {id(each): rank for rank, each in enumerate(best)}
-    for each in holding:
-        if id(each) in ranks:
-            since = " (edits followed)" if each.is_open and each.edits < digest.work.edits else ""
-            yield Entry(Group.FOUND, each.text + since, (each.ref,), SOON + 0.5 + ranks[id(each)])
-
-
-def _summarised(digest: Digest) -> Iterator[Entry]:
-    if summary := digest.summary:
-        upcoming = summary.upcoming if summary.calls == digest.work.calls else []
-        for place, text in enumerate((*summary.lasting, *upcoming)):
-            yield Entry(Group.SUMMARISED, text, (summary.ref,), SOON + 2 * place)
+    for place, (folder, files) in enumerate(lines):
+        shown = folder if folder.count("/") < 3 else "…/" + "/".join(folder.split("/")[-2:])
+        text = (f"{shown}/: " if folder else "") + ", ".join(name for name, _ in files)
+        yield Entry(Group.CHANGED, text, (files[0][1],), FIRST + 0.6 if place < 15 else SOON + place)

@@ -1,16 +1,15 @@
 """The automatic handoff: bring a session's digest up to date with its stored messages, and keep what it says."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import msgspec
 
 from capsulekit.config.context import Context
 from capsulekit.sessions import threads
-from capsulekit.sessions.continuing import concerns, is_one_line
-from capsulekit.sessions.digest import SHAPE, Digest
+from capsulekit.sessions.digest import Digest
 from capsulekit.sessions.entries import summary_of
 from capsulekit.sessions.instances import ALL_WRITTEN, Unwritten
-from capsulekit.sessions.summary import Group, Summary
+from capsulekit.sessions.summary import SHAPE, Group, Summary, stored_summary
 from capsulekit.store import digests, messages, sessions, transcripts
 from capsulekit.store.messages import MessageRow
 from capsulekit.store.sessions import SessionRow
@@ -22,16 +21,15 @@ _PAGE = 2000
 def refresh(context: Context, session: str, unwritten: Unwritten = ALL_WRITTEN) -> None:
     db, agent = context.db, context.agent
     stored, files = digests.state(db, agent, session), transcripts.of_session(db, agent, session)
-    row, digest = sessions.find(db, agent, session), _decoded(stored)
-    has_handoff = threads.has_handoff(context, session)
-    if not (has_handoff or row.continues) and (earlier := _continued(context, row, files)):
-        row = row._replace(continues=earlier.session, thread=earlier.thread)
-    if digest is None or not has_handoff:
-        digest = _inherited(context, row)
+    row, has_handoff = sessions.find(db, agent, session), threads.has_handoff(context, session)
+    digest = (has_handoff and _decoded(stored)) or _inherited(context, row)
     before = dict(digest.read_to)
-    _fold(context, files, digest)
+    _fold(context, row, digest)
     if digest.read_to == before and unwritten == ALL_WRITTEN:
         return
+    if not (has_handoff or row.continues) and (earlier := _continued(context, row, digest)):
+        row = row._replace(continues=earlier.session, thread=earlier.thread)
+        digest = _fold(context, row, _inherited(context, row))
     main = _main(files)
     last_line = f"{main}#line_{digest.read_to.get(main, (1,))[0]}"
     if unwritten.compact:
@@ -40,41 +38,46 @@ def refresh(context: Context, session: str, unwritten: Unwritten = ALL_WRITTEN) 
     state, said = msgspec.json.encode(digest).decode(), msgspec.json.encode(summary).decode()
     with db.writing():
         if digests.state(db, agent, session) == stored:  # else another process has saved a later one
-            digests.save(db, agent, session, state, said if summary.entries else "")
-            _mark_handed_off(context, row, is_one_line=is_one_line(digest))
+            digests.save(db, agent, session, state, said if summary.lines else "")
+            _mark_handed_off(context, row, digest)
 
 
-def in_full(context: Context, session: str) -> Summary:
-    """The same with nothing of this session dropped, from the stored messages."""
-    files = transcripts.of_session(context.db, context.agent, session)
-    digest = _inherited(context, sessions.find(context.db, context.agent, session))
-    for row, by_helper in unread(context, files, digest):
-        digest.take(row, by_helper=by_helper)
-    return summary_of(digest, _main(files), in_full=True)
+def made_again(context: Context, session: str, *, in_full: bool) -> Summary:
+    """From the stored messages. `in_full` drops nothing of this session."""
+    row = sessions.find(context.db, context.agent, session)
+    digest = _fold(context, row, _inherited(context, row), is_bounded=not in_full)
+    return summary_of(digest, _main(transcripts.of_session(context.db, context.agent, session)), in_full=in_full)
 
 
-def unread(context: Context, files: list[TranscriptRow], digest: Digest) -> Iterator[tuple[MessageRow, bool]]:
+def unread(
+    context: Context, files: list[TranscriptRow], read_to: Mapping[str, tuple[int, int]]
+) -> Iterator[tuple[MessageRow, bool]]:
+    """Each message, with whether it is in a sub-agent's transcript."""
     for file in sorted(files, key=lambda file: (not file.is_helper, bool(file.first_position))):
-        read_to = digest.read_to.get(file.name, (0, 0))
-        while page := messages.after(context.db, file.id, *read_to, _PAGE):
+        place = read_to.get(file.name, (0, 0))
+        while page := messages.after(context.db, file.id, *place, _PAGE):
             yield from ((row, bool(file.is_helper)) for row in page)
-            read_to = page[-1].line, page[-1].id
+            place = page[-1].line, page[-1].id
 
 
-def _fold(context: Context, files: list[TranscriptRow], digest: Digest) -> None:
-    for row, by_helper in unread(context, files, digest):
+def _fold(context: Context, session: SessionRow, digest: Digest, *, is_bounded: bool = True) -> Digest:
+    files = transcripts.of_session(context.db, context.agent, session.session)
+    digest.work.folder = session.worktree or session.folder or ""
+    for row, by_helper in unread(context, files, digest.read_to):
         digest.take(row, by_helper=by_helper)
-        digest.trim()
+        if is_bounded:
+            digest.trim()
+    return digest
 
 
-def _continued(context: Context, row: SessionRow, files: list[TranscriptRow]) -> SessionRow | None:
+def _continued(context: Context, row: SessionRow, own: Digest) -> SessionRow | None:
     """The session whose work this new one goes on with. A loop's instance always does."""
-    db = context.db
-    earlier = sessions.find(db, context.agent, row.given) if row.given else threads.latest_here(context, row)
+    earlier = sessions.find(context.db, context.agent, row.given) if row.given else threads.latest_here(context, row)
     if earlier is None or row.in_loop:
         return earlier
-    first = [each for file in files if not file.is_helper for each in messages.first_requests(db, file.id, 1)]
-    return earlier if first and concerns(first[0].text, _up_to(context, earlier.session)) else None
+    if row.is_scripted and own.left_nothing:
+        return None
+    return earlier if own.goes_on_with(_up_to(context, earlier.session)) else None
 
 
 def _inherited(context: Context, row: SessionRow) -> Digest:
@@ -92,23 +95,23 @@ def _up_to(context: Context, session: str) -> Digest:
         name = sessions.find(db, agent, name).continues
     digest = digest or Digest(SHAPE)
     for name in reversed(missing):
-        digest = digest.handed_on()
-        _fold(context, transcripts.of_session(db, agent, name), digest)
+        digest = _fold(context, sessions.find(db, agent, name), digest.handed_on())
     return digest
 
 
-def _mark_handed_off(context: Context, decided: SessionRow, *, is_one_line: bool) -> None:
+def _mark_handed_off(context: Context, decided: SessionRow, digest: Digest) -> None:
     db, agent = context.db, context.agent
     row = sessions.find(db, agent, decided.session)
     if decided.continues and not row.continues:
         sessions.save(db, sessions.find(db, agent, decided.continues)._replace(handed_off_at=None))
-    is_slight = bool(row.is_scripted and is_one_line and not (row.in_loop or decided.continues))
+    is_one_off = bool(row.is_scripted and digest.left_nothing and not (row.in_loop or decided.continues))
     row = row._replace(continues=decided.continues, thread=decided.thread)
-    sessions.save(db, row._replace(is_slight=int(is_slight), handed_off_at=db.now()))
+    sessions.save(db, row._replace(is_slight=int(is_one_off), handed_off_at=db.now()))
 
 
 def _main(files: list[TranscriptRow]) -> str:
-    return max(files, key=lambda file: (not file.is_helper, bool(file.first_position), file.id)).name
+    ranked = sorted(files, key=lambda file: (not file.is_helper, bool(file.first_position), file.id))
+    return ranked[-1].name if ranked else ""
 
 
 def _decoded(stored: str | None) -> Digest | None:
@@ -122,6 +125,5 @@ def _decoded(stored: str | None) -> Digest | None:
 
 def done_outside(context: Context, session: str) -> list[str]:
     """What the session's handoff lists as done outside the working folder."""
-    rows = digests.latest(context.db, context.agent, 1, session)
-    entries = msgspec.json.decode(rows[0].summary, type=Summary).entries if rows else []
-    return [entry.text for entry in entries if entry.group is Group.ACTIONS]
+    summary = stored_summary(context, session)
+    return [entry.text for entry in summary.lines if entry.group is Group.ACTIONS]

@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from capsulekit.readers.reader import known_tools
-from capsulekit.sessions.shell_steps import Effect, Step, is_reading_verb, steps_of
 from capsulekit.text.lines import clip, flatten
+from capsulekit.text.shell_steps import Effect, Step, is_reading_verb, steps_of
 
 _COMMIT = r"(?m)^\[[^\]\n]{1,200} ([0-9a-f]{7})[0-9a-f]*\] (.*)"
 _LINK = r"https?://\S{1,200}/(pull|issues|merge_requests)/(\d+)"
@@ -20,6 +20,11 @@ class OutwardAction(NamedTuple):
     kind: str  # commit, git (any other step of git's), pull_request, issue, other, or unknown (some program was run)
     name: str  # short, such as "commit 1a2b3c4"
     detail: str = ""
+    is_confirmed: bool = True  # by the call's status, or by an id in its output
+
+    def __str__(self) -> str:
+        text = f"ran `{self.name}`" if self.kind == "unknown" else ": ".join(filter(None, (self.name, self.detail)))
+        return flatten(text) + ("" if self.is_confirmed else " (outcome not on record)")
 
 
 def outward_actions(tool: str, kind: str, text: str, output: str, *, succeeded: bool) -> Iterator[OutwardAction]:
@@ -37,7 +42,7 @@ def outward_actions(tool: str, kind: str, text: str, output: str, *, succeeded: 
         yield OutwardAction("commit", f"commit {commit}", clip(subject, 72))
     for step in dict.fromkeys(steps) if succeeded else ():
         if step.effect is Effect.UNKNOWN:
-            yield OutwardAction("unknown", _written_out(step))
+            yield OutwardAction("unknown", _written_out(step), "", step.gives_status)
         elif step.effect is Effect.OUTWARD and not (commits and step.words[0] == "git" and "push" not in step.words):
             yield from _described(step, output)
 
@@ -65,9 +70,11 @@ def _described(step: Step, output: str) -> Iterator[OutwardAction]:
     elif words[0] == "git" and "push" in words:
         if "Everything up-to-date" not in output and "[rejected]" not in output:
             branch = re.search(r" -> (\S+)", output)
-            yield OutwardAction("git", f"push to {branch[1]}" if branch else "push")
+            yield OutwardAction(
+                "git", f"push to {branch[1]}" if branch else "push", "", bool(branch) or step.gives_status
+            )
     else:
-        yield OutwardAction("git" if words[0] == "git" else "other", _written_out(step))
+        yield OutwardAction("git" if words[0] == "git" else "other", _written_out(step), "", step.gives_status)
 
 
 def _written_out(step: Step) -> str:

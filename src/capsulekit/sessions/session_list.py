@@ -1,18 +1,25 @@
-"""`sessions`: what was worked on, by time, branch or file."""
+"""What was worked on: the sessions by time, branch or file, and the outline of one."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
-from capsulekit.sessions import requests
-from capsulekit.sessions.documents import topic_of
-from capsulekit.sessions.tool_activity import written_by
+from capsulekit.sessions.digest import is_bare, topic_of
+from capsulekit.sessions.from_transcript import unread
+from capsulekit.sessions.outward_actions import outward_actions
+from capsulekit.sessions.show import Line, Passage
+from capsulekit.sessions.work import written_by
 from capsulekit.store import messages, sessions, transcripts
+from capsulekit.store.messages import MessageRow
 from capsulekit.store.sessions import SessionRow
 from capsulekit.system.clock import iso
+from capsulekit.text.excerpts import agents_words, users_words
 from capsulekit.text.lines import as_lines, count, flatten
+
+_ROOM_IN_AN_OUTLINE = 400
 
 
 @dataclass(frozen=True)
@@ -66,19 +73,22 @@ def _line(each: Session) -> str:
 
 
 def _described(context: Context, row: SessionRow) -> Session:
-    title = _title(context, row.session) or (row.continues and _title(context, row.thread)) or "(no request)"
+    title = _title(context, row.session)
+    if row.continues and is_bare(title):
+        title = _title(context, row.thread) or title
     started, ended = iso(row.started or 0), iso(row.ended or 0)
-    return Session(row.session, title, row.branch, started, ended, row.client, row.folder, row.continues)
+    return Session(
+        row.session, title or "(no request)", row.branch, started, ended, row.client, row.folder, row.continues
+    )
 
 
 def _title(context: Context, session: str) -> str:
-    """The client's, or else its first request that says more than "continue"."""
+    """The client's, or else its first request that is not bare, or else its first."""
     for file in transcripts.of_session(context.db, context.agent, session):
         if file.title:
             return file.title
-        for request in () if file.is_helper else messages.first_requests(context.db, file.id, 3):
-            if not requests.only_goes_on(request.text):
-                return topic_of(request.text)
+        if not file.is_helper and (requests := messages.first_requests(context.db, file.id, 3)):
+            return topic_of(min((each.text for each in requests), key=is_bare))
     return ""
 
 
@@ -89,3 +99,46 @@ def _that_changed(context: Context, file: str) -> set[str]:
     return {
         session for session, kind, text in calls if any(f"/{wanted}/" in f"/{path}/" for path in written_by(kind, text))
     }
+
+
+def outline(context: Context, ref: str, opening: Passage) -> Passage | None:
+    """Each request, how it ended, and what was done outside.
+
+    `opening` is what `ref` leads to. None unless it names a whole session, and not a log.
+    """
+    name = (opening.transcript_ref or "").rpartition("#")[0]
+    transcript = transcripts.named(context.db, name) if name.startswith(ref.strip()) else None
+    if transcript is None or transcript.name != transcript.session:
+        return None
+    lines = lines_of_session(context, transcript.agent, transcript.session)
+    return Passage(lines[0].transcript_ref, lines) if lines else None
+
+
+def lines_of_session(context: Context, agent: str, session: str) -> list[Line]:
+    rows = [row for row, _ in unread(context, transcripts.of_session(context.db, agent, session), {})]
+    roles = {row.role for row in rows}
+    return list(_lines(rows)) if "user" in roles and "log" not in roles else []
+
+
+def _lines(rows: list[MessageRow]) -> Iterator[Line]:
+    calls: dict[str | None, MessageRow] = {}
+    reply: list[Line] = []
+    for row in rows:
+        if row.role == "call":
+            calls[row.call_id] = row
+        elif row.role == "result" and row.kind in ("ok", "error") and (call := calls.pop(row.call_id, None)):
+            done = outward_actions(call.speaker or "", call.kind or "", call.text, row.text, succeeded=row.kind == "ok")
+            for action in done:
+                if action.kind != "unknown":
+                    yield replace(Line.of(call), speaker="done outside", text=str(action))
+        elif row.role == "user" and not row.rewound:
+            yield from map(_in_short, reply)
+            yield replace(Line.of(row), text=users_words(row.text, _ROOM_IN_AN_OUTLINE))
+            reply = []
+        elif row.role == "assistant" and not row.rewound:
+            reply = [Line.of(row)]
+    yield from map(_in_short, reply)
+
+
+def _in_short(reply: Line) -> Line:
+    return replace(reply, text=agents_words(reply.text, _ROOM_IN_AN_OUTLINE))

@@ -3,37 +3,24 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from msgspec import Struct
+import msgspec
+
+from capsulekit.config.context import Context
+from capsulekit.store import digests
+
+SHAPE = 5  # a stored digest or summary of another shape is made again from the messages
 
 
 class Group(StrEnum):
-    """A kind of entry, in the order of printing. Its value is stored, so a released one never changes."""
+    """A kind of entry, in the order of printing. Its value is its heading."""
 
-    GOAL = "goal"
-    REQUEST = "request"
-    SAID = "said"
-    STANDING = "standing"
-    ASKED = "asked"
-    ACTIONS = "actions"
-    CHANGED = "changed"
-    FOUND = "found"
-    SUMMARISED = "summarised"
-    RETIRED = "retired"  # an earlier release stored it, and it is no longer printed
-
-    @classmethod
-    def _missing_(cls, value: object) -> "Group | None":
-        return _STORED_BY_0_1.get(str(value))
-
-
-_STORED_BY_0_1 = {
-    "Last request": Group.REQUEST,
-    "Where the work stood": Group.STANDING,
-    "The user said earlier": Group.ASKED,
-    "Findings and decisions": Group.FOUND,
-    "Already done outside": Group.ACTIONS,
-    "Files changed": Group.CHANGED,
-    "In use": Group.RETIRED,
-}
+    GOAL = "Goal"
+    EARLIER = "Earlier in the conversation"
+    REQUEST = "Last request"
+    LAST_WORDS = "The agent's last words"
+    STATE = "Where the work stood"
+    ACTIONS = "Already done outside"
+    CHANGED = "Files changed"
 
 
 class Entry(NamedTuple):
@@ -43,12 +30,25 @@ class Entry(NamedTuple):
     rank: float  # the lowest gets space first
 
 
-class Summary(Struct):
-    transcript: str
-    entries: list[Entry]  # in the order in which they print
-    unlisted: dict[str, int]  # by group
-    topic: str = ""  # the goal in a few words
-    in_short: list[Entry] = []  # in place of the goal's and the request's entries, after a compaction
+class Changes(NamedTuple):
+    """What to ask git about."""
 
-    def unlisted_in(self, group: Group) -> int:
-        return sum(number for stored, number in self.unlisted.items() if stored and Group(stored) is group)
+    files: list[str]  # from the top of the worktree
+    edited_at: float | None
+    commit: str | None  # the agent's latest in this project
+
+
+class Summary(msgspec.Struct):
+    transcript: str
+    topic: str = ""  # the goal in a few words
+    shape: int = 0
+    lines: list[Entry] = []  # in the order in which they print
+    unlisted: dict[str, int] = {}  # by group
+    beside_a_summary: list[Entry] = []  # shorter quotations, for after a compaction
+    changes: Changes | None = None
+
+
+def stored_summary(context: Context, session: str) -> Summary:
+    """An empty one if the session has no handoff."""
+    rows = digests.latest(context.db, context.agent, 1, session)
+    return msgspec.json.decode(rows[0].summary, type=Summary) if rows else Summary("")

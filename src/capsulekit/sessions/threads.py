@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from capsulekit.config.context import Context
 from capsulekit.sessions.instances import Instance, Start
+from capsulekit.sessions.summary import stored_summary
 from capsulekit.store import digests, sessions
 from capsulekit.store.notes import NoteRow
 from capsulekit.store.sessions import SessionRow
@@ -61,7 +63,7 @@ def given_to(context: Context, instance: Instance) -> SessionRow | None:
 
 
 def latest_here(context: Context, here: SessionRow) -> SessionRow | None:
-    """A loop keeps to its own thread. A slight session counts only where there is no other."""
+    """A loop keeps to its own thread. A scripted session that left nothing counts only where there is no other."""
 
     def ends(**equal: str | int | None) -> Iterator[SessionRow]:
         rows = sessions.thread_ends(context.db, context.agent, _LOOKED_AT, 0, **equal)
@@ -69,12 +71,13 @@ def latest_here(context: Context, here: SessionRow) -> SessionRow | None:
 
     if here.in_loop and (own := next(ends(in_loop=1), None)):
         return own
-    for is_slight in (0, 1):
+    for is_one_off in (0, 1):
         if here.worktree is None:
-            found = list(ends(is_slight=is_slight))
+            found = list(ends(is_slight=is_one_off))
         else:
-            found = [row for row in ends(is_slight=is_slight, branch=here.branch) if _may_go_on_in(row, here)]
-            found += [row for row in ends(is_slight=is_slight, worktree=None) if _is_adrift(row, here)]
+            found = [row for row in ends(is_slight=is_one_off, branch=here.branch) if _may_go_on_in(row, here)]
+            found += [row for row in ends(is_slight=is_one_off, worktree=None) if _has_no_branch_here(row, here)]
+            found = found or [row for row in islice(ends(is_slight=is_one_off), 1) if _moved_to(context, row, here)]
         if found:
             return max(found, key=lambda row: row.handed_off_at or 0)
     return None
@@ -138,7 +141,21 @@ def _may_go_on_in(row: SessionRow, here: SessionRow) -> bool:
     return row.branch != DETACHED and (checkout_of(there) != there or branch_of(there) != row.branch)
 
 
-def _is_adrift(row: SessionRow, here: SessionRow) -> bool:
+def _moved_to(context: Context, row: SessionRow, here: SessionRow) -> bool:
+    """Its work was committed on this branch, and is not on its own."""
+    changes = stored_summary(context, row.session).changes
+    if not (changes and here.worktree):
+        return False
+    from capsulekit.system.commits import GitFailed, commit_of
+
+    try:
+        commit = commit_of(Path(here.worktree), *changes)
+    except GitFailed:  # the thread is still listed among the others
+        return False
+    return commit is not None and here.branch in commit.branches and row.branch not in commit.branches
+
+
+def _has_no_branch_here(row: SessionRow, here: SessionRow) -> bool:
     """Nothing ties it to any branch of this repository."""
     return row.branch is None or not has_branch(Path(here.worktree or ""), row.branch)
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capsulekit.config.context import Context
-from capsulekit.sessions.conclusions import terms_of
-from capsulekit.sessions.digest import Digest
+from capsulekit.sessions.digest import Digest, is_bare
 from capsulekit.sessions.from_transcript import unread
 from capsulekit.sessions.outward_actions import IN_GIT
 from capsulekit.shadow.results import Shadow, ShadowItem
 from capsulekit.store import transcripts
 from capsulekit.store.opening import open_store
+from capsulekit.text.excerpts import users_words
+from capsulekit.text.likeness import ALIKE, likeness
 from capsulekit.text.lines import clip, count
 from capsulekit.wake.preparing import hand_off
 
@@ -30,7 +31,7 @@ def audit_transcript(context: Context, path: Path) -> Shadow:
         files = [
             file for file in transcripts.of_session(scratch.db, scratch.agent, session or "") if not file.is_helper
         ]
-        for row, _ in unread(scratch, files, digest):
+        for row, _ in unread(scratch, files, {}):
             if row.role == "summary" and row.text:
                 compactions += 1
                 for what, ref, risk in _lost(digest, row.text):
@@ -44,24 +45,21 @@ def audit_transcript(context: Context, path: Path) -> Shadow:
 
 
 def _lost(digest: Digest, summary: str) -> Iterator[tuple[str, str, float]]:
-    lowered, known = summary.lower(), set(terms_of(summary))
-
-    def is_told(text: str) -> bool:
-        terms = terms_of(text)
-        return sum(term in known for term in terms) >= 0.6 * len(terms)
-
-    for rule in digest.rules():
-        if not is_told(rule.terms):
-            yield f"the instruction {clip(rule.text, 200)}", rule.ref, 0.7
-    for name, action in digest.work.actions.items():
-        number = re.search(r"^commit (\w+)|#(\d+)$", name)
-        if action.kind != "unknown" and not (
-            re.search(rf"\b{number[1] or number[2]}", lowered) if number else is_told(name)
-        ):
-            yield f"the action {name}", action.ref, 0.5 if action.kind in IN_GIT else 0.8
-    for todo in digest.work.tasks.open.values():
-        if not is_told(todo.text):
-            yield f'the open to-do "{clip(todo.text, 120)}"', todo.ref, 0.6
-    for path, (ref, _) in digest.work.changed.items():
+    lowered = summary.lower()
+    for request in digest.requests:
+        words = users_words(request.text, 200)
+        if not is_bare(request.text) and likeness(words, summary) < ALIKE:
+            yield f'the user\'s words "{words}"', request.ref, 0.7
+    for ref, action, _ in digest.work.actions.values():
+        number = re.search(r"^commit (\w+)|#(\d+)$", action.name)
+        is_told = (
+            re.search(rf"\b{number[1] or number[2]}", lowered) if number else likeness(str(action), summary) >= ALIKE
+        )
+        if action.kind != "unknown" and not is_told:
+            yield f"the action {action}", ref, 0.5 if action.kind in IN_GIT else 0.8
+    for task in digest.work.tasks.values():
+        if likeness(task.text, summary) < ALIKE:
+            yield f'the open to-do "{clip(task.text, 120)}"', task.ref, 0.6
+    for path, ref in digest.work.changed.items():
         if path.rpartition("/")[2].lower() not in lowered:
             yield f"the changed file {path}", ref, 0.4

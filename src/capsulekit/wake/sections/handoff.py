@@ -6,6 +6,7 @@ from capsulekit.config.context import Context
 from capsulekit.memory.notes import OF_A_THREAD, collapsed, with_reason
 from capsulekit.sessions import threads
 from capsulekit.sessions.instances import Instance, Start
+from capsulekit.sessions.summary import stored_summary
 from capsulekit.store import digests, loops, notes
 from capsulekit.store.agents import AgentRow
 from capsulekit.store.loops import failures_in_a_row
@@ -13,7 +14,6 @@ from capsulekit.store.sessions import SessionRow
 from capsulekit.system.clock import DAY, ago, iso
 from capsulekit.text.lines import bullet, clip, flatten
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier
-from capsulekit.wake.sections.other_threads import other_thread_blocks
 from capsulekit.wake.sections.transcript_handoff import transcript_handoff
 
 _TITLES = {
@@ -28,6 +28,8 @@ _STAY_UNTIL_CLOSED = ("next", "blocked")
 _MOST_OF_A_KIND, _MOST_OF_OTHERS = 100, 6
 _MAY_BE_ROUTINE, _MOST_COLLAPSED = ("done", "observation"), 3000
 _NOTES_FIRST = -1e9
+_MOST_THREADS = 5
+_THREADS_RANK = 0.95  # after what the thread's own handoff cannot do without
 
 
 def handoff_blocks(
@@ -48,7 +50,7 @@ def handoff_blocks(
             automatic.source,
         ],
     )
-    others = [] if instance.start is Start.COMPACTED else other_thread_blocks(context, given, full=full)
+    others = [] if instance.start is Start.COMPACTED else _other_threads(context, given, full=full)
     return [head, *noted, *automatic.blocks, *others, *foreign]
 
 
@@ -110,6 +112,23 @@ def _foreign_item(note: notes.NoteRow, writer: SessionRow, now: float) -> Item:
     place = f", on branch {writer.branch}" if writer.branch else ""
     line = bullet(f"{note.kind}{place}: {with_reason(note)} [note {note.id}, {ago(note.written_at, now)}]")
     return Item(line, Tier.HANDOFF, 1 + (now - note.written_at) / DAY)
+
+
+def _other_threads(context: Context, own: SessionRow | None, *, full: bool) -> list[Block]:
+    """A line for each, so that an instance knows of them without being told to go on with one."""
+    rows, total = threads.others(context, own, UNLIMITED if full else _MOST_THREADS)
+    items = [Item(_thread_line(context, row), Tier.HANDOFF, _THREADS_RANK + place) for place, row in enumerate(rows)]
+    rest = total - len(rows)
+    block = Block(
+        title="Other threads", part="handoff", tier=Tier.HANDOFF, items=items, unlisted=rest, rest=["sessions"]
+    )
+    return [block] if rows else []
+
+
+def _thread_line(context: Context, row: SessionRow) -> str:
+    topic = stored_summary(context, row.session).topic
+    facts = row.branch and f"Branch {row.branch}", topic and f'"{topic}"', ago(row.handed_off_at or 0, context.db.now())
+    return bullet(f"{', '.join(filter(None, facts))}: `{context.command('handoff', '--session', row.session)}`")
 
 
 def _standing(context: Context, given: SessionRow | None, instance: Instance) -> str:

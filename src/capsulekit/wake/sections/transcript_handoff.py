@@ -1,29 +1,20 @@
-"""The handoff's blocks that were derived from a transcript."""
+"""The handoff's blocks that were derived from a transcript, with what git says of that work now."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from capsulekit.config.context import Context
 from capsulekit.sessions.instances import Instance, Start
-from capsulekit.sessions.summary import Entry, Group, Summary
+from capsulekit.sessions.summary import SHAPE, Changes, Entry, Group, Summary
 from capsulekit.store import digests
 from capsulekit.store.sessions import SessionRow
-from capsulekit.text.lines import bullet, size
+from capsulekit.system.worktrees import checkout_of
+from capsulekit.text.lines import bullet, clip, size
 from capsulekit.wake.blocks import Block, Item, Tier
 
-HEADINGS = {
-    Group.GOAL: "Goal",
-    Group.REQUEST: "Last request",
-    Group.SAID: "The agent's last words",
-    Group.STANDING: "Where the work stood",
-    Group.ASKED: "The user said earlier",
-    Group.ACTIONS: "Already done outside",
-    Group.CHANGED: "Files changed",
-    Group.FOUND: "Findings and decisions",
-    Group.SUMMARISED: "From the client's summary at the last compaction",
-}
 _BYTES_AFTER_A_COMPACTION = 1400  # of entries; with their headings, counts and source, under 2,000
 
 
@@ -40,35 +31,33 @@ def transcript_handoff(
     if not (given and stored):
         return TranscriptHandoff([])
     summary = msgspec.json.decode(stored[0].summary, type=Summary)
-    if full:
-        from capsulekit.sessions.from_transcript import in_full
+    if full or summary.shape != SHAPE:
+        from capsulekit.sessions.from_transcript import made_again
 
-        summary = in_full(context, given.session)
-    has_summary = given.session == instance.session and instance.start in (Start.RESUMED, Start.COMPACTED)
-    is_brief = has_summary and instance.start is Start.COMPACTED
-    entries = _beside_a_summary(summary) if is_brief else summary.entries
-    shown = _that_fit(entries, summary.transcript) if is_brief else entries
+        summary = made_again(context, given.session, in_full=full)
+    if given.session == instance.session and instance.start is Start.COMPACTED:
+        entries = [*summary.beside_a_summary, *(each for each in summary.lines if each.group is Group.ACTIONS)]
+        shown, remarks = _that_fit(entries, summary.transcript), {}
+    else:
+        entries = shown = summary.lines
+        remarks = {Group.GOAL: _place(given), Group.STATE: _in_git(context, given, summary.changes)}
     blocks = []
-    for group, title in HEADINGS.items():
+    for group in Group:
         items = [
             Item(_line(each, summary.transcript), Tier.HANDOFF, each.rank) for each in shown if each.group is group
         ]
-        unlisted = summary.unlisted_in(group) + sum(each.group is group for each in entries) - len(items)
-        place = _place(given) if group is Group.GOAL and not is_brief else ""
-        is_wanted = any(each.group is group for each in entries) and not (has_summary and group is Group.SUMMARISED)
-        if is_wanted or place:
-            rest = ("wake", "--session", given.session, "--section", title)
-            blocks.append(
-                Block(
-                    title=title,
-                    part="handoff",
-                    tier=Tier.HANDOFF,
-                    summary=place,
-                    items=items,
-                    unlisted=unlisted,
-                    rest=rest,
-                )
+        total = sum(each.group is group for each in entries)
+        if total or remarks.get(group):
+            block = Block(
+                title=group.value,
+                part="handoff",
+                tier=Tier.HANDOFF,
+                summary=remarks.get(group, ""),
+                items=items,
+                unlisted=summary.unlisted.get(group, 0) + total - len(items),
+                rest=("wake", "--session", given.session, "--section", group.value),
             )
+            blocks.append(block)
     source = f"[L7] cites the transcript: `{context.command('show', f'{summary.transcript}#line_7')}`."
     return TranscriptHandoff(blocks, source, stored[0].written_at)
 
@@ -81,10 +70,26 @@ def _place(given: SessionRow) -> str:
     return " ".join(filter(None, facts))
 
 
-def _beside_a_summary(summary: Summary) -> list[Entry]:
-    """What a client's summary is apt to lose."""
-    request = summary.in_short or [each for each in summary.entries if each.group is Group.REQUEST]
-    return [*request, *(each for each in summary.entries if each.group in (Group.ASKED, Group.ACTIONS))]
+def _in_git(context: Context, given: SessionRow, changes: Changes | None) -> str:
+    """Nothing for work that is not known to be this repository's."""
+    here = checkout_of(context.paths.project)
+    if not (changes and given.worktree and here):
+        return ""
+    from capsulekit.system.commits import GitFailed, commit_of, uncommitted
+
+    there = Path(given.worktree)
+    try:
+        if checkout_of(there) == there and (files := uncommitted(there, changes.files)):
+            return f"Git says now: not committed: {clip(', '.join(files), 200)}."
+        commit = commit_of(here, *changes)
+    except GitFailed as error:
+        return f"What git says now is UNKNOWN: {error}."
+    if commit is None:
+        return "Git says now: these files have no uncommitted change." if changes.files else ""
+    others = clip(", ".join(each for each in commit.branches if each != given.branch), 120)
+    if given.branch in commit.branches:
+        return f"Git says now: committed as {commit.id} on {given.branch}{others and f', and also in {others}'}."
+    return f"Git says now: committed as {commit.id}, which is on {others or 'no branch'} and not on {given.branch}."
 
 
 def _that_fit(entries: list[Entry], transcript: str) -> list[Entry]:

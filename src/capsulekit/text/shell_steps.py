@@ -6,9 +6,49 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from capsulekit.sessions import programs
 from capsulekit.text.shell import simple_commands
 
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Programs that are known only to read, or to work on this machine.
+_LOCAL = _words(
+    """: . [ [[ alias awk base64 basename bat bc break cat cc cd chmod chown clang clear cmake cmp column comm continue
+    cp cut date dd declare df diff dig dirname du echo egrep exit expr export false fd fgrep file find fold free g++ gcc
+    gofmt goimports grep gunzip gzip head hexdump hostname id isort javac jq kill less ln local ls lsof man md5 md5sum
+    mkdir mktemp mv netstat nl nproc nslookup od open paste patch pbcopy pgrep ping pkill popd prettier printenv printf
+    ps pushd pwd read readlink realpath return rev rg rm rmdir rustc rustfmt sed seq set sha1sum sha256sum shasum shift
+    sleep sort source split sqlite3 ss stat strings tac tail tar tee test touch tr trap tree true type umask uname uniq
+    unset unzip uptime wait wc whereis which whoami xxd xz yq zcat zip black apt apt-get brew pip pip3 venv capsule
+    capsulekit apply_patch json.tool py_compile uuidgen"""
+)
+_CHECKS = _words(
+    """pytest unittest tox nox mypy pyright ruff flake8 biome tsc jest vitest mocha playwright cypress
+    rspec rubocop phpunit phpstan ctest bats pre-commit"""
+)
+# They run the command that follows their own options.
+_WRAPPERS = _words("! { } if then elif else while until do time env sudo nice nohup timeout xargs exec npx bunx uvx")
+_NO_COMMANDS = _words("for case select done fi esac function command")
+_INTERPRETERS = _words("sh bash zsh python node ruby perl php deno tsx ts-node")
+
+# Build tools. What they do depends on the task that follows, perhaps after a word such as `run`.
+_TASK_RUNNERS = _words(
+    "make just task mise npm pnpm yarn bun cargo go uv poetry pdm hatch gradle gradlew mvn dotnet swift mix rake bundle"
+)
+_CHECKING_TASKS = _words("test tests check lint vet build compile typecheck clippy verify ci e2e spec")
+_LOCAL_TASKS = _words(
+    "fmt format fix clean install i add remove sync lock update mod get tool generate doc docs dev init env venv pip "
+    "bench coverage tasks trust pack audit outdated"
+)
+
+_LEAVES_GIT = _words("push commit cherry-pick revert send-email svn p4")
+_READING_VERBS = _words(
+    """get list ls read search find fetch describe show view status log logs diff info inspect explain help version
+    count lookup retrieve browse preview ps images top cat checks checkout clone download pull validate plan whoami
+    resolve snapshot screenshot watch build"""
+)
 _CHANGES_NOTHING = ("--dry-run", "--dryrun", "--help", "--version")
 _SENDS_DATA = ("-d", "--data", "--json", "-F", "--form", "-T", "--upload-file", "--mail-rcpt", "--post-")
 _REACHES_OUT = r"(?i)requests|urllib|https?\b|smtp|socket|fetch\(|subprocess|system\(|boto|psycopg|client"
@@ -26,6 +66,7 @@ class Step(NamedTuple):
     effect: Effect
     words: tuple[str, ...]  # from the program on, without redirections
     written: tuple[str, ...] = ()  # the files that it fills
+    gives_status: bool = True  # the script succeeds only if it did, unlike a step before `|`, `;` or `&`
 
 
 @lru_cache(maxsize=8)
@@ -34,7 +75,7 @@ def steps_of(command: str, depth: int = 0) -> tuple[Step, ...]:
 
 
 def is_reading_verb(word: str) -> bool:
-    return word.partition("-")[0].lower() in programs.READING_VERBS
+    return word.partition("-")[0].lower() in _READING_VERBS
 
 
 def _with_texts_inline(command: str) -> str:
@@ -48,23 +89,27 @@ def _with_texts_inline(command: str) -> str:
 
 def _steps(script: str, depth: int) -> Iterator[Step]:
     is_in_backticks = False
-    for command in simple_commands(script):
+    commands = simple_commands(script)
+    hiding = [place for place, command in enumerate(commands) if command.after not in ("&&", "(", ")", "`")]
+    first_with_status = len(commands) if script.rstrip().endswith("&") else max(hiding, default=0)
+    for place, command in enumerate(commands):
+        gives_status = place >= first_with_status
         is_in_backticks = command.after == "`" and not is_in_backticks
         if command.after == ")" or (command.after == "`" and not is_in_backticks):  # more arguments of an earlier one
             continue
         given, written = _without_redirections([(script[word.start], word.text) for word in command.words])
         words = _unwrapped(given)
-        if not words or words[0] in programs.NO_COMMANDS:
+        if not words or words[0] in _NO_COMMANDS:
             continue
         program = _program(words[0])
         if program in ("sh", "bash", "zsh") and len(words) > 2 and words[1] in ("-c", "-lc") and depth < _MOST_NESTING:
-            yield from steps_of(words[2], depth + 1)
+            for step in steps_of(words[2], depth + 1):
+                yield step._replace(gives_status=gives_status and step.gives_status)
             continue
         files = [word for word in words[1:] if word[0] != "-"] if program == "tee" else written
         source = script[command.words[0].start : command.words[-1].end]
-        yield Step(
-            _effect(words, source), tuple(words), tuple(files) if program in ("cat", "echo", "printf", "tee") else ()
-        )
+        filled = files if program in ("cat", "echo", "printf", "tee") else []
+        yield Step(_effect(words, source), tuple(words), tuple(filled), gives_status)
 
 
 def _without_redirections(words: list[tuple[str, str]]) -> tuple[list[str], list[str]]:
@@ -85,10 +130,10 @@ def _unwrapped(words: list[str]) -> list[str]:
     while place < len(words):
         word, following = words[place], words[place + 1 : place + 2]
         if (word in ("uv", "poetry", "pdm", "hatch") and following == ["run"]) or following in (["exec"], ["-m"]):
-            if _program(word) not in programs.TASK_RUNNERS | programs.INTERPRETERS:
+            if _program(word) not in _TASK_RUNNERS | _INTERPRETERS:
                 break
             place += 1
-        elif not (word in programs.WRAPPERS or re.match(r"\w+=|-|\d+[smh]?$|\{\}$", word)):
+        elif not (word in _WRAPPERS or re.match(r"\w+=|-|\d+[smh]?$|\{\}$", word)):
             break
         place += 1
     return words[place:]
@@ -97,23 +142,21 @@ def _unwrapped(words: list[str]) -> list[str]:
 def _effect(words: list[str], source: str) -> Effect:
     program, arguments = _program(words[0]), words[1:]
     verbs = _leading_verbs(arguments)
-    if program in programs.LOCAL or any(word.startswith(_CHANGES_NOTHING) and "=false" not in word for word in words):
+    if program in _LOCAL or any(word.startswith(_CHANGES_NOTHING) and "=false" not in word for word in words):
         return Effect.LOCAL
-    if program in programs.CHECKS:
+    if program in _CHECKS:
         return Effect.LOCAL if "format" in verbs else Effect.CHECK
     if program == "git":
-        return Effect.OUTWARD if verbs[:1] and verbs[0] in programs.LEAVES_GIT else Effect.LOCAL
+        return Effect.OUTWARD if verbs[:1] and verbs[0] in _LEAVES_GIT else Effect.LOCAL
     if program in ("curl", "wget") or (program in ("gh", "glab") and verbs[:1] == ["api"]):
         return Effect.OUTWARD if _is_writing_request(program, arguments) else Effect.LOCAL
-    if program in programs.TASK_RUNNERS:
+    if program in _TASK_RUNNERS:
         return _of_task([verb for verb in verbs if verb != "run"])
-    if program in programs.INTERPRETERS and (
-        not arguments or arguments[0] in ("-", "-c", "-e", "-p", "-pe", "-pi", "-i")
-    ):
+    if program in _INTERPRETERS and (not arguments or arguments[0] in ("-", "-c", "-e", "-p", "-pe", "-pi", "-i")):
         return Effect.UNKNOWN if re.search(_REACHES_OUT, source) else Effect.LOCAL
     if any(map(is_reading_verb, verbs)):
         return Effect.LOCAL
-    if _names_a_check(verbs[0] if program in programs.INTERPRETERS and verbs else program):
+    if _names_a_check(verbs[0] if program in _INTERPRETERS and verbs else program):
         return Effect.CHECK
     return Effect.OUTWARD if program in ("gh", "glab") else Effect.UNKNOWN
 
@@ -122,9 +165,9 @@ def _of_task(verbs: list[str]) -> Effect:
     parts = set(re.split(r"[-_:]", verbs[0])) if verbs else {"build"}
     if parts & {"deploy", "publish", "release"} or {"deploy", "publish"} & set(verbs):
         return Effect.OUTWARD
-    if parts & programs.CHECKING_TASKS or parts & programs.CHECKS:
+    if parts & _CHECKING_TASKS or parts & _CHECKS:
         return Effect.CHECK
-    is_local = parts & programs.LOCAL_TASKS or any(map(is_reading_verb, verbs[:2]))
+    is_local = parts & _LOCAL_TASKS or any(map(is_reading_verb, verbs[:2]))
     return Effect.LOCAL if is_local else Effect.UNKNOWN
 
 
@@ -139,7 +182,8 @@ def _is_writing_request(program: str, arguments: list[str]) -> bool:
 
 
 def _names_a_check(script: str) -> bool:
-    return bool(re.fullmatch(r"(?:run[-_])?(?:tests?(?:_\w+)?|lint|check)(?:\.\w+)?", script.rpartition("/")[2]))
+    name = r"(?:run[-_])?(?:tests?(?:_\w+)?|[\w-]*(?:lint|check)(?:er|-cli\d?)?)(?:\.\w+)?"
+    return bool(re.fullmatch(name, script.rpartition("/")[2][:100]))
 
 
 def _leading_verbs(arguments: list[str]) -> list[str]:
