@@ -61,12 +61,12 @@ def test_only_the_last_message_of_a_finished_turn_is_quoted(session, handoff):
 def test_a_review_that_edits_have_outdated_is_counted_and_not_quoted(site, session, handoff):
     session.user("Review the tide module.").agent("The spring tide is off by an hour.")
     session.user("Mend the tide module as you see fit, and keep the public names as they are.")
-    for number in range(5):
+    for number in range(8):
         session.tool("Edit", "ok", file_path=f"/app/tide{number}.py")
     session.agent("It is mended.").user("Print the chart for the office, in colour, on the large paper.")
     assert "off by an hour" not in handoff()
     assert "(1 more" in part(handoff(), EARLIER)
-    assert '"The spring tide is off by an hour." (5 edits followed)' in site.workspace.look(EARLIER).text
+    assert '"The spring tide is off by an hour." (8 edits followed)' in site.workspace.look(EARLIER).text
 
 
 def test_a_turn_that_was_cut_off_says_what_was_under_way(session, handoff):

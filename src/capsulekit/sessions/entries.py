@@ -17,13 +17,14 @@ _ROOM = 5600  # bytes; what the calls leave of it is shared among the quotations
 _LEAST_ROOM_FOR_QUOTATIONS, _ROOM_BESIDE_A_SUMMARY = 3000, 900
 _SHORTEST_QUOTATION, _LONGEST_QUOTATION, _LONGEST_OPENING = 200, 2400, 800
 _SHORTEST_OF_THE_USER = 320
+_MOST_QUOTATIONS = 40
 _FRAME = 25  # bytes around a quotation
 _NAMES_IN_A_LINE = 12
 _ACTIONS_IN_FULL, _MOST_UNKNOWN = 3, 5
 # Claims on the room. That of an earlier message fades with each one that follows it.
 _ESSENTIAL, _EARLIER_OF_THE_USER, _OF_THE_AGENT, _FADING = 3.5, 2, 1.5, 0.92
 # So many edits outdate what the agent said at the end of a turn in which it changed nothing, or changed files.
-_OUTDATE_A_PROPOSAL, _OUTDATE_A_REPORT = 3, 20
+_OUTDATE_A_PROPOSAL, _OUTDATE_A_REPORT = 5, 20
 _LABELS = {"user": "User", "agent": "Agent", "plan": "Agent's plan, not approved", "summary": "The client's summary"}
 
 
@@ -47,8 +48,9 @@ def summary_of(digest: Digest, transcript: str, *, in_full: bool = False) -> Sum
     quotations = [*_goal(digest), *_conversation(digest), *_last_words(digest)]
     if not in_full:
         outdated = set(_outdated(digest))
-        unlisted[Group.EARLIER] += sum(each.said in outdated for each in quotations)
-        quotations = [each for each in quotations if each.said not in outdated]
+        kept = _first_ranked([each for each in quotations if each.said not in outdated], _MOST_QUOTATIONS)
+        unlisted.update(each.group for each in quotations if each not in kept)
+        quotations = kept
     quoted = _quoted(quotations, len(quotations) * 2 * _LONGEST_QUOTATION if in_full else room)
     brief = [each for each in quotations if each.said.speaker == "user" or each.group is Group.REQUEST]
     files = list(filter(None, map(work.in_project, work.changed)))
@@ -126,6 +128,11 @@ def _last_words(digest: Digest) -> Iterator[_Quotation]:
 def _since(earlier: Said | Run, work: Work) -> str:
     edits = work.edits - earlier.edits_before
     return f" ({count(edits, 'edit')} followed)" if edits else ""
+
+
+def _first_ranked(quotations: list[_Quotation], most: int) -> list[_Quotation]:
+    chosen = set(sorted(quotations, key=lambda each: each.rank)[:most])
+    return [each for each in quotations if each in chosen]
 
 
 def _quoted(quotations: list[_Quotation], room: float) -> list[Entry]:

@@ -12,7 +12,8 @@ GAP = "[…]"
 _LEAST_OF_A_PART = 80
 _LONGEST_CODE = 120
 _CODE = r"```[^\n`]*+\n(?:[^`]|`(?!``))*+```"
-_DECORATION = r"(?m)(?<![\w/*])\*\*(?=[^\s/*])|(?<=[^\s/*])\*\*(?![\w/])|^[ \t]*+(?:#{1,6} |```\w*+$|[-|:─ ]{3,}+$)"
+_BOLD = r"(?<![/*])\*\*(?![\s/])([^*\n]{1,300}+)(?<![\s/])\*\*"
+_DECORATION = r"(?m)^[ \t]*+(?:#{1,6} |```\w*+$|[-|:─ ]{3,}+$)|─{4,}"
 
 
 def users_words(text: str, room: int) -> str:
@@ -41,7 +42,7 @@ def excerpt(text: str, room: int, *, ending_share: float) -> str:
     """About `room` bytes. It is cut between sentences or lines, unless a single one is too long."""
     if size(text) > room:
         text = re.sub(_CODE, lambda code: "[code]" if len(code[0]) > _LONGEST_CODE else code[0], text)
-    lines = filter(None, map(flatten, re.sub(_DECORATION, "", text).splitlines()))
+    lines = filter(None, map(flatten, re.sub(_DECORATION, "", re.sub(_BOLD, r"\1", text)).splitlines()))
     units = [unit for line in lines for unit in _units(line)]
     if size(whole := _joined(units)) <= room:
         return whole
