@@ -51,3 +51,13 @@ def test_connect_refuses_what_it_cannot_parse_and_otherwise_starts_a_workspace(s
         command, cwd=project, shell=True, input='{"hook_event_name": "SessionStart"}', text=True
     )
     assert subprocess.check_output(f"/uninstalled{command}", shell=True, stderr=subprocess.STDOUT) == b"{}\n"
+
+
+def test_a_hook_that_names_the_program_itself_is_sound_and_is_replaced_not_doubled(site):
+    plain = {"type": "command", "command": f"/opt/bin/capsule hook claude-code --home {site.home}"}
+    settings = site.write(".claude/settings.json", json.dumps({"hooks": {"Stop": [{"hooks": [plain]}]}}))
+    assert "ok      hooks of claude-code" in site.run("doctor").stdout
+    site.run("connect", "claude-code")
+    [group] = json.loads(settings.read_text())["hooks"]["Stop"]
+    [handler] = group["hooks"]
+    assert "--scope project" in handler["command"]

@@ -6,7 +6,7 @@ from typing import ClassVar
 import pytest
 from helpers import RECORDED, jsonl
 
-from capsulekit.readers import Message, Origin, reader, tool_calls
+from capsulekit.readers import Message, Origin, reader
 from capsulekit.readers.reader import Reader
 
 
@@ -24,8 +24,8 @@ class RadioReader(Reader):
         if "wrote" not in record:
             return [said]
         self.calls += 1
-        call = tool_calls.call(said, str(self.calls), "scribble", {"path": record["wrote"]}, self.tool_kinds)
-        return [call, tool_calls.result(said, str(self.calls), "ok", "")]
+        call = said.call(str(self.calls), "scribble", {"path": record["wrote"]}, self.tool_kinds)
+        return [call, said.result(str(self.calls), "ok", "")]
 
 
 @pytest.fixture

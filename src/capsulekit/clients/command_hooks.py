@@ -1,14 +1,16 @@
 """The base of clients whose hooks are shell commands in a JSON settings file."""
 
 import json
+import re
 import shlex
 from abc import abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from capsulekit.clients import launcher
 from capsulekit.clients.client import TOOL_MOMENTS, Client, Installation, InstalledHook
 from capsulekit.clients.events import Answer, Event
-from capsulekit.clients.settings_files import SettingsFiles, our_hooks
 
 HOOK_SECONDS = 60
 
@@ -23,17 +25,25 @@ class CommandHookClient(Client):
         """Where the user's own hooks and MCP servers are."""
 
     def new_files(self, project: Path | None, installation: Installation | None) -> dict[Path, str]:
+        from capsulekit.clients.settings_files import SettingsFiles  # a tool hook does without it
+
         files, (hooks, servers) = SettingsFiles(), self._files(project)
-        files.set_hooks(hooks, self.name, self._groups(installation) if installation else {})
+        _set_hooks(files.settings(hooks), self.name, self._groups(installation) if installation else {})
         files.set_server(servers, self.server(installation, is_shared=bool(project)) if installation else None)
         return files.changed()
 
     def installed_hooks(self, project: Path | None) -> list[InstalledHook]:
+        if not (file := self._files(project)[0]).exists():
+            return []
+        from capsulekit.clients.settings_files import read_settings
 
-        return [
-            InstalledHook(event, self.moments.get(event), shlex.split(command), "" if matcher == "*" else matcher)
-            for event, matcher, command in our_hooks(self._files(project)[0], self.name)
-        ]
+        found = []
+        for event, groups in read_settings(file).get("hooks", {}).items():
+            for group in groups if isinstance(groups, list) else ():
+                matcher = "" if group.get("matcher") == "*" else group.get("matcher", "")
+                commands = (shlex.split(handler["command"]) for handler in _ours(group, self.name))
+                found += [InstalledHook(event, self.moments.get(event), command, matcher) for command in commands]
+        return found
 
     def server(self, installation: Installation, *, is_shared: bool) -> dict[str, object]:
         return launcher.server_entry(installation.server, is_shared=is_shared)
@@ -64,3 +74,40 @@ class CommandHookClient(Client):
             for event, matcher in matchers.items()
             if matcher is not None
         }
+
+
+def _set_hooks(settings: Any, client: str, wanted: Mapping[str, dict[str, object]]) -> None:
+    """`wanted` has our group of hooks for each event. Ours are removed from all other events."""
+    if not (wanted or settings.get("hooks")):
+        return
+    hooks = settings.setdefault("hooks", {})
+    for event in {**hooks, **wanted}:
+        groups = hooks.setdefault(event, [])
+        if isinstance(groups, list) and (event in wanted or any(_ours(group, client) for group in groups)):
+            hooks[event] = _with_only(groups, client, wanted.get(event))
+            if not hooks[event]:
+                del hooks[event]
+    if not hooks:
+        del settings["hooks"]
+
+
+def _with_only(groups: list[Any], client: str, wanted: dict[str, object] | None) -> list[Any]:
+    """Codex approves a hook by its position, so a group that is all ours is replaced where it stands."""
+    kept = []
+    for group in groups:
+        ours = _ours(group, client)
+        others = [handler for handler in group.get("hooks", []) if handler not in ours]
+        if not ours:
+            kept.append(group)
+        elif others:
+            kept.append({**group, "hooks": others})
+        elif wanted:
+            kept.append(wanted)
+            wanted = None
+    return [*kept, wanted] if wanted else kept
+
+
+def _ours(group: Any, client: str) -> list[Any]:
+    command = rf"capsule(?:kit)?['\"]? hook {client}\b"
+    handlers = (handler for handler in group.get("hooks", []) if isinstance(handler, dict))
+    return [handler for handler in handlers if re.search(command, str(handler.get("command")))]

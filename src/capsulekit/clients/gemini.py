@@ -9,7 +9,6 @@ from pathlib import Path
 
 from capsulekit.clients.command_hooks import HOOK_SECONDS, CommandHookClient
 from capsulekit.clients.events import Answer, Event, Moment, Payload
-from capsulekit.clients.settings_files import read_settings
 from capsulekit.config.paths import Paths
 from capsulekit.ledger.calls import Call, Ending, id_from_input
 from capsulekit.readers import text_of
@@ -43,6 +42,8 @@ class Gemini(CommandHookClient):
         return self.folder / self.hooks_file, self.folder / self.mcp_file
 
     def transcripts(self) -> Iterator[tuple[Path, str]]:
+        from capsulekit.clients.settings_files import read_settings
+
         projects = read_settings(self.folder / ".gemini/projects.json").get("projects", {})
         chats = ((self.folder / ".gemini/tmp" / name / "chats", folder) for folder, name in projects.items())
         return ((file, folder) for place, folder in chats for file in place.glob("session-*.json*"))

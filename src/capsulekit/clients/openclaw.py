@@ -8,7 +8,6 @@ from capsulekit.clients import launcher
 from capsulekit.clients.client import Installation, endings_of
 from capsulekit.clients.events import Event
 from capsulekit.clients.plugin_hooks import PluginClient, differing
-from capsulekit.clients.settings_files import SettingsFiles, read_settings
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.system.files import user_path
 
@@ -36,6 +35,8 @@ class OpenClaw(PluginClient):
 
     def new_files(self, project: Path | None, installation: Installation | None) -> dict[Path, str]:
         """It has no settings in a project, so the user's own enable the plugin and start the server there."""
+        from capsulekit.clients.settings_files import SettingsFiles, read_settings
+
         files, folder = SettingsFiles(), self.plugin_file(project).parent
         config = user_path(os.environ.get("OPENCLAW_CONFIG_PATH") or self.folder / "openclaw.json")
         default = read_settings(config).get("agents", {}).get("defaults", {}).get("workspace")
@@ -60,11 +61,11 @@ class OpenClaw(PluginClient):
         return Ending("error" if outcome == "started" else outcome, output)
 
     def recorded_endings(self, call: Call) -> list[Ending]:
-        from capsulekit.readers.databases import opened
         from capsulekit.readers.openclaw import OpenClawReader
+        from capsulekit.readers.streams import opened_database
 
         place, reader = Path(call.transcript), OpenClawReader()
-        with opened(place.parent) as db:
+        with opened_database(place.parent) as db:
             last = db.execute("SELECT max(seq) FROM transcript_events WHERE session_id = ?", [place.name]).fetchone()[0]
             rows = [row for _, row in reader.rows(db, place.name, (last or 0) - _ENTRIES_SEARCHED)]
         return endings_of(call, reader, map(reader.record, reversed(rows)))

@@ -34,12 +34,12 @@ class OpenCode(PluginClient):
         return Ending("error" if failed else "ok", text_of(result.get("output") or result.get("content")))
 
     def recorded_endings(self, call: Call) -> list[Ending]:
-        from capsulekit.readers.databases import opened
         from capsulekit.readers.opencode import ending_of
+        from capsulekit.readers.streams import opened_database
 
         place = Path(call.transcript)
         query = "SELECT data FROM part WHERE session_id = ? AND instr(data, ?) ORDER BY id DESC"
-        with opened(place.parent) as db:
+        with opened_database(place.parent) as db:
             parts = [json.loads(data) for (data,) in db.execute(query, (place.name, call.id))]
         endings = (ending_of(part["state"]) for part in parts if part.get("callID") == call.id)
         return [Ending(*ending) for ending in endings if ending]

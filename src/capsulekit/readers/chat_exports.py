@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from capsulekit.errors import BrokenRecord
-from capsulekit.readers import Message, Origin, Record, text_of, tool_calls
+from capsulekit.readers import Message, Origin, Record, text_of
 from capsulekit.readers.plain_json import tool_block
 from capsulekit.readers.reader import known_tools
 from capsulekit.system.dates import moment
@@ -65,12 +65,12 @@ def _chatgpt(record: Record) -> Iterator[Message]:
         text = re.sub(_CITATION_MARKS, "", text)
         said = Message(0, role, without_injections(text), at, uid)
         if role == "tool":
-            yield tool_calls.result(said, call_id or uid, "ok", text)._replace(uid=uid)
+            yield said.result(call_id or uid, "ok", text)._replace(uid=uid)
         elif str(message.get("recipient")).startswith("canmore.") and (document := _document(_object_in(text))):
             yield said._replace(text=document, uid=f"{uid} document")
         elif (recipient := message.get("recipient") or "all") != "all":
             call_id = uid
-            yield tool_calls.call(said, uid, recipient, text, known_tools())
+            yield said.call(uid, recipient, text, known_tools())
         elif role in ("user", "assistant"):
             yield said
 

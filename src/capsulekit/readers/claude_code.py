@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of, tool_calls
+from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of
 from capsulekit.readers.reader import Reader, files_in_session_folder, is_uuid
 from capsulekit.system.dates import moment
 from capsulekit.text.markers import without_injections
@@ -132,7 +132,7 @@ class ClaudeCodeReader(Reader):
         if block["name"] == "ExitPlanMode" and (plan := text_of(block["input"].get("plan"))):
             role = "helper" if record.get("isSidechain") else "assistant"
             return said._replace(role=role, text=plan, uid=block["id"], kind="plan", call_id=block["id"])
-        return tool_calls.call(said, block["id"], block["name"], block.get("input"), self.tool_kinds)
+        return said.call(block["id"], block["name"], block.get("input"), self.tool_kinds)
 
     def _result(self, said: Message, record: Record, block: Record) -> Iterator[Message]:
         tool, output = self.calls.pop(block["tool_use_id"], ""), text_of(block.get("content"))
@@ -145,7 +145,7 @@ class ClaudeCodeReader(Reader):
         elif tool == "AskUserQuestion" and not failed:
             words = "\n".join(f"{question} {answer}" for question, answer in re.findall(r'"([^"]+)"="([^"]*)"', output))
         outcome = "refused" if refused else "error" if failed else "ok"
-        yield tool_calls.result(said, block["tool_use_id"], outcome, output)
+        yield said.result(block["tool_use_id"], outcome, output)
         if words and not record.get("isSidechain"):
             yield said._replace(role="user", text=without_injections(words), uid=f"answer {block['tool_use_id']}")
 

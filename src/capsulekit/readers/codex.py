@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of, tool_calls
+from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of
 from capsulekit.readers.reader import Reader
 from capsulekit.system.dates import moment
 from capsulekit.text.markers import without_injections
@@ -106,32 +106,32 @@ class CodexReader(Reader):
         elif kind in ("CommandExecution", "FileChange", "McpToolCall"):
             tool, arguments, output = _performed(item)
             if self.calls.pop(item["id"], None) is None:
-                yield tool_calls.call(said, item["id"], tool, arguments, self.tool_kinds)
-            yield tool_calls.result(said, item["id"], _outcome_of_item(item), output)
+                yield said.call(item["id"], tool, arguments, self.tool_kinds)
+            yield said.result(item["id"], _outcome_of_item(item), output)
 
     def _response(self, said: Message, item: Record) -> Iterator[Entry]:
         kind = item.get("type")
         if kind == "custom_tool_call" and item["name"] == _CODE_MODE:
             self.calls[item["call_id"]] = item["input"][:2000]
             if plan := _plan_in(item["input"]):
-                yield tool_calls.call(said, f"plan {item['call_id']}", "update_plan", {"plan": plan}, self.tool_kinds)
-                yield tool_calls.result(said, f"plan {item['call_id']}", "ok", "")
+                yield said.call(f"plan {item['call_id']}", "update_plan", {"plan": plan}, self.tool_kinds)
+                yield said.result(f"plan {item['call_id']}", "ok", "")
         elif kind in ("function_call", "custom_tool_call"):
             self.calls[item["call_id"]] = ""
             arguments = json.loads(item["arguments"] or "{}") if kind == "function_call" else item["input"]
             space = str(item.get("namespace") or "")
             tool = f"{space.rstrip('_')}__{item['name']}" if space.startswith("mcp__") else item["name"]
-            yield tool_calls.call(said, item["call_id"], tool, arguments, self.tool_kinds)
+            yield said.call(item["call_id"], tool, arguments, self.tool_kinds)
         elif kind == "local_shell_call":
             self.calls[item["call_id"]] = ""
-            yield tool_calls.call(said, item["call_id"], "local_shell", item["action"], self.tool_kinds)
+            yield said.call(item["call_id"], "local_shell", item["action"], self.tool_kinds)
         elif kind in ("function_call_output", "custom_tool_call_output") and item["call_id"] in self.calls:
             script, output = self.calls.pop(item["call_id"]), text_of(item["output"])
             outcome = _outcome_of_output(output)
             if script and outcome == "refused":  # a refused inner call leaves no item of its own
-                yield tool_calls.call(said, item["call_id"], _CODE_MODE, script, self.tool_kinds)
+                yield said.call(item["call_id"], _CODE_MODE, script, self.tool_kinds)
             if not script or outcome == "refused":
-                yield tool_calls.result(said, item["call_id"], outcome, output)
+                yield said.result(item["call_id"], outcome, output)
         keep_latest(self.calls, 50)
 
 

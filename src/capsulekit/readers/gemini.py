@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of, tool_calls
+from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of
 from capsulekit.readers.reader import Reader, files_in_session_folder
 from capsulekit.system.dates import moment
 from capsulekit.text.markers import without_injections
@@ -67,10 +67,10 @@ class GeminiReader(Reader):
         elif record["type"] == "gemini":
             yield said._replace(role="helper" if self.is_helper else "assistant")
             for call in record.get("toolCalls") or ():
-                yield tool_calls.call(said, call["id"], call["name"], call.get("args"), self.tool_kinds)
+                yield said.call(call["id"], call["name"], call.get("args"), self.tool_kinds)
                 if ending := ending_of(call):
                     outcome, output = ending
-                    yield tool_calls.result(said, call["id"], outcome, output or outcome)
+                    yield said.result(call["id"], outcome, output or outcome)
 
 
 def ending_of(call: Record) -> tuple[str, str] | None:

@@ -5,9 +5,9 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
-from capsulekit.readers import Message, Record, tool_calls
-from capsulekit.readers.databases import TableReader
+from capsulekit.readers import Message, Record
 from capsulekit.readers.pi import PiReader, ending_of
+from capsulekit.readers.reader import TableReader
 from capsulekit.readers.streams import MAX_RECORD_BYTES, zstandard
 
 WRAPPER = "tool_call"  # the tool behind which most others sit
@@ -51,7 +51,7 @@ class OpenClawReader(PiReader, TableReader):
         """A wrapped call is read from the entry that OpenClaw writes for the call inside."""
         if message.get("customType") == "openclaw.nested-tool.v1":
             inner = message["details"]
-            yield tool_calls.call(said, inner["toolCallId"], inner["toolName"], inner.get("input"), self.tool_kinds)
-            yield tool_calls.result(said, inner["toolCallId"], *ending_of(inner.get("result") or {}, inner["isError"]))
+            yield said.call(inner["toolCallId"], inner["toolName"], inner.get("input"), self.tool_kinds)
+            yield said.result(inner["toolCallId"], *ending_of(inner.get("result") or {}, inner["isError"]))
         elif message.get("toolName") != WRAPPER:
             yield from (each for each in super()._message(said, message) if each.speaker != WRAPPER)

@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 from msgspec import field
 
-from capsulekit.readers import About, Entry, Message, Origin, Record, text_of, tool_calls
-from capsulekit.readers.databases import TableReader, opened
+from capsulekit.readers import About, Entry, Message, Origin, Record, text_of
 from capsulekit.readers.places import file_of
-from capsulekit.readers.reader import Branch
+from capsulekit.readers.reader import Branch, TableReader
+from capsulekit.readers.streams import opened_database
 from capsulekit.system.dates import moment
 from capsulekit.text.markers import DENIED, without_injections
 
@@ -73,12 +73,12 @@ class OpenCodeReader(TableReader):
         else:
             yield said._replace(role="helper" if parent else role, text=_as_typed(said))
         for part in (part for part in parts if part["type"] == "tool"):
-            yield tool_calls.call(said, part["callID"], part["tool"], part["state"].get("input"), self.tool_kinds)
+            yield said.call(part["callID"], part["tool"], part["state"].get("input"), self.tool_kinds)
             if ending := ending_of(part["state"]):
-                yield tool_calls.result(said, part["callID"], *ending)
+                yield said.result(part["callID"], *ending)
 
     def sub_agent_files(self, path: Path, session: str) -> list[Path]:
-        with opened(database := file_of(path)) as db:
+        with opened_database(database := file_of(path)) as db:
             return [database / row[0] for row in db.execute("SELECT id FROM session WHERE parent_id = ?", [session])]
 
 

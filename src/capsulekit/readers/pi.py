@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from msgspec import field
 
-from capsulekit.readers import About, Entry, Message, Origin, Record, text_of, tool_calls
+from capsulekit.readers import About, Entry, Message, Origin, Record, text_of
 from capsulekit.readers.reader import Branch, Reader
 from capsulekit.system.dates import moment
 from capsulekit.text.markers import DENIED, without_injections
@@ -51,9 +51,9 @@ class PiReader(Reader):
             yield said._replace(role=role, text=without_injections(text_of(content)))
         if role == "assistant" and isinstance(content, list):
             for block in (block for block in content if block.get("type") == "toolCall"):
-                yield tool_calls.call(said, block["id"], block["name"], block.get("arguments"), self.tool_kinds)
+                yield said.call(block["id"], block["name"], block.get("arguments"), self.tool_kinds)
         elif role == "toolResult":
-            yield tool_calls.result(said, message["toolCallId"], *ending_of(message, message.get("isError")))
+            yield said.result(message["toolCallId"], *ending_of(message, message.get("isError")))
 
 
 def ending_of(result: Record, is_error: object) -> tuple[str, str]:

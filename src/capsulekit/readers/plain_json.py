@@ -9,7 +9,7 @@ from unicodedata import normalize
 from msgspec import field
 
 from capsulekit.errors import BrokenRecord
-from capsulekit.readers import Entry, Message, Origin, PartlyRead, Record, text_of, tool_calls
+from capsulekit.readers import Entry, Message, Origin, PartlyRead, Record, text_of
 from capsulekit.readers.reader import Reader, known_tools
 from capsulekit.system.dates import Dates
 from capsulekit.text.markers import without_injections
@@ -58,14 +58,14 @@ def _messages(said: Message, fields: Record) -> Iterator[Message]:
         content = content.get("parts") or json.dumps(content, ensure_ascii=False)
     text = str(content) if isinstance(content, int | float) else without_injections(text_of(content))
     if said.role == "result":
-        yield tool_calls.result(said, str(fields.get("tool_call_id", line)), "ok", text)._replace(uid=None)
+        yield said.result(str(fields.get("tool_call_id", line)), "ok", text)._replace(uid=None)
     elif said.role != "system":
         yield said._replace(text=text)
     for call in fields.get("tool_calls") or ():
         arguments = call["function"].get("arguments")
         with suppress(TypeError, ValueError):  # what does not parse is kept as text
             arguments = json.loads(arguments)
-        made = tool_calls.call(said, str(call.get("id", line)), call["function"]["name"], arguments, known_tools())
+        made = said.call(str(call.get("id", line)), call["function"]["name"], arguments, known_tools())
         yield made._replace(uid=None)
     for block in content if isinstance(content, list) else ():
         if isinstance(block, dict) and (message := tool_block(said, block)):
@@ -75,8 +75,8 @@ def _messages(said: Message, fields: Record) -> Iterator[Message]:
 def tool_block(said: Message, block: Record) -> Message | None:
     """A call or a result in the shape of Anthropic's API."""
     if block.get("type") == "tool_use":
-        return tool_calls.call(said, str(block.get("id")), block["name"], block.get("input"), known_tools())
+        return said.call(str(block.get("id")), block["name"], block.get("input"), known_tools())
     if block.get("type") == "tool_result":
         outcome = "error" if block.get("is_error") else "ok"
-        return tool_calls.result(said, str(block.get("tool_use_id")), outcome, text_of(block.get("content")))
+        return said.result(str(block.get("tool_use_id")), outcome, text_of(block.get("content")))
     return None

@@ -1,14 +1,15 @@
 """What a transcript format provides, what several share, and all of them by their ids."""
 
 import re
-from collections.abc import Iterable, Mapping
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from capsulekit.readers import Entry, Origin, Rewind, keep_latest
+from capsulekit.readers import Entry, Origin, Record, Rewind, keep_latest
 from capsulekit.system import class_at
 
 # In the order in which they are tried. An id is stored with each transcript, so a released one never changes.
@@ -32,7 +33,7 @@ class Reader(Struct):
 
     client: ClassVar[str | None] = None  # the one that writes this format
     reads_json: ClassVar[bool] = True  # else each record is a line of text
-    tool_kinds: ClassVar[Mapping[str, str]] = {}  # the client's own tools; `tool_calls.call` has the kinds
+    tool_kinds: ClassVar[Mapping[str, str]] = {}  # the client's own tools; `Message.call` has the kinds
     side_folders: ClassVar[tuple[str, ...]] = ()  # that the client keeps among its transcripts, and that hold none
 
     @staticmethod
@@ -100,3 +101,31 @@ def known_tools() -> dict[str, str]:
 
 def is_side_folder(name: str) -> bool:
     return any(name in reader.side_folders for reader in readers().values())
+
+
+class TableReader(Reader):
+    """Of a client that keeps its sessions in SQLite."""
+
+    tables: ClassVar[frozenset[str]]  # by which its database is known
+
+    @staticmethod
+    def origin(record: Any, path: Path) -> Origin | None:
+        return None
+
+    @staticmethod
+    def sessions(db: sqlite3.Connection) -> dict[str, str]:
+        """The folder of each, by its id."""
+        raise NotImplementedError
+
+    @staticmethod
+    def origin_of(db: sqlite3.Connection, session: str) -> Origin:
+        return Origin(session, session)
+
+    @staticmethod
+    def rows(db: sqlite3.Connection, session: str, start: int) -> Iterator[tuple[int, Any]]:
+        """The finished ones from position `start` on, each with its position, which several may share."""
+        raise NotImplementedError
+
+    @staticmethod
+    def record(row: Any) -> Record:
+        raise NotImplementedError

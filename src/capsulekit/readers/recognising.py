@@ -10,11 +10,22 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from capsulekit.errors import BadInput, NoTranscript
-from capsulekit.readers import MISSHAPEN, Origin, Record, databases
+from capsulekit.readers import MISSHAPEN, Origin, Record
 from capsulekit.readers.chat_exports import is_conversation
 from capsulekit.readers.places import file_of
-from capsulekit.readers.reader import Reader, readers
-from capsulekit.readers.streams import Bookmark, Items, JsonDocument, Lines, Stream, is_packed, opened_file, zstandard
+from capsulekit.readers.reader import Reader, TableReader, readers
+from capsulekit.readers.streams import (
+    Bookmark,
+    Items,
+    JsonDocument,
+    Lines,
+    Rows,
+    Stream,
+    is_packed,
+    opened_database,
+    opened_file,
+    zstandard,
+)
 from capsulekit.readers.text_log import is_named_as_text
 from capsulekit.system.files import is_sqlite
 
@@ -89,14 +100,17 @@ def _as_text(path: Path, head: bytes) -> Log | Export:
 
 
 def _in_database(path: Path, file: Path) -> Log | Sessions:
-    with databases.opened(file) as db:
-        reader = databases.reader_for(db, list(readers().values()))
+    with opened_database(file) as db:
+        tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+        fitting = (each for each in readers().values() if issubclass(each, TableReader) and each.tables <= tables)
+        if (reader := next(fitting, None)) is None:
+            raise NoTranscript("it is a SQLite database, and holds the sessions of no client that we know.")
         if path == file:
             folders = reader.sessions(db)
             if not all(isinstance(session, str) and re.fullmatch(r"\w[\w.:-]{0,200}", session) for session in folders):
                 raise BadInput("one of its sessions has no usable id. Repair the database.")
             return Sessions({file / session: str(folder) for session, folder in folders.items()})
-        return Log(reader.origin_of(db, path.name), reader(), databases.Rows(path, reader))
+        return Log(reader.origin_of(db, path.name), reader(), Rows(path, reader))
 
 
 def _compressed(path: Path) -> Log:

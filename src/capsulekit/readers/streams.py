@@ -1,16 +1,21 @@
-"""Numbered records from a file, from a bookmark on, within the limits that keep memory flat."""
+"""Numbered records from a file or a client's database, from a bookmark on, within the limits that keep memory flat."""
 
 import io
 import json
 import os
+import sqlite3
 import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
 from capsulekit.errors import BadInput, BrokenRecord
+from capsulekit.readers import MISSHAPEN, Record
+from capsulekit.readers.reader import TableReader
+from capsulekit.system.files import read_only_uri
 
 MAX_RECORD_BYTES = 32 * 2**20
 MAX_DEPTH = 200
@@ -221,3 +226,50 @@ def opened_file(path: Path) -> IO[bytes]:
 def is_packed(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(4) == b"\x28\xb5\x2f\xfd"
+
+
+@contextmanager
+def opened_database(path: Path) -> Iterator[sqlite3.Connection]:
+    """Read-only, since the client may be writing."""
+    try:
+        with closing(sqlite3.connect(read_only_uri(path, traceless=True), uri=True, timeout=3)) as db:
+            db.execute("BEGIN")
+            yield db
+    except sqlite3.Error as error:
+        raise BadInput(f"the database cannot be read ({error}). Try again, or check that it is whole.") from None
+
+
+class Rows:
+    """One session's records, numbered when first seen. A bookmark has a position, and how many there are read."""
+
+    def __init__(self, path: Path, reader: type[TableReader]) -> None:
+        self._path, self._reader, self._read = path, reader, Bookmark()
+
+    def continues(self, bookmark: Bookmark) -> bool:
+        return True
+
+    def records(self, bookmark: Bookmark) -> Iterator[tuple[int, Any]]:
+        self._read = bookmark
+        with opened_database(self._path.parent) as db:
+            for number, (position, row) in enumerate(self._reader.rows(db, self._path.name, bookmark.offset)):
+                if not isinstance(position, int):
+                    raise BadInput(f"a row has {position!r:.40} for its place in the session. Repair the database.")
+                if position == bookmark.offset and number < bookmark.edges:
+                    continue
+                there = self._read.edges + 1 if position == self._read.offset else 1
+                self._read = Bookmark(position, self._read.lines + 1, edges=there)
+                yield self._read.lines, self._parsed(row)
+
+    def bookmark(self) -> Bookmark:
+        return self._read
+
+    def checksums(self) -> Iterator[int]:
+        return iter([0])
+
+    def _parsed(self, row: Any) -> Record | BrokenRecord:
+        try:
+            return self._reader.record(row)
+        except BrokenRecord as error:
+            return error
+        except MISSHAPEN as error:
+            return BrokenRecord(f"its row cannot be read ({error!r:.80})")

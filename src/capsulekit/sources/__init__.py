@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
+
+from msgspec import Struct
 
 from capsulekit.system import class_at
 from capsulekit.system.files import user_path
@@ -74,8 +76,16 @@ class Traits(NamedTuple):
     is_run_by_audits: bool = False  # it only reads local state; of the others, an audit takes the last value
 
 
-READS_STATE = Traits(needs_approval=False, is_run_by_audits=True)
-PROBES_A_SERVICE = Traits(needs_approval=False, is_service=True)
+class LocalState(Struct):
+    """The base of a source that only reads files and databases."""
+
+    traits: ClassVar = Traits(needs_approval=False, is_run_by_audits=True)
+
+
+class Service(Struct):
+    """The base of a source that tells whether something is up."""
+
+    traits: ClassVar = Traits(needs_approval=False, is_service=True)
 
 
 class Source(Protocol):

@@ -2,21 +2,16 @@
 
 import time
 from pathlib import Path
-from typing import ClassVar
-
-from msgspec import Struct
 
 from capsulekit.errors import SourceError
-from capsulekit.sources import READS_STATE, Reading, Request, Scope, Traits
+from capsulekit.sources import LocalState, Reading, Request, Scope
 from capsulekit.system.clock import ago, seconds
 from capsulekit.text.redact import redact
 
 _TAIL_BYTES = 2**18
 
 
-class FileSource(Struct):
-    traits: ClassVar[Traits] = READS_STATE
-
+class FileSource(LocalState):
     path: str
     tail: bool = True
     stale_after: str | float | None = None

@@ -3,18 +3,13 @@
 import os
 import time
 from pathlib import Path
-from typing import ClassVar
-
-from msgspec import Struct
 
 from capsulekit.errors import SourceError
-from capsulekit.sources import LATEST_CLOSED, READS_STATE, Reading, Request, Scope, Traits, queue_reading
+from capsulekit.sources import LATEST_CLOSED, LocalState, Reading, Request, Scope, queue_reading
 from capsulekit.system.clock import ago
 
 
-class FolderSource(Struct):
-    traits: ClassVar[Traits] = READS_STATE
-
+class FolderSource(LocalState):
     path: str
     done: str = ""  # the folder that files move to
     closed: int = LATEST_CLOSED

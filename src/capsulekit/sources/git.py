@@ -2,12 +2,12 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from capsulekit.errors import SourceError
-from capsulekit.sources import READS_STATE, Reading, Request, Scope, Traits
+from capsulekit.sources import LocalState, Reading, Request, Scope
 from capsulekit.system.capture import capture
 from capsulekit.text.lines import clip, count
 
@@ -23,9 +23,7 @@ def git(folder: Path, *arguments: str, timeout: float) -> str:
     return result.output
 
 
-class GitSource(Struct):
-    traits: ClassVar[Traits] = READS_STATE
-
+class GitSource(LocalState):
     path: str = "."
     commits: Annotated[int, Meta(ge=1, le=1000)] = 5
 

@@ -2,18 +2,13 @@
 
 from contextlib import closing
 from http.client import HTTPConnection, HTTPSConnection
-from typing import ClassVar
 from urllib.parse import quote, urlsplit
 
-from msgspec import Struct
-
 from capsulekit.errors import BadInput
-from capsulekit.sources import PROBES_A_SERVICE, Reading, Request, Scope, Traits
+from capsulekit.sources import Reading, Request, Scope, Service
 
 
-class HttpSource(Struct):
-    traits: ClassVar[Traits] = PROBES_A_SERVICE
-
+class HttpSource(Service):
     url: str
 
     def __post_init__(self) -> None:

@@ -8,19 +8,19 @@ import re
 import ssl
 import time
 from base64 import b64encode
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 from unicodedata import normalize
 
 from msgspec import Meta, Struct
 
 from capsulekit.config.schema import Port
 from capsulekit.errors import BadInput, SourceError, choose
-from capsulekit.sources import Reading, Request, Scope, Traits
+from capsulekit.sources import Reading, Request, Scope
 from capsulekit.system.clock import DAY
 
 
 class ImapSource(Struct):
-    traits: ClassVar[Traits] = Traits()  # it needs approval, since it sends an environment variable to a host
+    """It needs approval, since it sends an environment variable to a host."""
 
     host: str
     user: str

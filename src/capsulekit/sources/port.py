@@ -1,17 +1,13 @@
 """Whether something listens on a TCP port."""
 
 import socket
-from typing import Any, ClassVar
-
-from msgspec import Struct
+from typing import Any
 
 from capsulekit.config.schema import Port
-from capsulekit.sources import PROBES_A_SERVICE, Reading, Request, Scope, Traits
+from capsulekit.sources import Reading, Request, Scope, Service
 
 
-class PortSource(Struct):
-    traits: ClassVar[Traits] = PROBES_A_SERVICE
-
+class PortSource(Service):
     port: Port
     host: str = "127.0.0.1"
 

@@ -2,19 +2,15 @@
 
 import os
 import time
-from typing import ClassVar
 
 import psutil
-from msgspec import Struct
 
 from capsulekit.errors import BadInput, SourceError
-from capsulekit.sources import PROBES_A_SERVICE, Reading, Request, Scope, Traits
+from capsulekit.sources import Reading, Request, Scope, Service
 from capsulekit.system.clock import span
 
 
-class ProcessSource(Struct):
-    traits: ClassVar[Traits] = PROBES_A_SERVICE
-
+class ProcessSource(Service):
     match: str = ""
     pidfile: str = ""
 

@@ -1,12 +1,12 @@
 """The open entries of a data file and the latest closed ones, or chosen fields of a status object."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
-from msgspec import Struct
+from msgspec import field
 
 from capsulekit.errors import SourceError
-from capsulekit.sources import LATEST_CLOSED, READS_STATE, Reading, Request, Scope, Traits, queue_reading
+from capsulekit.sources import LATEST_CLOSED, LocalState, Reading, Request, Scope, queue_reading
 from capsulekit.sources.obligations import Row, plain, words_of
 from capsulekit.sources.sql import describe_row
 from capsulekit.sources.tables import Table, document_in, flat, table_of_document
@@ -15,12 +15,10 @@ Value = str | int | float | bool
 _MISSING = object()
 
 
-class RecordsSource(Struct):
-    traits: ClassVar[Traits] = READS_STATE
-
+class RecordsSource(LocalState):
     path: str
     closed: int = LATEST_CLOSED
-    where: dict[str, Value | list[Value]] = {}
+    where: dict[str, Value | list[Value]] = field(default_factory=dict)
     fields: tuple[str, ...] = ()
 
     @property
@@ -34,9 +32,8 @@ class RecordsSource(Struct):
             return self._of_an_object(document)
         table = table_of_document(document)
         obligation, rows = table.obligation(), self._filtered(table)
-        shown = (
-            [self._column(table, name) for name in self.fields] if rows and self.fields else range(len(table.columns))
-        )
+        named = [self._column(table, name) for name in self.fields if rows]
+        shown = named or range(len(table.columns))
 
         def lines(some: Sequence[Row], label: str = "") -> list[str]:
             return [label + describe_row([table.columns[n] for n in shown], [row[n] for n in shown]) for row in some]
@@ -58,10 +55,8 @@ class RecordsSource(Struct):
     def _of_an_object(self, document: dict[str, Any]) -> Reading:
         if not all(_is_among(_at(document, name), wanted) for name, wanted in self.where.items()):
             return Reading(summary="None: it does not match.")
-        values = [_at(document, name) for name in self.fields]
-        return Reading(
-            [describe_row(self.fields, ["(missing)" if each is _MISSING else flat(each) for each in values])]
-        )
+        values = ["(missing)" if (each := _at(document, name)) is _MISSING else flat(each) for name in self.fields]
+        return Reading([describe_row(self.fields, values)])
 
     def _filtered(self, table: Table) -> list[Row]:
         tests = [(self._column(table, name), wanted) for name, wanted in self.where.items() if table.rows]

@@ -8,12 +8,10 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
-
-from msgspec import Struct
+from typing import TYPE_CHECKING, Any
 
 from capsulekit.errors import SourceError
-from capsulekit.sources import READS_STATE, Reading, Request, Scope, Traits
+from capsulekit.sources import LocalState, Reading, Request, Scope
 from capsulekit.sources.obligations import Row, obligation_in
 from capsulekit.system.files import read_only_uri
 
@@ -29,6 +27,8 @@ _TABLES_LOCKED = (
     "WHERE pid = pg_backend_pid() AND relkind IN ('r', 'p') AND nspname <> 'pg_catalog'"
 )
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
+# json_each and full-text tables declare themselves through these.
+_DECLARING = ((sqlite3.SQLITE_UPDATE, "sqlite_master"), (sqlite3.SQLITE_PRAGMA, "data_version"))
 
 
 def is_postgres(database: str) -> bool:
@@ -75,9 +75,7 @@ def open_postgres(url: str, timeout: float) -> "Iterator[psycopg.Connection[Any]
         raise SourceError(str(error).partition("\n")[0]) from error
 
 
-class SqlSource(Struct):
-    traits: ClassVar[Traits] = READS_STATE
-
+class SqlSource(LocalState):
     database: str
     query: str
 
@@ -95,12 +93,7 @@ class SqlSource(Struct):
         def authorize(action: int, table: str | None, column: str | None, *_: object) -> int:
             if action == sqlite3.SQLITE_READ:
                 touched.append(f"{table}.{column}")
-            # json_each and full-text tables declare themselves through these two.
-            declaring = (action, table) in (
-                (sqlite3.SQLITE_UPDATE, "sqlite_master"),
-                (sqlite3.SQLITE_PRAGMA, "data_version"),
-            )
-            return sqlite3.SQLITE_OK if action in _READING or declaring else sqlite3.SQLITE_DENY
+            return sqlite3.SQLITE_OK if action in _READING or (action, table) in _DECLARING else sqlite3.SQLITE_DENY
 
         with open_sqlite(request.path(self.database), request.timeout, traceless=request.is_audit) as db:
             db.set_authorizer(authorize)

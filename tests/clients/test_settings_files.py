@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsulekit.clients.commented_json import edited, loads
+from capsulekit.clients.settings_files import edited, read_settings
 
 WORDS = st.sampled_from(["a", "b", "//", "/*", '"', "é", "}"])
 VALUES = st.recursive(
@@ -13,9 +13,10 @@ SETTINGS = st.dictionaries(WORDS, VALUES)
 
 
 @given(SETTINGS, SETTINGS, st.sampled_from([None, 2, "\t"]))
-def test_an_edit_gives_the_wanted_value_and_keeps_the_comment(before, wanted, indent):
+def test_an_edit_gives_the_wanted_value_and_keeps_the_comment(tmp_path_factory, before, wanted, indent):
     text = edited(f"{{ // mine\n{json.dumps(before, indent=indent)[1:]}", wanted)
-    assert loads(text) == wanted
+    (file := tmp_path_factory.getbasetemp() / "settings.json").write_text(text, encoding="utf-8")
+    assert read_settings(file) == wanted
     assert "// mine" in text
 
 
