@@ -111,9 +111,9 @@ class Places:
         return {str((self.home / str(folder)).resolve()): store for store, folder in sides if folder}
 
     def _is_queue(self, folder: Path, files: Sequence[File]) -> bool:
-        suffixes = {Path(file.path).suffix for file in files}
-        if suffixes.intersection(_CODE_SUFFIXES) or has_word(folder.name, AFTER_A_QUEUE):
+        if any(file.path.endswith(_CODE_SUFFIXES) for file in files) or has_word(folder.name, AFTER_A_QUEUE):
             return False
+        suffixes = {Path(file.path).suffix for file in files}
         if has_word(folder.name, QUEUE):
             return len(files) > 1 or not suffixes & {".db", ".sqlite", ".jsonl", ".csv"}
         return len(suffixes) == 1 and (

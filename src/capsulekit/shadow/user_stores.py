@@ -96,10 +96,10 @@ class Store(NamedTuple):
         names = " ".join((*self.columns, self.table or Path(self.place).stem))
         has_people = has_word(names, _PEOPLE) or "@" in str(self.rows[-5:])
         stakes = _EACH_STAKE * (has_people + has_word(names, _MONEY) + has_word(self.table or name, WORK))
-        if self.obligation and self.open_count:
-            risk = (_OPEN_WORK * self.obligation.confidence + stakes) * alive + _RECENT_CHANGE * fresh
-        else:
-            risk = (stakes * alive + _RECENT_CHANGE * fresh * bool(self.rows or self.kind == "text")) / 2
+        work = _OPEN_WORK * self.obligation.confidence if self.obligation else 0
+        if not self.open_count:  # what was dealt with may still be done again
+            work, stakes, fresh = work / 10, stakes / 2, fresh * 0.6 if self.rows or self.kind == "text" else 0
+        risk = (work + stakes) * alive + _RECENT_CHANGE * fresh
         is_inert = has_word(name, _INERT) or (self.path and has_word(str(Path(self.place).parent), _INERT_FOLDERS))
         return float(risk * 0.3 if is_inert or self.is_prose else risk)
 
