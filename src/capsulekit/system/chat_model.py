@@ -3,20 +3,32 @@
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Protocol
 
-from capsulekit.config.schema import Llm
 from capsulekit.errors import BadInput, BadReply, ModelError
-from capsulekit.readers import text_of
 from capsulekit.system.capture import capture
 from capsulekit.system.processes import DISTILLING
 from capsulekit.text.lines import count, one_line
 
 CALLS_OF_A_COMMAND = 20  # in one run, unless configured
 _MAY_BE_THE_REQUEST = (400, 413, 422, 500, 501)  # statuses
+# What takes a program's tools away and keeps its session off the disk.
+_FLAGS = {"claude": ("--tools", "", "--strict-mcp-config", "--no-session-persistence")}
+
+
+class Settings(Protocol):
+    """The `[llm]` table."""
+
+    url: str | None
+    model: str | None
+    api_key_env: str | None
+    timeout: float
+    command: tuple[str, ...]
+    max_calls: int | None
 
 
 class ChatModel:
-    def __init__(self, settings: Llm) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._most_calls = settings.max_calls or (CALLS_OF_A_COMMAND if settings.command else None)
         self._calls = self.tokens = 0
@@ -25,7 +37,7 @@ class ChatModel:
             self._connect()
 
     @classmethod
-    def for_answers(cls, settings: Llm | None) -> "ChatModel":
+    def for_answers(cls, settings: Settings | None) -> "ChatModel":
         if settings is None or settings.command:
             raise BadInput("this needs a chat model. Give [llm] in capsule.toml a 'url' and a 'model'.")
         return cls(settings)
@@ -36,7 +48,7 @@ class ChatModel:
             raise ModelError(f"the chat model has had its {count(self._calls, 'call')}; [llm] max_calls sets that.")
         self._calls += 1
         if self._settings.command:
-            reply = ask_command(self._settings, f"{instructions}\n\n{material}")
+            reply = _ask_command(self._settings, f"{instructions}\n\n{material}")
         else:
             reply = self._with_or_without(schema, instructions, material)
         opens_with_json = reply.lstrip().startswith("{")  # which may quote the tag
@@ -75,24 +87,15 @@ class ChatModel:
                 extra_body={"response_format": shape} if schema else None,
             )
             self.tokens += (reply.usage and reply.usage.total_tokens) or 0
-            return text_of(reply.choices[0].message.content)
-        except (
-            openai.OpenAIError,
-            ValueError,
-            AttributeError,
-            LookupError,
-            TypeError,
-        ) as error:  # any server may answer
+            content = reply.choices[0].message.content or ""  # some endpoints give a list of parts
+            return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+        except (openai.OpenAIError, ValueError, AttributeError, LookupError, TypeError) as error:  # from any server
             cause = one_line(f"the model at {self._settings.url} failed: {error}", 300).rstrip(".")
             kind = BadReply if getattr(error, "status_code", None) in _MAY_BE_THE_REQUEST else ModelError
             raise kind(f"{cause}. Check the server and [llm] in capsule.toml.") from error
 
 
-# What takes a program's tools away and keeps its session off the disk.
-_FLAGS = {"claude": ("--tools", "", "--strict-mcp-config", "--no-session-persistence")}
-
-
-def ask_command(settings: Llm, prompt: str) -> str:
+def _ask_command(settings: Settings, prompt: str) -> str:
     """The prompt goes to its input. It runs in an empty folder, so that no project's hooks or files reach it."""
     program, *arguments = settings.command
     command = [program, *arguments, *_FLAGS.get(Path(program).name, ())]
