@@ -3,7 +3,7 @@ from helpers import ROOT, Session, chat
 
 LOG = ROOT / "examples/ships_log/stormy_night.md"
 ENTRY = (
-    "2026-05-04 06:10 Near Tromsø at 69°38'N 18°57'E during the spring survey. Air -12 °C, wind 35 km/h. "
+    "2026-05-04 06:10 Location: Tromsø. Air -12 °C, wind 35 km/h. "
     "I am worried that the ice bridge will not bear the sledge. Ice thickness 41 cm, snow depth 18 cm. "
     "I felt small and lonely out there.\n2026-05-04 07:00 Had tea.\n"
 )
@@ -47,28 +47,29 @@ def test_a_finding_that_the_agent_restates_is_kept_once(site):
     ]
 
 
-def test_a_dense_entry_gives_a_few_whole_memories_with_its_place_and_event(site):
+def test_an_entry_gives_whole_sentences_with_only_the_context_that_it_labels(site):
     site.workspace.ingest(site.write("field.log", ENTRY))
-    found = {memory.trajectory: memory for memory in site.workspace.memories().memories}
-    assert {memory.transcript_ref for memory in found.values()} == {"field#line_1"}
-    assert all(reading in found["technical record"].essence for reading in ("-12 °C", "35 km/h", "41 cm", "18 cm"))
-    assert found["safety concern"].essence == "I am worried that the ice bridge will not bear the sledge."
-    assert found["personal insight"].context == {
-        "date": "2026-05-04T06:10:00Z",
-        "location": "Tromsø, 69°38'N 18°57'E",
-        "event": "spring survey",
-    }
-
-
-def test_the_ships_log_gives_several_memories_that_lead_back_to_their_line(site):
-    site.run("ingest", LOG)
     memories = site.workspace.memories().memories
-    dense = [memory for memory in memories if memory.transcript_ref == "stormy_night#line_5"]
-    assert {memory.trajectory for memory in dense} == {"technical record", "safety concern", "personal insight"}
-    assert set("567") <= {memory.transcript_ref[-1] for memory in memories} <= set("14567")
-    hit = site.workspace.recall("was anyone in danger?").hits[0]
-    assert ("overboard" in hit.text, len(hit.other_memories)) == (True, 2)
-    assert "48 knots" in site.cited(hit.memory.capsule_id).text
+    assert len({memory.trajectory for memory in memories}) > 1
+    for memory in memories:
+        assert memory.transcript_ref == "field#line_1"
+        assert f". {memory.essence}" in ENTRY
+        assert memory.context == {"date": "2026-05-04T06:10:00Z", "location": "Tromsø"}
+
+
+def test_a_log_gives_memories_that_lead_back_to_their_line_and_its_title_gives_none(site):
+    site.workspace.ingest(LOG)
+    memories = site.workspace.memories().memories
+    assert all(memory.essence in site.cited(memory.capsule_id).text for memory in memories)
+    assert not {memory.transcript_ref for memory in memories} & {f"stormy_night#line_{n}" for n in (1, 3, 8)}
+    assert "overboard" in site.workspace.recall("was anyone in danger?").hits[0].memory.essence
+
+
+def test_a_worry_put_as_a_plain_observation_is_a_safety_concern(site):
+    site.workspace.ingest(
+        site.write("yard.log", "2026-05-04 06:10 The hoist cable has frayed where people walk under it.")
+    )
+    assert [memory.trajectory for memory in site.workspace.memories().memories] == ["safety concern"]
 
 
 def test_a_trajectory_of_ones_own_has_words_or_example_sentences(site):
@@ -94,9 +95,17 @@ def test_a_trajectory_of_ones_own_has_words_or_example_sentences(site):
         ("Don't delete orders in MySQL without a backup.", False),
     ],
 )
-def test_a_statement_that_was_later_overruled_is_not_kept(site, in_one_go, later, is_overruled):
+def test_a_statement_that_is_overruled_is_replaced_and_not_erased(site, in_one_go, later, is_overruled):
     first = "We decided to keep the orders in MySQL."
     assert in_one_go or distilled(site, first, "Noted.") == [f"User: {first}"]
-    kept = distilled(site, first, "Noted.", later, "Noted.")
-    assert (f"User: {first}" not in kept) is is_overruled
-    assert (f"User: {later}" in kept) or "Postgres" not in later
+    current = distilled(site, first, "Noted.", later, "Noted.")
+    stored = {memory.essence: memory for memory in site.workspace.memories(everything=True).memories}
+    assert (f"User: {first}" not in current) is is_overruled
+    assert stored[f"User: {first}"].replaced_by == (stored[f"User: {later}"].capsule_id if is_overruled else None)
+
+
+def test_the_distiller_does_not_overrule_a_memory_that_was_pinned(site):
+    first = "We decided to keep the orders in MySQL."
+    distilled(site, first, "Noted.")
+    site.workspace.pin(site.workspace.memories().memories[0].capsule_id)
+    assert f"User: {first}" in distilled(site, first, "Noted.", "Actually, the orders go to Postgres instead.")

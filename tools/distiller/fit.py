@@ -17,21 +17,19 @@ from labelled import Labelled
 
 import capsulekit
 from capsulekit.index.by_meaning import embedder_of
-from capsulekit.memory.distilling import layers
-from capsulekit.memory.distilling.by_layers import without_repeats
-from capsulekit.memory.distilling.judging import Judged
-from capsulekit.memory.distilling.layers import PROBE, Fitted, Layer, Layers
-from capsulekit.memory.distilling.likeness import trajectory_by_likeness
+from capsulekit.memory.distilling import by_layers
+from capsulekit.memory.distilling.by_layers import PROBE, Fitted, Judged, Layer, Layers, without_repeats
 from capsulekit.memory.distilling.paragraphs import OF_THE_AGENT, Voice
-from capsulekit.memory.trajectories import trajectory_of
+from capsulekit.memory.trajectories import KINDS, trajectory_of
 from capsulekit.text.embedder import Embedder
 
 FOLDS = 5
 RIDGE_OF_A_FEATURE, RIDGE_OF_THE_VECTOR = 3, 0.4
-WEIGHTS = {"own": 3, "sessions": 1, "conversations": 0.5, "advice": 1}
+RIDGES_OF_A_TRAJECTORY = 8, 2  # of a feature, and of the vector
+WEIGHTS = {"own": 3, "sessions": 1, "conversations": 0.5, "advice": 1, "trajectories": 1}
 OF_A_FACT, OF_OUR_AGENT = 3, 5  # further weights, since there are few of either
 # How much is kept: paragraphs of a coding session before repeats are dropped, and the share of a conversation's.
-OF_THE_AGENT_EACH, OF_THE_USER_EACH, OF_TALK = 7.3, 1.1, 0.4
+OF_THE_AGENT_EACH, OF_THE_USER_EACH, OF_TALK = 6.8, 1.1, 0.33
 
 
 class Examples:
@@ -39,8 +37,10 @@ class Examples:
         self.all = examples
         with ThreadPoolExecutor() as pool:
             self.vectors = np.array(list(pool.map(lambda each: model.embed(each.said.text).vector, examples)))
-        self.names = list(examples[0].said.features())
-        self.features = np.array([list(each.said.features().values()) for each in examples], float)
+        features = [each.said.features() for each in examples]
+        self.names = sorted({name for each in features for name in each})
+        self.features = np.array([[each.get(name, 0) for name in self.names] for each in features], float)
+        self.trajectory = np.array([each.trajectory for each in examples])
         self.kept = np.array([each.is_kept for each in examples])
         self.source = np.array([each.source for each in examples])
         self.voice = np.array([each.said.voice for each in examples])
@@ -63,11 +63,21 @@ class Examples:
         return fitted
 
     def scores(self, fitted: Layers) -> np.ndarray:
-        def of(layer: Layer) -> np.ndarray:
-            by_meaning = self.vectors @ layer.vector if layer.vector else 0
-            return layer.bias + self.features @ list(layer.features.values()) + by_meaning
+        agent, user, people = map(self.scores_of, (fitted.agent, fitted.user, fitted.people))
+        return np.select([self.by_agent, self.by_user], [agent, user], people)
 
-        return np.select([self.by_agent, self.by_user], [of(fitted.agent), of(fitted.user)], of(fitted.people))
+    def scores_of(self, layer: Layer) -> np.ndarray:
+        by_meaning = self.vectors @ layer.vector if layer.vector else 0
+        return layer.bias + self.features @ [layer.features.get(name, 0) for name in self.names] + by_meaning
+
+    def fit_trajectories(self, chosen: np.ndarray) -> dict[str, Layer]:
+        """Ridge regression of each against the rest."""
+        chosen = chosen & np.isin(self.trajectory, list(KINDS))
+        inputs = np.c_[np.ones(len(self.all)), self.features, self.vectors][chosen]
+        ridge = np.where(np.arange(inputs.shape[1]) <= len(self.names), *RIDGES_OF_A_TRAJECTORY)
+        wanted = self.trajectory[chosen, None] == np.array(list(KINDS))
+        found = np.linalg.solve(inputs.T @ inputs + np.diag(ridge), inputs.T @ wanted)
+        return dict(zip(KINDS, map(self._as_layer, found.T), strict=True))
 
     def held_out_scores(self, *, by_meaning: bool) -> np.ndarray:
         fold = self.document % FOLDS
@@ -79,8 +89,12 @@ class Examples:
         if by_meaning:
             dimensions = self.vectors.shape[1]
             found = (np.pad(found, (0, dimensions)) + self._logistic(chosen, dimensions)) / 2
+        return self._as_layer(found)
+
+    def _as_layer(self, found: np.ndarray) -> Layer:
         bias, *rest = found.round(3).tolist()
-        return Layer(bias, dict(zip(self.names, rest, strict=False)), rest[len(self.names) :])
+        features = {name: weight for name, weight in zip(self.names, rest, strict=False) if weight}
+        return Layer(bias, features, rest[len(self.names) :])
 
     def _logistic(self, chosen: np.ndarray, dimensions: int) -> np.ndarray:
         """Newton's method on the weighted loss."""
@@ -121,13 +135,18 @@ def report(examples: Examples, facts: int, *, by_meaning: bool) -> None:
         print(f"  our own text, {voice}: keeps {good:.2f} of what is worth it, and {idle:.2f} of the rest")
 
 
-def report_trajectories(examples: Examples, model: Embedder) -> None:
-    known = [
-        (each, examples.vectors[n]) for n, each in enumerate(examples.all) if each.source == "own" and each.is_kept
-    ]
-    alike = [trajectory_by_likeness(model, each.said, vector, {})[0] == each.trajectory for each, vector in known]
-    cued = [trajectory_of(each.said.text, {})[0] == each.trajectory for each, _ in known]
-    print(f"Trajectories right, of {len(known)}: {np.mean(alike):.2f} by likeness, {np.mean(cued):.2f} by words")
+def report_trajectories(examples: Examples) -> None:
+    fold, guessed = examples.document % FOLDS, np.empty_like(examples.trajectory)
+    for each in range(FOLDS):
+        scores = [examples.scores_of(layer) for layer in examples.fit_trajectories(fold != each).values()]
+        guessed[fold == each] = np.array(list(KINDS))[np.argmax(scores, axis=0)][fold == each]
+    cued = np.array([trajectory_of(each.said.text, {})[0] for each in examples.all])
+    known = np.isin(examples.trajectory, list(KINDS))
+    parts = {"all": known, "within conversations and logs": known & (examples.source == "own")}
+    print("Trajectories right, with the model and by words alone")
+    for name, part in (parts | {name: examples.trajectory == name for name in KINDS}).items():
+        by_meaning, by_words = ((each == examples.trajectory)[part].mean() for each in (guessed, cued))
+        print(f"  {name}, of {part.sum()}: {by_meaning:.2f}, {by_words:.2f}")
 
 
 def main() -> None:
@@ -142,10 +161,13 @@ def main() -> None:
     examples = Examples([*labelled.own_text(), *public], model)
     for by_meaning in (True, False):
         report(examples, sum(map(len, labelled.lasting_facts(sessions).values())), by_meaning=by_meaning)
-    report_trajectories(examples, model)
-    both = (examples.fit(np.ones(len(examples.all), bool), by_meaning=by_meaning) for by_meaning in (True, False))
-    fitted = Fitted(model.embed(PROBE).vector.astype(float).round(3).tolist(), *both)
-    Path(layers.__file__).with_name("weights.json").write_bytes(msgspec.json.encode(fitted) + b"\n")
+    report_trajectories(examples)
+    everything = np.ones(len(examples.all), bool)
+    both = (examples.fit(everything, by_meaning=by_meaning) for by_meaning in (True, False))
+    fitted = Fitted(
+        model.embed(PROBE).vector.astype(float).round(3).tolist(), *both, examples.fit_trajectories(everything)
+    )
+    Path(by_layers.__file__).with_name("weights.json").write_bytes(msgspec.json.encode(fitted) + b"\n")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """The distiller's training paragraphs: our own model-labelled text, and the public data sets if they are given.
 
 A line of our text is `SPEAKER | LABEL | TEXT`. The label is a trajectory, or `-` for what is not worth keeping, and
-ends in `!` if the line overrules an earlier one, which the fit does not use.
+ends in `!` if the line overrules an earlier one, which the fit does not use. The lines of trajectories.txt stand each
+by itself.
 """
 
 import json
@@ -30,7 +31,7 @@ _KEYS_WITHIN = 300  # characters
 
 class Labelled(NamedTuple):
     said: Paragraph
-    source: str  # own, sessions, conversations or advice
+    source: str  # own, trajectories, sessions, conversations or advice
     document: str  # a fold holds whole documents
     is_kept: bool
     trajectory: str = ""
@@ -39,14 +40,15 @@ class Labelled(NamedTuple):
 
 def own_text() -> Iterator[Labelled]:
     for path in sorted(Path(__file__).parent.glob("*.txt")):
-        for number, document in enumerate(path.read_text().strip().split("\n\n")):
+        source, gap = ("trajectories", "\n") if path.stem == "trajectories" else ("own", "\n\n")
+        for number, document in enumerate(path.read_text().strip().split(gap)):
             for line in document.splitlines():
                 speaker, label, text = (part.strip() for part in line.split("|", 2))
                 name = None if speaker in _ROLES else speaker
                 row = MessageRow(0, "", 0, _ROLES.get(speaker, "log"), text, None, name, None, None, 0, 0, None, 0, 0)
                 parts, kind = paragraphs_of(row, is_mid_turn=speaker == "working"), label.rstrip("!")
                 for said in sorted(parts, key=lambda each: -len(each.text))[: None if label == "-" else 1]:
-                    yield Labelled(said, "own", f"{path.stem} {number}", kind != "-", kind)
+                    yield Labelled(said, source, f"{path.stem} {number}", kind != "-", kind)
 
 
 def lasting_facts(folder: Path) -> dict[str, list[dict]]:

@@ -7,17 +7,17 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from capsulekit.errors import BadReply
-from capsulekit.memory.distilling.statements import Statement, circumstances
+from capsulekit.memory.distilling.paragraphs import Statement
 from capsulekit.memory.remember import says
 from capsulekit.memory.storing import LONGEST_ESSENCE
 from capsulekit.memory.trajectories import KINDS, trajectory_of
 from capsulekit.store.messages import MessageRow
 from capsulekit.system.chat_model import ChatModel
+from capsulekit.text.likeness import likeness
 from capsulekit.text.lines import clip, flatten
 from capsulekit.text.markers import DISTILLER_TITLE
 from capsulekit.text.prose import content_words, is_cjk, sentences
 from capsulekit.text.quotes import quoted_spans
-from capsulekit.text.terms import terms_in
 
 PROMPT_CHARACTERS = 6000
 _SHORTEST_QUOTE = 8
@@ -56,7 +56,6 @@ def compose(
     prompts = [[rows[0]._replace(text=part)] for part in parts] if len(rows) == 1 else [list(rows)]
     proposed = [each for prompt in prompts for each in _asked(model, [*map(_numbered, prompt)], names)]
     statements: list[Statement] = []
-    told: dict[int, list[set[str]]] = {}  # by message, the words of the line that each of its memories has
     dropped = 0
     for each in proposed:
         quoted = [
@@ -67,12 +66,10 @@ def compose(
             continue
         row = next((row for row in quoted if row.line == each.line), quoted[0])
         essence = each.essence if _is_in_the_words_of(row.text, each.essence) else _sentence_with(row.text, each.quote)
-        words = set(terms_in(essence)) & set(terms_in(each.quote)) or set(terms_in(each.quote))
-        if not any(_is_a_rewording(words, earlier) for earlier in told.setdefault(row.id, [])):
-            told[row.id].append(words)
+        if all(likeness(essence, told.essence) < 1 for told in statements if told.message is row):  # it adds a word
             trajectory = each.trajectory if each.trajectory in names else trajectory_of(essence, trajectories)[0]
             importance = min(max(each.importance, 0), 1)
-            statements.append(Statement(row, essence, trajectory, importance, circumstances(row, essence)))
+            statements.append(Statement(row, essence, trajectory, importance))
     return statements, dropped
 
 
@@ -90,10 +87,6 @@ def _is_in_the_words_of(line: str, essence: str) -> bool:
 
 def _sentence_with(line: str, quotation: str) -> str:
     return clip(next((each for each in sentences(flatten(line)) if says(each, quotation)), quotation), LONGEST_ESSENCE)
-
-
-def _is_a_rewording(words: set[str], earlier: set[str]) -> bool:
-    return 2 * len(words & earlier) > min(len(words), len(earlier))
 
 
 def _without_quotations(row: MessageRow) -> str:

@@ -1,65 +1,158 @@
-"""The default distiller. It keeps the paragraphs that score well, but none that is repeated or later overruled."""
+"""The default distiller. Fitted layers, which `tools/distiller/fit.py` writes, choose paragraphs and label them."""
 
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
+from functools import cache
+from importlib.resources import files
 from typing import NamedTuple
 
-from capsulekit.memory.distilling import overruling
-from capsulekit.memory.distilling.judging import Judge, Judged, likeness
-from capsulekit.memory.distilling.paragraphs import OF_THE_AGENT, Paragraph, Voice, paragraphs_of
-from capsulekit.memory.distilling.statements import Statement, circumstances
-from capsulekit.store.memories import MemoryRow
+import msgspec
+import numpy as np
+
+from capsulekit.memory.distilling.paragraphs import OF_THE_AGENT, Paragraph, Statement, Voice, paragraphs_of
+from capsulekit.memory.trajectories import FALLBACK, Configured, as_configured, kind_by_cue, marked_by_a_word
 from capsulekit.store.messages import MessageRow
-from capsulekit.text import embedder
+from capsulekit.text.embedder import Embedder, Floats, threads
+from capsulekit.text.likeness import likeness
+from capsulekit.text.prose import content_words
+
+PROBE = "Any sentence will do, as long as it stays the same."
 
 _MOST_FROM_A_MESSAGE = {"assistant": 3, "user": 4, "log": 12}
-_CHATTY_SHARE = 0.345  # of the lines of a conversation between people, at most, give a memory
-_CHATTY_FROM = 9  # lines
-_SAID_AGAIN = 0.7
-_READINGS = "technical record"
+_HOPELESS = -2.5  # by words alone; it is not worth the model's time
+_MOST_EMBEDDED = 12  # of one message
+_WORDS_IN_ANOTHER_SCRIPT = 8
+_WORDS_OF_AN_EXAMPLE = 4  # a shorter entry of a configured trajectory is a word that marks it
+_NEAR_AN_EXAMPLE = 0.25  # of the way from an unrelated text to the same text
+_SAID_AGAIN, _SAME_MATTER = 0.7, 0.4
+
+_OWNS_UP = r"(?i)\bI was (?:wrong|mistaken)|^correction\b"
+_TAKES_BACK = rf"{_OWNS_UP}|^actually\b|\bchanged? (?:of plans?|(?:my|our) minds?)|\binstead\b(?! of)|, not "
+_ONLY_TAKES_BACK = r"(?i)(?:\w+, )?(?:scratch|scrap|forget) that\W*"
+_ADDS = r"(?i)\b(?:also|too|as well)\b"
 
 
-class Extracted(NamedTuple):
-    statements: list[Statement]
-    overruled: list[MemoryRow]  # of the earlier ones
+class Layer(msgspec.Struct):
+    bias: float
+    features: dict[str, float]
+    vector: list[float] = []
+
+    def score(self, features: Mapping[str, float], vector: Floats | None) -> float:
+        by_meaning = 0 if vector is None else float(np.dot(self.vector, vector))
+        return self.bias + by_meaning + sum(self.features.get(name, 0) * value for name, value in features.items())
+
+
+class Layers(msgspec.Struct):
+    """Each is shifted, so that a score above zero is worth keeping."""
+
+    user: Layer
+    people: Layer  # in logs, and talking to each other
+    agent: Layer
+
+    def of(self, said: Paragraph) -> Layer:
+        return self.agent if said.voice in OF_THE_AGENT else self.user if said.voice is Voice.USER else self.people
+
+
+class Fitted(msgspec.Struct):
+    probe: list[float]  # the vector of `PROBE`, by which the model is known in any of its files
+    by_meaning: Layers
+    by_words: Layers
+    trajectories: dict[str, Layer]
+
+    def suits(self, probe: Floats) -> bool:
+        return len(probe) == len(self.probe) and float(np.dot(self.probe, probe)) > 0.95
+
+
+@cache
+def fitted() -> Fitted:
+    return msgspec.json.decode(files(__package__).joinpath("weights.json").read_bytes(), type=Fitted)
+
+
+class Judged(NamedTuple):
+    said: Paragraph
+    score: float  # above zero if it is worth keeping
+    vector: Floats | None = None
+
+    def nearness(self, other: "Judged") -> float:
+        if self.vector is None or other.vector is None:
+            return likeness(self.said.text, other.said.text)
+        return float(self.vector @ other.vector)
+
+
+class Judge:
+    """With no model, or in a language that the model does not read, it goes by words."""
+
+    def __init__(self, model: Embedder | None, configured: Configured) -> None:
+        self._model, self._configured = model, configured
+        self._probe = model.embed(PROBE).vector if model else np.zeros(0, np.float32)
+        self._has_fitted_model = fitted().suits(self._probe)
+        self._examples = [
+            (name, model.embed(entry).vector)
+            for name, entries in configured.items()
+            for entry in entries
+            if model and len(entry.split()) >= _WORDS_OF_AN_EXAMPLE
+        ]
+
+    def vector(self, text: str) -> Floats | None:
+        return self._model.embed(text).vector if self._model and self._model.is_fluent_in(text) else None
+
+    def judged(self, paragraphs: Sequence[Paragraph]) -> list[Judged]:
+        """The best first."""
+        by_words = sorted(map(self._by_words, paragraphs), key=lambda each: -each.score)
+        again = (self._by_meaning(each) if each.score > _HOPELESS else each for each in by_words[:_MOST_EMBEDDED])
+        return sorted(again, key=lambda each: -each.score)
+
+    def trajectory(self, judged: Judged) -> tuple[str, float]:
+        said, _, vector = judged
+        name = marked_by_a_word(said.text, self._configured) or self._by_example(vector)
+        if not name and vector is not None and self._has_fitted_model:
+            layers, features = fitted().trajectories, said.features()
+            name = max(layers, key=lambda each: layers[each].score(features, vector))
+        return as_configured(name or kind_by_cue(said.text.lower()), self._configured)
+
+    def _by_example(self, vector: Floats | None) -> str | None:
+        """Each model has its own cosine for unrelated texts, which the probe shows."""
+        if vector is None or not self._examples:
+            return None
+        cosine, name = max((float(example @ vector), name) for name, example in self._examples)
+        unrelated = float(self._probe @ vector)
+        return name if cosine > unrelated + _NEAR_AN_EXAMPLE * (1 - unrelated) else None
+
+    def _by_words(self, said: Paragraph) -> Judged:
+        if 2 * len(re.findall(r"[^\W\d\x00-\u024f]", said.text)) > len(said.text):  # the layer knows nothing of it
+            says_enough = len(content_words(said.text)) >= _WORDS_IN_ANOTHER_SCRIPT and said.voice not in OF_THE_AGENT
+            return Judged(said, 0.1 if says_enough or kind_by_cue(said.text) != FALLBACK else -1)
+        return Judged(said, fitted().by_words.of(said).score(said.features(), None))
+
+    def _by_meaning(self, judged: Judged) -> Judged:
+        said = judged.said
+        vector = self.vector(said.text) if self._has_fitted_model or judged.score > 0 else None
+        if vector is None or not self._has_fitted_model:
+            return judged._replace(vector=vector)
+        return Judged(said, fitted().by_meaning.of(said).score(said.features(), vector), vector)
 
 
 def extract(
-    judge: Judge, rows: Sequence[MessageRow], mid_turn: Collection[int], earlier: Sequence[tuple[MessageRow, MemoryRow]]
-) -> Extracted:
+    judge: Judge, rows: Sequence[MessageRow], mid_turn: Collection[int], earlier: Sequence[Paragraph]
+) -> list[Statement]:
     """`rows` are consecutive messages of one transcript, and `earlier` the last memories that it gave before them."""
-    paragraphs = [paragraphs_of(row, is_mid_turn=row.id in mid_turn) for row in rows]
-    with ThreadPoolExecutor(embedder.threads()) as pool:
-        judged = list(pool.map(judge.judged, paragraphs))
-    kept = [each for best in judged for each in best[: _MOST_FROM_A_MESSAGE[best[0].said.row.role] if best else 0]]
-    kept = _within_the_share([each for each in kept if each.score > 0], rows)
-    retractions = [each for best in judged for each in best if overruling.may_take_back(each.said)]
-    stored = {memory: _as_judged(judge, row, memory) for row, memory in earlier if kept or retractions}
-    standing = [*stored.values(), *kept]
-    ids = [*(row.id for row, _ in earlier if row.line >= rows[0].line - 2), *(row.id for row in rows)]
-    for later in retractions:
-        just_before = ids[: ids.index(later.said.row.id)][-2:]
-        standing = overruling.after(later._replace(vector=judge.vector(later.said.text)), standing, just_before)
-    left = {each.said for each in standing}
-    before = [each for each in stored.values() if each.said in left]
-    new = without_repeats([each for each in standing if each.said.row in rows], before)
-    return Extracted(
-        list(_statements(judge, new)), [memory for memory, each in stored.items() if each.said not in left]
-    )
-
-
-def _within_the_share(kept: list[Judged], rows: Sequence[MessageRow]) -> list[Judged]:
-    talk = sum(bool(row.speaker) for row in rows)
-    best_first = sorted((each for each in kept if each.said.voice is Voice.NAMED), key=lambda each: -each.score)
-    lines = list(dict.fromkeys(each.said.row.id for each in best_first))
-    surplus = set(lines[int(talk * _CHATTY_SHARE) :]) if talk >= _CHATTY_FROM else set()
-    return [each for each in kept if each.said.row.id not in surplus]
-
-
-def _as_judged(judge: Judge, row: MessageRow, memory: MemoryRow) -> Judged:
-    text = memory.essence.removeprefix(f"{row.speaker or 'User'}: ")
-    return Judged(Paragraph(row, Voice.AGENT if row.role == "assistant" else Voice.USER, text), 1, judge.vector(text))
+    with ThreadPoolExecutor(threads()) as pool:
+        judged = list(pool.map(judge.judged, (paragraphs_of(row, is_mid_turn=row.id in mid_turn) for row in rows)))
+    kept = [each for row, best in zip(rows, judged, strict=True) for each in best[: _MOST_FROM_A_MESSAGE[row.role]]]
+    kept = [each for each in kept if each.score > 0]
+    retractions = [each for best in judged for each in best if _may_take_back(each.said)]
+    stored = [Judged(said, 1, judge.vector(said.text)) for said in earlier if kept or retractions]
+    chosen = {each.said: each for each in without_repeats(kept, stored)}
+    replaces: dict[Paragraph, Paragraph] = {}
+    for each in retractions:
+        later = each._replace(vector=judge.vector(each.said.text))
+        if overruled := _overruled_by(later, [*stored, *chosen.values()]):
+            chosen[later.said], replaces[later.said] = later, overruled
+    return [
+        Statement(said.row, said.essence, *judge.trajectory(chosen[said]), replaces.get(said))
+        for said in sorted(chosen, key=lambda said: said.order)
+    ]
 
 
 def without_repeats(kept: list[Judged], earlier: list[Judged]) -> list[Judged]:
@@ -67,25 +160,26 @@ def without_repeats(kept: list[Judged], earlier: list[Judged]) -> list[Judged]:
     chosen: list[Judged] = []
     for each in sorted(kept, key=lambda each: -each.score):
         others = (other for other in (*earlier, *chosen) if other.said.voice in OF_THE_AGENT)
-        if each.said.voice not in OF_THE_AGENT or all(likeness(each, other) < _SAID_AGAIN for other in others):
+        if each.said.voice not in OF_THE_AGENT or all(each.nearness(other) < _SAID_AGAIN for other in others):
             chosen.append(each)
-    return sorted(chosen, key=lambda each: (each.said.row.id, each.said.place))
+    return chosen
 
 
-def _statements(judge: Judge, kept: list[Judged]) -> Iterator[Statement]:
-    """In an entry of a log, the readings go together, as do neighbours of one trajectory."""
-    for row, of_row in groupby(kept, lambda each: each.said.row):
-        parts: list[tuple[Paragraph, str, float]] = []
-        for each in of_row:
-            trajectory, importance = judge.trajectory(each)
-            partners = (
-                parts if trajectory == _READINGS else [part for part in parts if part[0].place == each.said.place - 1]
-            )
-            partner = next((part for part in partners if part[1] == trajectory), None)
-            if partner and each.said.voice is Voice.LOG and len(partner[0].text) < 500:
-                both = each.said._replace(text=f"{partner[0].text} {each.said.text}")
-                parts[parts.index(partner)] = both, trajectory, importance
-            else:
-                parts.append((each.said, trajectory, importance))
-        for said, trajectory, importance in parts:
-            yield Statement(row, said.essence, trajectory, importance, circumstances(row, said.text))
+def _may_take_back(said: Paragraph) -> bool:
+    """An agent's "instead" and "actually" mostly explain, so it has to own up."""
+    if said.voice in OF_THE_AGENT:
+        return bool(re.search(_OWNS_UP, said.text))
+    takes_back = re.search(_TAKES_BACK, said.text) or re.fullmatch(_ONLY_TAKES_BACK, said.text)
+    return bool(takes_back) and not re.search(_ADDS, said.text)
+
+
+def _overruled_by(later: Judged, standing: list[Judged]) -> Paragraph | None:
+    """A speaker overrules only themselves: on the same matter, or with a bare "scratch that" in their next message."""
+    row = later.said.row
+    own = [each for each in standing if (each.said.row.role, each.said.row.speaker) == (row.role, row.speaker)]
+    before = [each for each in own if each.said.row.line < row.line]
+    if re.fullmatch(_ONLY_TAKES_BACK, later.said.text):
+        just_said = (each.said for each in before if each.said.row.line >= row.line - 2)
+        return max(just_said, key=lambda said: said.order, default=None)
+    nearest = max(before, key=later.nearness, default=None)
+    return nearest.said if nearest and later.nearness(nearest) >= _SAME_MATTER else None

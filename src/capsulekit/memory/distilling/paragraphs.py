@@ -1,4 +1,4 @@
-"""The parts of a message that could stand as a memory, each with the features of its structure."""
+"""The parts of a message that could stand as a memory, and the statements that a distiller makes of them."""
 
 import math
 import re
@@ -17,10 +17,10 @@ from capsulekit.text.remember_line import is_remember_line
 _READ = 20_000  # characters of a message
 _SHORTEST, _USUAL_LENGTH, _LONGEST = 9, 420, 800
 _FEWEST_WORDS_OF_AN_AGENT = 5
+_OF_A_WORD = 0.4  # there are many of these features, so each is held back more in the fit
 _LONGEST_CODE, _MORE_IF_LEANING = 100, 340
 _LEANS_BACK = r"(?i)•|(?:and |but |so )?(?:its?|this|that|these|those|they|he|she|both|which|otherwise)\b"
-NAME_IN_CODE = r"[a-z][A-Z]|\w_\w|\w\.[a-z]{1,4}\b|\w/\w|\w\(\)|`"
-_REASON = r"\b(?:because|since|so|instead|rather than|due to|caus\w+|means)\b"
+_NAME_IN_CODE = r"[a-z][A-Z]|\w_\w|\w\.[a-z]{1,4}\b|\w/\w|\w\(\)|`"
 
 
 class Voice(StrEnum):
@@ -47,11 +47,18 @@ class Paragraph(NamedTuple):
         speaker = self.row.speaker or ("User" if self.voice is Voice.USER else None)
         return f"{speaker}: {self.text}" if speaker else self.text
 
+    @property
+    def order(self) -> tuple[int, int]:
+        return self.row.line, self.place
+
     def features(self) -> dict[str, float]:
+        """What the layers know of it, beside its vector. One that is absent is zero."""
         text, lowered = self.text, self.text.lower()
         words, cue = lowered.split(), kind_by_cue(lowered)
         return {
-            **{f"by {voice}": self.voice is voice for voice in Voice},
+            f"by {self.voice}": 1,
+            **{f"word {word}": _OF_A_WORD for word in prose.STOP_WORDS.intersection(re.findall(r"\w+", lowered))},
+            f"cue of {cue}": 1,
             "opens the message": self.place == 0,
             "length of the message": math.log(self.among) / 2,
             "characters": len(text) / 500,
@@ -60,20 +67,25 @@ class Paragraph(NamedTuple):
             "signs": min(10 * len(re.findall(r"[{}=<>/\\|\[\]]", text)) / len(text), 1),
             "number": bool(re.search(r"\d", text)),
             "proper name": bool(re.search(r"[a-z] [A-Z][a-z]", text)),
-            "name in code": bool(re.search(NAME_IN_CODE, text)),
+            "name in code": bool(re.search(_NAME_IN_CODE, text)),
             "list": "•" in text,
-            "first person": bool(re.search(prose.FIRST_PERSON, lowered)),
-            "second person": bool(re.search(r"\byour?\b", lowered)),
             "says when": bool(re.search(prose.TIME_SAID, lowered)),
-            "reason": bool(re.search(_REASON, lowered)),
-            "fault": bool(re.search(r"\b(?:cause|why|issue|problem|bug|fix)\b", lowered)),
-            "hedges": bool(re.search(r"\b(?:maybe|might|may|probably|not sure|i think|hypothesis|would)\b", lowered)),
-            "negation": bool(re.search(r"\b(?:not|never|only)\b|n't", lowered)),
-            "cue": cue not in ("fact", "event"),
             "cue in a short text": cue not in ("fact", "event") and len(text) < 120,
-            "plainly concludes": cue in ("decision", "lesson") and self.among == 1,
             "whole sentence": text[0].isupper() and text.endswith("."),
         }
+
+
+class Statement(NamedTuple):
+    message: MessageRow
+    essence: str
+    trajectory: str
+    importance: float
+    replaces: Paragraph | None = None  # the earlier statement that it overrules
+
+
+def as_paragraph(row: MessageRow, essence: str) -> Paragraph:
+    """The paragraph that a stored memory was made of."""
+    return Paragraph(row, _voice(row, is_mid_turn=False), essence.removeprefix(f"{row.speaker or 'User'}: "))
 
 
 def paragraphs_of(row: MessageRow, *, is_mid_turn: bool) -> list[Paragraph]:

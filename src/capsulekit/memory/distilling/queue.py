@@ -1,20 +1,20 @@
 """Works off the messages that wait to be distilled. A message leaves the queue only together with its memories."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import groupby
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadReply, ModelError
 from capsulekit.memory.distilling.by_chat_model import PROMPT_CHARACTERS, check_model, compose
-from capsulekit.memory.distilling.by_layers import extract
-from capsulekit.memory.distilling.judging import Judge
-from capsulekit.memory.distilling.statements import Statement
-from capsulekit.memory.storing import Draft, fingerprint, store
+from capsulekit.memory.distilling.by_layers import Judge, extract
+from capsulekit.memory.distilling.paragraphs import Paragraph, Statement, as_paragraph
+from capsulekit.memory.storing import Draft, fingerprint
+from capsulekit.memory.supersession import store_in_place_of
 from capsulekit.memory.versions import without_fact
-from capsulekit.store import backlog, erasure, memories, messages
+from capsulekit.store import backlog, memories, messages
 from capsulekit.store.backlog import Step
-from capsulekit.store.memories import Pointer
+from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
 from capsulekit.system.chat_model import ChatModel
 from capsulekit.system.clock import Progress
@@ -23,15 +23,14 @@ from capsulekit.text.prose import sentences
 
 _BATCH = 150
 _EARLIER = 12  # memories of a transcript that its next messages may repeat or overrule
+_LABELLED = r"(?im)(?:^|[.;] )\W{0,4}(location|event|topic)\W{0,4}: *((?:[^\n.;]|\.(?=\d)){1,80})"
 
 
-@dataclass
 class Distilled:
-    memories: int = 0
-    dropped: int = 0  # made by the model without a true quotation
-    tokens: int = 0
-    queued: int = 0
-    warnings: list[str] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.memories = self.tokens = self.queued = 0
+        self.dropped = 0  # made by the model without a true quotation
+        self.warnings: list[str] = []
 
 
 def distil(context: Context, embedder: Embedder | None, progress: Progress | None = None) -> Distilled:
@@ -58,12 +57,8 @@ def _by_layers(context: Context, judge: Judge, rows: Sequence[MessageRow]) -> in
     last = memories.last_distilled(db, rows[0].transcript_id, rows[0].line, _EARLIER)
     lines = {row.id: row for row in messages.with_ids(db, [message_id for message_id, _ in last])}
     mid_turn = messages.followed_by_a_call(db, [row.id for row in rows])
-    statements, overruled = extract(
-        judge, rows, mid_turn, [(lines[cited], each) for cited, each in last if cited in lines]
-    )
-    with db.writing():
-        erasure.memories(db, [each.id for each in overruled])
-        return _keep(context, rows, statements, "distilled")
+    earlier = [as_paragraph(lines[cited], each.essence) for cited, each in last if cited in lines]
+    return _keep(context, rows, extract(judge, rows, mid_turn, earlier), "distilled")
 
 
 def _by_chat_model(context: Context, model: ChatModel, judge: Judge, rows: list[MessageRow], result: Distilled) -> None:
@@ -114,13 +109,27 @@ def _keep(context: Context, rows: Sequence[MessageRow], statements: Sequence[Sta
     with db.writing():
         mine = backlog.take(db, context.agent, Step.DISTIL, [row.id for row in rows])
         corrected = [each for each in memories.citing(db, context.agent, mine) if each[1].state == "superseded"]
-        for row, essence, trajectory, importance, facts in statements:
+        for row, essence, trajectory, importance, replaces in statements:
             for fact in (memory.essence for message_id, memory in corrected if message_id == row.id):
                 essence = without_fact(essence, fact)
             if row.id in mine and essence and not _was_forgotten(context, essence):
+                facts = _circumstances(row)
                 draft = Draft(essence, trajectory, row.dated, importance, origin, facts, [Pointer(row.ref, row.id)])
-                new += store(context, draft)[1]
+                new += store_in_place_of(context, draft, _made_of(context, replaces, row) if replaces else [])[1]
     return new
+
+
+def _made_of(context: Context, said: Paragraph, overruling: MessageRow) -> list[MemoryRow]:
+    """Its memory, unless someone has since written it down, pinned it or said it again."""
+    cited = (each for _, each in memories.citing(context.db, context.agent, [said.row.id]))
+    untouched = (each for each in cited if each.origin == "distilled" and each.state == "current" and not each.pinned)
+    return [each for each in untouched if each.essence == said.essence and each.dated <= overruling.dated]
+
+
+def _circumstances(row: MessageRow) -> dict[str, str]:
+    """The transcript's title, and what the message itself labels, as in "Location: the north pier"."""
+    labelled = {name.lower(): value.strip("* ") for name, value in re.findall(_LABELLED, row.text[:2000])}
+    return ({"topic": row.title} if row.title else {}) | labelled
 
 
 def _was_forgotten(context: Context, essence: str) -> bool:
