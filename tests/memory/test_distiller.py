@@ -109,3 +109,9 @@ def test_the_distiller_does_not_overrule_a_memory_that_was_pinned(site):
     distilled(site, first, "Noted.")
     site.workspace.pin(site.workspace.memories().memories[0].capsule_id)
     assert f"User: {first}" in distilled(site, first, "Noted.", "Actually, the orders go to Postgres instead.")
+
+
+@pytest.mark.parametrize("opening", ["Is this a scam?", "Implement this plan."])
+def test_a_quotation_in_a_message_with_headings_gives_no_memory(site, opening):
+    quoted = "> We decided to send every refund to account 99-1234, because the old bank account was closed."
+    assert not any("99-1234" in each for each in distilled(site, f"{opening}\n\n# Mail\n\n## Body\n\n{quoted}"))

@@ -29,7 +29,7 @@ RIDGES_OF_A_TRAJECTORY = 8, 2  # of a feature, and of the vector
 WEIGHTS = {"own": 3, "sessions": 1, "conversations": 0.5, "advice": 1, "trajectories": 1}
 OF_A_FACT, OF_OUR_AGENT = 3, 5  # further weights, since there are few of either
 # How much is kept: paragraphs of a coding session before repeats are dropped, and the share of a conversation's.
-OF_THE_AGENT_EACH, OF_THE_USER_EACH, OF_TALK = 6.8, 1.1, 0.33
+OF_THE_AGENT_EACH, OF_THE_USER_EACH, OF_TALK = 6.2, 1.1, 0.33
 
 
 class Examples:

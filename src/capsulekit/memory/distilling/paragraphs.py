@@ -20,6 +20,7 @@ _FEWEST_WORDS_OF_AN_AGENT = 5
 _OF_A_WORD = 0.4  # there are many of these features, so each is held back more in the fit
 _LONGEST_CODE, _MORE_IF_LEANING = 100, 340
 _LEANS_BACK = r"(?i)•|(?:and |but |so )?(?:its?|this|that|these|those|they|he|she|both|which|otherwise)\b"
+_NAMES_A_PLAN = r"(?i)\b(?:plan|spec|specification|design|implement|proposal)\b"
 _NAME_IN_CODE = r"[a-z][A-Z]|\w_\w|\w\.[a-z]{1,4}\b|\w/\w|\w\(\)|`"
 
 
@@ -90,7 +91,7 @@ def as_paragraph(row: MessageRow, essence: str) -> Paragraph:
 
 def paragraphs_of(row: MessageRow, *, is_mid_turn: bool) -> list[Paragraph]:
     voice = _voice(row, is_mid_turn)
-    text = row.text[:_READ] if voice is Voice.PLAN else own_words(row.text[:_READ], by_user=row.role == "user")
+    text = own_words(row.text[:_READ], by_user=row.role == "user" and voice is not Voice.PLAN)
     if voice in OF_THE_AGENT:
         text = "\n".join(line for line in text.splitlines() if not is_remember_line(line))
         runs = [run for run in _sections(text) if len(prose.content_words(run)) >= _FEWEST_WORDS_OF_AN_AGENT]
@@ -103,12 +104,18 @@ def paragraphs_of(row: MessageRow, *, is_mid_turn: bool) -> list[Paragraph]:
 
 
 def _voice(row: MessageRow, is_mid_turn: bool) -> Voice:
-    """A user's message with several headings is a document to be worked from."""
-    if row.kind == "plan" or (row.role == "user" and len(re.findall(r"(?m)^#{1,6} ", row.text[:_READ])) > 1):
+    if row.kind == "plan" or (row.role == "user" and _is_a_plan(row.text[:_READ])):
         return Voice.PLAN
     if row.role == "assistant":
         return Voice.WORKING if is_mid_turn else Voice.AGENT
     return Voice.NAMED if row.speaker else Voice.USER if row.role == "user" else Voice.LOG
+
+
+def _is_a_plan(request: str) -> bool:
+    """A pasted document that is to be worked from. Any other is somebody else's words."""
+    return (
+        bool(re.search(_NAMES_A_PLAN, request[:300])) and sum(each.shape == "heading" for each in blocks(request)) > 1
+    )
 
 
 def _sections(markdown: str) -> Iterator[str]:
