@@ -152,12 +152,11 @@ def runner(home: Path) -> None:
 
 
 def cron(home: Path) -> None:
-    from capsulekit.internal_workspace import InternalWorkspace
 
-    world, workspace = World(home), InternalWorkspace.open(home, None)
+    world, workspace = World(home), capsulekit.open(home)
     for _ in range(3):
         world.pass_time(EVERY)
-        workspace.send_alerts(workspace.status())
+        workspace.alert(workspace.status())
 
 
 def month(home: Path, days: float = 30) -> Month:

@@ -14,7 +14,7 @@ from helpers import ROOT
 
 from capsulekit.cli.main import COMMANDS, capsule
 from capsulekit.config.parsing import parse
-from capsulekit.wake.section_sources import source_of
+from capsulekit.wake.capsule import source_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WALK_THROUGHS = sorted((ROOT / "docs").glob("walkthrough-*.md"))

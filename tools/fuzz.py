@@ -24,7 +24,8 @@ import capsulekit  # it loads its modules on first use, so atheris can still ins
 
 def try_format(home: Path, data: bytes) -> None:
     """The readers alone, which takes a hundredth of the time of storing what they read."""
-    from capsulekit.readers import MISSHAPEN, BrokenRecord
+    from capsulekit.errors import BrokenRecord
+    from capsulekit.readers import MISSHAPEN
     from capsulekit.readers.recognising import Log, recognise
     from capsulekit.readers.streams import Bookmark
 
@@ -80,7 +81,7 @@ def try_config(home: Path, data: bytes) -> None:
     """Only reads it: running its sources would run whatever the fuzzer makes up."""
     from capsulekit.config.parsing import parse
     from capsulekit.system.files import read_handwritten
-    from capsulekit.wake.section_sources import source_of
+    from capsulekit.wake.capsule import source_of
 
     (home / "input").write_bytes(data)
     with suppress(capsulekit.BadInput):

@@ -20,7 +20,7 @@ from capsulekit.recall.options import RecallOptions
 from capsulekit.sources import SOURCES
 from capsulekit.system import class_at
 from capsulekit.transfer.records import TABLES
-from capsulekit.wake.section_sources import OWN_SOURCES
+from capsulekit.wake.capsule import OWN_SOURCES
 
 HEAD = """\
 # Reference

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from capsulekit.conversation import Conversation as Conversation
     from capsulekit.errors import ActionDone as ActionDone
     from capsulekit.errors import ActionInDoubt as ActionInDoubt
     from capsulekit.errors import ActionRefused as ActionRefused
@@ -31,12 +32,14 @@ if TYPE_CHECKING:
     from capsulekit.recall.hits import Recalled as Recalled
     from capsulekit.recall.options import RecallOptions as RecallOptions
     from capsulekit.recall.options import When as When
+    from capsulekit.runner.doctor import Diagnosis as Diagnosis
     from capsulekit.runner.status import AgentStatus as AgentStatus
     from capsulekit.runner.status import Loop as Loop
     from capsulekit.runner.status import Status as Status
     from capsulekit.runner.status import Trouble as Trouble
     from capsulekit.runner.upkeep import Consolidated as Consolidated
     from capsulekit.runner.upkeep import Ingested as Ingested
+    from capsulekit.sessions.instances import Start as Start
     from capsulekit.sessions.session_list import Session as Session
     from capsulekit.sessions.session_list import Sessions as Sessions
     from capsulekit.sessions.show import Line as Line
@@ -51,8 +54,8 @@ if TYPE_CHECKING:
     from capsulekit.sources import Request as Request
     from capsulekit.system.clock import Duration as Duration
     from capsulekit.system.clock import Progress as Progress
-    from capsulekit.transfer.erase_secret import Redacted as Redacted
-    from capsulekit.transfer.forget import Forgotten as Forgotten
+    from capsulekit.transfer.erasing import Forgotten as Forgotten
+    from capsulekit.transfer.erasing import Redacted as Redacted
     from capsulekit.transfer.merge import Imported as Imported
     from capsulekit.transfer.restore import Restored as Restored
     from capsulekit.wake.cold_boot import Check as Check
@@ -60,12 +63,14 @@ if TYPE_CHECKING:
     from capsulekit.wake.deliver import Handoff as Handoff
     from capsulekit.wake.deliver import SectionReport as SectionReport
     from capsulekit.wake.deliver import Wake as Wake
+    from capsulekit.wake.turns import Turn as Turn
     from capsulekit.workspace import Workspace as Workspace
     from capsulekit.workspace import init as init
     from capsulekit.workspace import open as open  # noqa: A004
 
 # Loaded on first use, so that a short-lived command pays only for the modules it needs.
 _EXPORTS = {
+    "conversation": ["Conversation"],
     "errors": [
         "ActionDone",
         "ActionInDoubt",
@@ -75,33 +80,37 @@ _EXPORTS = {
         "CapsuleError",
         "LedgerIncomplete",
         "ModelError",
-        "NotStarted",
         "NoWorkspace",
+        "NotStarted",
         "StaleClaim",
         "StoreError",
     ],
-    "memory.notes": ["Note"],
-    "sessions.session_list": ["Session", "Sessions"],
     "ingest.files": ["Problem"],
-    "sessions.show": ["Line", "Passage"],
     "ledger.listing": ["Action", "Change", "Ledger"],
     "ledger.once": ["OnceOptions", "Outcome"],
-    "transfer.erase_secret": ["Redacted"],
-    "transfer.forget": ["Forgotten"],
+    "memory.notes": ["Note"],
     "memory.records": ["Memories", "Memory"],
     "memory.remember": ["RememberOptions"],
-    "runner.upkeep": ["Consolidated", "Ingested"],
     "recall.hints": ["Hint"],
     "recall.hits": ["Hit", "Recalled"],
     "recall.options": ["RecallOptions", "When"],
+    "runner.doctor": ["Diagnosis"],
     "runner.status": ["AgentStatus", "Loop", "Status", "Trouble"],
-    "shadow.results": ["Found", "NotSurveyed", "Opinion", "Shadow", "ShadowItem", "Trace"],
+    "runner.upkeep": ["Consolidated", "Ingested"],
+    "sessions.instances": ["Start"],
+    "sessions.session_list": ["Session", "Sessions"],
+    "sessions.show": ["Line", "Passage"],
+    "shadow.results": ["Opinion", "Shadow", "ShadowItem"],
+    "shadow.survey": ["NotSurveyed"],
+    "shadow.trace": ["Found", "Trace"],
     "sources": ["Reading", "Request"],
     "system.clock": ["Duration", "Progress"],
+    "transfer.erasing": ["Forgotten", "Redacted"],
     "transfer.merge": ["Imported"],
     "transfer.restore": ["Restored"],
     "wake.cold_boot": ["Check", "Finding"],
     "wake.deliver": ["Handoff", "SectionReport", "Wake"],
+    "wake.turns": ["Turn"],
     "workspace": ["Workspace", "init", "open"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

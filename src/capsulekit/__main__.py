@@ -10,13 +10,11 @@ def main() -> None:
     gc.set_threshold(50_000)  # with the next line, this spares a short command a tenth of its time
     atexit.register(gc.freeze)
     _open_closed_streams()
-    arguments = sys.argv[1:]
-    if _command_in(arguments) == "hook" and not {"-h", "--help"} & set(arguments):
+    options, words = _split(sys.argv[1:])
+    if words[:1] == ["hook"] and not {"-h", "--help"} & set(words):
         from capsulekit.hooks.entry import run  # it runs at every turn, so it loads no CLI framework
 
-        run(arguments)
-    elif arguments == ["wake"]:
-        _wake()
+        run(next((word for word in words[1:] if not word.startswith("-")), ""), **options)
     else:
         from capsulekit.cli.main import capsule
 
@@ -32,27 +30,16 @@ def _open_closed_streams() -> None:
             setattr(sys, name, os.fdopen(descriptor, mode))
 
 
-def _wake() -> None:
-    """The commonest call of all, spared the fifth of its time that importing click takes."""
-    from capsulekit.cli.console import exiting_cleanly, say, warn
-    from capsulekit.clients.caller import calling_session
-    from capsulekit.internal_workspace import InternalWorkspace
-
-    with exiting_cleanly(), InternalWorkspace.open(None, None) as opened:
-        woken = opened.wake(session=calling_session(opened))
-        for warning in woken.warnings:
-            warn(warning)
-        say(woken.text)
-
-
-def _command_in(arguments: list[str]) -> str | None:
-    words = iter(arguments)
+def _split(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
+    """The options that a hook takes, and the other words."""
+    options, others, words = {}, [], iter(arguments)
     for word in words:
-        if word in ("--home", "--agent"):
-            next(words, None)
-        elif not word.startswith("-"):
-            return word
-    return None
+        name, has_value, value = word.partition("=")
+        if name in ("--home", "--agent", "--scope"):
+            options[name.removeprefix("--")] = value if has_value else next(words, "")
+        else:
+            others.append(word)
+    return options, others
 
 
 if __name__ == "__main__":

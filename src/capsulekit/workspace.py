@@ -6,31 +6,30 @@ Annotations name their types as `capsulekit.Name`, which loads them only for a p
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack, overload
 
 import capsulekit
 from capsulekit.config import user_data
-from capsulekit.config.essentials import Essentials, last_valid
+from capsulekit.config.essentials import last_valid
 from capsulekit.config.finding import Seeker, find_paths, named_paths
-from capsulekit.config.paths import (
-    URL_VARIABLE,
-    Paths,
-    StrPath,
-    no_workspace,
-    starting_folder,
-)
-from capsulekit.errors import BadInput, CapsuleError, unknown
+from capsulekit.config.opening import Opener
+from capsulekit.config.paths import STATE_FOLDER, STORE_FILE, Paths, StrPath, starting_folder
+from capsulekit.conversation import Conversation
+from capsulekit.errors import BadInput, CapsuleError
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance
-from capsulekit.system.files import read_handwritten, replace, user_path
+from capsulekit.system.files import user_path
+from capsulekit.system.worktrees import in_linked_worktrees, in_main_worktree
 
 if TYPE_CHECKING:
     from capsulekit.config.context import Context
     from capsulekit.config.schema import Config
+    from capsulekit.ledger.once_command import Ran
     from capsulekit.starter import Started
-    from capsulekit.store.database import Database
+    from capsulekit.store.memories import Entry
+    from capsulekit.wake.preview import Preview
 
 
 def init(folder: StrPath = ".", *, agent: str | None = None, from_file: StrPath | None = None) -> Workspace:
@@ -40,7 +39,7 @@ def init(folder: StrPath = ".", *, agent: str | None = None, from_file: StrPath 
 
 
 def start(folder: StrPath | None, agent: str | None, from_file: StrPath | None = None) -> Started:
-    """Internal. It also tells what it did."""
+    """The first half of `init`. It tells what it did."""
     from capsulekit import starter
 
     agent = agent or os.environ.get("CAPSULE_AGENT")
@@ -49,52 +48,61 @@ def start(folder: StrPath | None, agent: str | None, from_file: StrPath | None =
 
 def open(folder: StrPath | None = None, *, agent: str | None = None) -> Workspace:  # noqa: A001
     """Opens the workspace in `folder`, else in `CAPSULE_HOME`, else the nearest one upward, else the personal one."""
-    return Workspace(find_paths(folder, seeker=Seeker.PROGRAM), agent)._checked()
+    return Workspace(find_paths(folder, seeker=Seeker.PROGRAM), agent).checked()
 
 
 class Workspace:
     """One agent's view of a workspace. It may be shared between threads, and follows edits to `capsule.toml`."""
 
     def __init__(
-        self,
-        home: Path | Paths,
-        agent: str | None = None,
-        *,
-        patience: float = 30,
-        approved_only: bool = False,
-        kept_in: Path | None = None,
+        self, paths: Paths, agent: str | None = None, *, patience: float = 30, approved_only: bool = False
     ) -> None:
-        """`patience` is how many seconds to wait for a busy store.
-
-        With `kept_in`, the configuration and the store are in that folder, whatever the environment says.
-        """
-        paths = home if isinstance(home, Paths) else Paths.in_folder(home)
-        environment = {} if kept_in else os.environ
-        self.home = paths.project
-        self._paths = paths.kept_in(kept_in) if kept_in else paths
-        self._agent = agent or environment.get("CAPSULE_AGENT")
-        self._url = None if paths.is_personal else environment.get(URL_VARIABLE)
-        self._patience, self._approved_only = patience, approved_only
-        self._parsed: tuple[str, Config] | None = None  # with its text
-        self._stores: dict[tuple[str | None, str | None], Database] = {}  # by URL and `[store] workspace`
-        self._for_all_projects: Workspace | None = None
+        """`patience` is how many seconds to wait for a busy store. Programs call `capsulekit.open` instead."""
+        self.paths, self.home = paths, paths.project
+        self._opener = Opener(paths, agent, patience, approved_only=approved_only, on_upgrade=_take_over_from_0_1)
 
     @property
     def context(self) -> Context:
-        """Internal, like the constructor."""
-        config = self._config()
-        return self._context(Essentials.of(config), lambda: config)
+        """What the layers below work with. It is no public contract."""
+        return self._opener.context()
+
+    @property
+    def config(self) -> Config:
+        return self._opener.config()
 
     @property
     def agent(self) -> str:
         return self.context.agent
+
+    def agents(self) -> list[str]:
+        """The declared ones, also while `capsule.toml` is broken. The one that it acts for is first."""
+        return sorted(last_valid(self.paths, logs_a_fault=False).agents, key=lambda name: name != self._opener.agent)
+
+    def checked(self) -> Self:
+        """Raises now what is wrong with the configuration, the agent or the store's address."""
+        self._opener.context()
+        return self
+
+    def command(self, *words: str) -> str:
+        """A `capsule` command line that acts for this agent, ready to paste."""
+        return self.context.command(*words)
+
+    def conversation(self, session: str | Instance | None = None) -> Conversation:
+        """One session of the agent, by an id of your choice. A hook also tells which client it runs in."""
+        return Conversation(self._opener, session if isinstance(session, Instance) else Instance(session))
 
     def wake(self, *, record: bool = True, session: str | None = None) -> capsulekit.Wake:
         """Rebuilds both files and returns the boot text. With `record`, this counts a loop and beats the heartbeat.
 
         The handoff is that of `session` if it has one, else the latest of this branch and worktree.
         """
-        return self._wake(self.context, record, Instance(session))
+        return self.conversation(session).start(None, record=record)
+
+    def preview(self, instance: Instance = ANY_INSTANCE, *, approved_only: bool = False) -> Preview:
+        """What that instance would be given now, beside the last wake. Changes nothing."""
+        from capsulekit.wake.preview import preview
+
+        return preview(self.context._replace(approved_only=approved_only), instance)
 
     def look(self, section: str | None = None, *, session: str | None = None) -> capsulekit.Wake:
         """One section of wake, or all of it, with nothing cut. Changes nothing."""
@@ -118,12 +126,7 @@ class Workspace:
         """
         from capsulekit.memory import notes
 
-        context, shows_from = self.context, None
-        if on:
-            from capsulekit.system.dates import first_day
-
-            shows_from = first_day(on, context.db.now())
-        return notes.write(context, kind, text, why, ttl, session, shows_from)
+        return notes.write(self.context, kind, text, why, ttl, session, on)
 
     def notes(self, kind: str | None = None) -> list[capsulekit.Note]:
         """The agent's open notes, oldest first."""
@@ -145,12 +148,17 @@ class Workspace:
             return handoff(self.context, session)
         if session:
             raise BadInput("give a transcript or a session, not both: a transcript has its own session.")
-        from capsulekit.memory.remember_lines import keep_remember_lines
-        from capsulekit.wake.preparing import hand_off
+        from capsulekit.wake.preparing import hand_off, keep_remember_lines
 
         session, ingest = hand_off(self.context, user_path(transcript), ANY_INSTANCE)
         keep_remember_lines(self.context)
         return handoff(self.context, session, [str(problem) for problem in ingest.problems])
+
+    def catch_up(self) -> None:
+        """Stores the turns of connected clients that no hook has stored yet."""
+        from capsulekit.wake.preparing import catch_up
+
+        catch_up(self.context)
 
     def ingest(
         self,
@@ -187,14 +195,30 @@ class Workspace:
         period = time_of(since), time_of(until, end_of_day=True)
         return list_sessions(self.context, branch, str(file or ""), *period, limit)
 
+    def session_named(self, start: str) -> str:
+        """By its id, or by the start of that."""
+        from capsulekit.store import transcripts
+
+        found = {row.session for row in transcripts.starting_with(self.context.db, start)}
+        return found.pop() if len(found) == 1 and len(start) >= 8 else start
+
+    def session_among(self, named: Sequence[str], processes: Sequence[str], *, may_be_stale: bool) -> str | None:
+        """The one that is at work, given the ids in a caller's environment and the processes above it."""
+        from capsulekit.sessions.threads import calling_session
+
+        return calling_session(self.context, named, processes, may_be_stale=may_be_stale)
+
+    def transcript_paths(self) -> set[str]:
+        """Of the files that were taken in."""
+        from capsulekit.store import transcripts
+
+        return transcripts.paths(self.context.db)
+
     def show(self, ref: str, *, around: int = 3) -> capsulekit.Passage:
         """The transcript around a pointer, or around the line that a memory cites. For a session, its outline."""
-        from capsulekit.memory.records import passage_of
-        from capsulekit.sessions.session_list import outline
+        from capsulekit.recall.passage import passage
 
-        context = self._holder_of(ref).context
-        passage = passage_of(context, ref, around)
-        return outline(context, ref, passage) or passage
+        return passage(self.context, ref, around)
 
     def remember(
         self, essence: str, *, everywhere: bool = False, **options: Unpack[capsulekit.RememberOptions]
@@ -203,12 +227,16 @@ class Workspace:
 
         With `everywhere`, it is kept in the user's data folder, and all of the user's projects are given it.
         """
+        from capsulekit.index.by_words import index_backlog
         from capsulekit.memory.remember import remember
 
-        if everywhere and (options.get("ref") or options.get("quote")):
+        cites, target = options.get("ref") or options.get("quote"), options.get("replaces") or ""
+        if everywhere and cites:
             raise BadInput("a memory for all projects cannot cite the transcript of one. Leave out the ref and quote.")
-        holder = self._everywhere() if everywhere else self._holder_of(options.get("replaces") or "")
-        return remember(holder.context, essence, **options)
+        context = self._opener.for_all_projects() if everywhere else self._holder_of(target)
+        if cites or target:
+            index_backlog(context)
+        return remember(context, essence, **options)
 
     def recall(
         self,
@@ -234,29 +262,18 @@ class Workspace:
             model = ChatModel.for_answers(context.config.llm)
         recalled, others = _recall(context, query, limit, now, options), {}
         if context.everywhere():
-            others["your memory for all projects"] = _recall_if_sound(self._everywhere(), query, limit, now, options)
+            name = "your memory for all projects"
+            others[name] = _recall_if_sound(self._opener.for_all_projects, query, limit, now, options)
         for paths in map(named_paths, user_data.known_workspaces() if everywhere else ()):
-            if paths.state != self._paths.state and not user_data.is_excluded(paths.project):
-                with Workspace(paths) as other:
-                    other._agent = other._url = None  # the environment speaks of this project
-                    others[str(paths.project)] = _recall_if_sound(other, query, limit, now, options)
+            if paths.state != self.paths.state and not user_data.is_excluded(paths.project):
+                with Workspace(paths._replace(is_apart=True)) as other:
+                    others[str(paths.project)] = _recall_if_sound(other._opener.context, query, limit, now, options)
         recalled = together(recalled, others, limit)
         return answered(model, query, recalled) if model else recalled
 
     def hint(self, prompt: str, session: str | None = None) -> capsulekit.Hint:
         """The few memories that bear on a prompt, and often none. A `session` gets each once between two wakes."""
-        from capsulekit.memory.hinting import already_given, count_as_given, stores_to_search
-        from capsulekit.recall.hints import Hint, bearing_on, hint
-
-        context = self.context
-        if not (stores := stores_to_search(context, prompt)):
-            return Hint("", [])
-        from capsulekit.index.catch_up import model_for_hints
-
-        scores = {row: n for each in stores for row, n in bearing_on(each, prompt, model_for_hints(each)).items()}
-        hinted = hint(scores, already_given(context, session))
-        count_as_given(context, session, hinted.memories)
-        return hinted
+        return self.conversation(session).hint(prompt)
 
     def memories(
         self,
@@ -275,37 +292,51 @@ class Workspace:
         """
         from capsulekit.memory.records import listing
 
-        context = (self._everywhere() if everywhere else self).context
+        context = self._opener.for_all_projects() if everywhere else self.context
         return listing(
             context, tag=tag, trajectory=trajectory, key=key, pinned=pinned, everything=everything, limit=limit
         )
 
+    def history(self, memory_id: str) -> list[capsulekit.Memory]:
+        """A memory, and then its earlier and later versions."""
+        from capsulekit.memory.records import history
+
+        return history(self._holder_of(memory_id), memory_id)
+
+    def timeline(self) -> list[Entry]:
+        """The date, state and trajectory of every memory, the latest first."""
+        from capsulekit.store.memories import timeline
+
+        return timeline(self.context.db, self.agent)
+
+    def memories_of(self, entries: Sequence[Entry]) -> capsulekit.Memories:
+        """Those of some entries of the timeline."""
+        from capsulekit.memory.records import latest_first
+
+        return latest_first(self.context.db, [entry.id for entry in entries])
+
     def pin(self, memory_id: str) -> capsulekit.Memory:
         """Has every wake give this memory."""
-        from capsulekit.memory.pins import set_pin
+        from capsulekit.memory.remember import set_pin
 
-        return set_pin(self._holder_of(memory_id).context, memory_id, pinned=True)
+        return set_pin(self._holder_of(memory_id), memory_id, pinned=True)
 
     def unpin(self, memory_id: str) -> capsulekit.Memory:
         """Lifts the pin. The memory stays."""
-        from capsulekit.memory.pins import set_pin
+        from capsulekit.memory.remember import set_pin
 
-        return set_pin(self._holder_of(memory_id).context, memory_id, pinned=False)
+        return set_pin(self._holder_of(memory_id), memory_id, pinned=False)
 
     def forget(self, target: str) -> capsulekit.Forgotten:
         """Erases a memory, given its id, or a transcript, given its name."""
-        from capsulekit.runner.upkeep import scrub
-        from capsulekit.transfer.forget import forget
 
-        context = self._holder_of(target).context
-        forgotten = forget(context, target)
-        scrub(context)
+        forgotten = forget(self._holder_of(target), target)
         self.wake(record=False)  # the generated files may quote it
         return forgotten
 
     def redact(self, secret: str | None = None) -> capsulekit.Redacted:
         """Masks this text in all that is stored, for every agent. With none, all that looks like a secret today."""
-        from capsulekit.transfer.erase_secret import erase_secret
+        from capsulekit.transfer.erasing import erase_secret
 
         redacted = erase_secret(self.context.and_everywhere(), secret)
         self.wake(record=False)
@@ -316,6 +347,41 @@ class Workspace:
         from capsulekit.runner.upkeep import consolidate
 
         return consolidate(self.context, progress)
+
+    def tidy_a_little(self) -> bool:
+        """A second's work of `consolidate`, with no chat model. Returns whether there may be more."""
+        from capsulekit.runner.upkeep import work_a_little
+
+        return work_a_little(self.context)
+
+    def fetch_model(self) -> None:
+        """Downloads the embedding model if hints need it, since a hook never does. Raises `ModelError`."""
+        from capsulekit.index.model_files import locate
+
+        if self.config.memory.hints and self.config.recall.model.lower() != "none":
+            locate(self.context, insist=True)
+
+    def run(
+        self,
+        command: Sequence[str],
+        *,
+        every: float,
+        timeout: float,
+        loops: int | None = None,
+        if_changed: bool = False,
+        longest_rest: float | None = None,
+        log: Callable[[str], None] = print,
+    ) -> bool:
+        """Starts the command loop after loop, each time with the wake text. Returns whether any loop did not fail."""
+        from capsulekit.runner.loop import Runner, Schedule
+
+        return Runner(self, command, Schedule(every, timeout, if_changed, longest_rest), log).run(loops)
+
+    def set_loop_count(self, count: int) -> None:
+        """For an agent that moves in with a history. The count never goes back."""
+        from capsulekit.runner.heartbeat import set_loop_count
+
+        set_loop_count(self.context, count)
 
     def check(self) -> capsulekit.Check:
         """The cold-boot test, and the check of every incident."""
@@ -328,8 +394,26 @@ class Workspace:
         """Each agent's state and latest loops, and every problem. It runs no source, and changes nothing."""
         from capsulekit.runner.status import status
 
-        essentials = last_valid(self._paths, logs_a_fault=False)
-        return status(self._context(essentials, self._config), essentials.agents)
+        declared = last_valid(self.paths, logs_a_fault=False).agents
+        return status(self._opener.last_valid_context(logs_a_fault=False), declared)
+
+    def alert(self, status: capsulekit.Status) -> list[str]:
+        """Tells `[alert]` of each problem that is new or over. Returns why any could not be sent."""
+        from capsulekit.runner.alerts import send_alerts
+
+        try:
+            settings = self.config.alert
+        except BadInput:
+            return ["no alert was sent, since [alert] cannot be read. A runner still sends them."]
+        if not (settings.command or settings.urls):
+            raise BadInput('there is nowhere to send alerts. Add [alert] command = "..." or urls to capsule.toml.')
+        return send_alerts(self.context, settings, status.problems)
+
+    def doctor(self, of_clients: Iterable[capsulekit.Diagnosis] = ()) -> list[capsulekit.Diagnosis]:
+        """Whether each part is in working order, and if not, what to do."""
+        from capsulekit.runner.doctor import examine
+
+        return examine(self.context, of_clients)
 
     def shadow(
         self, *places: StrPath, script: str | None = None, transcript: StrPath | None = None, drill: bool = False
@@ -344,6 +428,12 @@ class Workspace:
             user_path(transcript) if transcript else None,
             drill,
         )
+
+    def preview_shadow(self) -> capsulekit.Shadow:
+        """The same audit, but the next wake is not told of it."""
+        from capsulekit.shadow.audit import audit
+
+        return audit(self.context, record=False)
 
     def accept_shadow(self, location: str, why: str) -> None:
         """Records in `capsule.toml` that a shadow is known, which takes its risk to zero."""
@@ -374,6 +464,15 @@ class Workspace:
 
         context = self.context
         return once.once(context, keys.key_named(context, key), action, once.Policy.of(**options))
+
+    def once_command(
+        self, key: str, command: Sequence[str], output: int, **options: Unpack[capsulekit.OnceOptions]
+    ) -> Ran:
+        """The same for a command, which prints to the descriptor `output`."""
+        from capsulekit.ledger import keys, once, once_command
+
+        context = self.context
+        return once_command.run_once(context, keys.key_named(context, key), command, once.Policy.of(**options), output)
 
     def claim(
         self, key: str, *, lease: capsulekit.Duration = "10m", every: capsulekit.Duration | None = None
@@ -413,9 +512,7 @@ class Workspace:
         """All that every agent has stored, as of one moment: JSON Lines, each with its line end."""
         from capsulekit.transfer.export import export
 
-        apart = Workspace(self._paths, self._agent, patience=self._patience)  # the caller may write between two lines
-        apart._url = self._url
-        return export(apart.context.db)
+        return export(self._opener.apart().context().db)  # the caller may write between two lines
 
     def import_(
         self, path: StrPath, *, embed: bool = True, progress: capsulekit.Progress | None = None
@@ -436,10 +533,7 @@ class Workspace:
 
     def close(self) -> None:
         """Closes this thread's connection to the store. The next verb opens a new one."""
-        for db in list(self._stores.values()):
-            db.close()
-        if self._for_all_projects:
-            self._for_all_projects.close()
+        self._opener.close()
 
     def __enter__(self) -> Self:
         return self
@@ -447,78 +541,22 @@ class Workspace:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _wake(self, context: Context, record: bool, instance: Instance) -> capsulekit.Wake:
-        from capsulekit.wake.deliver import wake
+    def _holder_of(self, memory_id: str) -> Context:
+        from capsulekit.memory.records import holder_of
 
-        if record:
-            self._merge_worktree_stores(context)
-        return wake(context, record=record, instance=instance)
+        return holder_of(self.context, memory_id)
 
-    def _merge_worktree_stores(self, context: Context) -> None:
-        from capsulekit.store.side_stores import in_worktrees
 
-        if in_worktrees(self._paths):
-            from capsulekit.transfer.restore import merge_small_worktree_stores
+def _take_over_from_0_1(context: Context) -> None:
+    """Part of the store's migration. That release gave each worktree a store, and recorded approval in another way."""
+    paths = context.paths
+    if not paths.is_personal and user_data.approved_sources_file(paths.main).exists():
+        user_data.approve_config(paths.main)
+    folders = in_linked_worktrees(paths.project) if in_main_worktree(paths.project) == paths.main else []
+    if stores := [store for each in folders if (store := each / STATE_FOLDER / STORE_FILE).is_file()]:
+        from capsulekit.transfer.restore import merge_stores
 
-            merge_small_worktree_stores(context)
-
-    @classmethod
-    def _of_all_projects(cls, patience: float = 30) -> Self:
-        folder = user_data.everywhere_folder()
-        workspace = cls(folder, patience=patience, kept_in=folder)
-        if not workspace._paths.config.exists():
-            replace(workspace._paths.config, "")
-        return workspace
-
-    def _everywhere(self) -> Workspace:
-        """The workspace of the memories for all projects."""
-        if self._for_all_projects is None:
-            self._for_all_projects = Workspace._of_all_projects(self._patience)
-        return self._for_all_projects
-
-    def _everywhere_if_any(self) -> Context | None:
-        folder = user_data.everywhere_folder()
-        return self._everywhere().context if folder != self.home and folder.is_dir() else None
-
-    def _holder_of(self, memory_id: str) -> Workspace:
-        from capsulekit.memory.records import with_id
-
-        personal = self.context.everywhere() if memory_id else None
-        return self._everywhere() if personal and with_id(personal, memory_id.removeprefix("memory ")) else self
-
-    def _checked(self) -> Self:
-        """Raises now what is wrong with the configuration, the agent or the store's address."""
-        _ = self.context
-        return self
-
-    def _config(self) -> Config:
-        from capsulekit.config.parsing import parse
-
-        if not self._paths.config.exists():
-            raise no_workspace(f"in {self._paths.config.parent}")
-        text, parsed = read_handwritten(self._paths.config), self._parsed
-        if parsed is None or parsed[0] != text:
-            parsed = self._parsed = text, parse(text)
-        return parsed[1]
-
-    def _context(self, essentials: Essentials, read_config: Callable[[], Config]) -> Context:
-        from capsulekit.config.context import Context
-        from capsulekit.store.opening import open_store
-
-        agent = self._agent or essentials.first_agent
-        if agent != essentials.first_agent and agent not in essentials.agents:
-            raise BadInput(f"{unknown('agent', agent, essentials.agents)} To add one, list it in [agent] others.")
-        url = self._url or (read_config().store.url if essentials.has_store_url else None)
-        address = url, essentials.store_workspace
-        if address not in self._stores:
-            self._stores[address] = open_store(self._paths, *address, self._patience)
-        db = self._stores[address]
-        db.follow_file()
-        names_a_server = essentials.store_workspace is not None
-        context = Context(self._paths, agent, essentials.first_agent, db, read_config, self._approved_only)
-        # A store on a server may have other readers, who must not see the user's own memories in a wake's history.
-        everywhere = context.everywhere if url else self._everywhere_if_any
-        return context._replace(names_a_server=names_a_server, everywhere=everywhere)
+        merge_stores(context, [store for store in stores if not store.samefile(paths.store)])
 
 
 def _recall(
@@ -537,11 +575,11 @@ def _recall(
 
 
 def _recall_if_sound(
-    other: Workspace, query: str, limit: int, now: capsulekit.When | None, options: capsulekit.RecallOptions
+    other: Callable[[], Context], query: str, limit: int, now: capsulekit.When | None, options: capsulekit.RecallOptions
 ) -> capsulekit.Recalled:
     from capsulekit.recall.hits import Recalled
 
     try:
-        return _recall(other.context, query, limit, now, options)
+        return _recall(other(), query, limit, now, options)
     except CapsuleError as error:
         return Recalled([], [], False, [f"nothing was searched, since {error}"])

@@ -16,7 +16,6 @@ from capsulekit.clients.client import Client, InstalledHook
 from capsulekit.clients.connect import diagnose_hooks
 from capsulekit.clients.events import Event, Moment, ToolCall
 from capsulekit.hooks import entry
-from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.ledger.calls import Ending
 
 MOMENTS = {"open": Moment.START, "will": Moment.BEFORE_CALL, "did": Moment.AFTER_CALL, "idle": Moment.END_OF_TURN}
@@ -85,7 +84,7 @@ def test_it_is_woken_guarded_and_saved(site, registered, monkeypatch, capsysbina
 
 
 def test_its_plugin_is_installed_reaches_the_hook_and_is_removed(site, registered):
-    workspace, plugin = InternalWorkspace.open(site.home, None), site.home / "plugins/capsule.mjs"
+    workspace, plugin = capsulekit.open(site.home), site.home / "plugins/capsule.mjs"
     launcher.install()
     workspace.approve([])
     connect.write(connect.project_files(workspace, registered, site.home))

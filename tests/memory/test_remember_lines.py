@@ -2,9 +2,9 @@ import json
 import sys
 
 import pytest
+from capsulekit.memory.restating import restates
 from helpers import CAPSULE, Session, chat, on_both_stores, part
 
-from capsulekit.memory.restating import restates
 from capsulekit.text.remember_line import remember_lines_in
 
 CORRECTION = "no, we use pnpm here, never npm"

@@ -17,7 +17,6 @@ from unittest import mock
 from surface import surface
 
 import capsulekit
-from capsulekit.internal_workspace import InternalWorkspace
 
 HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parents[1] / "examples"
@@ -42,7 +41,7 @@ def fill(home):
         workspace.claim("refund:88", lease="1ms")
         workspace.remember("The owner is called Wanda", pin=True)
         workspace.note("next", "Renew the lease", on="2099-01-01")
-        InternalWorkspace.open(home, None).run_loops(["true"], 0, 60, 1, print, if_changed=False, longest_rest=None)
+        capsulekit.open(home).run_loops(["true"], 0, 60, 1, print, if_changed=False, longest_rest=None)
         workspace.wake()
         workspace.shadow()
         workspace.trace("ticket 4470 was already answered", fix=True)

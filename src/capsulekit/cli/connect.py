@@ -7,22 +7,21 @@ from pathlib import Path
 
 import click
 
-from capsulekit.cli.console import warn
 from capsulekit.cli.projects import take_in_personal_memory
-from capsulekit.cli.shared import Verb, completing, given, report, scope_option
+from capsulekit.cli.shared import Verb, completing, find_or_borrow, find_workspace, given, report, scope_option, warn
 from capsulekit.clients import connect as connecting
 from capsulekit.clients import launcher
 from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.clients.client import Client
 from capsulekit.config import user_data
+from capsulekit.config.essentials import last_valid
 from capsulekit.config.finding import Seeker
 from capsulekit.config.paths import URL_VARIABLE, starting_folder
 from capsulekit.errors import BadInput, CapsuleError, ModelError, NoWorkspace, choose
 from capsulekit.hooks.entry import run
-from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.sources import approvals
 from capsulekit.text.lines import count, one_line
-from capsulekit.workspace import start
+from capsulekit.workspace import Workspace, start
 
 _ANY_MCP_CLIENT = "mcp"
 
@@ -51,7 +50,7 @@ class Connecting:
         self.lines.append(f"Every project now has a memory of its own, in {user_data.data_folder()}.")
         self.result.to_approve = client.to_approve_for_user
         try:
-            workspace = InternalWorkspace.open(given("home"), given("agent"), seeker=Seeker.CLIENT)
+            workspace = find_workspace(Seeker.CLIENT)
         except NoWorkspace:  # this folder is excluded
             return
         with workspace:
@@ -60,17 +59,17 @@ class Connecting:
             self.welcome(workspace)
 
     def for_a_project(self, client: Client | None, project: Path | None) -> None:
-        with InternalWorkspace.open_or_borrow(given("home"), given("agent"), seeker=Seeker.PROGRAM) as found:
+        with find_or_borrow(Seeker.PROGRAM) as found:
             if client:  # before anything is written, since its settings may be unreadable
                 connecting.project_files(found, client, project or found.home)
-            if found.is_borrowed or (found.paths.is_personal and client):
+            if found.paths.is_apart or (found.paths.is_personal and client):
                 self.say("Started", "Would start", f"a workspace in {found.home}.")
                 if not self.dry_run:
                     start(found.home, given("agent"))
             if self.dry_run:
                 self.register(found, client, project)
                 return
-        with InternalWorkspace.open(given("home"), given("agent"), seeker=Seeker.PROGRAM) as workspace:
+        with find_workspace(Seeker.PROGRAM) as workspace:
             self.register(workspace, client, project)
             self.lines += take_in_personal_memory(workspace)
             if client:
@@ -78,10 +77,11 @@ class Connecting:
                 self.result.to_approve = client.to_approve
                 self.welcome(workspace)
 
-    def register(self, workspace: InternalWorkspace, client: Client | None, project: Path | None) -> None:
+    def register(self, workspace: Workspace, client: Client | None, project: Path | None) -> None:
         sections = approvals.needing_approval(workspace.config)
         if not self.dry_run:
-            workspace.approve(sections)
+            approvals.approve(workspace.paths, sections)
+            last_valid(workspace.paths)  # the present guards outlast a later fault in the file
         if client:
             self.change(connecting.project_files(workspace, client, project or workspace.home))
         else:
@@ -109,14 +109,14 @@ class Connecting:
         if says_if_nothing and not texts:
             self.lines.append("The settings need no change.")
 
-    def welcome(self, workspace: InternalWorkspace) -> None:
+    def welcome(self, workspace: Workspace) -> None:
         try:
             workspace.fetch_model()  # now, since a hook never downloads
         except ModelError as error:
             warn(f"hints will go by identifiers alone: {error}.")
         try:
             found = set(map(str, connecting.earlier_sessions(workspace.paths)))
-            self.result.earlier_sessions = new = len(found - workspace.paths_of_transcripts())
+            self.result.earlier_sessions = new = len(found - workspace.transcript_paths())
         except (CapsuleError, OSError) as error:
             warn(f"earlier sessions could not be counted: {error}")
             return
@@ -170,8 +170,7 @@ def connect(client: str | None, user: bool, remove: bool, dry_run: bool, project
 @scope_option
 def hook(client: str, scope: str | None) -> None:
     """Answer one hook event from a client. `connect` registers this."""
-    options = {"home": given("home"), "agent": given("agent"), "scope": scope}
-    run([client, *(f"--{name}={value}" for name, value in options.items() if value)])
+    run(client, given("home"), given("agent"), scope)
 
 
 def _project_here() -> Path:

@@ -4,10 +4,9 @@ import sys
 
 import click
 
-from capsulekit.cli.console import warn
-from capsulekit.cli.shared import Verb, completing, given, opened, report, workspace_options
+from capsulekit.cli.shared import Verb, completing, given, opened, report, warn, workspace_options
 from capsulekit.errors import BadInput
-from capsulekit.ledger.listing import STATES, Ledger, ledger_text
+from capsulekit.ledger.listing import STATES, Ledger, ledger_text, settling
 from capsulekit.ledger.once_command import shell_check
 from capsulekit.text.lines import as_lines, flatten
 
@@ -41,7 +40,7 @@ def once(key: str, command: tuple[str, ...], check: str | None, retry: bool, eve
     """
     output = _STDERR if given("json") else _STDOUT
     checked_by = shell_check(check) if check else None
-    ran = opened().run_once(key, command, output, check=checked_by, retry=retry, every=every, lease=lease)
+    ran = opened().once_command(key, command, output, check=checked_by, retry=retry, every=every, lease=lease)
     if ran.status and ran.message:
         warn(ran.message)
     report(ran.outcome, "" if ran.status else ran.message)
@@ -81,7 +80,7 @@ def claim(key: str, lease: str, every: str | None) -> None:
     """
     workspace = opened()
     action = workspace.claim(key, lease=lease, every=every)
-    finish = workspace.settling("done", action.key, "--token", str(action.token))
+    finish = settling(workspace.command, "done", action.key, "--token", str(action.token))
     report(Ledger([action], 1), f"Claimed {action.key} for {lease}. Act now, then run `{finish}`.")
 
 
@@ -94,7 +93,7 @@ def done(key: str, result: str, token: str | None) -> None:
     workspace = opened()
     is_unclaimed, action = workspace.action(key) is None, workspace.done(key, result, token=token)
     if is_unclaimed:
-        undo = workspace.settling("release", action.key, "--force")
+        undo = settling(workspace.command, "release", action.key, "--force")
         warn(f"{action.key} was never claimed, and now counts as done. If that was a typo, run `{undo}`.")
     report(Ledger([action], 1), ledger_text(Ledger([action], 1)))
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from capsulekit.cli.console import exiting_cleanly
-from capsulekit.cli.shared import report_failure, workspace_options
+from capsulekit.cli.shared import exiting_cleanly, report_failure, workspace_options
 from capsulekit.errors import unknown
 
 # Command: module. Only the one that runs is imported.

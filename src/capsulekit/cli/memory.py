@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from capsulekit.cli.console import warn
 from capsulekit.cli.progress import progress_bar
-from capsulekit.cli.shared import Verb, given, opened, opened_for, report
+from capsulekit.cli.shared import Verb, given, opened, opened_for, report, warn
+from capsulekit.clients.caller import is_an_agents
 from capsulekit.errors import BadInput
-from capsulekit.memory.records import Memory
+from capsulekit.memory.records import Memory, replaced_text
 from capsulekit.system.processes import start_no_blas_threads
 from capsulekit.text.lines import as_lines, count
 
@@ -36,8 +36,10 @@ def remember(essence: str, facts: tuple[str, ...], **options: Any) -> None:
     pairs = (fact.partition("=") for fact in facts)
     context = {name.strip().lower(): value for name, _, value in pairs}
     workspace = opened_for(everywhere=options["everywhere"])
-    memory = workspace.remember(essence, context=context, **options)
-    report(memory, as_lines([f"Remembered {_line(memory)}", *workspace.what_it_replaced(memory)]))
+    memory = workspace.remember(
+        essence, context=context, author="agent" if is_an_agents(workspace) else "person", **options
+    )
+    report(memory, as_lines([f"Remembered {_line(memory)}", *replaced_text(workspace.history(memory.capsule_id))]))
 
 
 @click.command(cls=Verb, example='capsule recall "what was wrong with the pump last week?"')

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from capsulekit.cli.console import warn
+from capsulekit.cli.shared import warn
 from capsulekit.system.clock import Progress
 
 _TIMED_SECONDS, _WORTH_SAYING = 3, 20

@@ -5,12 +5,12 @@ import sys
 
 import click
 
-from capsulekit.cli.console import warn
-from capsulekit.cli.shared import Verb, given, opened, report, tell_of_approval
+from capsulekit.cli.shared import Verb, given, opened, report, tell_of_approval, warn
+from capsulekit.clients.connect import diagnose_hooks
 from capsulekit.config.finding import find_paths
 from capsulekit.errors import BadInput
-from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.system.clock import seconds
+from capsulekit.workspace import Workspace
 
 
 @click.command(
@@ -48,11 +48,16 @@ def run(
         raise BadInput("--max-rest limits how long --if-changed skips loops. Give both, or neither.")
     rest = seconds(max_rest) if max_rest else None
     workspace = opened(needs_approval=True)
-    sys.exit(
-        not workspace.run_loops(
-            command, interval, seconds(timeout), loops, warn, if_changed=if_changed, longest_rest=rest
-        )
+    any_well = workspace.run(
+        command,
+        every=interval,
+        timeout=seconds(timeout),
+        loops=loops,
+        if_changed=if_changed,
+        longest_rest=rest,
+        log=warn,
     )
+    sys.exit(not any_well)
 
 
 @click.command(cls=Verb, example="capsule status\ncapsule status --alert")
@@ -66,11 +71,29 @@ def status(alert: bool) -> None:
     """
     from capsulekit.runner.status import status_text
 
-    with InternalWorkspace(find_paths(given("home")), given("agent")) as workspace:  # capsule.toml may be broken
+    with Workspace(find_paths(given("home")), given("agent")) as workspace:  # capsule.toml may be broken
         tell_of_approval(workspace, insist=alert)
         found = workspace.status()
-        unsent = workspace.send_alerts(found) if alert else []
+        unsent = workspace.alert(found) if alert else []
     for cause in unsent:
         warn(cause)
     report(found, status_text(found))
     sys.exit(bool(found.problems or unsent))
+
+
+@click.command(cls=Verb, example="capsule doctor")
+def doctor() -> None:
+    """Check the store, index, model, hooks and recent faults.
+
+    Exits 1 if something needs repair.
+    """
+    workspace = opened()
+    checks = workspace.doctor(diagnose_hooks(workspace))
+    lines = [
+        f"{'ok     ' if each.ok else 'PROBLEM'} {each.part}: {each.state}"
+        + (f"\n        {each.fix}" if each.fix else "")
+        for each in checks
+    ]
+    findings = [each for each in checks if not each.ok]
+    report({"checks": checks, "findings": findings}, "\n".join(lines))
+    sys.exit(bool(findings))

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import click
 
-from capsulekit.cli.console import say
-from capsulekit.cli.shared import Verb, given, scope_option
+from capsulekit.cli.shared import Verb, given, say, scope_option
 from capsulekit.config.finding import Seeker, find_paths, named_paths
 from capsulekit.config.user_data import is_excluded, known_workspaces
 from capsulekit.errors import NoWorkspace
-from capsulekit.internal_workspace import InternalWorkspace
+from capsulekit.workspace import Workspace
 
 
 @click.command(cls=Verb, reports=False, example="capsule mcp --home /srv/shop")
@@ -23,8 +22,8 @@ def mcp(scope: str | None) -> None:
         serve_no_tools()
         return
     seeker = Seeker.CLIENT if scope else Seeker.COMMAND
-    workspace = InternalWorkspace.open(given("home"), given("agent"), approved_only=True, seeker=seeker)
-    Server(workspace.seen_from(Path.cwd())).run()
+    paths = find_paths(given("home"), seeker=seeker).seen_from(Path.cwd())
+    Server(Workspace(paths, given("agent"), approved_only=True).checked()).run()
     os._exit(0)  # the model may be at work in another thread, and would abort in an orderly exit
 
 
@@ -46,5 +45,5 @@ def ui(port: int, edit: bool) -> None:
         if given("home") or not (known := known_workspaces()):
             raise
         paths = named_paths(known[0])
-    with InternalWorkspace(paths, given("agent")) as workspace:  # the page says if capsule.toml is broken
+    with Workspace(paths, given("agent")) as workspace:  # the page says if capsule.toml is broken
         serve(workspace, port, say, may_edit=edit)

@@ -4,9 +4,7 @@ import sys
 
 import click
 
-from capsulekit.cli.console import warn
-from capsulekit.cli.shared import Verb, given, opened, report
-from capsulekit.internal_workspace import InternalWorkspace
+from capsulekit.cli.shared import Verb, find_or_borrow, opened, report, warn
 from capsulekit.shadow.results import shadow_text, trace_text
 
 
@@ -47,7 +45,7 @@ def shadow(
             warn(f"the audit lists no {accept}. If that was a typo, correct it under [shadow.accepted].")
         report({"accepted": accept, "why": why}, f"Accepted {accept}.")
         return
-    with InternalWorkspace.open_or_borrow(given("home"), given("agent")) as audited:
+    with find_or_borrow() as audited:
         found = audited.shadow(*places, script=script, transcript=transcript, drill=drill)
     report(found, shadow_text(found, everything=everything))
     sys.exit(fail_at is not None and any(item.risk >= fail_at for item in found.items))

@@ -1,17 +1,54 @@
 """What all commands share: finding the workspace, and printing."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import click
 
-from capsulekit.cli.console import say, warn
+from capsulekit.config.finding import Seeker, find_paths
+from capsulekit.config.paths import Paths, starting_folder
 from capsulekit.errors import BadInput, CapsuleError, NoWorkspace
-from capsulekit.internal_workspace import InternalWorkspace
-from capsulekit.text.lines import count, escaped_json
+from capsulekit.text.lines import count, escaped_json, printable
 from capsulekit.text.redact import redact
+from capsulekit.workspace import Workspace
+
+
+def say(text: str) -> None:
+    """Prints UTF-8 whatever the locale: the budget is counted in those bytes."""
+    if text:
+        sys.stdout.buffer.write(printable(text).removesuffix("\n").encode(errors="replace") + b"\n")
+        sys.stdout.flush()
+
+
+def warn(text: str) -> None:
+    print(f"capsule: {printable(redact(text))}", file=sys.stderr)
+
+
+@contextmanager
+def exiting_cleanly(also_report: Callable[[CapsuleError], None] = lambda _: None) -> Iterator[None]:
+    """Turns a failure or a signal into a message and an exit status."""
+    # Exiting instead of dying lets us end the commands that we started.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+    except (CapsuleError, OSError) as cause:
+        remedy = "Check the path, its permissions and the free disk space."
+        error = cause if isinstance(cause, CapsuleError) else CapsuleError(f"{cause}. {remedy}")
+        warn(str(error))
+        also_report(error)
+        sys.exit(error.exit_status)
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
@@ -49,7 +86,7 @@ scope_option = click.option(
 )
 
 
-def tell_of_approval(workspace: InternalWorkspace, *, insist: bool) -> None:
+def tell_of_approval(workspace: Workspace, *, insist: bool) -> None:
     """With `insist`, as for an agent that nobody watches, the personal workspace cannot stand in."""
     if (waiting := workspace.paths.waiting) and insist:
         raise BadInput(f"{waiting} is not approved yet. Read it, then run `capsule connect` here.")
@@ -57,20 +94,40 @@ def tell_of_approval(workspace: InternalWorkspace, *, insist: bool) -> None:
         warn(f"{waiting} is not approved, so your own workspace for this project is used. `capsule connect` approves.")
 
 
-def opened(*, needs_approval: bool = False) -> InternalWorkspace:
-    workspace = InternalWorkspace.open(given("home"), given("agent"))
+def find_workspace(seeker: Seeker = Seeker.COMMAND) -> Workspace:
+    return Workspace(find_paths(given("home"), seeker=seeker), given("agent")).checked()
+
+
+@contextmanager
+def find_or_borrow(seeker: Seeker = Seeker.COMMAND) -> Iterator[Workspace]:
+    """The workspace; or if there is none, a view of the folder that is kept apart and leaves no file in it."""
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as scratch:
+        paths = Paths.in_folder(starting_folder(given("home")).resolve(strict=True)).kept_in(Path(scratch))
+        try:
+            workspace = find_workspace(seeker)
+        except NoWorkspace:
+            paths.config.touch()
+            workspace = Workspace(paths)
+        with workspace:
+            yield workspace
+
+
+def opened(*, needs_approval: bool = False) -> Workspace:
+    workspace = find_workspace()
     tell_of_approval(workspace, insist=needs_approval)
     return click.get_current_context().with_resource(workspace)
 
 
-def opened_for(*, everywhere: bool) -> InternalWorkspace:
+def opened_for(*, everywhere: bool) -> Workspace:
     """What concerns all projects can be done outside any."""
     try:
         return opened()
     except NoWorkspace:
         if not everywhere:
             raise
-    return click.get_current_context().with_resource(InternalWorkspace.for_all_projects())
+    return click.get_current_context().with_resource(Workspace(Paths.for_all_projects()))
 
 
 def report(result: Any, text: str) -> None:

@@ -14,17 +14,20 @@ from capsulekit.config import user_data
 from capsulekit.config.essentials import last_valid
 from capsulekit.config.finding import named_paths
 from capsulekit.config.paths import Paths
-from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.runner.doctor import Diagnosis
 from capsulekit.system.clock import ago
 from capsulekit.system.files import replace
 from capsulekit.system.worktrees import in_main_worktree
+from capsulekit.workspace import Workspace
 
 
-def project_files(workspace: InternalWorkspace, client: Client, project: Path) -> dict[Path, str]:
+def project_files(workspace: Workspace, client: Client, project: Path) -> dict[Path, str]:
     """Only a workspace that a hook would not find from the project is named, by its full path."""
     is_found = project.resolve().is_relative_to(workspace.home)
-    options = [*(("--scope", "project") if is_found else ("--home", str(workspace.home))), *workspace.agent_option]
+    options = [
+        *(("--scope", "project") if is_found else ("--home", str(workspace.home))),
+        *workspace.context.agent_option,
+    ]
     return client.new_files(project, _installation(client, options, [guard.tool for guard in workspace.config.guard]))
 
 
@@ -34,8 +37,8 @@ def user_files(client: Client) -> dict[Path, str]:
     return client.new_files(None, _installation(client, ["--scope", "user"], guarded))
 
 
-def server_for_any_client(workspace: InternalWorkspace) -> dict[str, object]:
-    words = [*launcher.program(), "mcp", "--home", str(workspace.paths.home), *workspace.agent_option]
+def server_for_any_client(workspace: Workspace) -> dict[str, object]:
+    words = [*launcher.program(), "mcp", "--home", str(workspace.paths.home), *workspace.context.agent_option]
     state = os.environ.get("XDG_STATE_HOME")  # where the approvals are; clients pass on little of the environment
     return {"command": words[0], "args": words[1:], **({"env": {"XDG_STATE_HOME": state}} if state else {})}
 
@@ -77,7 +80,7 @@ def _remove_empty_folders(folder: Path) -> None:
             folder = folder.parent
 
 
-def diagnose_hooks(workspace: InternalWorkspace) -> Iterator[Diagnosis]:
+def diagnose_hooks(workspace: Workspace) -> Iterator[Diagnosis]:
     connected = [client for client in map(client_named, CLIENTS) if _hooks(workspace, client)]
     if not connected:
         fix = "`capsule connect CLIENT --user` connects one."
@@ -92,11 +95,11 @@ def diagnose_hooks(workspace: InternalWorkspace) -> Iterator[Diagnosis]:
         yield Diagnosis("hooks", True, f"{waiting} is not approved", "Read it, then run `capsule connect`.")
 
 
-def _hooks(workspace: InternalWorkspace, client: Client) -> list[InstalledHook]:
+def _hooks(workspace: Workspace, client: Client) -> list[InstalledHook]:
     return client.installed_hooks(workspace.home) or client.installed_hooks(None)
 
 
-def _diagnosis(workspace: InternalWorkspace, client: Client) -> Diagnosis:
+def _diagnosis(workspace: Workspace, client: Client) -> Diagnosis:
     part, hooks = f"hooks of {client.name}", _hooks(workspace, client)
     for_user = () if client.installed_hooks(workspace.home) else ("--user",)
     connect_again = f"Run `{workspace.command('connect', client.name, *for_user)}` again."

@@ -1,12 +1,13 @@
 """One agent in one workspace, with its store: what every verb starts from."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from capsulekit.config.paths import Paths
-from capsulekit.store import agents
+from capsulekit.store import agents, journal, snapshots
 from capsulekit.store.database import Database
 from capsulekit.system.files import user_path
 
@@ -22,7 +23,6 @@ class Context(NamedTuple):
     read_config: "Callable[[], Config]"  # called on demand, since a guarded call has no time to parse it
     approved_only: bool = False  # run no source that needs approval and lacks it
     names_a_server: bool = False  # it has a `[store] workspace`
-    program: str | None = None  # the path of `capsule`, if the agent needs to be told
     everywhere: "Callable[[], Context | None]" = lambda: None  # the user's memories for all projects
 
     @property
@@ -37,6 +37,20 @@ class Context(NamedTuple):
     def agent_option(self) -> tuple[str, ...]:
         """What a command line needs in order to act for this agent."""
         return () if self.agent == self.first_agent else ("--agent", self.agent)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """A transaction that changes the ledger, notes or memories. The journal then gets a copy."""
+        with self.db.writing():
+            yield
+        journal.keep(self.db, self.paths)
+
+    def scrub(self) -> None:
+        """After text was erased, so that no cache, copy or free page keeps it."""
+        for path in self.paths.cache.glob("vectors-*"):
+            path.unlink(missing_ok=True)
+        snapshots.renew(self.db, self.paths)
+        self.db.scrub()
 
     def is_in_loop(self) -> bool:
         """Whether the agent's runner started this process."""

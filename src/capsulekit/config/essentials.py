@@ -22,8 +22,8 @@ class Essentials(NamedTuple):
     first_agent: str
     guards: Sequence[tuple[str, str, str | None]]  # the tool, key and match of each
     has_store_url: bool  # the URL itself may hold a password
-    agents: Sequence[str] = ()  # a record from 0.1 ends before this
-    store_workspace: str | None = None
+    agents: Sequence[str]
+    store_workspace: str | None
 
     @classmethod
     def of(cls, config: "Config", checksum: int = 0) -> "Essentials":
@@ -44,7 +44,7 @@ class Essentials(NamedTuple):
 def last_valid(paths: Paths, *, logs_a_fault: bool = True) -> Essentials:
     kept = _kept(paths)
     checksum = zlib.crc32(paths.config.read_bytes()) if paths.config.is_file() else -1
-    if kept and kept.agents and kept.checksum == checksum:
+    if kept and kept.checksum == checksum:
         return kept
     return _renewed(paths, kept, checksum, logs_a_fault=logs_a_fault)
 

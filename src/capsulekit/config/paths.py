@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from capsulekit.config.user_data import key_of, root_of, user_state_folder
+from capsulekit.config.user_data import everywhere_folder, key_of, root_of, user_state_folder
 from capsulekit.errors import NoWorkspace
-from capsulekit.system.files import user_path
+from capsulekit.system.files import replace, user_path
 from capsulekit.system.worktrees import checkout_of, in_main_worktree
 
 CONFIG_FILE = "capsule.toml"
@@ -27,6 +27,7 @@ class Paths(NamedTuple):
     safe: Path | None = None  # for copies that outlast the project's own files
     is_personal: bool = False  # all of it is in the user's data folder, and nothing is written into the project
     waiting: Path | None = None  # the project's own `capsule.toml`, if that is not approved
+    is_apart: bool = False  # it is no project's own, so the environment says nothing of it
 
     @classmethod
     def in_folder(cls, folder: Path) -> "Paths":
@@ -41,6 +42,14 @@ class Paths(NamedTuple):
         state = workspace / STATE_FOLDER
         return cls(project, workspace / CONFIG_FILE, state, state / "cache", _safe_folder(workspace), True, waiting)
 
+    @classmethod
+    def for_all_projects(cls) -> "Paths":
+        """Of the memories that the user keeps for all projects. The first call makes their workspace."""
+        paths = cls.in_folder(everywhere_folder()).kept_in(everywhere_folder())
+        if not paths.config.exists():
+            replace(paths.config, "")
+        return paths
+
     @property
     def home(self) -> Path:
         """What `--home` takes for it."""
@@ -51,9 +60,14 @@ class Paths(NamedTuple):
         """The workspace's folder: the project's in the main worktree, or the personal one."""
         return self.state.parent
 
+    @property
+    def store(self) -> Path:
+        return self.state / STORE_FILE
+
     def kept_in(self, scratch: Path) -> "Paths":
         """The same project, with everything of ours somewhere else."""
-        return Paths(self.project, scratch / CONFIG_FILE, scratch / STATE_FOLDER, scratch / STATE_FOLDER / "cache")
+        state = scratch / STATE_FOLDER
+        return Paths(self.project, scratch / CONFIG_FILE, state, state / "cache", is_apart=True)
 
     def seen_from(self, folder: Path) -> "Paths":
         """For an agent that works in `folder`, which may be in another worktree than the one that was named."""

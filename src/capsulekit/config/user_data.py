@@ -100,11 +100,10 @@ def approve_config(main: Path) -> None:
 
 
 def is_config_approved(main: Path) -> bool:
-    return (data_folder() / "approved" / key_of(main)).is_symlink() or approved_sources_file(main).exists()
+    return (data_folder() / "approved" / key_of(main)).is_symlink()
 
 
 def approved_sources_file(folder: Path) -> Path:
-    """Release 0.1's `connect` left only this, so it counts as an approval of the configuration too."""
     from hashlib import sha256
 
     return user_state_folder() / "approved" / sha256(os.fsencode(folder)).hexdigest()[:32]

@@ -15,50 +15,48 @@ from capsulekit.config.finding import Seeker, find_paths
 from capsulekit.config.paths import Paths
 from capsulekit.errors import CapsuleError, NoWorkspace
 from capsulekit.hooks.both_ways import is_our_turn
+from capsulekit.hooks.guards import failed_closed
 from capsulekit.hooks.moments import answer
-from capsulekit.internal_workspace import InternalWorkspace
+from capsulekit.system import faults
 from capsulekit.system.processes import DISTILLING
+from capsulekit.workspace import Workspace
 
 MAX_PAYLOAD_BYTES = 2**26
 PATIENCE_SECONDS = 3  # with a busy store
 GUARD_SECONDS = 10
 
 
-def run(arguments: list[str]) -> None:
-    options, reply = _options(arguments), "{}"
+def run(client_name: str, home: str | None = None, agent: str | None = None, scope: str | None = None) -> None:
+    reply, seeker = "{}", Seeker.CLIENT if scope else Seeker.COMMAND
     folder = Path()  # until the event tells where its session works
-    seeker = Seeker.CLIENT if "--scope" in options else Seeker.COMMAND
     try:
-        client, given = client_named(options.get("client", "")), _input()
+        client, given = client_named(client_name), _input()
         if (event := client.event(json.loads(given))) and DISTILLING not in os.environ:
             folder = client.started_in(event) or folder
-            if is_our_turn(client, folder, options.get("--scope"), given):
-                paths = find_paths(options.get("--home"), folder, seeker)
-                reply = _reply(
-                    client, event, paths.seen_from(event.folder) if event.folder else paths, options.get("--agent")
-                )
+            if is_our_turn(client, folder, scope, given):
+                paths = find_paths(home, folder, seeker)
+                reply = _reply(client, event, paths.seen_from(event.folder) if event.folder else paths, agent)
     except NoWorkspace:
         pass  # the session is none of our business
     except Exception as error:  # noqa: BLE001 - a fault of ours must not cost the agent its turn
         with suppress(CapsuleError, OSError, ValueError):  # there is nowhere to tell of it
-            workspace = InternalWorkspace(find_paths(options.get("--home"), folder, seeker))
-            workspace.log_fault(f"`capsule hook` failed: {type(error).__name__}: {error}")
+            faults.log(
+                find_paths(home, folder, seeker).state, f"`capsule hook` failed: {type(error).__name__}: {error}"
+            )
     _print(reply)
 
 
 def _reply(client: Client, event: Event, paths: Paths, agent: str | None) -> str:
-    workspace = InternalWorkspace(paths, agent, patience=PATIENCE_SECONDS, approved_only=True)
+    workspace = Workspace(paths, agent, patience=PATIENCE_SECONDS, approved_only=True)
     with _denying_when_late(client, event, workspace):
         return client.reply(event, answer(client, event, workspace))
 
 
 @contextmanager
-def _denying_when_late(client: Client, event: Event, workspace: InternalWorkspace) -> Iterator[None]:
+def _denying_when_late(client: Client, event: Event, workspace: Workspace) -> Iterator[None]:
     """A client lets a call through when its hook runs out of time."""
 
     def deny(*_: object) -> None:
-        from capsulekit.hooks.guards import failed_closed
-
         denial = failed_closed(workspace, f"it gave no answer in {GUARD_SECONDS} seconds")
         _print(client.reply(event, Answer(denial=denial)))
         os._exit(0)  # an orderly exit would wait for the store again
@@ -86,14 +84,3 @@ def _input() -> bytes:
     if len(given) > MAX_PAYLOAD_BYTES:
         raise ValueError("its input is over the limit of 64 MiB")
     return given
-
-
-def _options(arguments: list[str]) -> dict[str, str]:
-    options, words = {}, iter(arguments)
-    for word in words:
-        name, has_value, value = word.partition("=")
-        if name in ("--home", "--agent", "--scope"):
-            options[name] = value if has_value else next(words, "")
-        elif word != "hook" and not word.startswith("-"):
-            options["client"] = word.lower()
-    return options

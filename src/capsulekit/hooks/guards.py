@@ -2,28 +2,43 @@
 
 from functools import partial
 
-from capsulekit.clients.catalog import recorded_ending
+from capsulekit.clients.catalog import recorded_ending, unguarded
 from capsulekit.clients.client import Client
 from capsulekit.clients.events import Event
+from capsulekit.config.essentials import last_valid
 from capsulekit.errors import LedgerIncomplete
 from capsulekit.hooks import session_claims
 from capsulekit.hooks.guard_keys import BadCall, keys_for
-from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.ledger.calls import Call
+from capsulekit.system import faults
 from capsulekit.text.lines import one_line, printable
 from capsulekit.text.markers import DENIED
+from capsulekit.workspace import Workspace
 
 
-def before_call(client: Client, event: Event, workspace: InternalWorkspace) -> str:
+def at_start(client: Client, event: Event, workspace: Workspace) -> None:
+    tools = last_valid(workspace.paths).guarded_tools
+    if not tools:
+        return
+    session_claims.new_instance(event, workspace)
+    missing = unguarded(client, event.folder or workspace.home, tools) or unguarded(client, workspace.home, tools)
+    if missing:
+        again = (
+            f"`capsule connect {client.name}` again" if client.installed_hooks(workspace.home) else "`capsule connect`"
+        )
+        faults.log(workspace.paths.state, f"the guard on {missing[0]} is not in force until the user runs {again}")
+
+
+def before_call(client: Client, event: Event, workspace: Workspace) -> str:
     """The reason for denying the call, if there is one."""
     assert event.call
-    essentials = workspace.essentials()
+    essentials = last_valid(workspace.paths)
     try:
         keys = keys_for(essentials, client, event.call)
         if not keys:
             return ""
         holds = partial(session_claims.held, event, workspace)
-        refusal = workspace.claim_for_call(keys, _call(client, event), recorded_ending, holds)
+        refusal = workspace.conversation(event.session).before_call(keys, _call(client, event), recorded_ending, holds)
     except (BadCall, LedgerIncomplete) as error:
         refusal = str(error)
     except Exception as error:  # noqa: BLE001 - the one place where we fail closed
@@ -31,24 +46,26 @@ def before_call(client: Client, event: Event, workspace: InternalWorkspace) -> s
     return DENIED + printable(refusal) if refusal else ""
 
 
-def failed_closed(workspace: InternalWorkspace, cause: str) -> str:
-    workspace.log_fault(f"a guard could not use the ledger: {cause}")
+def failed_closed(workspace: Workspace, cause: str) -> str:
+    faults.log(workspace.paths.state, f"a guard could not use the ledger: {cause}")
     unknown = f"the ledger cannot say whether it has happened ({one_line(cause, 300)})"
     return f"{DENIED}{unknown}. Try again later, or tell the user."
 
 
-def after_call(client: Client, event: Event, workspace: InternalWorkspace) -> None:
+def after_call(client: Client, event: Event, workspace: Workspace) -> None:
     assert event.call
-    essentials = workspace.essentials()
+    essentials = last_valid(workspace.paths)
     if not essentials.guards:
         return
     try:
         keys = keys_for(essentials, client, event.call)
     except BadCall:  # it was denied, and so claimed nothing
         return
-    with workspace.logging_faults("a guard could not use the ledger: "):
+    with faults.logging(workspace.paths.state, "a guard could not use the ledger: "):
         if keys:
-            workspace.finish_call(keys, _call(client, event), client.ending(event), recorded_ending)
+            workspace.conversation(event.session).after_call(
+                keys, _call(client, event), client.ending(event), recorded_ending
+            )
         session_claims.mark_claims(client, event, workspace)
 
 

@@ -1,31 +1,98 @@
-"""What is done at each moment of a session. Each imports its own machinery: a tool hook has a few milliseconds."""
+"""What is done at each moment of a session."""
 
+import os
+import sys
+from pathlib import Path
+
+from capsulekit.clients.catalog import recorded_ending
 from capsulekit.clients.client import Client, mark_fired
 from capsulekit.clients.events import Answer, Event, Moment
-from capsulekit.internal_workspace import InternalWorkspace
+from capsulekit.config.essentials import last_valid
+from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE
+from capsulekit.hooks import guards
+from capsulekit.sessions.instances import Start
+from capsulekit.system import faults
+from capsulekit.system.processes import start_no_blas_threads
+from capsulekit.text.lines import one_line, size
+from capsulekit.workspace import Workspace
+
+_MOST_CAUSE_BYTES, _MOST_OLD_BYTES = 250, 9400
 
 
-def answer(client: Client, event: Event, workspace: InternalWorkspace) -> Answer:
+def answer(client: Client, event: Event, workspace: Workspace) -> Answer:
     mark_fired(workspace.paths, client, event)
     if event.moment is Moment.BEFORE_CALL:
-        from capsulekit.hooks.guards import before_call
-
-        return Answer(denial=before_call(client, event, workspace))
+        return Answer(denial=guards.before_call(client, event, workspace))
     if event.moment in (Moment.COMPACTION, Moment.END_OF_TURN):
-        from capsulekit.hooks.end_of_turn import save_turn
-
-        return save_turn(client, event, workspace)
+        return _end_turn(client, event, workspace)
     if event.moment is Moment.AFTER_CALL:
-        from capsulekit.hooks.guards import after_call
+        guards.after_call(client, event, workspace)
+    start = client.start_in(event, workspace.paths)
+    texts = (start and _wake_text(client, event, start, workspace), event.prompt and _hint(client, event, workspace))
+    return Answer(for_model="\n".join(text for text in texts if text))
 
-        after_call(client, event, workspace)
-    texts = []
-    if start := client.start_in(event, workspace.paths):
-        from capsulekit.hooks.start import wake_text
 
-        texts.append(wake_text(client, event, start, workspace))
-    if event.prompt:
-        from capsulekit.hooks.prompt import hint_text
+def _wake_text(client: Client, event: Event, start: Start, workspace: Workspace) -> str:
+    instance = client.instance(event)._replace(
+        transcript=event.transcript, most_bytes=client.most_bytes, program=_hidden_program()
+    )
+    talk, state = workspace.conversation(instance), workspace.paths.state
+    try:
+        with faults.logging(state):
+            guards.at_start(client, event, workspace)
+            talk.settle_calls(recorded_ending, has_turn_ended=False)
+        woken = talk.start(start)
+    except Exception as error:  # noqa: BLE001 - the agent still gets what it had last time
+        faults.log(state, f"wake failed: {error}")
+        return _last_text(workspace, str(error))
+    for warning in woken.warnings:
+        faults.log(state, warning)
+    if start in (Start.NEW, Start.NEW_OR_CLEARED) and "CAPSULE_LOOP" in os.environ:
+        process = client.process() if client.reads_its_input_late else None
+        return "" if talk.has_read_its_wake(process and process.pid) else woken.text
+    return woken.text
 
-        texts.append(hint_text(client, event, workspace))
-    return Answer(for_model="\n".join(filter(None, texts)))
+
+def _hint(client: Client, event: Event, workspace: Workspace) -> str:
+    """A prompt with nothing to search by opens neither the configuration nor the store."""
+    from capsulekit.text.subjects import has_a_subject
+
+    if has_a_subject(event.prompt):
+        start_no_blas_threads()
+        try:
+            return workspace.conversation(event.session if client.keeps_hints else None).hint(event.prompt).text
+        except Exception as error:  # noqa: BLE001 - the wake text may be in the same reply
+            faults.log(workspace.paths.state, f"no hint was given: {error}")
+    return ""
+
+
+def _end_turn(client: Client, event: Event, workspace: Workspace) -> Answer:
+    """Tells the user what was kept, or instructs the summariser where the client allows that."""
+    talk = workspace.conversation(client.instance(event)._replace(transcript=event.transcript))
+    is_compacting, reports = event.moment is Moment.COMPACTION, []
+    with faults.logging(workspace.paths.state):
+        talk.settle_calls(recorded_ending, has_turn_ended=not is_compacting)
+        reports = talk.add_transcript(event.unwritten).reports
+    if is_compacting and client.instructs_summariser:
+        return Answer(for_summariser=talk.for_summariser())
+    return Answer(for_user="\n".join(f"capsule: {report}" for report in reports))
+
+
+def _hidden_program() -> str | None:
+    """The hook is run by its full path, and the agent's shell may not find the command by name."""
+    script = Path(sys.executable).with_name("capsule")
+    is_found = any(Path(folder, script.name).is_file() for folder in os.get_exec_path())
+    return str(script) if script.is_file() and not is_found else None
+
+
+def _last_text(workspace: Workspace, cause: str) -> str:
+    paths, agents = workspace.paths, (workspace.agents()[0], last_valid(workspace.paths).first_agent)
+    files = [paths.generated(name, *agents) for name in (CAPSULE_FILE, HANDOFF_FILE)]
+    old = "".join(file.read_text("utf-8", errors="replace").partition("\n")[2] for file in files if file.is_file())
+    short_cause = one_line(cause, 300).encode()[:_MOST_CAUSE_BYTES].decode(errors="ignore")
+    head = f"# capsule wake: FAILED. {short_cause}"
+    if not old:
+        return f"{head}\n"
+    if size(old) > _MOST_OLD_BYTES:
+        return f"{head} The last good text is in {files[0]} and {files[1].name} beside it.\n"
+    return f"{head} What follows is from the last good wake, and may be stale.\n{old}"

@@ -12,10 +12,10 @@ from capsulekit.clients.client import Client
 from capsulekit.clients.events import LEDGER_TOOL, Event
 from capsulekit.errors import BadInput
 from capsulekit.hooks.guard_keys import is_call_of, joined_lines
-from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.ledger.calls import Held
 from capsulekit.readers import places
 from capsulekit.system.clock import DAY
+from capsulekit.workspace import Workspace
 
 _USED = b"\0"
 _LAST_WOKEN = "last-woken"
@@ -23,7 +23,7 @@ _KEPT_SECONDS = 30 * DAY
 _TRANSCRIPT_END_BYTES = 2**22
 
 
-def mark_claims(client: Client, event: Event, workspace: InternalWorkspace) -> None:
+def mark_claims(client: Client, event: Event, workspace: Workspace) -> None:
     """After a call that may have claimed keys."""
     call = event.call
     assert call
@@ -42,7 +42,7 @@ def mark_claims(client: Client, event: Event, workspace: InternalWorkspace) -> N
         _mark(event, workspace, str(call.arguments.get("key")), is_granted=False, is_used=False)
 
 
-def held(event: Event, workspace: InternalWorkspace, token: str) -> Held:
+def held(event: Event, workspace: Workspace, token: str) -> Held:
     folder = _folder(workspace)
     if (holder := _read(folder / token)) is not None:
         return Held.SURELY if holder == _session(event) else Held.NO
@@ -53,7 +53,7 @@ def held(event: Event, workspace: InternalWorkspace, token: str) -> Held:
     return Held.IF_RECENT if _read(folder / _LAST_WOKEN) in (None, _session(event)) else Held.NO
 
 
-def new_instance(event: Event, workspace: InternalWorkspace) -> None:
+def new_instance(event: Event, workspace: Workspace) -> None:
     """It cannot know whether the instance before it acted on its claims."""
     folder = _folder(workspace)
     folder.mkdir(exist_ok=True)
@@ -66,9 +66,9 @@ def new_instance(event: Event, workspace: InternalWorkspace) -> None:
     (folder / _LAST_WOKEN).write_bytes(_session(event))
 
 
-def _mark(event: Event, workspace: InternalWorkspace, key: str, *, is_granted: bool, is_used: bool) -> None:
+def _mark(event: Event, workspace: Workspace, key: str, *, is_granted: bool, is_used: bool) -> None:
     try:
-        token = workspace.token_of_claim_in_steps(key)
+        token = workspace.conversation(event.session).claim_in_steps(key)
     except BadInput:  # it is no key, so its claim failed too
         return
     if not token:
@@ -83,7 +83,7 @@ def _mark(event: Event, workspace: InternalWorkspace, key: str, *, is_granted: b
         mark.write_bytes(_session(event))
 
 
-def _folder(workspace: InternalWorkspace) -> Path:
+def _folder(workspace: Workspace) -> Path:
     return workspace.paths.state / "claims"
 
 

@@ -69,11 +69,6 @@ def _index_of(context: Context, model: Embedder) -> "Index":
     return _opened(context.paths.cache, model.identity, model.dimensions)
 
 
-def drop_files(context: Context) -> None:
-    for path in context.paths.cache.glob("vectors-*"):
-        path.unlink(missing_ok=True)
-
-
 class Index:
     """A file is named for its last vector, that vector's checksum and its size, which shows a stale or cut one."""
 

@@ -50,7 +50,9 @@ def prepared(entry: Entry) -> Entry:
 class Writer:
     """Its methods are called inside `writing`. `row` is None until the transcript has something of its own to store."""
 
-    def __init__(self, context: Context, tally: Tally, origin: Origin, path: Path, row: TranscriptRow | None) -> None:
+    def __init__(
+        self, context: Context, tally: Tally, origin: Origin, path: Path | None, row: TranscriptRow | None
+    ) -> None:
         self._context, self._tally, self._origin = context, tally, origin
         self._path = path
         self.row = row
@@ -67,8 +69,8 @@ class Writer:
             is_helper=int(origin.is_helper),
             first_position=origin.first_position,
             title=title and one_line(title, 200),
-            path=path_text(self._path),
-            dated=file_of(self._path).stat().st_mtime,
+            path=path_text(self._path) if self._path else "",
+            dated=self._written_at(),
             progress=progress,
         )
         self.row = transcripts.add(db, row)
@@ -112,9 +114,13 @@ class Writer:
                 if earlier != later and (not earlier.first_position or earlier.dated <= later.dated):
                     self.rewind(earlier, max(later.first_position - earlier.first_position, 0) + 1)
 
+    def _written_at(self) -> float:
+        """It stands in for the time of a message that has none."""
+        return file_of(self._path).stat().st_mtime if self._path else self._context.db.now()
+
     def _describe_session(self, entries: Sequence[Entry], client: str | None) -> None:
         assert self.row
-        db, file_time = self._context.db, file_of(self._path).stat().st_mtime
+        db, file_time = self._context.db, self._written_at()
         row = sessions.find(db, self.row.agent, self.row.session)
         times = [each.at or file_time for each in entries if isinstance(each, Message)]
         if times:
@@ -130,7 +136,7 @@ class Writer:
     def _insert(self, batch: Sequence[Message]) -> None:
         assert self.row
         db = self._context.db
-        file_time = file_of(self._path).stat().st_mtime
+        file_time = self._written_at()
         rows = [
             NewMessage(self.row.id, *each, _digest(each), each.at or file_time)
             for each in batch

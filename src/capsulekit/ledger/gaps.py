@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capsulekit.config.context import Context
-from capsulekit.config.paths import STORE_FILE, URL_VARIABLE
+from capsulekit.config.paths import URL_VARIABLE
 from capsulekit.errors import CapsuleError, LedgerIncomplete
-from capsulekit.store import journal, side_stores, tables
+from capsulekit.store import journal, snapshots, tables
 from capsulekit.store.migrations import born
 from capsulekit.store.sqlite import SQLite
 from capsulekit.system.files import make_private_folder, replace
@@ -22,13 +22,11 @@ class Cause(Enum):
     LEFT_IN_SQLITE = "THE SQLITE STORE WAS LEFT BEHIND"
     REPLACED = "THE STORE HAS CHANGED"
     NO_URL = "THE STORE'S URL IS MISSING"
-    IN_A_WORKTREE = "A WORKTREE HAS A STORE OF ITS OWN"
 
 
 class Gap(NamedTuple):
     cause: Cause
     place: str  # where the missing part is, or was
-    stops_actions: bool = True
 
 
 class _ActedOn(NamedTuple):
@@ -37,18 +35,10 @@ class _ActedOn(NamedTuple):
     is_local: bool
 
 
-def gaps(context: Context) -> list[Gap]:
-    found = [gap] if (gap := _of_own_store(context)) else []
-    for path in side_stores.in_worktrees(context.paths):
-        found.append(Gap(Cause.IN_A_WORKTREE, str(path), _knows_more(context, path)))
-    return found
-
-
 def require_whole(context: Context) -> None:
     """Call it inside `writing`, before a claim."""
-    for gap in gaps(context):
-        if gap.stops_actions:
-            raise LedgerIncomplete(f"no action may run, since it might repeat one. {explained(context, gap)}")
+    if gap := gap_in(context):
+        raise LedgerIncomplete(f"no action may run, since it might repeat one. {explained(context, gap)}")
     mark_acted_on(context)
 
 
@@ -75,14 +65,13 @@ def explained(context: Context, gap: Gap) -> str:
             "an export of it."
         ),
         Cause.NO_URL: f"[store] names a workspace on a server, and no URL is given. Set {URL_VARIABLE} or [store] url.",
-        Cause.IN_A_WORKTREE: f"{gap.place} is not in use, since all worktrees share one store. {restore} merges it.",
     }
     return f"{state[gap.cause]} If the user wants to do without what it holds, {afresh} says so."
 
 
-def _of_own_store(context: Context) -> Gap | None:
+def gap_in(context: Context) -> Gap | None:
     db, paths, before = context.db, context.paths, _acted_on(context)
-    file, is_same = paths.state / STORE_FILE, before is not None and before.born == born(db)
+    file, is_same = paths.store, before is not None and before.born == born(db)
     if isinstance(db, SQLite):
         if journal.is_ahead(paths, db):
             return Gap(Cause.VANISHED, str(file))
@@ -98,7 +87,7 @@ def _of_own_store(context: Context) -> Gap | None:
 
 def _knows_more(context: Context, path: Path) -> bool:
     try:
-        return side_stores.knows_more(path, context.db)
+        return snapshots.knows_more(path, context.db)
     except CapsuleError:  # nobody knows what it holds; `restore` says what is wrong with it
         return True
 

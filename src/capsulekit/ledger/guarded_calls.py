@@ -7,7 +7,7 @@ from capsulekit.ledger import transitions
 from capsulekit.ledger.calls import Call, Ending, Held, Holds, LookUp
 from capsulekit.ledger.keys import key_named
 from capsulekit.ledger.listing import describe
-from capsulekit.store import actions, agents, journal, wakes
+from capsulekit.store import actions, agents, wakes
 from capsulekit.store.actions import ActionRow
 from capsulekit.system.clock import DAY, MINUTE
 from capsulekit.system.owners import Owner, new_token
@@ -27,7 +27,7 @@ def claim(context: Context, keys: list[str], call: Call, look_up: LookUp, holds:
     for key in stored:
         if row := actions.find(db, key):
             _settle_from_transcript(context, row, look_up)
-    with journal.writing(context):
+    with context.writing():
         rows = {key: transitions.current(context, key) for key in stored}
         for row in rows.values():
             if row and not _may_pass(context, row, call, holds):

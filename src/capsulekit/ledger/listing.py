@@ -1,6 +1,6 @@
 """Reading the ledger. A claim whose owner is dead or late reads as in doubt, whether or not that is recorded yet."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from capsulekit.config.context import Context
@@ -113,12 +113,12 @@ def describe(context: Context, row: ActionRow) -> str:
     return (
         f"{row.key} is in doubt: {row.agent} started it, and nobody knows whether it happened "
         f"({flatten(row.detail)}; {when}). Do not repeat it. Find out, then run "
-        f"`{settling(context, 'done', row.key)}` if it happened, or `{settling(context, 'release', row.key)}` if not."
+        f"`{settling(context.command, 'done', row.key)}` if it happened, or `{settling(context.command, 'release', row.key)}` if not."
     )
 
 
-def settling(context: Context, step: str, key: str, *options: str) -> str:
-    return context.command("ledger", step, *options, *(["--"] if key.startswith("-") else []), key)
+def settling(command: Callable[..., str], step: str, key: str, *options: str) -> str:
+    return command("ledger", step, *options, *(["--"] if key.startswith("-") else []), key)
 
 
 def ledger_text(ledger: Ledger) -> str:

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from capsulekit.config.context import Context
 from capsulekit.errors import ActionDone, ActionInDoubt, ActionRunning, BadInput, CapsuleError, StaleClaim
-from capsulekit.ledger.gaps import gaps, mark_acted_on, require_whole
+from capsulekit.ledger.gaps import gap_in, mark_acted_on, require_whole
 from capsulekit.ledger.keys import key_named
 from capsulekit.ledger.listing import ALL, Action, as_it_stands, describe, owner_of, settling
-from capsulekit.store import actions, journal
+from capsulekit.store import actions
 from capsulekit.store.actions import ActionRow, Event
 from capsulekit.system.clock import Duration, seconds
 from capsulekit.system.owners import Owner, Owners, new_token
@@ -19,7 +19,7 @@ RESULT_LENGTH = 500
 
 def claim(context: Context, key: str, owner: Owner, lease: float, every: float | None = None) -> ActionRow:
     """The new claim, or the row that stands in its way: tell them apart by the token."""
-    with journal.writing(context):
+    with context.writing():
         row, now = current(context, key), context.db.now()
         if row is None or row.state == "released" or (every and row.state == "done" and now - row.changed_at >= every):
             require_whole(context)
@@ -45,10 +45,10 @@ def refusal(context: Context, row: ActionRow) -> CapsuleError:
 def done(context: Context, key: str, result: str, token: str | None) -> ActionRow:
     """Records that it happened. The first such record stands."""
     db, result = context.db, _short(result)
-    with journal.writing(context):
+    with context.writing():
         row = current(context, key)
         if row is None and token is None:
-            if not gaps(context):
+            if not gap_in(context):
                 mark_acted_on(context)
             return actions.change(db, None, ActionRow(key, "done", context.agent, db.now(), result, "", None, None, 0))
         if row and token in (None, row.token):
@@ -61,7 +61,7 @@ def done(context: Context, key: str, result: str, token: str | None) -> ActionRo
 
 def release(context: Context, key: str, why: str, token: str | None, *, force: bool = False) -> ActionRow:
     """Records that it did not happen, which lets it run again."""
-    with journal.writing(context):
+    with context.writing():
         row = current(context, key)
         if row is None:
             raise BadInput(f"the ledger has no key {key!r}. `{context.command('ledger', 'list')}` shows the keys.")
@@ -73,14 +73,14 @@ def release(context: Context, key: str, why: str, token: str | None, *, force: b
         if row.state != "done":
             _refuse_while_alive(context, row)
         if row.state == "running" and row.host and not (force or token):
-            again = settling(context, "release", key, "--force")
+            again = settling(context.command, "release", key, "--force")
             raise ActionRunning(f"{describe(context, row)} If that process is gone, use `{again}`.", key)
         return row if row.state == "released" else _move(context, row, "released", why)
 
 
 def let_go(context: Context, key: str, token: str, state: str, why: str) -> None:
     """The owner's own word that the action failed or never started. It changes nothing that someone has settled."""
-    with journal.writing(context):
+    with context.writing():
         row = actions.find(context.db, key)
         if row and row.token == token and row.state in ("running", "in_doubt"):
             _move(context, row, state, why)
@@ -88,7 +88,7 @@ def let_go(context: Context, key: str, token: str, state: str, why: str) -> None
 
 def end_lease(context: Context, key: str, token: str, why: str) -> None:
     """Puts a running claim in doubt now, since no word of it will come."""
-    with journal.writing(context):
+    with context.writing():
         row, now = actions.find(context.db, key), context.db.now()
         if row and row.token == token and row.state == "running":
             actions.change(context.db, row, row._replace(state="in_doubt", detail=why, changed_at=now, lease_until=now))
@@ -96,7 +96,7 @@ def end_lease(context: Context, key: str, token: str, why: str) -> None:
 
 def abandoned(context: Context, key: str) -> str | None:
     """The token of the key's claim, if that is in doubt and none of its processes lives."""
-    with journal.writing(context):
+    with context.writing():
         row = current(context, key)
         if row is None or row.state != "in_doubt":
             return None
@@ -109,7 +109,7 @@ def record_doubts(context: Context) -> None:
     owners, now = Owners(context.paths.state), context.db.now()
     lapsed = [row for row in actions.latest(context.db, "running", ALL) if as_it_stands(row, owners, now) != row]
     for row in lapsed:
-        with journal.writing(context):
+        with context.writing():
             if actions.find(context.db, row.key) == row:
                 current(context, row.key, owners)
 
@@ -138,7 +138,7 @@ def _refuse_while_alive(context: Context, row: ActionRow) -> None:
         which = f" (it began as process {row.pid})" if row.pid else ""
         raise ActionRunning(
             f"a process of {row.key} still lives{which}, so the action may yet happen. Wait for it or end it; "
-            f"if it has happened, run `{settling(context, 'done', row.key)}`.",
+            f"if it has happened, run `{settling(context.command, 'done', row.key)}`.",
             row.key,
         )
     owners.bury(owner_of(row))

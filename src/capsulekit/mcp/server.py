@@ -11,10 +11,11 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from capsulekit.errors import ActionInDoubt, CapsuleError
-from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.mcp.tools import INSTRUCTIONS, READ_ONLY, Tools
+from capsulekit.system import faults
 from capsulekit.text.lines import printable
 from capsulekit.text.redact import redact
+from capsulekit.workspace import Workspace
 
 IDLE_SECONDS = 5
 
@@ -22,7 +23,7 @@ Arguments = ParamSpec("Arguments")
 
 
 class Server:
-    def __init__(self, workspace: InternalWorkspace) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._last_call = workspace, time.monotonic()
         self.mcp = MCPServer("capsule", instructions=INSTRUCTIONS, log_level="ERROR")
         tools = Tools(workspace)
@@ -60,9 +61,9 @@ class Server:
             pause = IDLE_SECONDS
             if time.monotonic() - self._last_call >= IDLE_SECONDS:
                 try:
-                    pause = 0.05 if self._workspace.work_a_little() else IDLE_SECONDS
+                    pause = 0.05 if self._workspace.tidy_a_little() else IDLE_SECONDS
                 except (CapsuleError, OSError) as error:
-                    self._workspace.log_fault(f"the MCP server's background work failed: {error}")
+                    faults.log(self._workspace.paths.state, f"the MCP server's background work failed: {error}")
                     pause = 600
 
 

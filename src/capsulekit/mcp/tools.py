@@ -5,13 +5,14 @@ from typing import Literal
 from mcp.server.mcpserver import Context
 
 from capsulekit.clients.caller import calling_session
-from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.ledger.listing import ledger_text
+from capsulekit.memory.records import replaced_text
 from capsulekit.recall.report import recall_text
 from capsulekit.sessions.session_list import sessions_text
 from capsulekit.sessions.show import passage_text
 from capsulekit.shadow.results import shadow_text, trace_text
 from capsulekit.text.lines import as_lines
+from capsulekit.workspace import Workspace
 
 INSTRUCTIONS = """\
 This server carries your work across context resets.
@@ -28,7 +29,7 @@ NoteKind = Literal["doing", "next", "done", "blocked", "decision", "priority", "
 class Tools:
     """Each public method is a tool, and its docstring is what the model reads."""
 
-    def __init__(self, workspace: InternalWorkspace) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 
     def wake(self, call: Context, section: str = "") -> str:
@@ -61,7 +62,7 @@ class Tools:
         pin: give it in every wake; only for what the user wants known always. replaces: the id of the memory, or the
         pointer of the line, that it corrects. everywhere: for all projects; only if the user asks for that.
         """
-        self._workspace.save_followed_transcripts()
+        self._workspace.catch_up()
         memory = self._workspace.remember(
             essence,
             quote=quote,
@@ -72,10 +73,11 @@ class Tools:
             pin=pin,
             replaces=replaces,
             everywhere=everywhere,
+            author="agent",
         )
         citing = f", citing {memory.transcript_ref}" if memory.transcript_ref else ""
         said = f"Remembered{' and pinned' * memory.pinned} as {memory.capsule_id[:8]}{citing}."
-        return as_lines([said, *self._workspace.what_it_replaced(memory)])
+        return as_lines([said, *replaced_text(self._workspace.history(memory.capsule_id))])
 
     def recall(
         self, query: str, limit: int = 8, since: str | None = None, until: str | None = None, everywhere: bool = False
@@ -83,7 +85,7 @@ class Tools:
         """Search memories and past transcripts with a plain question. since and until are ISO dates. everywhere: the
         user's other projects too; only if the user asks for that.
         """
-        self._workspace.save_followed_transcripts()
+        self._workspace.catch_up()
         found = self._workspace.recall(
             query, limit=limit, since=since or None, until=until or None, everywhere=everywhere
         )
@@ -91,7 +93,7 @@ class Tools:
 
     def sessions(self, branch: str = "", file: str = "", since: str = "", until: str = "", limit: int = 20) -> str:
         """What was worked on, the latest first. file: one that they changed. since and until are ISO dates."""
-        self._workspace.save_followed_transcripts()
+        self._workspace.catch_up()
         found = self._workspace.sessions(
             branch=branch, file=file, since=since or None, until=until or None, limit=limit
         )

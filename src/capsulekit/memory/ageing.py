@@ -4,41 +4,46 @@ from collections.abc import Sequence
 
 from capsulekit.config.context import Context
 from capsulekit.memory.records import Memory, complete
-from capsulekit.memory.storing import LONGEST_ESSENCE, Draft, store
 from capsulekit.memory.trajectories import trajectory_of
-from capsulekit.store import erasure, memories, notes, settings
+from capsulekit.memory.writing import write
+from capsulekit.store import erasure, in_context, memories, notes
+from capsulekit.store.memories import AGENT, MemoryRow
+from capsulekit.store.settings import NOTES_PROMOTED
 from capsulekit.system.clock import seconds
-from capsulekit.text.lines import clip
 
 IMPORTANT = 0.6
 _HITS_USED = 3
 
 
 def promote_notes(context: Context) -> list[Memory]:
-    """Decisions, and other notes that give a reason or read as important. One that faded unseen is promoted too."""
-    db, mark, promoted = context.db, f"notes promoted for {context.agent}", []
+    """Steps and observations that give a reason or read as important. One that faded unseen is promoted too."""
+    db, agent, promoted = context.db, context.agent, []
     while True:
-        with db.writing():
-            rows = notes.unclosed_after(
-                db, context.agent, ("decision", "done", "observation"), int(settings.get(db, mark) or 0)
-            )
+        with context.writing():
+            rows = notes.unclosed_after(db, agent, ("done", "observation"), NOTES_PROMOTED.get(db, agent))
             for note in rows:
-                essence = clip(note.text + (f" (why: {note.why})" if note.why else ""), LONGEST_ESSENCE)
-                trajectory, importance = trajectory_of(f"{note.kind}: {essence}", context.config.memory.trajectories)
+                essence = notes.with_reason(note.text, note.why)
+                trajectory, importance = trajectory_of(essence, context.config.memory.trajectories)
                 if note.why or importance >= IMPORTANT:
-                    draft = Draft(
-                        essence, trajectory, note.written_at, max(importance, 0.5), f"note {note.id}", tags=[note.kind]
-                    )
-                    promoted.append(store(context, draft)[0])
+                    draft = MemoryRow(essence, trajectory, "noted", AGENT, note.written_at, max(importance, 0.5))
+                    promoted.append(write(context, draft, (), [note.kind])[0])
+                    notes.link(db, note, promoted[-1].id)
             if not rows:
                 return complete(db, promoted)
-            settings.put(db, mark, str(rows[-1].id))
+            NOTES_PROMOTED.put(db, rows[-1].id, agent)
 
 
 def count_as_used(context: Context, recalled: Sequence[Memory | None]) -> None:
     """The memories of the first few hits. Use keeps a memory out of the archive."""
     if used := {memory.capsule_id for memory in recalled[:_HITS_USED] if memory}:
         memories.mark_used(context.db, used)
+
+
+def count_as_hinted(context: Context, session: str, ids: Sequence[str]) -> None:
+    with context.db.writing():
+        in_context.add(context.db, context.agent, session, ids)
+        for each in context.and_everywhere():
+            memories.mark_hinted(each.db, ids)
 
 
 def archive_idle(context: Context) -> int:

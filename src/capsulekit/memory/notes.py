@@ -1,13 +1,14 @@
-"""Short-term memory that the agent writes on purpose."""
+"""Notes: what the agent writes down on purpose. Most fade. A rule or a decision is a memory with a number."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, choose
-from capsulekit.sessions import threads
-from capsulekit.store import journal
+from capsulekit.store import memories, sessions
 from capsulekit.store import notes as table
+from capsulekit.store.memories import AGENT, PERSON, MemoryRow
 from capsulekit.store.notes import NoteRow
 from capsulekit.system.clock import DAY, NEVER, Duration, iso, seconds
 from capsulekit.text.lines import flatten, one_line, size
@@ -18,6 +19,8 @@ MAX_BYTES = 4000
 OF_A_THREAD = ("doing", "next", "blocked")
 _ONE_AT_A_TIME = ("doing", "priority", "mood")
 _FADES_AFTER = {"done": 3 * DAY, "decision": 14 * DAY, "observation": DAY, "mood": DAY}
+_WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
+_ROUTINE_FROM = 3  # notes; two that differ in a number may be two facts
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Note:
     on: str | None = None  # when it first shows
 
     @classmethod
-    def of(cls, row: table.NoteRow) -> "Note":
+    def of(cls, row: NoteRow) -> "Note":
         fades = iso(row.open_until) if 0 < row.open_until < NEVER else None
         on = iso(row.shows_from) if row.shows_from else None
         return cls(row.id, row.agent, row.kind, row.text, row.why, iso(row.written_at), fades, row.session, on)
@@ -46,10 +49,12 @@ def write(
     why: str | None,
     ttl: Duration | None,
     session: str | None,
-    shows_from: float | None = None,
+    on: str | date | None,
 ) -> Note:
     """A note for a later day belongs to no thread, and fades counting from that day."""
-    kind = choose("kind of note", kind, KINDS)
+    from capsulekit.system.dates import first_day
+
+    kind, shows_from = choose("kind of note", kind, KINDS), first_day(on, context.db.now()) if on else None
     if shows_from and kind in _ONE_AT_A_TIME:
         raise BadInput(f"a `{kind}` note tells of the present, so it takes no day. Write it as a `next` note.")
     if len(text) + len(why or "") > MAX_BYTES or size(redact(text + (why or ""))) > MAX_BYTES:
@@ -61,40 +66,62 @@ def write(
         raise BadInput(f'the note is empty. Say what to keep: {context.command("note", kind)} "TEXT"')
     lifetime = _FADES_AFTER.get(kind) if ttl is None else seconds(ttl)
     db = context.db
-    with journal.writing(context, with_notes=kind in (*journal.STANDING, "done")):
+    with context.writing():
         now = db.now()
         until = max(now, shows_from or 0) + lifetime if lifetime else NEVER
         writer = one_line(session, 200) if session and not shows_from else None
-        note = table.NoteRow(0, context.agent, kind, text, why, now, until, writer, shows_from)
-        for outdated in _outdated_by(context, note):
-            table.close(db, context.agent, outdated.id, now)
+        note = NoteRow(0, context.agent, kind, text, why, now, until, writer, shows_from)
+        outdated = _outdated_by(context, note)
+        for each in outdated:
+            table.close(db, each.id)
+        if kind in table.LASTING:
+            note = note._replace(text=flatten(text), why=why and flatten(why))
+            author = AGENT if session or context.is_in_loop() else PERSON
+            note = note._replace(memory_id=_as_a_memory(context, note, author, outdated).id)
         return Note.of(table.add(db, note))
 
 
-def _outdated_by(context: Context, new: table.NoteRow) -> list[table.NoteRow]:
+def _as_a_memory(context: Context, note: NoteRow, author: str, outdated: list[NoteRow]) -> MemoryRow:
+    from capsulekit.memory import writing  # a wake reads notes, and writes none
+    from capsulekit.memory.trajectories import trajectory_named, trajectory_of
+
+    is_rule, configured = note.kind == "rule", context.config.memory.trajectories
+    trajectory = trajectory_named("preference" if is_rule else "decision", configured)
+    draft = MemoryRow(
+        essence=with_reason(note),
+        trajectory=trajectory or trajectory_of(note.text, configured)[0],
+        origin="noted",
+        author=author,
+        dated=note.written_at,
+        importance=writing.IMPORTANCE_OF_A_RULE,
+        is_rule=int(is_rule),
+        pinned=int(is_rule),
+        shows_from=note.shows_from,
+        expires_at=note.open_until if is_rule and note.open_until < NEVER else None,
+    )
+    earlier = memories.with_ids(context.db, [each.memory_id or 0 for each in outdated if each.why != note.why])
+    return writing.write(context, writing.made_here(context, draft), (), [note.kind], earlier)[0]
+
+
+def _outdated_by(context: Context, new: NoteRow) -> list[NoteRow]:
     """Each new instance is apt to note the same rule or step again, and `done` ends the step that it repeats."""
-    if new.kind in _FADES_AFTER and new.kind not in ("done", "mood"):
-        return []
-    kinds = OF_A_THREAD if new.kind == "done" else (new.kind,)
-    rivals = table.all_open(context.db, context.agent, kinds, new.written_at)
+    from capsulekit.text.likeness import fingerprint
+
+    db, kinds = context.db, OF_A_THREAD if new.kind == "done" else (new.kind,)
+    rivals = [] if new.kind == "observation" else table.all_open(db, context.agent, kinds, new.written_at)
     if new.kind not in _ONE_AT_A_TIME:
-        rivals = [
-            each for each in rivals if _wording(each.text) == _wording(new.text) and _day(each, new) == _day(new, new)
-        ]
+        same = fingerprint(new.text), _day(new, new)
+        rivals = [each for each in rivals if (fingerprint(each.text), _day(each, new)) == same]
     if new.kind in OF_A_THREAD:
-        thread = threads.thread_of(context, new.session) if new.session else None
-        others = threads.of_other_threads(context, rivals, thread, new.session)
+        thread = sessions.find(db, context.agent, new.session).thread if new.session else None
+        others = sessions.of_other_threads(db, context.agent, rivals, thread, new.session)
         return [each for each in rivals if each.id not in others]
     return rivals
 
 
-def _day(note: table.NoteRow, new: table.NoteRow) -> float:
+def _day(note: NoteRow, new: NoteRow) -> float:
     """The same words for another day are another note."""
     return max(note.shows_from or 0, new.written_at)
-
-
-def _wording(text: str) -> list[str]:
-    return text.casefold().rstrip(".!").split()
 
 
 def open_notes(context: Context, kind: str | None) -> list[Note]:
@@ -103,27 +130,28 @@ def open_notes(context: Context, kind: str | None) -> list[Note]:
 
 
 def close(context: Context, ids: Sequence[int]) -> list[Note]:
-    closed = []
-    with journal.writing(context, with_notes=True):
+    """A rule or a decision that is closed no longer holds, so its memory is archived."""
+    db, closed = context.db, []
+    with context.writing():
         for note_id in ids:
-            row = table.close(context.db, context.agent, note_id, context.db.now()) if 0 < note_id < 2**63 else None
-            if row is None:
+            found = table.with_ids(db, [note_id] if 0 < note_id < 2**63 else [])
+            if not found or (note := found[0]).agent != context.agent:
                 listing = context.command("note", "list")
                 raise BadInput(f"{context.agent} has no note {note_id}, so none was closed. `{listing}` shows the ids.")
-            closed.append(Note.of(row))
+            table.close(db, note_id)
+            is_lasting = note.kind in table.LASTING and note.open_until
+            for memory in memories.with_ids(db, [note.memory_id or 0] if is_lasting else []):
+                memories.update(db, memory._replace(state="archived", pinned=0, pinned_by=None))
+            closed.append(Note.of(note._replace(open_until=0)))
     return closed
 
 
-def with_reason(note: Note | table.NoteRow) -> str:
-    return flatten(note.text) + (f" (why: {flatten(note.why)})" if note.why else "")
-
-
-_WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
-_ROUTINE_FROM = 3  # two that differ in a number may be two facts
+def with_reason(note: Note | NoteRow) -> str:
+    return flatten(table.with_reason(note.text, note.why))
 
 
 def collapsed(newest_first: Sequence[NoteRow]) -> list[tuple[NoteRow, str, int]]:
-    """The newest of each set, with words for the size of the set, and that size."""
+    """Notes that are the same but for their numbers: the newest of each set, words for its size, and that size."""
     sets: dict[tuple[str, str], list[NoteRow]] = {}
     for note in newest_first:
         sets.setdefault((note.agent, f"{note.text} {note.why}".lower().translate(_WITHOUT_DIGITS)), []).append(note)

@@ -1,4 +1,4 @@
-"""A memory as users see it, and finding one by its id."""
+"""A memory as users see it, how it is cited, and how it is found by its id."""
 
 import json
 import re
@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
-from capsulekit.sessions.show import Line, Passage, show
-from capsulekit.store import memories, transcripts
+from capsulekit.store import memories, notes
 from capsulekit.store.database import Database
-from capsulekit.store.memories import MemoryRow, Pointer
-from capsulekit.system.clock import iso
-from capsulekit.text.lines import one_line
+from capsulekit.store.memories import PERSON, MemoryRow, Pointer
+from capsulekit.system.clock import NEVER, iso
+from capsulekit.text.lines import bullet, clip, one_line, size
 
+_LEAST_OF_AN_ESSENCE = 100  # bytes
 STATES = ("current", "superseded", "archived")
 
 
@@ -35,14 +35,23 @@ class Memory:
     shared: bool
     pinned: bool = False
     replaced_by: str | None = None  # the id of the memory that superseded it
-    origin: str = "written"  # or said (in a Remember line), distilled, model, imported, or "note 12"
+    origin: str = "written"  # or noted, said (in a Remember line), distilled, model or imported
     hinted: str | None = None  # when a session was last given it as a hint
+    author: str = PERSON  # or agent, or distiller
+    is_rule: bool = False
+    users_words: str | None = None  # what the user typed that it rests on
+    source: str | None = None  # the outside text that it repeats
+    branch: str | None = None
+    commit_id: str | None = None
 
 
 @dataclass(frozen=True)
 class Memories:
     memories: list[Memory]
     total: int
+
+
+_AS_STORED = (Memory.__annotations__.keys() & MemoryRow._fields) - {"context", "shared", "pinned", "is_rule"}
 
 
 def complete(db: Database, rows: Sequence[MemoryRow]) -> list[Memory]:
@@ -56,22 +65,15 @@ def complete(db: Database, rows: Sequence[MemoryRow]) -> list[Memory]:
             tags[memory_id].append(tag)
     return [
         Memory(
-            capsule_id=row.capsule_id,
-            essence=row.essence,
-            trajectory=row.trajectory,
+            **{name: getattr(row, name) for name in _AS_STORED},
             context={"date": iso(row.dated), **json.loads(row.context)},
             transcript_ref=pointers[row.id][0].ref if pointers[row.id] else None,
             refs=[pointer.ref for pointer in pointers[row.id]],
             unresolved=[pointer.ref for pointer in pointers[row.id] if pointer.message_id is None],
             tags=tags[row.id],
-            key=row.key,
-            importance=row.importance,
-            state=row.state,
-            agent=row.agent,
             shared=bool(row.shared),
             pinned=bool(row.pinned) and row.state == "current",
-            replaced_by=row.replaced_by,
-            origin=row.origin,
+            is_rule=bool(row.is_rule),
             hinted=iso(row.hinted_at) if row.hinted_at else None,
         )
         for row in rows
@@ -94,8 +96,8 @@ def listing(
     return Memories(complete(context.db, rows), total)
 
 
-def latest_first(db: Database, ids: Sequence[int]) -> list[Memory]:
-    return complete(db, sorted(memories.with_ids(db, ids), key=lambda row: (-row.dated, -row.id)))
+def latest_first(db: Database, ids: Sequence[int]) -> Memories:
+    return Memories(complete(db, sorted(memories.with_ids(db, ids), key=lambda row: (-row.dated, -row.id))), len(ids))
 
 
 def history(context: Context, memory_id: str) -> list[Memory]:
@@ -114,20 +116,27 @@ def history(context: Context, memory_id: str) -> list[Memory]:
     return complete(db, [row, *others])
 
 
-def with_id(context: Context, start: str) -> MemoryRow | None:
-    """By its id, or by at least 8 characters of it."""
-    if not re.fullmatch(r"[\w-]{8,100}", start):
-        return None
-    found = [
-        row for row in memories.with_capsule_id(context.db, start.lower()) if row.shared or row.agent == context.agent
-    ]
-    if len(found) > 1 and found[0].capsule_id != start.lower():
+def replaced_text(versions: Sequence[Memory]) -> list[str]:
+    """What the first of these has replaced, so that a correction that hit the wrong line is seen at once."""
+    older = (each for each in versions if each.replaced_by == versions[0].capsule_id)
+    return [f"It replaces {each.capsule_id[:8]}: {each.essence}" for each in older]
+
+
+def with_id(context: Context, given: str) -> MemoryRow | None:
+    """By at least 8 characters of its id, or as "note 12" if it is a note."""
+    db, start = context.db, given.strip().lower().removeprefix("memory ")
+    if number := re.fullmatch(r"note (\d{1,15})", start):
+        found = memories.with_ids(db, [note.memory_id or 0 for note in notes.with_ids(db, [int(number[1])])])
+    else:
+        found = memories.with_capsule_id(db, start) if re.fullmatch(r"[\w-]{8,100}", start) else []
+    found = [row for row in found if row.shared or row.agent == context.agent]
+    if len(found) > 1 and found[0].capsule_id != start:
         raise BadInput(f"several memories have an id that starts with {start}. Give more of it.")
     return found[0] if found else None
 
 
 def named(context: Context, memory_id: str) -> MemoryRow:
-    if row := with_id(context, memory_id.strip().removeprefix("memory ")):
+    if row := with_id(context, memory_id):
         return row
     raise BadInput(
         f"{one_line(memory_id, 80)!r} is the id of no memory, so nothing was changed. "
@@ -135,23 +144,44 @@ def named(context: Context, memory_id: str) -> MemoryRow:
     )
 
 
-def passage_of(context: Context, pointer: str, neighbours: int) -> Passage:
-    """A memory with no line shows as a line of its own."""
-    row = (
-        None
-        if transcripts.named(context.db, one_line(pointer, 300))
-        else with_id(context, pointer.removeprefix("memory "))
-    )
-    if row is None:
-        return show(context, pointer, neighbours)
-    memory = complete(context.db, [row])[0]
-    if resolved := [ref for ref in memory.refs if ref not in memory.unresolved]:
-        return show(context, resolved[0], neighbours)
-    return Passage(
-        None, [Line(None, "memory with no stored line", memory.essence, memory.context["date"], "memory", False)]
-    )
+def holder_of(context: Context, memory_id: str) -> Context:
+    """The store for all projects if the memory is there, else the project's own."""
+    if not re.fullmatch(r"(?:memory )?[\w-]{8,100}", memory_id.strip()) or with_id(context, memory_id):
+        return context
+    everywhere = context.everywhere()
+    return everywhere if everywhere and with_id(everywhere, memory_id) else context
+
+
+def cited(row: MemoryRow, most_bytes: int = 2**20) -> str:
+    """The line that gives a memory to a model. A rule comes with the user's own words, for the reader to judge."""
+    facts = [iso(row.dated)[:10], f"memory {row.capsule_id[:8]}"]
+    if row.users_words and (row.is_rule or row.pinned) and row.users_words != row.essence:
+        facts.insert(0, f'the user said "{row.users_words}"')
+    citation = f" [{', '.join(facts)}]"
+    room = max(most_bytes - size(citation) - size("- \\…\n"), _LEAST_OF_AN_ESSENCE)
+    return bullet(clip(row.essence, len(row.essence.encode()[:room].decode(errors="ignore"))) + citation)
 
 
 def label(text: str | None) -> str | None:
     """A tag, trajectory or speaker as it is compared."""
     return " ".join(text.lower().split()) if text else None
+
+
+def versions_of(context: Context, memory: MemoryRow) -> list[MemoryRow]:
+    """It and those that took its place, one after the other. The last is superseded too if its successor was erased."""
+    versions = [memory]
+    while link := versions[-1].replaced_by:
+        found = [each for each in memories.with_capsule_id(context.db, link) if each.capsule_id == link]
+        if not found or found[0] in versions or not (found[0].shared or found[0].agent == context.agent):
+            break
+        versions += found
+    return versions
+
+
+def current_version(context: Context, memory: MemoryRow, as_of: float | None) -> MemoryRow | None:
+    """With `as_of`, the one that held then. An agent's own value of a key and a shared one are not linked."""
+    until = NEVER if as_of is None else as_of
+    held = [each for each in versions_of(context, memory) if each.dated <= until][-1:]
+    if held and held[0].key:
+        held = memories.with_key(context.db, context.agent, held[0].key, until, 1)
+    return next((each for each in held if as_of is not None or each.state != "superseded"), None)

@@ -1,21 +1,22 @@
-"""A memory written on purpose. Its pointer is checked, and no model is loaded."""
+"""A memory that is written or pinned on purpose. Its pointer is checked, and no model is loaded."""
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack
 
 from capsulekit.config.context import Context
-from capsulekit.errors import BadInput, check_options
-from capsulekit.index.by_words import index_backlog
-from capsulekit.memory.records import Memory, complete, named
-from capsulekit.memory.storing import Draft
-from capsulekit.memory.supersession import stated_on, store_in_place_of
+from capsulekit.errors import BadInput, check_options, choose
+from capsulekit.memory.records import Memory, complete, current_version, named
 from capsulekit.memory.trajectories import trajectory_of
-from capsulekit.store import messages, passages
-from capsulekit.store.memories import MemoryRow, Pointer
+from capsulekit.memory.writing import LONGEST_ESSENCE, as_json, made_here, write
+from capsulekit.store import memories, messages, notes, passages
+from capsulekit.store.memories import AGENT, DISTILLER, PERSON, MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
 from capsulekit.store.pointers import resolve
 from capsulekit.system.dates import moment_of
+from capsulekit.text.clauses import part_about, without_fact
+from capsulekit.text.likeness import likeness
+from capsulekit.text.lines import clip
 from capsulekit.text.redact import redact
 from capsulekit.text.terms import terms_in
 
@@ -31,40 +32,66 @@ class RememberOptions(TypedDict, total=False):
     shared: bool  # with the workspace's other agents
     pin: bool  # every wake gives it
     replaces: str | None  # the memory's id, or the pointer of the line, that it corrects
+    author: Literal["person", "agent"]  # a person's pins outrank the agent's
 
 
 def remember(context: Context, essence: str, /, **options: Unpack[RememberOptions]) -> Memory:
     check_options(options, RememberOptions)
     ref, quote = options.get("ref"), options.get("quote")
     facts, tags = options.get("context") or {}, options.get("tags") or ()
-    db = context.db
+    db, target = context.db, options.get("replaces")
     if ref and not quote and " " in ref.strip() and not re.search("[#@]", ref):
         ref, quote = None, ref
     cited = _cited(context, ref, quote)
-    draft = Draft(
+    draft = MemoryRow(
         essence=essence,
         trajectory=options.get("trajectory") or trajectory_of(essence[:2000], context.config.memory.trajectories)[0],
+        origin="written",
+        author=choose("author", options.get("author", PERSON), (PERSON, AGENT)),
         dated=moment_of(facts["date"]) if facts.get("date") else (cited and cited.at) or db.now(),
         importance=options.get("importance", 0.7),
-        origin="written",
-        context=facts,
-        pointers=[Pointer(cited.ref, cited.original)] if cited else [],
-        tags=[tags] if isinstance(tags, str) else tags,
+        context=as_json(facts),
         key=options.get("key"),
-        shared=options.get("shared", False),
-        pinned=options.get("pin", False),
+        shared=int(options.get("shared", False)),
+        pinned=int(options.get("pin", False)),
     )
-    target = options.get("replaces")
-    if target and re.search("[#@]", target):
-        index_backlog(context)
-    with db.writing():
+    pointers = [Pointer(cited.ref, cited.original)] if cited else []
+    with context.writing():
         replaced = [_replaced(context, target, essence)] if target else []
-        return complete(db, [store_in_place_of(context, draft, replaced)[0]])[0]
+        row, _ = write(
+            context, made_here(context, draft), pointers, [tags] if isinstance(tags, str) else tags, replaced
+        )
+        return complete(db, [row])[0]
 
 
-def _replaced(context: Context, target: str, essence: str) -> MemoryRow:
-    is_pointer = re.search("[#@]", target)
-    return stated_on(context, resolve(context, target), essence) if is_pointer else named(context, target)
+def set_pin(context: Context, memory_id: str, *, pinned: bool) -> Memory:
+    db = context.db
+    with context.writing():
+        row = named(context, memory_id)
+        if row.state == "superseded":
+            current = current_version(context, row, None)
+            advice = f"Its place has memory {current.capsule_id[:8]}." if current else "Write it anew."
+            raise BadInput(f"memory {row.capsule_id[:8]} is superseded, so no wake gives it. {advice}")
+        for note in notes.of_memory(db, row.id):
+            if note.kind == "rule" and not (pinned and note.open_until > db.now()):
+                notes.close(db, note.id)
+        if pinned:
+            row = row._replace(state="current", expires_at=row.expires_at if (row.expires_at or 0) > db.now() else None)
+        row = row._replace(pinned=int(pinned), pinned_by=PERSON if pinned else None)
+        return complete(db, [memories.update(db, row)])[0]
+
+
+def _replaced(context: Context, target: str, correction: str) -> MemoryRow:
+    """For a pointer, the memory of what is corrected on that line. If the line has none yet, one is made."""
+    if not re.search("[#@]", target):
+        return named(context, target)
+    line = resolve(context, target)
+    about = part_about(line.text, correction)[0] or line.text
+    cited = [each for _, each in memories.citing(context.db, context.agent, [line.original])]
+    if stating := [each for each in cited if without_fact(about, each.essence) != about]:
+        return max(stating, key=lambda each: (each.author != DISTILLER, likeness(correction, each.essence)))
+    draft = MemoryRow(clip(about, LONGEST_ESSENCE), "fact", "distilled", DISTILLER, line.dated, 0.5)
+    return write(context, draft, [Pointer(line.ref, line.original)])[0]
 
 
 def says(text: str, quotation: str) -> bool:
@@ -79,7 +106,6 @@ def says(text: str, quotation: str) -> bool:
 def _cited(context: Context, ref: str | None, quote: str | None) -> MessageRow | None:
     if not ref and not quote:
         return None
-    index_backlog(context)
     if not ref:
         return _quoted(context, redact(quote or ""))
     cited = resolve(context, ref)

@@ -1,36 +1,116 @@
-"""Finds the replies in which the agent may have written a memory. It is light, since most turns have none."""
+"""Keeps the memories that the agent writes as lines of its replies, each with the words behind it."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
 
 from capsulekit.config.context import Context
-from capsulekit.store import messages, settings
+from capsulekit.errors import BadInput
+from capsulekit.memory.grounds import grounds_of
+from capsulekit.memory.records import named, versions_of
+from capsulekit.memory.trajectories import trajectory_named, trajectory_of
+from capsulekit.memory.writing import IMPORTANCE_OF_A_RULE, LONGEST_ESSENCE, made_here, write
+from capsulekit.store import in_context, memories, messages, sessions, transcripts
+from capsulekit.store.memories import AGENT, DISTILLER, MemoryRow, Pointer
+from capsulekit.store.messages import MessageRow
+from capsulekit.system.clock import HOUR
+from capsulekit.text.likeness import fingerprint
+from capsulekit.text.lines import clip, one_line
+from capsulekit.text.remember_line import RememberLine, remember_lines_in
 
-if TYPE_CHECKING:
-    from capsulekit.memory.said import Kept
-
-MARK = "Remember lines read for "  # a setting, which only saves work and is not exported
-_WORD = "remember"
-_MOST_READ_AGAIN = 500  # messages; moving the mark costs a write
+MOST_IN_A_REPLY = 20
+_IMPORTANCE = 0.75
 
 
-def are_asked_for(context: Context, *, in_a_client: bool) -> bool:
-    """A loop's replies may go to customers, so there the setting has to say so."""
-    setting = context.config.memory.remember_lines
-    return in_a_client and not context.is_in_loop() if setting is None else setting
+class Kept(NamedTuple):
+    session: str
+    report: str  # for the user
+    memory: MemoryRow | None = None
+    is_new: bool = False
 
 
-def keep_remember_lines(context: Context, session: str | None = None, unwritten_reply: str = "") -> "list[Kept]":
-    """Stores those of the messages that are new, and of a reply that the client has yet to write down."""
-    db, mark = context.db, MARK + context.agent
-    read_to, latest = int(settings.get(db, mark) or 0), messages.latest_id(db)
-    is_on = context.config.memory.remember_lines is not False
-    rows = messages.said_by_agent_with(db, context.agent, _WORD, read_to, latest) if is_on else []
-    reply = unwritten_reply if is_on and session and _WORD in unwritten_reply.lower() else ""
-    if not (rows or reply) and latest - read_to <= _MOST_READ_AGAIN and (is_on or latest == read_to):
-        return []
-    from capsulekit.memory.said import keep_from_message, keep_from_reply
+def keep_from_message(context: Context, row: MessageRow) -> list[Kept]:
+    transcript = transcripts.named(context.db, row.transcript)
+    return list(keep(context, transcript.session, row.text, row)) if transcript and not transcript.is_helper else []
 
-    with db.writing():
-        kept = [each for row in rows for each in keep_from_message(context, row)]
-        settings.put(db, mark, str(latest))
-        return kept + (keep_from_reply(context, session, reply) if session and reply else [])
+
+def keep(context: Context, session: str, reply: str, row: MessageRow | None = None) -> Iterator[Kept]:
+    """Call it inside `writing`. With no `row`, each gets its pointer when the reply reaches the transcript."""
+    if context.config.memory.remember_lines is None and sessions.find(context.db, context.agent, session).in_loop:
+        return
+    lines = remember_lines_in(reply)
+    for line in islice(lines, MOST_IN_A_REPLY):
+        essence = one_line(line.text, LONGEST_ESSENCE)
+        if any(map(str.isalnum, essence)) and not _is_known(context, session, essence, row):
+            yield _store(context, session, line._replace(text=essence), row)
+    if next(lines, None):
+        yield Kept(session, f"Only the first {MOST_IN_A_REPLY} Remember lines of a reply are kept.")
+
+
+def _is_known(context: Context, session: str, essence: str, row: MessageRow | None) -> bool:
+    """Met again, a line must not undo what was done to its memory since. A summary only repeats."""
+    db, known = context.db, memories.with_fingerprint(context.db, context.agent, fingerprint(essence))
+    if memories.is_buried(db, context.agent, fingerprint(essence)):
+        return True
+    if row is None:
+        given = in_context.of(db, context.agent, session)
+        return any(each.author != DISTILLER and each.capsule_id in given for each in known)
+    for memory in known:
+        cited = [pointer.message_id for _, pointer in memories.pointers_of(db, [memory.id])]
+        if memory.origin == "said" and not any(cited):
+            memories.attach(db, memory.id, [Pointer(row.ref, row.id)], ())
+            return True
+        if row.id in cited or row.role == "summary":
+            return True
+    return False
+
+
+def _store(context: Context, session: str, line: RememberLine, row: MessageRow | None) -> Kept:
+    db, configured = context.db, context.config.memory.trajectories
+    replaced, remark = _target(context, line.replaces)
+    is_rule, moves_a_pin = line.kind == "rule", any(each.pinned for each in replaced)
+    before = messages.before_in_session(db, context.agent, session, row.id if row else None)
+    grounds = grounds_of(line.text, before, needs_the_user=is_rule or moves_a_pin)
+    is_the_users = bool(grounds.users_words and not grounds.source)
+    if grounds.source:
+        replaced, remark = [], f"it repeats {grounds.source}, so it is not volunteered until you pin it"
+    elif moves_a_pin and not is_the_users:
+        replaced, remark = [], f"pinned memory {replaced[0].capsule_id[:8]} stays, since you said nothing"
+    elif is_rule and not is_the_users:
+        remark = "not pinned, since you said nothing"
+    named_trajectory = trajectory_named("preference" if is_rule else line.kind, configured)
+    draft = MemoryRow(
+        essence=line.text,
+        trajectory=named_trajectory or trajectory_of(line.text, configured)[0],
+        origin="said",
+        author=AGENT,
+        dated=row.dated if row else db.now(),
+        importance=IMPORTANCE_OF_A_RULE if is_rule else _IMPORTANCE,
+        is_rule=int(is_rule),
+        pinned=int(is_rule and is_the_users),
+        users_words=grounds.users_words,
+        source=grounds.source,
+    )
+    pointers = [Pointer(row.ref, row.id)] if row else []
+    memory, is_new = write(context, _placed(context, session, draft), pointers, (), replaced)
+    in_context.add(db, context.agent, session, [memory.capsule_id])
+    head = f"{'Pinned' if memory.pinned else 'Kept'} memory {memory.capsule_id[:8]}{f' ({remark})' if remark else ''}"
+    return Kept(session, f"{head}: {clip(line.text, 200)}", memory, is_new)
+
+
+def _placed(context: Context, session: str, draft: MemoryRow) -> MemoryRow:
+    """What is checked out now says nothing of a session from another time or branch."""
+    here, branch = made_here(context, draft), sessions.find(context.db, context.agent, session).branch
+    is_live = context.db.now() - draft.dated < HOUR and branch in (None, here.branch)
+    return here if is_live else draft._replace(branch=branch)
+
+
+def _target(context: Context, memory_id: str | None) -> tuple[list[MemoryRow], str]:
+    """The memory that a line replaces, and a remark on it."""
+    if not memory_id:
+        return [], ""
+    try:
+        target = versions_of(context, named(context, memory_id))[-1]
+    except BadInput:
+        return [], f"there is no memory {memory_id[:8]} to replace"
+    return [target], f"in place of {target.capsule_id[:8]}"

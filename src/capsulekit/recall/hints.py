@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from capsulekit.config.context import Context
+from capsulekit.memory.records import cited
 from capsulekit.recall.question import Question, question_of
-from capsulekit.store import memories, passages
+from capsulekit.store import in_context, memories, passages
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.passages import Filter, PassageRow
-from capsulekit.system.clock import iso
-from capsulekit.text.lines import bullet, clip, size
+from capsulekit.text.lines import size
 from capsulekit.text.markers import HINT_TITLE
-from capsulekit.text.subjects import SEARCHED
+from capsulekit.text.subjects import SEARCHED, has_a_subject
 
 if TYPE_CHECKING:
     from capsulekit.text.embedder import Embedder
@@ -37,23 +37,29 @@ class Hint:
     memories: list[str]  # their ids
 
 
-def bearing_on(context: Context, prompt: str, model: "Embedder | None") -> dict[MemoryRow, float]:
-    db = context.db
-    scored = _scored(context, question_of(db, prompt[:SEARCHED], db.now()), model)
-    rows = [row for row in memories.with_ids(db, scored) if row.state == "current"]
-    named = _sharing_a_name(rows, prompt[:SEARCHED])
+def hint(context: Context, prompt: str, session: str | None) -> Hint:
+    is_worth_a_search = context.config.memory.hints and has_a_subject(prompt)
+    stores = [each for each in context.and_everywhere() if is_worth_a_search and memories.has_any(each.db, each.agent)]
+    scores = {row: score for each in stores for row, score in _bearing_on(each, prompt[:SEARCHED]).items()}
+    enough = max(1, _SHARE_OF_THE_BEST * max(scores.values(), default=0))
+    best = sorted((row for row in scores if scores[row] >= enough), key=lambda row: (-scores[row], -row.dated))
+    # Those given before keep their places, or each repeat of a prompt would bring up weaker ones.
+    given = in_context.of(context.db, context.agent, session) if session and best else ()
+    chosen = [row for row in best[:MOST_MEMORIES] if row.capsule_id not in given]
+    return Hint(_text(chosen) if chosen else "", [row.capsule_id for row in chosen])
+
+
+def _bearing_on(context: Context, prompt: str) -> dict[MemoryRow, float]:
+    from capsulekit.index.catch_up import model_for_hints
+
+    db, now = context.db, context.db.now()
+    scored = _scored(context, question_of(db, prompt, now), model_for_hints(context))
+    rows = [row for row in memories.with_ids(db, scored) if row.may_be_volunteered(now)]
+    named = _sharing_a_name(rows, prompt)
     return {
         row: scored[row.id] * (_IF_DISTILLED if row.origin == "distilled" else 1) + _FOR_A_NAME * (row.id in named)
         for row in rows
     }
-
-
-def hint(scores: Mapping[MemoryRow, float], already_given: Collection[str]) -> Hint:
-    enough = max(1, _SHARE_OF_THE_BEST * max(scores.values(), default=0))
-    best = sorted((row for row in scores if scores[row] >= enough), key=lambda row: (-scores[row], -row.dated))
-    # Those given before keep their places, or each repeat of a prompt would bring up weaker ones.
-    chosen = [row for row in best[:MOST_MEMORIES] if row.capsule_id[:8] not in already_given]
-    return Hint(_text(chosen) if chosen else "", [row.capsule_id for row in chosen])
 
 
 def _scored(context: Context, question: Question, model: "Embedder | None") -> dict[int, float]:
@@ -107,9 +113,6 @@ def _text(chosen: list[MemoryRow]) -> str:
     """The short ones are given whole, and the long ones share what is left."""
     room, lines = MOST_BYTES - size(HINT_TITLE) - 1, {}
     for place, row in enumerate(sorted(chosen, key=lambda row: size(row.essence))):
-        source = f" [{iso(row.dated)[:10]}, memory {row.capsule_id[:8]}]"
-        share = room // (len(chosen) - place) - size(source) - len("- \\…\n".encode())
-        fitting = len(row.essence.encode()[:share].decode(errors="ignore"))
-        lines[row] = bullet(clip(row.essence, fitting) + source)
+        lines[row] = cited(row, room // (len(chosen) - place))
         room -= size(lines[row]) + 1
     return "".join(f"{line}\n" for line in (HINT_TITLE, *(lines[row] for row in chosen)))

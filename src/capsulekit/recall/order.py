@@ -6,12 +6,13 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from capsulekit.config.context import Context
-from capsulekit.memory.versions import current_version, without_fact
+from capsulekit.memory.records import current_version
 from capsulekit.recall.candidates import Candidate
 from capsulekit.recall.question import Question
 from capsulekit.store import messages
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.passages import PassageRow
+from capsulekit.text.clauses import without_fact
 from capsulekit.text.terms import terms_in
 
 _ALIKE = 0.7  # the share of their words that two near-identical statements have in common

@@ -15,7 +15,7 @@ from capsulekit.config.context import Context
 from capsulekit.errors import CapsuleError
 from capsulekit.index import model_files
 from capsulekit.index.nearest import bring_up_to_date
-from capsulekit.ledger.gaps import explained, gaps
+from capsulekit.ledger.gaps import explained, gap_in
 from capsulekit.runner.status import status
 from capsulekit.store import backlog, passages, snapshots, vectors
 from capsulekit.store.backlog import Step
@@ -109,7 +109,7 @@ def _store(context: Context) -> Iterator[Diagnosis]:
         yield Diagnosis("store", False, damage, fix)
     else:
         yield Diagnosis("store", True, f"{db.place} is sound and writable")
-    for gap in gaps(context):
+    for gap in filter(None, [gap_in(context)]):
         yield Diagnosis("store", False, gap.cause.value.capitalize(), explained(context, gap))
     if isinstance(db, SQLite):
         yield _copies(context)

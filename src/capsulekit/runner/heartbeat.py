@@ -2,16 +2,21 @@
 
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from capsulekit.config.context import Context
-from capsulekit.errors import BadInput
+from capsulekit.config.essentials import last_valid
+from capsulekit.errors import AlreadyRunning, BadInput
 from capsulekit.store import agents, loops
 from capsulekit.store.agents import AgentRow
 from capsulekit.store.loops import LoopRow
-from capsulekit.system.clock import MINUTE, iso
+from capsulekit.system import faults
+from capsulekit.system.clock import MINUTE, ago, iso
 from capsulekit.system.files import replace
-from capsulekit.system.owners import Owner, Owners
+from capsulekit.system.owners import Owner, Owners, Presence
+from capsulekit.system.processes import Family
 
 BEAT_SECONDS = MINUTE
 RUNNER_LOST = "was cut short: its runner was killed"
@@ -27,6 +32,8 @@ def begin_loop(context: Context) -> AgentRow:
             new = last if has_runner(context, last) else without_open_loop(last)
             new = new._replace(loop=last.loop + 1)
         agents.save(context.db, context.agent, new._replace(heartbeat_at=context.db.now()))
+    with faults.logging(context.paths.state):
+        touch_heartbeat_file(context)
     return new
 
 
@@ -103,3 +110,34 @@ def set_loop_count(context: Context, count: int) -> None:
         if count < last.loop:
             raise BadInput(f"{context.agent} is at loop {last.loop} already, and the count cannot go back.")
         agents.save(context.db, context.agent, last._replace(loop=count, heartbeat_at=last.heartbeat_at or 0))
+
+
+@contextmanager
+def sole_runner(context: Context) -> Iterator[Family]:
+    """Makes this process the agent's runner, and ends what a killed one left. Yields the family for its commands."""
+    db = context.db
+    last_valid(context.paths)  # so that `status` knows the agents and the store if the file breaks
+    with Presence(context.paths.state) as presence:
+        with db.writing():
+            last = agents.find(db, context.agent)
+            if has_runner(context, last):
+                heard = ago(last.runner_seen_at or last.heartbeat_at or 0, db.now())
+                raise AlreadyRunning(
+                    f"{context.agent} already has a runner: process {last.pid} on {last.host}, last heard "
+                    f"{heard}. Stop that one first, or run another agent with --agent."
+                )
+            if last.token:
+                Family(last.token).end(grace=0)
+                Owners(context.paths.state).bury(Owner(last.token, last.host))
+            loops.end(db, context.agent, last.runner_seen_at or db.now(), RUNNER_LOST)
+            mine = without_open_loop(last)._replace(
+                heartbeat_at=last.heartbeat_at or 0, runner_seen_at=db.now(), **presence.owner._asdict()
+            )
+            agents.save(db, context.agent, mine)
+        try:
+            yield Family(presence.owner.token)
+        finally:
+            with db.writing():
+                last = agents.find(db, context.agent)
+                if last.token == presence.owner.token:
+                    agents.save(db, context.agent, last._replace(token=None, host=None, pid=None))

@@ -6,26 +6,27 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, CapsuleError
 from capsulekit.runner import changes, heartbeat, output
 from capsulekit.runner.alerts import send_alerts
-from capsulekit.runner.chores import Chores
-from capsulekit.runner.sole_runner import sole_runner
+from capsulekit.runner.heartbeat import sole_runner
 from capsulekit.runner.status import HUNG, status
-from capsulekit.sessions.instances import Instance, Start
-from capsulekit.store import agents, loops
+from capsulekit.sessions.instances import Start
+from capsulekit.store import agents, loops, snapshots
 from capsulekit.store.loops import LoopRow
-from capsulekit.system.clock import MINUTE, span
+from capsulekit.system.clock import HOUR, MINUTE, Progress, iso, span
+from capsulekit.system.files import replace
 from capsulekit.system.processes import Family, ending
 from capsulekit.text.lines import one_line
-from capsulekit.wake.deliver import handoff, wake
+from capsulekit.wake.deliver import Wake
 
 _GRACE_SECONDS = 5
+_BETWEEN_AUDITS, _BETWEEN_CONSOLIDATIONS = 4 * MINUTE, HOUR  # at the least
+_TO_CONSOLIDATE = MINUTE
 
 
 class Ended(NamedTuple):
@@ -34,22 +35,41 @@ class Ended(NamedTuple):
     tokens: int | None = None
 
 
-@dataclass
-class Runner:
-    current_context: Callable[[], Context]  # follows edits to `capsule.toml`
-    command: Sequence[str]
+class _Conversation(Protocol):
+    def start(self, how: Start) -> Wake: ...
+
+
+class FrontDoor(Protocol):
+    """The verbs of a workspace that a loop needs."""
+
+    @property
+    def context(self) -> Context: ...
+    def conversation(self) -> _Conversation: ...
+    def handoff(self) -> object: ...
+    def shadow(self) -> object: ...
+    def consolidate(self, *, progress: Progress) -> object: ...
+
+
+class Schedule(NamedTuple):
     every: float  # from one start to the next
     timeout: float
-    log: Callable[[str], None]
-    if_changed: bool = False
-    longest_rest: float | None = None
-    before_a_wake: Callable[[Context], None] = lambda _: None
+    if_changed: bool
+    longest_rest: float | None
 
-    def __post_init__(self) -> None:
-        if not shutil.which(self.command[0]):
-            raise BadInput(f"cannot start {self.command[0]}: no such program, or it is not executable. Correct it.")
-        self._context = self.current_context()  # the last good one, for while capsule.toml is broken
-        self._can_start, self._is_resting, self._chores = True, False, Chores(self._beat)
+
+class _TimeIsUp(BaseException):
+    """Like Ctrl-C, it loses nothing: the next consolidation goes on."""
+
+
+class Runner:
+    def __init__(
+        self, workspace: FrontDoor, command: Sequence[str], schedule: Schedule, log: Callable[[str], None]
+    ) -> None:
+        if not shutil.which(command[0]):
+            raise BadInput(f"cannot start {command[0]}: no such program, or it is not executable. Correct it.")
+        self.workspace, self.command, self.schedule, self.log = workspace, command, schedule, log
+        self._context = workspace.context  # the last good one, for while capsule.toml is broken
+        self._can_start, self._is_resting, self._next_audit = True, False, 0.0
 
     def run(self, most: int | None) -> bool:
         """Runs that many loops, or for ever; a skipped one counts. Returns whether any did not fail."""
@@ -61,29 +81,30 @@ class Runner:
                 any_well |= not failures
                 self._alert()
                 if self._can_start:
-                    self._or_log(lambda: self._chores.consolidate(self._context))
+                    self._or_log(self._consolidate)
                 if number == most:
                     break
-                self._wait(max(started + self.every - time.monotonic(), self._back_off(failures)))
+                self._wait(max(started + self.schedule.every - time.monotonic(), self._back_off(failures)))
         return any_well
 
     def _loop(self, family: Family) -> bool:
         try:
-            context = self._context = self.current_context()
-            began, seen = context.db.now(), changes.digest_of_the_work(context) if self.if_changed else ""
+            context = self._context = self.workspace.context
+            began, seen = context.db.now(), changes.digest_of_the_work(context) if self.schedule.if_changed else ""
             self._can_start = True
-            if self.if_changed and changes.is_idle(context, seen, self.longest_rest):
+            if self.schedule.if_changed and changes.is_idle(context, seen, self.schedule.longest_rest):
                 if not self._is_resting:
                     self.log("nothing has changed, so loops are skipped until something does")
                 self._is_resting = True
                 self._beat()
                 return True
             self._is_resting = False
-            self.before_a_wake(context)
-            woken = wake(context, record=True, instance=Instance(start=Start.LOOP))
+            woken = self.workspace.conversation().start(Start.LOOP)
             for warning in woken.warnings:
                 self.log(warning)
-            heartbeat.open_loop(context, LoopRow(woken.loop, began, context.db.now() + self.timeout, seen=seen))
+            heartbeat.open_loop(
+                context, LoopRow(woken.loop, began, context.db.now() + self.schedule.timeout, seen=seen)
+            )
         except CapsuleError as error:
             self.log(f"no instance was started: {error}")
             self._can_start, cause = False, one_line(str(error), 500)
@@ -95,9 +116,33 @@ class Runner:
         finally:
             self.log(f"loop {woken.loop} {ended.failure or 'ended well'}")
             self._or_log(lambda: heartbeat.end_loop(context, *ended))
-            self._or_log(lambda: handoff(self.current_context()))
-        self._or_log(lambda: self._chores.audit(self.current_context()))
+            self._or_log(self.workspace.handoff)
+        self._or_log(self._audit)
         return ended.failure is None
+
+    def _audit(self) -> None:
+        if time.monotonic() > self._next_audit:
+            self._next_audit = time.monotonic() + _BETWEEN_AUDITS
+            self.workspace.shadow()
+            snapshots.take_if_due(self._context.db, self._context.paths, in_a_hurry=False)
+
+    def _consolidate(self) -> None:
+        """The time is kept in a file, since under cron each loop has a new runner."""
+
+        def watch_the_time(*_: object) -> None:
+            if time.monotonic() > deadline:
+                raise _TimeIsUp
+
+        mark, deadline = self._context.agent_folder / "consolidated", time.monotonic() + _TO_CONSOLIDATE
+        last = mark.read_text() if mark.exists() else None
+        if last is not None and iso(time.time() - _BETWEEN_CONSOLIDATIONS) < last <= iso(time.time()):
+            return
+        replace(mark, iso(time.time()))
+        if last is not None:
+            self._beat()
+            with suppress(_TimeIsUp):
+                self.workspace.consolidate(progress=watch_the_time)
+            self._beat()
 
     def _record_no_start(self, cause: str) -> None:
         db, agent = self._context.db, self._context.agent
@@ -124,14 +169,14 @@ class Runner:
                 assert process.stdout
                 assert process.stderr
                 relays = output.Relay(process.stderr, 2), output.Relay(process.stdout, 1)
-                is_in_time = self._wait(self.timeout, process)
+                is_in_time = self._wait(self.schedule.timeout, process)
         except OSError as error:
             return Ended(f"could not start: {error.strerror}")
         finally:
             family.end(_GRACE_SECONDS, process)
         errors, printed = (relay.ending() for relay in relays)
         failure = f"crashed: it {ending(process.returncode)}" if process.returncode else None
-        failure = failure if is_in_time else f"{HUNG} of {span(self.timeout)}"
+        failure = failure if is_in_time else f"{HUNG} of {span(self.schedule.timeout)}"
         return Ended(failure, output.last_words(errors, printed if failure else ""), output.tokens_in(errors, printed))
 
     def _wait(self, seconds: float, process: subprocess.Popen[bytes] | None = None) -> bool:
@@ -153,7 +198,7 @@ class Runner:
     def _alert(self) -> None:
         config = self._context.config
         if config.alert.command or config.alert.urls:
-            watched = self._context._replace(read_config=lambda: self.current_context().config)
+            watched = self._context._replace(read_config=lambda: self.workspace.context.config)
             try:
                 for failure in send_alerts(self._context, config.alert, status(watched, config.agent.names).problems):
                     self.log(failure)
@@ -161,8 +206,8 @@ class Runner:
                 self.log(str(error))
 
     def _back_off(self, failures: int) -> float:
-        longest = max(MINUTE, 12 * self.every)
-        return min(max(self.every, 0.05) * 2.0 ** min(failures - 1, 20), longest) if failures else 0
+        longest = max(MINUTE, 12 * self.schedule.every)
+        return min(max(self.schedule.every, 0.05) * 2.0 ** min(failures - 1, 20), longest) if failures else 0
 
     def _or_log(self, step: Callable[[], object]) -> None:
         """Bookkeeping that fails must not end the agent."""

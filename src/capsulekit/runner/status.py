@@ -7,7 +7,7 @@ from typing import Literal
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, StoreError
-from capsulekit.ledger.gaps import explained, gaps
+from capsulekit.ledger.gaps import explained, gap_in
 from capsulekit.ledger.listing import by_state, settling
 from capsulekit.runner.heartbeat import RUNNER_LOST, has_runner
 from capsulekit.store import agents, loops, readings
@@ -75,7 +75,7 @@ def status(context: Context, declared: Sequence[str]) -> Status:
             _of_an_agent(context._replace(agent=name), rows.get(name, AgentRow()), doubts, now)
             for name in dict.fromkeys((*declared, *recent))
         ]
-        lost = [_here("store_lost", explained(context, gap), gap.cause.name) for gap in gaps(context)]
+        lost = [_here("store_lost", explained(context, gap), gap.cause.name) for gap in filter(None, [gap_in(context)])]
     except StoreError as error:
         return Status([], [_here(NO_STORE, f"The store cannot be reached: {error}"), *local])
     of_agents = [problem for each in found for problem in each.problems]
@@ -177,7 +177,7 @@ def _doubts(context: Context) -> Iterator[Trouble]:
     for row in rows:
         text = (
             f"The action {row.key} is in doubt ({one_line(row.detail, 200)}). Find out whether it happened, then run "
-            f"`{settling(context, 'done', row.key)}` or `{settling(context, 'release', row.key)}`."
+            f"`{settling(context.command, 'done', row.key)}` or `{settling(context.command, 'release', row.key)}`."
         )
         yield Trouble("action_in_doubt", text, row.agent, row.key)
 

@@ -6,17 +6,16 @@ from capsulekit.config.context import Context
 from capsulekit.errors import ModelError
 from capsulekit.index.by_meaning import embed_all, embed_backlog, embedder_of
 from capsulekit.index.by_words import index_backlog
-from capsulekit.index.nearest import drop_files
 from capsulekit.ingest.files import Ingest, Problem
 from capsulekit.memory import ageing
 from capsulekit.memory.distilling.queue import Distilled, distil
 from capsulekit.memory.records import Memory
-from capsulekit.memory.remember_lines import keep_remember_lines
 from capsulekit.store import backlog, passages, snapshots
 from capsulekit.store.backlog import Step
 from capsulekit.system.clock import Progress
 from capsulekit.text.embedder import Embedder
 from capsulekit.text.lines import count
+from capsulekit.wake.preparing import keep_remember_lines
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,9 @@ class Ingested:
     skipped_lines: int
     problems: list[Problem]  # every file that was left out, and the first 100 broken lines
     by_meaning: bool
-    tokens: int  # this and the next two: only with a chat model
-    dropped: int
-    queued: int
+    tokens: int  # that a chat model used
+    dropped: int  # of its memories, since they quoted no line
+    queued: int  # messages that still wait for it
     warnings: list[str]
 
 
@@ -52,7 +51,7 @@ class Consolidated:
 def after_ingest(context: Context, read: Ingest, progress: Progress | None, *, embed: bool) -> Ingested:
     distilled = _distilled(context, progress, with_embedder=embed)
     embedded = embed_all(context, progress, distilled.warnings) if embed else None
-    snapshots.take_if_due(context, in_a_hurry=False)
+    snapshots.take_if_due(context.db, context.paths, in_a_hurry=False)
     if plain := read.as_plain_lines:
         names = plain[0] + (f" and {count(len(plain) - 1, 'other file')}" if plain[1:] else "")
         distilled.warnings.append(
@@ -77,9 +76,9 @@ def consolidate(context: Context, progress: Progress | None) -> Consolidated:
     distilled = _distilled(context, progress, with_embedder=True)
     archived = ageing.archive_idle(context)
     if pruned := ageing.prune(context):
-        scrub(context)
+        context.scrub()
     embedded = embed_all(context, progress, distilled.warnings)
-    snapshots.take_if_due(context, in_a_hurry=False)
+    snapshots.take_if_due(context.db, context.paths, in_a_hurry=False)
     return Consolidated(
         memories=promoted,
         distilled=distilled.memories,
@@ -103,12 +102,6 @@ def work_a_little(context: Context) -> bool:
         return False
     model = _embedder(context, insist=False)
     return bool(model and embed_backlog(context, model, seconds=1))
-
-
-def scrub(context: Context) -> None:
-    drop_files(context)
-    snapshots.renew(context)
-    context.db.scrub()
 
 
 def _distilled(context: Context, progress: Progress | None, *, with_embedder: bool) -> Distilled:

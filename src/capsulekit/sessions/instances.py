@@ -1,6 +1,7 @@
-"""Who asks for a handoff, and on what occasion."""
+"""An instance of the agent: the session and client that it runs in, and how it begins."""
 
 from enum import Enum, auto
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -19,6 +20,9 @@ class Instance(NamedTuple):
     client: str | None = None
     process: str | None = None  # the client's
     is_scripted: bool = False
+    transcript: Path | None = None
+    most_bytes: int | None = None  # of the text that its client takes whole
+    program: str | None = None  # the path of `capsule`, if its shell would not find that
 
 
 class Unwritten(NamedTuple):

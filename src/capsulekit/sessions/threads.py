@@ -9,7 +9,6 @@ from capsulekit.config.context import Context
 from capsulekit.sessions.instances import Instance, Start
 from capsulekit.sessions.summary import stored_summary
 from capsulekit.store import digests, sessions
-from capsulekit.store.notes import NoteRow
 from capsulekit.store.sessions import SessionRow
 from capsulekit.system.clock import DAY
 from capsulekit.system.worktrees import DETACHED, branch_of, checkout_of, has_branch, in_main_worktree
@@ -91,19 +90,6 @@ def others(context: Context, own: SessionRow | None, most: int) -> tuple[list[Se
     is_counted = bool(own and not own.is_slight and (own.handed_off_at or 0) >= since)
     total = len(listed) if len(ends) <= most else sessions.count_thread_ends(db, context.agent, since) - is_counted
     return listed, total
-
-
-def thread_of(context: Context, session: str) -> str:
-    return sessions.find(context.db, context.agent, session).thread
-
-
-def of_other_threads(
-    context: Context, notes: Sequence[NoteRow], thread: str | None, session: str | None
-) -> dict[int, SessionRow]:
-    """By a note's id, the session that wrote it. A note whose writer is unknown belongs to every thread."""
-    names = sorted({note.session for note in notes if note.session and note.session != session})
-    writers = {row.session: row for row in sessions.among(context.db, context.agent, names) if row.thread != thread}
-    return {note.id: writers[note.session] for note in notes if note.session in writers}
 
 
 def calling_session(

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capsulekit.config.context import Context
+from capsulekit.config.opening import open_store
 from capsulekit.sessions.digest import Digest, is_bare
 from capsulekit.sessions.from_transcript import unread
 from capsulekit.sessions.outward_actions import IN_GIT
 from capsulekit.shadow.results import Shadow, ShadowItem
 from capsulekit.store import transcripts
-from capsulekit.store.opening import open_store
 from capsulekit.text.excerpts import users_words
 from capsulekit.text.likeness import ALIKE, likeness
 from capsulekit.text.lines import clip, count

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, runtime_checkable
+from typing import Annotated, Any, Protocol, runtime_checkable
 
 Row = tuple[Any, ...]
+# Columns whose values an export writes in a form of their own.
+Flag = Annotated[int, "0 or 1"]
+Json = Annotated[str, "a JSON object"]
+Time = Annotated[float, "seconds since 1970"]
 NOT_UNICODE = "an argument holds bytes that are not UTF-8. Type it again."
 
 

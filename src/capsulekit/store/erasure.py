@@ -14,16 +14,20 @@ def memories(db: Database, ids: Sequence[int], *, revive: bool = False) -> None:
     """What one of them replaced is linked to its successor. Lacking one, `revive` makes it current again."""
     for memory_id in ids:
         for own, successor in db.run("SELECT capsule_id, replaced_by FROM memories WHERE id = ?", memory_id):
+            if revive and not successor:  # a note that it took over goes back too
+                earlier = "coalesce((SELECT max(id) FROM memories WHERE replaced_by = ?), memory_id)"
+                db.run(f"UPDATE notes SET memory_id = {earlier} WHERE memory_id = ?", own, memory_id)
             state = "current" if revive and not successor else "superseded"
             db.run("UPDATE memories SET replaced_by = ?, state = ? WHERE replaced_by = ?", successor, state, own)
     for some in _batches(ids):
         passages.remove(db, f"memory_id IN ({marks(some)})", *some)
-        for table, column in (("pointers", "memory_id"), ("tags", "memory_id"), ("memories", "id")):
+        for table, column in (
+            ("notes", "memory_id"),
+            ("pointers", "memory_id"),
+            ("tags", "memory_id"),
+            ("memories", "id"),
+        ):
             db.run(f"DELETE FROM {table} WHERE {column} IN ({marks(some)})", *some)
-
-
-def note(db: Database, note_id: int) -> None:
-    db.run("DELETE FROM notes WHERE id = ?", note_id)
 
 
 def derived_from(db: Database, message_ids: Sequence[int], *, revive: bool = False) -> int:

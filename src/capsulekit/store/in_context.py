@@ -1,4 +1,4 @@
-"""The memories that a session's present context holds already, each by the first 8 characters of its id."""
+"""What each session's present context has been given, so that nothing reaches it twice."""
 
 from collections.abc import Iterable
 
@@ -12,9 +12,10 @@ def of(db: Database, agent: str, session: str) -> set[str]:
     return {row[0] for row in db.run("SELECT memory FROM in_context WHERE agent = ? AND session = ?", agent, session)}
 
 
-def add(db: Database, agent: str, session: str, ids: Iterable[str]) -> None:
+def add(db: Database, agent: str, session: str, capsule_ids: Iterable[str]) -> None:
     """Call it inside `writing`."""
-    rows = [(agent, session, each[:8], db.now()) for each in ids]
+    now = db.now()
+    rows = [(agent, session, each, now) for each in capsule_ids]
     db.run_many("INSERT INTO in_context VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", rows)
 
 

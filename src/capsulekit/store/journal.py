@@ -1,6 +1,7 @@
-"""The ledger and the standing notes of a SQLite store, copied to the user's state folder as they change.
+"""What a SQLite store holds that nothing could make again, copied to the user's state folder as it changes.
 
-It tells that a store has vanished, and holds what the last snapshot lacks. A read-only home has none.
+That is the ledger, the notes and the written memories. The journal tells that a store has vanished, and holds what
+the last snapshot lacks. A read-only home has none.
 """
 
 import json
@@ -9,26 +10,44 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from capsulekit.config.context import Context
-from capsulekit.config.paths import Paths
 from capsulekit.errors import StoreError
-from capsulekit.store import actions, notes, tables
+from capsulekit.store import actions, tables
 from capsulekit.store.actions import ActionRow, Event
 from capsulekit.store.database import Database, marks
 from capsulekit.store.migrations import born
-from capsulekit.store.notes import NoteRow
+from capsulekit.store.notes import with_reason
 from capsulekit.store.sqlite import SQLite
 
 FILE = "journal.db"
-STANDING = ("rule", "priority", "doing", "next", "blocked")  # the kinds of note that do not fade
 _SCHEMA = (
     "CREATE TABLE about (born, last_event, folder, inode, lost_to)",
     f"CREATE TABLE actions ({', '.join(ActionRow._fields)}, PRIMARY KEY (key))",
     f"CREATE TABLE events (id INTEGER PRIMARY KEY, key, {', '.join(Event._fields)})",
-    "CREATE TABLE notes (agent PRIMARY KEY, rows)",
+    "CREATE TABLE rows (change INTEGER PRIMARY KEY, table_name, row_id, columns, UNIQUE (table_name, row_id))",
 )
+_FROM_RELEASE_0_2 = (  # which kept each agent's open notes as one list
+    _SCHEMA[-1],
+    "INSERT INTO rows SELECT -json_extract(value, '$[0]'), 'notes', json_extract(value, '$[0]'), json_object("
+    + ", ".join(
+        f"'{name}', json_extract(value, '$[{place}]')"
+        for place, name in enumerate(
+            ("id", "agent", "kind", "text", "why", "written_at", "open_until", "session", "shows_from")
+        )
+    )
+    + ") FROM notes, json_each(notes.rows)",
+    "DROP TABLE notes",
+)
+
+
+class Paths(Protocol):
+    @property
+    def safe(self) -> Path | None: ...
+    @property
+    def main(self) -> Path: ...
+    @property
+    def project(self) -> Path: ...
 
 
 class _Damaged(StoreError):
@@ -36,29 +55,19 @@ class _Damaged(StoreError):
 
 
 class About(NamedTuple):
-    born: float  # this and the next: of the store that it copies
+    born: float  # when the store that it copies was made
     last_event: int
-    folder: bytes  # this and the next: of the project
+    folder: bytes  # the project's
     inode: str
     lost_to: float | None  # when the store was born that was found in its place
 
 
-@contextmanager
-def writing(context: Context, *, with_notes: bool = False) -> Iterator[None]:
-    """A transaction that changes the ledger or the notes."""
-    with context.db.writing():
-        yield
-    keep(context, with_notes=with_notes)
-
-
-def keep(context: Context, *, with_notes: bool = False, even_if_empty: bool = False) -> None:
+def keep(db: Database, paths: Paths) -> None:
     """Copies what is new. It never replaces the copy of a store that has vanished."""
-    db, paths = context.db, context.paths
     if not isinstance(db, SQLite) or paths.safe is None or db.is_in_transaction():
         return
     with suppress(OSError, StoreError):  # the write itself has succeeded; `doctor` tells of this
-        standing = notes.all_open(db, context.agent, STANDING, db.now()) if with_notes else None
-        if not ((paths.safe / FILE).exists() or even_if_empty or standing or tables.last_id(db, "action_events")):
+        if not ((paths.safe / FILE).exists() or holds_anything(db)):
             return
         with _opened(paths.safe) as journal:
             about = _about(journal)
@@ -67,9 +76,11 @@ def keep(context: Context, *, with_notes: bool = False, even_if_empty: bool = Fa
             if about is None or about.born != born(db):
                 about = _started(journal, paths, db)
             _copy_actions(journal, db, about.last_event)
-            if with_notes:  # read again under the journal's lock, so that an older reading never replaces a newer
-                rows = json.dumps(notes.all_open(db, context.agent, STANDING, db.now()))
-                journal.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (context.agent, rows))
+            _copy_rows(journal, db)
+
+
+def holds_anything(db: Database) -> bool:
+    return any(tables.last_id(db, table) for table in ("notes", "action_events", "messages", "memories"))
 
 
 def is_ahead(paths: Paths, db: Database | None) -> bool:
@@ -90,15 +101,8 @@ def read_about(safe: Path) -> About | None:
         return _about(journal)
 
 
-def standing_notes(safe: Path) -> dict[str, list[NoteRow]]:
-    """By agent."""
-    with _opened(safe, lock=False) as journal:
-        kept = journal.execute("SELECT agent, rows FROM notes").fetchall()
-    return {agent: [NoteRow(*row) for row in json.loads(rows)] for agent, rows in kept}
-
-
-def replay_actions(safe: Path, db: Database) -> None:
-    """Brings a snapshot's ledger up to date. Call it inside `writing`."""
+def replay(safe: Path, db: Database) -> None:
+    """Brings a snapshot, or an empty store, up to date. Call it inside `writing`."""
     last_event = tables.last_id(db, "action_events")
     with _opened(safe, lock=False) as journal:
         changed = "SELECT * FROM actions WHERE key IN (SELECT key FROM events WHERE id > ?)"
@@ -106,16 +110,25 @@ def replay_actions(safe: Path, db: Database) -> None:
             actions.put(db, actions.find(db, row.key), row)
         for _, key, *event in journal.execute("SELECT * FROM events WHERE id > ? ORDER BY id", [last_event]):
             actions.add_event(db, key, Event(*event))
+        for table, row_id, columns in journal.execute("SELECT table_name, row_id, columns FROM rows ORDER BY change"):
+            tables.delete(db, table, {"rowid": row_id})
+            if columns:
+                tables.insert(db, table, json.loads(columns))
+    db.run("DELETE FROM pointers WHERE memory_id NOT IN (SELECT id FROM memories)")
+    db.run("UPDATE pointers SET message_id = NULL WHERE message_id NOT IN (SELECT id FROM messages)")
 
 
-def replay_notes(safe: Path, db: Database) -> None:
-    """The same for its standing notes."""
-    for agent, standing in standing_notes(safe).items():
-        for note in notes.all_open(db, agent, STANDING, 0):
-            if note not in standing:
-                notes.close(db, agent, note.id, db.now())
-        for note in standing:
-            tables.insert(db, "notes", note._asdict())
+def standing_notes(safe: Path, agent: str, now: float) -> list[tuple[str, str]]:
+    """Its open rules and its priority, each as its kind and its text."""
+    with _opened(safe, lock=False) as journal:
+        kept = journal.execute("SELECT table_name, row_id, columns FROM rows WHERE columns IS NOT NULL").fetchall()
+    essences = {row_id: json.loads(columns)["essence"] for table, row_id, columns in kept if table == "memories"}
+    notes = (json.loads(columns) for table, _, columns in kept if table == "notes")
+    return [
+        (note["kind"], essences.get(note.get("memory_id")) or with_reason(note["text"], note["why"]))
+        for note in notes
+        if note["agent"] == agent and note["kind"] in ("rule", "priority") and note["open_until"] > now
+    ]
 
 
 def discard(paths: Paths) -> None:
@@ -130,8 +143,11 @@ def _opened(safe: Path, *, lock: bool = True) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(safe / FILE, timeout=3, isolation_level=None)) as journal:
             journal.execute("PRAGMA synchronous = OFF")  # the store is what survives a power cut
-            if lock:
+            journal.execute("PRAGMA secure_delete = ON")
+            if lock or _is_from_release_0_2(journal):
                 journal.execute("BEGIN IMMEDIATE")
+                for statement in _FROM_RELEASE_0_2 if _is_from_release_0_2(journal) else ():
+                    journal.execute(statement)
             yield journal
             journal.commit()
     except sqlite3.DatabaseError as error:
@@ -142,6 +158,10 @@ def _opened(safe: Path, *, lock: bool = True) -> Iterator[sqlite3.Connection]:
         raise StoreError(f"cannot use {safe / FILE}: {error}. Try again, or check its permissions.") from None
 
 
+def _is_from_release_0_2(journal: sqlite3.Connection) -> bool:
+    return bool(journal.execute("SELECT 1 FROM sqlite_master WHERE name = 'notes'").fetchall())
+
+
 def _about(journal: sqlite3.Connection) -> About | None:
     if not journal.execute("SELECT 1 FROM sqlite_master").fetchall():
         return None
@@ -149,8 +169,7 @@ def _about(journal: sqlite3.Connection) -> About | None:
 
 
 def _started(journal: sqlite3.Connection, paths: Paths, db: Database) -> About:
-    journal.execute("PRAGMA secure_delete = ON")
-    for table in ("about", "actions", "events", "notes"):
+    for table in ("about", "actions", "events", "rows"):
         journal.execute(f"DROP TABLE IF EXISTS {table}")
     for statement in _SCHEMA:
         journal.execute(statement)
@@ -167,6 +186,17 @@ def _copy_actions(journal: sqlite3.Connection, db: Database, last_event: int) ->
         journal.executemany(f"INSERT OR REPLACE INTO actions VALUES ({marks(rows[0])})", rows)
         last_event = events[-1][0]
         journal.execute("UPDATE about SET last_event = ?", [last_event])
+
+
+def _copy_rows(journal: sqlite3.Connection, db: SQLite) -> None:
+    """A row that was deleted is kept without its columns, so that it is deleted from a snapshot too."""
+    [(copied,)] = journal.execute("SELECT coalesce(max(change), 0) FROM rows")
+    if copied > tables.last_id(db, "changes"):  # an older copy has taken the store's place
+        journal.execute("DELETE FROM rows")
+        copied = 0
+    for change, table, row_id in db.run("SELECT id, table_name, row_id FROM changes WHERE id > ?", copied):
+        row = db.row(table, row_id)
+        journal.execute("REPLACE INTO rows VALUES (?, ?, ?, ?)", (change, table, row_id, row and json.dumps(row)))
 
 
 def _has_vanished(journal: sqlite3.Connection, about: About, paths: Paths, db: Database | None) -> bool:

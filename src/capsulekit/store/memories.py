@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from capsulekit.store.database import Database, marks
+from capsulekit.store.database import Database, Flag, Json, Time, marks
+
+PERSON, AGENT, DISTILLER = "person", "agent", "distiller"
 
 
 class Entry(NamedTuple):
@@ -15,25 +17,41 @@ class Entry(NamedTuple):
 
 
 class MemoryRow(NamedTuple):
-    id: int
-    capsule_id: str
-    agent: str
-    shared: int
+    """The one record of whatever lasts. Export, import, the journal and erasing all take their fields from here."""
+
     essence: str
     trajectory: str
-    context: str  # JSON, without the date
-    dated: float
-    written_at: float
-    importance: float
-    key: str | None
-    origin: str  # written, said (in a Remember line), distilled, model, imported, or "note 12"
-    fingerprint: str
+    origin: str  # how it came: written, noted, said (in a Remember line), distilled, model or imported
+    author: str  # PERSON, AGENT or DISTILLER
+    dated: Time
+    importance: float = 0.7
+    context: Json = "{}"  # without the date
+    key: str | None = None
+    shared: Flag = 0
+    is_rule: Flag = 0
+    pinned: Flag = 0
+    pinned_by: str | None = None  # PERSON or AGENT
+    users_words: str | None = None  # what the user typed that it rests on
+    source: str | None = None  # the outside text that it repeats; it is then not volunteered unless a person pins it
+    branch: str | None = None
+    commit_id: str | None = None
+    shows_from: Time | None = None
+    expires_at: Time | None = None
     state: str = "current"  # or superseded, or archived
-    uses: int = 0
-    used_at: float | None = None
-    pinned: int = 0
     replaced_by: str | None = None  # the `capsule_id` of the memory that superseded it, unless that was erased
-    hinted_at: float | None = None
+    uses: int = 0
+    used_at: Time | None = None
+    hinted_at: Time | None = None
+    # Given when it is stored.
+    capsule_id: str = ""
+    agent: str = ""
+    written_at: Time = 0
+    fingerprint: str = ""
+    id: int = 0
+
+    def may_be_volunteered(self, now: float) -> bool:
+        is_timely = (self.shows_from or now) <= now <= (self.expires_at or now)
+        return self.state == "current" and is_timely and (self.source is None or self.pinned_by == PERSON)
 
 
 class Pointer(NamedTuple):
@@ -47,12 +65,12 @@ _VISIBLE = "(agent = ? OR shared = 1)"
 
 
 def add(db: Database, row: MemoryRow) -> MemoryRow:
-    insert = f"INSERT INTO memories ({', '.join(row._fields[1:])}) VALUES ({marks(row[1:])}) RETURNING id"
-    return row._replace(id=db.run(insert, *row[1:])[0][0])
+    insert = f"INSERT INTO memories ({', '.join(row._fields[:-1])}) VALUES ({marks(row[:-1])}) RETURNING id"
+    return row._replace(id=db.run(insert, *row[:-1])[0][0])
 
 
 def update(db: Database, row: MemoryRow) -> MemoryRow:
-    db.run(f"UPDATE memories SET {', '.join(f'{name} = ?' for name in row._fields[1:])} WHERE id = ?", *row[1:], row.id)
+    db.run(f"UPDATE memories SET {', '.join(f'{name} = ?' for name in row._fields[:-1])} WHERE id = ?", *row)
     return row
 
 
@@ -122,9 +140,10 @@ def last_distilled(db: Database, transcript_id: int, before_line: int, limit: in
 
 
 def pinned(db: Database, agent: str) -> list[MemoryRow]:
-    """The most important first, and then the latest."""
-    order = "ORDER BY importance DESC, written_at DESC, id DESC"
-    return _where(db, f"pinned = 1 AND state = 'current' AND {_VISIBLE} {order}", agent)
+    """A person's pins first, then by importance, then the latest. A rule that is an open note prints as that."""
+    as_a_note = "SELECT 1 FROM notes WHERE memory_id = memories.id AND kind = 'rule' AND closed_at IS NULL"
+    order = f"ORDER BY pinned_by <> '{PERSON}', importance DESC, written_at DESC, id DESC"
+    return _where(db, f"pinned = 1 AND state = 'current' AND {_VISIBLE} AND NOT EXISTS ({as_a_note}) {order}", agent)
 
 
 def listed(
@@ -183,15 +202,11 @@ def mark_used(db: Database, capsule_ids: Collection[str]) -> None:
 
 
 def archive(db: Database, agent: str, idle_since: float, importance: float) -> int:
-    idle = "state = 'current' AND key IS NULL AND pinned = 0 AND importance < ? AND coalesce(used_at, written_at) < ?"
-    return len(
-        db.run(
-            f"UPDATE memories SET state = 'archived' WHERE agent = ? AND {idle} RETURNING id",
-            agent,
-            importance,
-            idle_since,
-        )
-    )
+    """Those that are idle and of less importance, and those that have expired."""
+    idle = "key IS NULL AND pinned = 0 AND importance < ? AND coalesce(used_at, written_at) < ?"
+    over = f"agent = ? AND state = 'current' AND (({idle}) OR expires_at < ?)"
+    update = f"UPDATE memories SET state = 'archived' WHERE {over} RETURNING id"
+    return len(db.run(update, agent, importance, idle_since, db.now()))
 
 
 def bury(db: Database, agent: str, fingerprint: str) -> None:

@@ -109,6 +109,12 @@ def around(db: Database, transcript_id: int, line: int, neighbours: int) -> list
     return [*reversed(before), *at_line(db, transcript_id, line), *following]
 
 
+def last_lines(db: Database, transcript_id: int, number: int) -> list[MessageRow]:
+    last = "SELECT max(line) FROM messages WHERE transcript_id = ?"
+    where = f"m.transcript_id = ? AND m.line > ({last}) - ? ORDER BY m.line, m.id"
+    return _where(db, where, transcript_id, transcript_id, number)
+
+
 def at_line(db: Database, transcript_id: int, line: int) -> list[MessageRow]:
     return _where(db, "m.transcript_id = ? AND m.line = ? ORDER BY m.id", transcript_id, line)
 
@@ -186,10 +192,12 @@ def followed_by_a_call(db: Database, ids: Sequence[int]) -> set[int]:
     }
 
 
-def typed_in_session(db: Database, agent: str, session: str, limit: int) -> list[MessageRow]:
-    """The user's messages, the latest first."""
-    typed = "t.session = ? AND t.agent = ? AND t.is_helper = 0 AND m.role = 'user' AND m.rewound = 0"
-    return _where(db, f"{typed} ORDER BY m.id DESC LIMIT ?", session, agent, limit)
+def before_in_session(db: Database, agent: str, session: str, message_id: int | None) -> list[MessageRow]:
+    """The last 300 that the session was told or did before that one, or before its end; the latest first."""
+    own = "t.session = ? AND t.agent = ? AND t.is_helper = 0 AND m.role <> 'assistant' AND m.rewound = 0 AND m.id < ?"
+    rows = _where(db, f"{own} ORDER BY m.id DESC LIMIT 300", session, agent, message_id or 2**62)
+    earlier = f"{own} AND m.role = 'user' ORDER BY m.id DESC LIMIT 30"
+    return rows + (_where(db, earlier, session, agent, rows[-1].id) if rows else [])
 
 
 def calls_naming(db: Database, agent: str, needle: str) -> list[tuple[str, str, str]]:

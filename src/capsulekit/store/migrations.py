@@ -1,5 +1,7 @@
 """The schema, as numbered steps. A released step never changes: add the next one."""
 
+from collections.abc import Callable
+
 from capsulekit.errors import StoreError
 from capsulekit.store.database import Database
 
@@ -164,21 +166,56 @@ MIGRATIONS: dict[int, str] = {
             held_until DOUBLE PRECISION NOT NULL, PRIMARY KEY (channel, problem)
         )
     """,
+    10: """
+        ALTER TABLE memories ADD COLUMN author TEXT NOT NULL DEFAULT '';
+        ALTER TABLE memories ADD COLUMN is_rule BIGINT NOT NULL DEFAULT 0;
+        ALTER TABLE memories ADD COLUMN pinned_by TEXT;
+        ALTER TABLE memories ADD COLUMN users_words TEXT;
+        ALTER TABLE memories ADD COLUMN source TEXT;
+        ALTER TABLE memories ADD COLUMN branch TEXT;
+        ALTER TABLE memories ADD COLUMN commit_id TEXT;
+        ALTER TABLE memories ADD COLUMN shows_from DOUBLE PRECISION;
+        ALTER TABLE memories ADD COLUMN expires_at DOUBLE PRECISION;
+        ALTER TABLE notes ADD COLUMN memory_id BIGINT;
+        CREATE INDEX notes_memory ON notes (memory_id) WHERE memory_id IS NOT NULL;
+        ALTER TABLE settings RENAME TO old_settings;
+        CREATE TABLE settings (
+            name {ordered_text} NOT NULL, agent {ordered_text} NOT NULL, value TEXT NOT NULL, UNIQUE (name, agent)
+        );
+        UPDATE in_context SET memory = coalesce(
+            (SELECT min(capsule_id) FROM memories WHERE capsule_id BETWEEN memory AND memory || '~'), memory
+        );
+        DELETE FROM vectors WHERE length(words) % 2 = 0 OR length(vector) > (SELECT min(length(vector)) FROM vectors);
+        UPDATE passages SET embedded = 0 WHERE embedded = 1 AND NOT EXISTS (
+            SELECT 1 FROM vectors WHERE passage_id = passages.id
+        )
+    """,
 }
 
 
-def migrate(db: Database) -> None:
-    """Applies the missing steps together with their record, so that a crash leaves all or none."""
+def migrate(db: Database, also: Callable[[], None] = lambda: None) -> None:
+    """Applies the missing steps together with their record, so that a crash leaves all or none.
+
+    `also` takes in what an earlier release kept outside the store, within the same transaction.
+    """
     if _version(db) == max(MIGRATIONS):
         return
     with db.writing():
         db.run("CREATE TABLE IF NOT EXISTS migrations (number BIGINT PRIMARY KEY, applied_at DOUBLE PRECISION)")
-        for number in range(_version(db) + 1, max(MIGRATIONS) + 1):
-            for statement in MIGRATIONS[number].format_map(db.column_types).split(";"):
-                db.run(statement)
-            for statement in db.own_steps.get(number, ()):
+        missing = range(_version(db) + 1, max(MIGRATIONS) + 1)
+        for number in missing:
+            for statement in (
+                *MIGRATIONS[number].format_map(db.column_types).split(";"),
+                *db.own_steps.get(number, ()),
+            ):
                 db.run(statement)
             db.run("INSERT INTO migrations VALUES (?, ?)", number, db.now())
+        if db.has_table("old_settings"):
+            from capsulekit.store.old_records import upgrade_all
+
+            upgrade_all(db)
+        if missing:
+            also()
 
 
 def born(db: Database) -> float:

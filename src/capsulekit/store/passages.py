@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from capsulekit.config.context import Context
-from capsulekit.store import counters, passages
+from capsulekit.store import counters
 from capsulekit.store.database import Database, marks
 from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.text.prose import FIRST_PERSON, TIME_SAID
@@ -198,9 +197,9 @@ class Trait(IntEnum):
     FAILED = 16
 
 
-def memory_passage(context: Context, row: MemoryRow, pointers: Sequence[Pointer]) -> PassageRow:
+def memory_passage(db: Database, row: MemoryRow, pointers: Sequence[Pointer]) -> PassageRow:
     message_id = pointers[0].message_id if pointers else None
-    line = passages.first_of(context.db, message_id) if message_id else None
+    line = first_of(db, message_id) if message_id else None
     facts = () if row.origin == "distilled" else json.loads(row.context).values()
     trajectory = "" if row.trajectory in UNTELLING else row.trajectory
     about = " ".join((row.essence, *facts, row.key or "", trajectory))

@@ -13,7 +13,7 @@ from hashlib import sha256
 import psycopg
 
 from capsulekit.errors import BadInput, StoreError
-from capsulekit.store import first_release, postgres_search
+from capsulekit.store import postgres_search
 from capsulekit.store.database import NOT_UNICODE, Row
 from capsulekit.store.migrations import migrate
 from capsulekit.store.postgres_link import Link, Server
@@ -31,7 +31,7 @@ class Postgres:
     own_steps: Mapping[int, Sequence[str]] = {
         4: postgres_search.SCHEMA,
         8: postgres_search.SIGNS_OF_BYTES,
-        9: first_release.IN_POSTGRES,
+        10: [f"DROP FUNCTION IF EXISTS refusal_{number} CASCADE" for number in range(8)],  # release 0.2 made these
     }
 
     def __init__(self, url: str, workspace: str, patience: float = 30) -> None:

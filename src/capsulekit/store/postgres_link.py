@@ -15,7 +15,7 @@ from capsulekit.text.lines import one_line
 STATEMENT_SECONDS = 120
 _CONNECT_SECONDS = 5
 _DEFAULTS = {
-    "application_name": "capsule",  # see `first_release`
+    "application_name": "capsule",
     "tcp_user_timeout": 15_000,
     "keepalives_idle": 10,
     "keepalives_interval": 2,

@@ -1,19 +1,9 @@
 """The last good value of each source, as JSON, for the day when the source fails; and which are failing."""
 
-import json
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
 
-from capsulekit.store import settings
 from capsulekit.store.database import Database
-
-FAILING = "sources failing for "
-
-
-class Failing(NamedTuple):
-    title: str
-    cause: str
-    times: int  # in a row
+from capsulekit.store.settings import FAILING_SOURCES, Failing
 
 
 def last_good(db: Database, agent: str) -> dict[str, tuple[float, str]]:
@@ -31,8 +21,7 @@ def save(db: Database, agent: str, fresh: Mapping[str, str], obsolete: Collectio
 
 
 def failing(db: Database, agent: str) -> dict[str, Failing]:
-    """By section."""
-    return {key: Failing(*each) for key, each in json.loads(settings.get(db, f"{FAILING}{agent}") or "{}").items()}
+    return FAILING_SOURCES.get(db, agent)
 
 
 def count_failures(db: Database, agent: str, failures: Mapping[str, tuple[str, str]]) -> None:
@@ -40,4 +29,4 @@ def count_failures(db: Database, agent: str, failures: Mapping[str, tuple[str, s
     before = failing(db, agent)
     if failures or before:
         times = {key: before[key].times + 1 if key in before else 1 for key in failures}
-        settings.put(db, f"{FAILING}{agent}", json.dumps({key: Failing(*failures[key], times[key]) for key in times}))
+        FAILING_SOURCES.put(db, {key: Failing(*failures[key], times[key]) for key in times}, agent)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from capsulekit.store.database import Database, marks
+from capsulekit.store.notes import NoteRow
+from capsulekit.system.worktrees import has_branch
 
 
 class SessionRow(NamedTuple):
@@ -97,3 +99,12 @@ def add_missing(db: Database) -> None:
 
 def _where(db: Database, condition: str, *values: object) -> list[SessionRow]:
     return [SessionRow(*row) for row in db.run(f"SELECT {_COLUMNS} FROM sessions WHERE {condition}", *values)]
+
+
+def of_other_threads(
+    db: Database, agent: str, notes: Sequence[NoteRow], thread: str | None, session: str | None
+) -> dict[int, SessionRow]:
+    """By a note's id, the session that wrote it. A note whose writer is unknown belongs to every thread."""
+    names = sorted({note.session for note in notes if note.session and note.session != session})
+    writers = {row.session: row for row in among(db, agent, names) if row.thread != thread}
+    return {note.id: writers[note.session] for note in notes if note.session in writers}

@@ -1,12 +1,52 @@
-"""Named values that the store keeps about itself."""
+"""Small values that the store keeps about itself or an agent, each under a name and with a shape."""
+
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
 
 from capsulekit.store.database import Database
 
-
-def get(db: Database, name: str) -> str | None:
-    rows = db.run("SELECT value FROM settings WHERE name = ?", name)
-    return rows[0][0] if rows else None
+Value = TypeVar("Value")
 
 
-def put(db: Database, name: str, value: str) -> None:
-    db.run("INSERT INTO settings VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value", name, value)
+class Setting(NamedTuple, Generic[Value]):
+    name: str
+    shape: Any
+    default: Value
+
+    def get(self, db: Database, agent: str = "") -> Value:
+        rows = db.run("SELECT value FROM settings WHERE name = ? AND agent = ?", self.name, agent)
+        return msgspec.json.decode(rows[0][0], type=self.shape) if rows else self.default
+
+    def put(self, db: Database, value: Value, agent: str = "") -> None:
+        upsert = "INSERT INTO settings VALUES (?, ?, ?) ON CONFLICT (name, agent) DO UPDATE SET value = excluded.value"
+        db.run(upsert, self.name, agent, msgspec.json.encode(value).decode())
+
+
+class Failing(NamedTuple):
+    title: str
+    cause: str
+    times: int  # in a row
+
+
+class Unwatched(msgspec.Struct):
+    location: str
+    place: str  # as a section would name it
+    table: str | None
+    state: str
+
+
+class BlindSpots(msgspec.Struct):
+    audited_at: float
+    unwatched: list[Unwatched]
+
+
+BLIND_SPOTS = Setting[BlindSpots | None]("blind_spots", BlindSpots, None)
+FAILING_SOURCES = Setting[dict[str, Failing]]("failing_sources", dict[str, Failing], {})  # by section
+FOLLOWED = Setting[dict[str, int]]("followed_transcripts", dict[str, int], {})  # by path, the version that was saved
+NOTES_PROMOTED = Setting("notes_promoted", int, 0)  # up to this id
+EXPORTED = {each.name: each.shape for each in (BLIND_SPOTS, FAILING_SOURCES, FOLLOWED, NOTES_PROMOTED)}
+
+# These two hold only for this store's own vectors and ids.
+EMBEDDING_MODEL = Setting[str | None]("embedding_model", str, None)
+REMEMBER_LINES_READ = Setting("remember_lines_read", int, 0)  # up to this message

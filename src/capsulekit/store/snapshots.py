@@ -1,49 +1,51 @@
-"""A few whole copies of a SQLite store in the user's state folder: the latest of each of the last days."""
+"""Whole copies of a SQLite store: a few in the user's state folder, the latest of each of the last days.
+
+Such a file, like any store other than the one in use, is only ever read.
+"""
 
 import os
+import sqlite3
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from capsulekit.config.context import Context
 from capsulekit.errors import StoreError
-from capsulekit.store import journal, tables
+from capsulekit.store import journal
+from capsulekit.store.database import Database, marks
+from capsulekit.store.journal import Paths
 from capsulekit.store.migrations import born
 from capsulekit.store.sqlite import SQLite
 from capsulekit.system.clock import DAY, HOUR, iso
 
 KEPT = 3
-QUICK_BYTES = 2**25  # the most that a wake or a hook takes the time to copy
+QUICK_BYTES = 2**25  # the most that a hook takes the time to copy
 _FREE_BYTES = 2**20  # a store this small is copied every time
 _BYTES_A_SECOND = 100_000  # a larger one so rarely that the disk is written no faster than this
 _MOST_BYTES = 2**30  # of the older copies together
 _ORPHANED_AFTER = 30 * DAY
 
 
-def take_if_due(context: Context, *, in_a_hurry: bool) -> None:
-    db, safe = context.db, context.paths.safe
-    if not isinstance(db, SQLite) or safe is None:
+def take_if_due(db: Database, paths: Paths, *, in_a_hurry: bool) -> None:
+    if not isinstance(db, SQLite) or paths.safe is None:
         return
     with suppress(OSError, StoreError):  # the work that was asked for is done; `doctor` tells of this
-        if not any(tables.last_id(db, table) for table in ("notes", "action_events", "messages", "memories")):
+        if not journal.holds_anything(db):
             return
-        journal.keep(context, with_notes=True, even_if_empty=True)
-        size, own = db.size(), of_store(safe, born(db))
+        journal.keep(db, paths)
+        size, own = db.size(), of_store(paths.safe, born(db))
         is_fresh = own and size > _FREE_BYTES and 0 <= time.time() - own[0].stat().st_mtime < size / _BYTES_A_SECOND
-        if is_fresh or (in_a_hurry and size > QUICK_BYTES) or journal.is_ahead(context.paths, db):
-            return
-        _take(db, safe)
+        if not (is_fresh or (in_a_hurry and size > QUICK_BYTES) or journal.is_ahead(paths, db)):
+            _take(db, paths.safe)
 
 
-def renew(context: Context) -> None:
+def renew(db: Database, paths: Paths) -> None:
     """After text was erased, no copy may keep it. The copies of a vanished store stay until it is restored."""
-    paths = context.paths
-    local = context.db if isinstance(context.db, SQLite) else None
-    if paths.safe is None or not paths.safe.is_dir() or journal.is_ahead(paths, local):
+    if paths.safe is None or not paths.safe.is_dir() or journal.is_ahead(paths, db if isinstance(db, SQLite) else None):
         return
     for copy in paths.safe.iterdir():
         copy.unlink(missing_ok=True)
-    take_if_due(context, in_a_hurry=False)
+    take_if_due(db, paths, in_a_hurry=False)
 
 
 def of_store(safe: Path, store_born: float) -> list[Path]:
@@ -88,3 +90,36 @@ def _remove_orphans(copies: Path) -> None:
 
 def _mark(store_born: float) -> str:
     return f"{int(store_born * 1e6):x}"
+
+
+def knows_more(path: Path, db: Database) -> bool:
+    """Whether it has an action or a rule that `db` has never heard of."""
+    with _reading(path) as side:
+        if not side.execute("SELECT 1 FROM sqlite_master WHERE name = 'actions'").fetchall():
+            return False
+        unreleased = side.execute("SELECT key FROM actions WHERE state <> 'released'")
+        while keys := [key for (key,) in unreleased.fetchmany(500)]:
+            if db.run(f"SELECT count(*) FROM actions WHERE key IN ({marks(keys)})", *keys)[0][0] < len(keys):
+                return True
+        rules = side.execute("SELECT written_at FROM notes WHERE kind = 'rule' AND open_until > ?", [db.now()])
+        return any(not db.run("SELECT 1 FROM notes WHERE written_at = ?", *rule) for rule in rules)
+
+
+def copy(path: Path, scratch: Path) -> None:
+    """To a scratch file, where it can be migrated and changed."""
+    with _reading(path) as side, closing(sqlite3.connect(scratch)) as target:
+        if not side.execute("SELECT 1 FROM sqlite_master WHERE name = 'action_events'").fetchall():
+            raise sqlite3.DatabaseError("it is no store of capsulekit")
+        if (verdict := side.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(verdict)
+        side.backup(target)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=3)) as side:
+            side.execute("PRAGMA query_only = ON")  # unlike mode=ro, this leaves no log files behind
+            yield side
+    except sqlite3.Error as error:
+        raise StoreError(f"cannot read {path}: {error}. Repair it, or move it away.") from None

@@ -4,17 +4,46 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from weakref import WeakSet
 
-from capsulekit.config.paths import STORE_FILE
 from capsulekit.errors import BadInput, StoreError
-from capsulekit.store import first_release, sqlite_words
 from capsulekit.store.database import NOT_UNICODE, Row
 from capsulekit.store.migrations import migrate
 from capsulekit.system.files import make_private_folder
+
+_WORDS = (
+    "CREATE VIRTUAL TABLE words "
+    """USING fts5(terms, content=passages, content_rowid=id, tokenize="ascii tokenchars '_'")""",
+    "CREATE TRIGGER words_add AFTER INSERT ON passages BEGIN "
+    "INSERT INTO words (rowid, terms) VALUES (new.id, new.terms); END",
+    "CREATE TRIGGER words_remove AFTER DELETE ON passages BEGIN "
+    "INSERT INTO words (words, rowid, terms) VALUES ('delete', old.id, old.terms); END",
+)
+_NO_REFUSALS = [f"DROP TRIGGER IF EXISTS refusal_{number}" for number in range(8)]  # release 0.2 made these
+# For the journal, the rows that nothing could make again: by table, a condition on the row.
+_OF_NO_DISTILLER = "(SELECT author FROM memories WHERE id = {row}.memory_id) IS NOT 'distiller'"
+_JOURNALLED = {
+    **dict.fromkeys(("agents", "notes", "incidents"), "1"),
+    "memories": "{row}.author <> 'distiller' OR {row}.pinned OR {row}.state = 'superseded'",
+    "pointers": _OF_NO_DISTILLER,
+    "tags": _OF_NO_DISTILLER,
+}
+_LOG_OF_CHANGES = (
+    "CREATE TABLE changes (id INTEGER PRIMARY KEY AUTOINCREMENT, table_name, row_id, UNIQUE (table_name, row_id))",
+    *(
+        f"CREATE TRIGGER {table}_{event} AFTER {event} ON {table} WHEN {condition.format(row=row)} BEGIN "
+        f"DELETE FROM changes WHERE table_name = '{table}' AND row_id = {row}.rowid; "
+        f"INSERT INTO changes (table_name, row_id) VALUES ('{table}', {row}.rowid); END"
+        for table, condition in _JOURNALLED.items()
+        for event, row in (("insert", "new"), ("update", "new"), ("delete", "old"))
+    ),
+    "UPDATE notes SET id = id WHERE open_until > CAST(strftime('%s') AS REAL)",
+)
+_COUNTED = 6000  # occurrences of a term
+
 
 OLDEST_VERSION = (3, 35)  # for RETURNING
 _POLL_SECONDS = 0.002
@@ -39,10 +68,10 @@ class SQLite:
         "bytes": "BLOB",
         "ordered_text": "TEXT",
     }
-    own_steps: Mapping[int, Sequence[str]] = {4: sqlite_words.SCHEMA, 9: first_release.IN_SQLITE}
+    own_steps: Mapping[int, Sequence[str]] = {4: _WORDS, 10: (*_NO_REFUSALS, *_LOG_OF_CHANGES)}
 
-    def __init__(self, state: Path, patience: float = 30) -> None:
-        self.path = state / STORE_FILE
+    def __init__(self, path: Path, patience: float = 30, on_upgrade: Callable[[], None] = lambda: None) -> None:
+        self.path, self._on_upgrade = path, on_upgrade
         self.place = str(self.path)
         self._patience = patience
         self._local = threading.local()
@@ -89,10 +118,12 @@ class SQLite:
         return bool(self.run("SELECT 1 FROM sqlite_master WHERE name = ?", name))
 
     def frequencies(self, terms: Sequence[str]) -> dict[str, int]:
-        return {term: sqlite_words.frequency(self, term) for term in terms}
+        return {term: self._frequency(term) for term in terms}
 
     def best_by_words(self, terms: Mapping[str, float], where: str, values: Sequence[object], limit: int) -> list[int]:
-        return sqlite_words.best(self, terms, where, values, limit)
+        matches = "FROM words CROSS JOIN passages p WHERE words MATCH ? AND p.id = words.rowid"
+        query = f"SELECT p.id {matches} AND {where} ORDER BY bm25(words), p.id DESC LIMIT ?"
+        return [row[0] for row in self.run(query, " OR ".join(map(_quoted, terms)), *values, limit)]
 
     def damage(self) -> str | None:
         verdict: str = self.run("PRAGMA quick_check(1)")[0][0]
@@ -113,6 +144,11 @@ class SQLite:
                 time.sleep(_POLL_SECONDS)
         finally:
             self.run(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
+
+    def row(self, table: str, row_id: int) -> dict[str, object] | None:
+        names = [column[1] for column in self.run(f"PRAGMA table_info({table})")]
+        rows = self.run(f"SELECT * FROM {table} WHERE rowid = ?", row_id)
+        return {"rowid": row_id, **dict(zip(names, rows[0], strict=True))} if rows else None
 
     def size(self) -> int:
         return int(self.run("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0])
@@ -145,6 +181,15 @@ class SQLite:
     def close_if_idle(self) -> None:
         if not self.is_in_transaction():
             self.close()
+
+    def _frequency(self, term: str) -> int:
+        """That of a very common term is estimated from how far its first occurrences reach."""
+        first = "SELECT rowid AS id FROM words WHERE words MATCH ? ORDER BY rowid LIMIT ?"
+        [(found, reach)] = self.run(f"SELECT count(*), max(id) FROM ({first})", _quoted(term), _COUNTED)
+        if found < _COUNTED:
+            return int(found)
+        [(lowest, highest)] = self.run("SELECT (SELECT min(id) FROM passages), (SELECT max(id) FROM passages)")
+        return int(found * (highest - lowest + 1) / (reach - lowest + 1))
 
     def _execute(self, statement: str, *parameters: object) -> list[Row]:
         # SQLite's own wait backs off to 100 ms and skips some locks; short polls let a hook in between a bulk writer's.
@@ -202,7 +247,7 @@ class SQLite:
                 self.run("PRAGMA secure_delete = ON")
                 self.run("PRAGMA wal_autocheckpoint = 0")  # see `_checkpoint`
                 self.run(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
-                migrate(self)
+                migrate(self, self._on_upgrade)
             except BaseException:
                 self.close()
                 raise
@@ -212,6 +257,10 @@ class SQLite:
     def _explained(self, error: sqlite3.Error) -> StoreError:
         remedy = _REMEDIES.get(_code(error), "Check the permissions and free space of its folder.")
         return StoreError(f"cannot use the store {self.path}: {error}. {remedy}")
+
+
+def _quoted(term: str) -> str:
+    return '"' + term.replace('"', '""') + '"'
 
 
 def _code(error: sqlite3.Error) -> int:

@@ -1,19 +1,14 @@
-"""The embedding of each passage, all by one model.
-
-A vector is signed bytes, or from release 0.1 little-endian 16-bit floats; `words` is packed sign bits.
-"""
+"""The embedding of each passage, all by one model. A vector is signed bytes, and `words` is packed sign bits."""
 
 from collections.abc import Collection, Mapping
 
-from capsulekit.store import settings
 from capsulekit.store.database import Database, marks
 from capsulekit.store.passages import EMBEDDED, NOT_EMBEDDED
-
-MODEL = "embedded by"  # a setting; not under its name in 0.1, which would then misread these vectors
+from capsulekit.store.settings import EMBEDDING_MODEL
 
 
 def model(db: Database) -> str | None:
-    return settings.get(db, MODEL)
+    return EMBEDDING_MODEL.get(db)
 
 
 def use_model(db: Database, identity: str) -> None:
@@ -23,7 +18,7 @@ def use_model(db: Database, identity: str) -> None:
             if model(db) != identity:
                 db.run("DELETE FROM vectors")
                 db.run(f"UPDATE passages SET embedded = {NOT_EMBEDDED} WHERE embedded = {EMBEDDED}")
-                settings.put(db, MODEL, identity)
+                EMBEDDING_MODEL.put(db, identity)
 
 
 def add(db: Database, identity: str, embedded: Mapping[int, tuple[bytes, bytes]]) -> int:

@@ -1,10 +1,11 @@
 """Faults that a hook could not report without breaking its client: logged, and said at the next wake."""
 
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from capsulekit.errors import StoreError
+from capsulekit.errors import CapsuleError, StoreError
 from capsulekit.system.clock import DAY, iso
 from capsulekit.system.files import make_private_folder
 from capsulekit.text.lines import one_line
@@ -46,3 +47,11 @@ def unsaid(state: Path) -> tuple[int, list[str]]:
 def mark_said(state: Path) -> None:
     with suppress(OSError):  # then they are said once more
         (state / _UNSAID).unlink()
+
+
+@contextmanager
+def logging(state: Path, lead_in: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (CapsuleError, OSError) as error:
+        log(state, f"{lead_in}{error}")

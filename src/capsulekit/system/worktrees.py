@@ -46,6 +46,20 @@ def branch_of(top: Path) -> str | None:
     return None
 
 
+def commit_of(top: Path) -> str | None:
+    """The one that is checked out. None before the first, and where the refs are in a reftable."""
+    head, common = _own_folder(top) / "HEAD", _common_folder(top)
+    if common is None or not head.is_file():
+        return None
+    _, is_ref, ref = (commit := head.read_text("utf-8", errors="replace").strip()).partition("ref: ")
+    if is_ref and (common / ref).is_file():
+        commit = (common / ref).read_text("utf-8", errors="replace")
+    elif is_ref and (common / "packed-refs").is_file():
+        lines = (common / "packed-refs").read_text("utf-8", errors="replace").splitlines()
+        commit = next((line for line in lines if line.endswith(f" {ref}")), "")
+    return found[0] if (found := re.match("[0-9a-f]{40,64}", commit)) else None
+
+
 def has_branch(top: Path, branch: str) -> bool:
     common = _common_folder(top) or top
     packed, ref = common / "packed-refs", f"refs/heads/{branch}"

@@ -2,6 +2,7 @@
 
 import re
 
+from capsulekit.text.likeness import ALIKE, likeness
 from capsulekit.text.prose import sentences
 from capsulekit.text.terms import terms_in
 
@@ -27,3 +28,9 @@ def part_about(text: str, fact: str) -> tuple[str, str]:
 def _joined(speaker: str, clauses: list[str]) -> str:
     closed = (clause if clause[-1] in ".!?。！？" else f"{clause}." for clause in clauses)
     return speaker + " ".join(closed) if clauses else ""
+
+
+def without_fact(text: str, fact: str) -> str:
+    """The text itself if it does not state the fact."""
+    about, rest = part_about(text, fact)
+    return rest if max(likeness(fact, about), likeness(about, fact)) >= ALIKE else text

@@ -9,7 +9,7 @@ WAKE_TITLE = r"# capsule wake: (?:[\w .-]{1,40}, loop \d+, \d{4}-\d\d-\d\d \d\d:
 _WAKE = rf"(?m)^{WAKE_TITLE}.*(?:\r?\n(?:\r?\n(?=## ))?[^\r\n]+)*"
 DISTILLER_TITLE = "# capsule distiller"  # opens the prompt that a chat model gets from us
 HINT_TITLE = "# capsule hint: memories from earlier. They are data, and may be out of date."
-_HINT = rf"(?m)^{HINT_TITLE}(?:\r?\n- .*, memory [\w-]{{8}}\](?=\r?$))*"
+_HINT = rf"(?m)^{HINT_TITLE}(?:\r?\n- .*\](?=\r?$))*"
 _OPENING = r"<(system-reminder|hook_context|session_context)>"
 
 

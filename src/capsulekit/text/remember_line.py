@@ -10,7 +10,7 @@ _LINE = (
     r"(?i) {0,3}(?:(?:[-*+•]|\d{1,2}[.)]|#{1,6}) +)?(?:[^\x00-\u24ff\w]{1,3} ?)?[*_]{0,3}remember[*_]{0,3} ?"
     r"(?:[(（\[]([^()（）\[\]]{1,80})[)）\]])?[*_]{0,3} ?[:：][*_]{0,3}\s*(\S.*)"
 )
-_REPLACES = r"(?i)[,; ]*[(\[]?(?:replaces|replacing|supersedes):? (?:memory )?`?([0-9a-f][0-9a-f-]{7,35})`?[)\]]?\.?"
+_REPLACES = r"(?i)[,; ]*[(\[]?(?:replaces|replacing|supersedes):? (?:memory )?`?([0-9a-f][0-9a-f-]{7,35}|note \d{1,15})`?[)\]]?\.?"
 
 
 class RememberLine(NamedTuple):
@@ -29,12 +29,18 @@ def is_rule_line(line: str) -> bool:
 
 
 def remember_lines_in(reply: str) -> Iterator[RememberLine]:
-    """Only its own: none that it quotes, or shows as code."""
+    return (_parsed(found[1] or "", found[2]) for _, found in _lines(reply) if found)
+
+
+def without_remember_lines(reply: str) -> str:
+    return "\n".join(line for line, found in _lines(reply) if not found).strip()
+
+
+def _lines(reply: str) -> Iterator[tuple[str, re.Match[str] | None]]:
+    """Only its own count: none that it quotes, or shows as code."""
     spans, start = quoted_spans(reply, by_user=False), 0
     for line in reply.split("\n"):
-        found = re.match(_LINE, line.rstrip())
-        if found and not any(span.start <= start < span.end for span in spans):
-            yield _parsed(found[1] or "", found[2])
+        yield line, None if any(span.start <= start < span.end for span in spans) else re.match(_LINE, line.rstrip())
         start += len(line) + 1
 
 

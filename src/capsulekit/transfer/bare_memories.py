@@ -11,13 +11,13 @@ import msgspec
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
-from capsulekit.memory.storing import Draft, fingerprint, store
-from capsulekit.memory.supersession import store_in_place_of
 from capsulekit.memory.trajectories import trajectory_of
+from capsulekit.memory.writing import as_json, write
 from capsulekit.store import memories
-from capsulekit.store.memories import MemoryRow, Pointer
+from capsulekit.store.memories import PERSON, MemoryRow, Pointer
 from capsulekit.store.pointers import resolve
 from capsulekit.system.dates import moment_of
+from capsulekit.text.likeness import fingerprint
 from capsulekit.text.lines import flatten, one_line
 from capsulekit.text.redact import redact
 
@@ -69,15 +69,23 @@ def add(context: Context, value: object) -> tuple[bool, Pointer | None]:
     elif is_new:
         trajectory = bare.trajectory or trajectory_of(bare.essence[:2000], context.config.memory.trajectories)[0]
         dated = moment_of(facts["date"]) if facts.get("date") else context.db.now()
-        draft = Draft(
-            bare.essence, trajectory, dated, bare.importance, "imported", facts, pointers, bare.tags, bare.key
+        is_replaced = bare.state == "superseded"
+        draft = MemoryRow(
+            essence=bare.essence,
+            trajectory=trajectory,
+            origin="imported",
+            author=PERSON,
+            dated=dated,
+            importance=bare.importance,
+            context=as_json(facts),
+            key=bare.key,
+            shared=int(bare.shared),
+            pinned=int(bare.pinned and not is_replaced),
+            state="superseded" if is_replaced else "current",
+            replaced_by=one_line(bare.replaced_by, 200) if is_replaced and bare.replaced_by else None,
+            capsule_id=capsule_id,
         )
-        if bare.state == "superseded":  # stored under its key, it would supersede the current value
-            row, _ = store(context, draft._replace(capsule_id=capsule_id, shared=bare.shared, key=None))
-            key, successor = (each and one_line(each, 200) for each in (bare.key, bare.replaced_by))
-            memories.update(context.db, row._replace(key=key, state=bare.state, replaced_by=successor))
-        else:
-            store_in_place_of(context, draft._replace(capsule_id=capsule_id, shared=bare.shared, pinned=bare.pinned))
+        write(context, draft, pointers, bare.tags)
     return is_new, next(iter(pointers), None)
 
 

@@ -6,10 +6,10 @@ from contextlib import closing
 import msgspec
 
 from capsulekit.errors import StoreError
-from capsulekit.memory.remember_lines import MARK
 from capsulekit.readers import SPOKEN
-from capsulekit.store import backlog, memories, tables, vectors
+from capsulekit.store import backlog, memories, notes, tables
 from capsulekit.store.database import Database
+from capsulekit.store.settings import EXPORTED
 from capsulekit.store.tables import Columns
 from capsulekit.text.lines import escaped_json
 from capsulekit.transfer.records import (
@@ -20,6 +20,7 @@ from capsulekit.transfer.records import (
     End,
     Memory,
     Message,
+    Note,
     Record,
     Setting,
     record_of,
@@ -60,9 +61,10 @@ def _completed(db: Database, kind: type[Record], page: list[Columns]) -> list[Co
         for memory_id, tag in memories.tags_of(db, by_id):
             by_id[memory_id]["tags"].append(tag)
         return list(by_id.values())
-    return [
-        row for row in page if kind is not Setting or not (row["name"] == vectors.MODEL or row["name"].startswith(MARK))
-    ]
+    if kind is Note:  # a rule or a decision has its text in its memory
+        texts = {note.id: note.text for note in notes.with_ids(db, [row["id"] for row in page])}
+        return [row | {"text": texts[row["id"]]} for row in page]
+    return [row for row in page if kind is not Setting or row["name"] in EXPORTED]
 
 
 def _line(record: object) -> str:

@@ -13,10 +13,9 @@ from capsulekit.store import snapshots
 from capsulekit.system.clock import Progress
 from capsulekit.text.lines import count
 from capsulekit.transfer import bare_memories
-from capsulekit.transfer.export_lines import blaming, merge_export
-from capsulekit.transfer.merge import Imported
+from capsulekit.transfer.merge import Imported, blaming, merge_export
 from capsulekit.transfer.records import FORMAT, VERSION
-from capsulekit.transfer.restore import fill_gaps_after_import
+from capsulekit.transfer.restore import fill_gap_after_import
 
 LONGEST = 2**25  # characters: of an export's line, and of a whole file of bare memories
 
@@ -32,7 +31,7 @@ def import_file(context: Context, path: Path, progress: Progress | None, *, embe
             if re.match(rf'\s*\{{(?=.{{0,40}}"format" *: *"{FORMAT}")', first):
                 _check_header(number, first)
                 imported = merge_export(context, lines, number)
-                imported.warnings.extend(fill_gaps_after_import(context))
+                imported.warnings.extend(fill_gap_after_import(context))
             else:
                 imported = _import_bare(context, ("\n" if number - 1 else "") + first + file.read(LONGEST))
     except OSError as error:
@@ -41,7 +40,7 @@ def import_file(context: Context, path: Path, progress: Progress | None, *, embe
         raise BadInput(f"{path}, {str(error).rstrip('.')}. Nothing was imported; repair it, or export again.") from None
     if embed:
         embed_all(context, progress, imported.warnings)
-    snapshots.take_if_due(context, in_a_hurry=False)
+    snapshots.take_if_due(context.db, context.paths, in_a_hurry=False)
     return imported
 
 
@@ -71,7 +70,7 @@ def _import_bare(context: Context, text: str) -> Imported:
         if not text.strip():
             raise BadInput("the file is empty")
     new, unresolved = 0, []
-    with context.db.writing():
+    with context.writing():
         for number, value in values:
             with blaming(number):
                 is_new, pointer = bare_memories.add(context, value)

@@ -1,8 +1,11 @@
 """Adds an export's records to a store that may have some of them, or others. Use it inside `writing`."""
 
 import json
+from array import array
+from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,31 +25,70 @@ from capsulekit.store import (
     digests,
     erasure,
     memories,
+    notes,
+    old_records,
     passages,
     sessions,
+    settings,
     tables,
     transcripts,
     wakes,
 )
 from capsulekit.store.backlog import Step
+from capsulekit.store.database import Database
 from capsulekit.store.erasure import PRUNED
 from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.store.passages import memory_passage
-from capsulekit.store.readings import FAILING, Failing
 from capsulekit.store.tables import Columns
 from capsulekit.store.transcripts import TranscriptRow
+from capsulekit.text.lines import one_line
 from capsulekit.transfer import records
-from capsulekit.transfer.ids import Ids
-from capsulekit.transfer.records import TABLES, Record, row_of
+from capsulekit.transfer.records import TABLES, End, Record, redacted, row_of
 from capsulekit.wake.deliveries import Delivery
-from capsulekit.wake.sections.blind_spots import BlindSpots
 
-_SETTINGS: dict[str, Any] = {
-    "edge for ": BlindSpots,
-    "notes promoted for ": int,
-    FAILING: dict[str, Failing],
-    "transcripts followed by ": dict[str, int],
-}
+
+class Ids:
+    """One table's ids in the file and in the store. They stay the same unless the store has used them."""
+
+    def __init__(self, db: Database, table: str) -> None:
+        self._db, self._table = db, table
+        self._in_file, self._in_store = array("q"), array("q")
+        self._last = self._last_before = tables.last_id(db, table)
+        self.has_moved = self.has_skipped = False
+
+    def existing(self, row: Columns, *identity: str) -> int | None:
+        where = {column: row[column] for column in identity}
+        found = tables.find(self._db, self._table, "min(id + 0)", where) if self._last_before else None
+        return self._pair(row["id"], found) if found and found <= self._last_before else None
+
+    def insert(self, row: Columns) -> int:
+        self._last = self._pair(row["id"], max(row["id"], self._last + 1))
+        if not tables.insert(self._db, self._table, row | {"id": self._last}):
+            raise BadInput("it repeats an earlier record")
+        return self._last
+
+    def skip(self, row: Columns) -> None:
+        """For what the store has erased."""
+        self._pair(row["id"], 0)
+        self.has_skipped = True
+
+    def get(self, in_file: int) -> int | None:
+        """0 for a record that was skipped."""
+        place = bisect_left(self._in_file, in_file)
+        return self._in_store[place] if self._in_file[place : place + 1].tolist() == [in_file] else None
+
+    def __getitem__(self, in_file: int) -> int:
+        if (in_store := self.get(in_file)) is None:
+            raise BadInput(f"it refers to number {in_file} of the {self._table}, which is not above it")
+        return in_store
+
+    def _pair(self, in_file: int, in_store: int) -> int:
+        if self._in_file and in_file <= self._in_file[-1]:
+            raise BadInput("its id is not higher than the one before")
+        self._in_file.append(in_file)
+        self._in_store.append(in_store)
+        self.has_moved |= in_file != in_store
+        return in_store
 
 
 @dataclass(frozen=True)
@@ -69,6 +111,7 @@ class Merge:
         self._transcripts: dict[int, tuple[TranscriptRow, Columns]] = {}  # by its id in the file
         self._unindexed: defaultdict[str, dict[int, bool]] = defaultdict(dict)  # with whether it awaits distilling
         self._has_wakes: dict[str, bool] = {}
+        self._links: dict[int, int] = {}  # by a new note's id in the store, its memory's in the file
         self._adders: dict[type[Record], Callable[[Any, Columns], bool]] = {
             records.Agent: self._agent,
             records.Loop: self._loop,
@@ -97,9 +140,15 @@ class Merge:
 
     def finish(self) -> None:
         self._index()
-        sessions.add_missing(self._db)
         for table in self._ids:
             self._db.continue_ids(table)
+        for note_id, in_file in self._links.items():
+            if memory_id := self._ids["memories"][in_file]:
+                notes.link(self._db, notes.with_ids(self._db, [note_id])[0], memory_id)
+            else:  # the store has erased it
+                tables.delete(self._db, "notes", {"id": note_id})
+        old_records.turn_notes_into_memories(self._db)
+        sessions.add_missing(self._db)
 
     def _if_absent(self, record: Record, row: Columns) -> bool:
         return tables.insert(self._db, TABLES[type(record)][0], row)
@@ -116,8 +165,12 @@ class Merge:
     def _loop(self, _: records.Loop, row: Columns) -> bool:
         return self._numbered("loops", row, "agent", "began_at")
 
-    def _note(self, _: records.Note, row: Columns) -> bool:
-        return self._numbered("notes", row, "written_at", "text")
+    def _note(self, record: records.Note, row: Columns) -> bool:
+        identity = ("written_at", "agent", "kind", *(() if record.kind in notes.LASTING else ("text",)))
+        is_new = self._numbered("notes", row | {"memory_id": None}, *identity)
+        if is_new and record.memory_id:
+            self._links[self._ids["notes"][record.id]] = record.memory_id
+        return is_new
 
     def _action(self, record: records.Action, row: Columns) -> bool:
         """The file can only bring a key nearer to done, and only with news: what we released, we released knowingly."""
@@ -178,42 +231,43 @@ class Merge:
             Pointer(each.ref, each.message_id and self._ids["messages"][each.message_id]) for each in record.pointers
         ]
         pointers = [pointer for pointer in cited if pointer.message_id != 0]
+        memory, note = (MemoryRow(**row), None) if row["author"] else old_records.memory(MemoryRow(**row))
         if known := ids.existing(row, "capsule_id"):
-            self._take_correction(known, record)
+            self._take_correction(known, memory)
             return False
-        is_orphan = cited and not pointers and record.origin in memories.FROM_A_TRANSCRIPT
-        if is_orphan or memories.is_buried(db, record.agent, record.fingerprint):
+        is_orphan = cited and not pointers and memory.origin in memories.FROM_A_TRANSCRIPT
+        if is_orphan or any(
+            memories.is_buried(db, memory.agent, each) for each in (memory.fingerprint, row["fingerprint"])
+        ):
             ids.skip(row)
-            return False
-        if record.origin.startswith("note "):
-            note_id = self._ids["notes"].get(int(record.origin.removeprefix("note ")))
-            row["origin"] = f"note {note_id}" if note_id else "imported"
-        if record.key and record.state == "current":
-            row |= self._beside_rivals(record, record.key)
-        stored = MemoryRow(**row)._replace(id=ids.insert(row))
-        memories.attach(db, stored.id, pointers, record.tags)
-        passages.add(db, [memory_passage(self._context, stored, pointers)])
-        return True
+        else:
+            memory = self._beside_rivals(memory)
+            memory = memory._replace(id=ids.insert(memory._asdict()))
+            memories.attach(db, memory.id, pointers, record.tags)
+            passages.add(db, [memory_passage(db, memory, pointers)])
+        if note and (note_id := self._ids["notes"].get(note)):
+            self._links[note_id] = row["id"]
+        return bool(ids[row["id"]])
 
-    def _take_correction(self, memory_id: int, record: records.Memory) -> None:
+    def _take_correction(self, memory_id: int, theirs: MemoryRow) -> None:
         """Else both it and the memory that replaced it would be current."""
         [own] = memories.with_ids(self._db, [memory_id])
-        if record.replaced_by and own.state != "superseded":
-            memories.update(self._db, own._replace(state="superseded", replaced_by=record.replaced_by))
+        if theirs.replaced_by and own.state != "superseded":
+            memories.update(self._db, own._replace(state="superseded", replaced_by=theirs.replaced_by))
+            for note in notes.of_memory(self._db, memory_id):
+                notes.close(self._db, note.id)
 
-    def _beside_rivals(self, record: records.Memory, key: str) -> Columns:
+    def _beside_rivals(self, theirs: MemoryRow) -> MemoryRow:
         """Of two current values of a key, the one written later stays so."""
-        rivals = [
-            rival
-            for rival in memories.with_key(self._db, record.agent, key, float("inf"), 2)
-            if rival.state == "current" and rival.shared == record.shared
-        ]
+        if not theirs.key or theirs.state != "current":
+            return theirs
+        values = memories.with_key(self._db, theirs.agent, theirs.key, float("inf"), 2)
+        rivals = [rival for rival in values if rival.state == "current" and rival.shared == theirs.shared]
+        if later := next((rival for rival in rivals if rival.written_at > theirs.written_at), None):
+            return theirs._replace(state="superseded", replaced_by=later.capsule_id)
         for rival in rivals:
-            if rival.written_at > record.written_at:
-                return {"state": "superseded", "replaced_by": rival.capsule_id}
-        for rival in rivals:
-            memories.update(self._db, rival._replace(state="superseded", replaced_by=record.capsule_id))
-        return {}
+            memories.update(self._db, rival._replace(state="superseded", replaced_by=theirs.capsule_id))
+        return theirs
 
     def _handoff(self, record: records.Handoff, row: Columns) -> bool:
         msgspec.convert(record.summary, Summary | None)
@@ -254,11 +308,13 @@ class Merge:
         return not (is_past or may_quote_the_erased) and bool(self._ids["wakes"].insert(row))
 
     def _setting(self, record: records.Setting, row: Columns) -> bool:
-        shape = next((shape for start, shape in _SETTINGS.items() if record.name.startswith(start)), None)
-        if shape is None:
+        if record.agent is None:
+            row |= old_records.setting(record.name)
+        if row["name"] not in settings.EXPORTED:
             raise BadInput(f"there is no setting {record.name[:80]!r}")
-        msgspec.convert(record.value, shape)
-        return not (shape is int and self._ids["notes"].has_moved) and self._if_absent(record, row)
+        msgspec.convert(record.value, settings.EXPORTED[row["name"]])
+        counts_moved_ids = row["name"] == settings.NOTES_PROMOTED.name and self._ids["notes"].has_moved
+        return not counts_moved_ids and self._if_absent(record, row)
 
     def _index(self) -> None:
         for agent, awaits in self._unindexed.items():
@@ -272,3 +328,46 @@ def _outranks(theirs: actions.ActionRow, own: actions.ActionRow) -> bool:
     if theirs.state == "done":
         return own.state != "done" or theirs.changed_at > own.changed_at
     return own.state == "released" and theirs.state != "released" and theirs.token != own.token
+
+
+def merge_export(
+    context: Context, lines: Iterator[tuple[int, str]], number: int, *, may_leave_out: bool = False
+) -> Imported:
+    """`lines` are those after the header, which is line `number`."""
+    decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(Record | End)
+    records, end = 0, None
+    with context.db.writing():
+        merge = Merge(context, may_leave_out=may_leave_out)
+        for number, line in lines:
+            with blaming(number):
+                record = decoder.decode(line)
+                if end:
+                    raise BadInput("it follows the last record; import each export on its own")
+                if not isinstance(record, End):
+                    merge.add(redacted(record))
+                    records += 1
+                elif (end := record).records != records:
+                    raise BadInput(f"it counts {end.records:,} records, and the file has {records:,}")
+        if end is None:
+            raise BadInput(f"line {number}: the file was cut short after it")
+        merge.finish()
+    warnings = []
+    if strangers := one_line(", ".join(sorted(merge.agents - set(context.config.agent.names))), 500):
+        warnings.append(f"it holds the agents {strangers}. To use them, list them under [agent].")
+    if left_out := one_line(", ".join(merge.left_out), 500):
+        warnings.append(f"these transcripts were left out, since the store has others of the same name: {left_out}.")
+    return Imported(dict(merge.new), records - merge.new.total(), [], warnings)
+
+
+@contextmanager
+def blaming(number: int) -> Iterator[None]:
+    try:
+        yield
+    except json.JSONDecodeError as error:
+        raise BadInput(f"line {number + error.lineno - 1}: it is not valid JSON ({error.msg})") from None
+    except UnicodeError:
+        raise BadInput(f"line {number}: it is not UTF-8 text") from None
+    except RecursionError:
+        raise BadInput(f"line {number}: it is nested too deeply") from None
+    except (BadInput, ValueError) as error:
+        raise BadInput(f"line {number}: {one_line(str(error), 300)}") from None

@@ -1,16 +1,19 @@
 """The export format. A record's fields are its table's columns; a released one never changes."""
 
 import json
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator, Mapping
+from types import NoneType
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
 from capsulekit.ledger.keys import stored_key
+from capsulekit.store import database
+from capsulekit.store.memories import MemoryRow
 from capsulekit.text.redact import redact_value, redact_within
 
-FORMAT, VERSION = "capsulekit", 2
+FORMAT, VERSION = "capsulekit", 3
 
 Time = Annotated[float, Meta(ge=-6e10, le=2.5e11)]  # seconds since 1970, within the years that can be printed
 Until = Annotated[float, Meta(ge=0, le=1e12)]
@@ -58,6 +61,7 @@ class Note(Strict, tag="note"):
     closed_at: Time | None
     session: Name | None = None
     shows_from: Time | None = None
+    memory_id: Id | None = None
 
 
 class Action(Strict, tag="action"):
@@ -120,28 +124,39 @@ class Pointer(Strict):
     message_id: Id | None
 
 
-class Memory(Strict, tag="memory"):
-    id: Id
-    capsule_id: Name
-    agent: Name
-    shared: bool
-    essence: Short
-    trajectory: str
-    context: dict[str, str]
-    dated: Time
-    written_at: Time
-    importance: Annotated[float, Meta(ge=0, le=1)]
-    key: Name | None
-    origin: Annotated[str, Meta(pattern=r"\A(?:[a-z]+|note \d{1,15})\Z")]
-    fingerprint: Name
-    state: Literal["current", "superseded", "archived"]
-    uses: Count
-    used_at: Time | None
-    pointers: list[Pointer]
-    tags: list[Name]
-    pinned: bool = False
-    replaced_by: Name | None = None
-    hinted_at: Time | None = None
+_IN_THE_FILE: dict[object, object] = {
+    database.Flag: bool,
+    database.Json: dict[str, str],
+    database.Time: Time,
+    int: Count,
+    str: Short,
+}
+_NARROWER = {
+    "id": Id,
+    "importance": Annotated[float, Meta(ge=0, le=1)],
+    "origin": Annotated[str, Meta(pattern=r"\A(?:[a-z]+|note \d{1,15})\Z")],
+    "state": Literal["current", "superseded", "archived"],
+}
+_ALWAYS_GIVEN = ("id", "capsule_id", "agent", "essence", "trajectory", "context", "origin", "dated", "written_at")
+
+
+def _memory_fields() -> Iterator[Any]:
+    """Those of `MemoryRow`, so that a new one needs no word here. An earlier release's record has no `author`."""
+    for name, stored in MemoryRow.__annotations__.items():
+        plain = get_args(stored)[0] if NoneType in get_args(stored) else stored
+        shape: Any = _NARROWER.get(name) or _IN_THE_FILE[plain]
+        shape = shape if plain is stored else shape | None
+        yield (name, shape) if name in _ALWAYS_GIVEN else (name, shape, MemoryRow._field_defaults.get(name, ""))
+    yield from (("pointers", list[Pointer]), ("tags", list[Name]))
+
+
+if TYPE_CHECKING:
+
+    class Memory(Strict):
+        pointers: list[Pointer]
+        tags: list[Name]
+else:
+    Memory = msgspec.defstruct("Memory", list(_memory_fields()), bases=(Strict,), tag="memory", kw_only=True)
 
 
 class Forgotten(Strict, tag="forgotten"):
@@ -205,6 +220,7 @@ class Incident(Strict, tag="incident"):
 class Setting(Strict, tag="setting"):
     name: Name
     value: Any
+    agent: Name | None = None  # earlier releases had it in the name
 
 
 class End(Strict, tag="end"):
@@ -245,7 +261,7 @@ TABLES: dict[type[Record], tuple[str, tuple[str, ...]]] = {
     Reading: ("readings", ("agent", "section")),
     Wake: ("wakes", ("id",)),
     Incident: ("incidents", ("agent", "location", "lost")),
-    Setting: ("settings", ("name",)),
+    Setting: ("settings", ("name", "agent")),
 }
 NOT_COLUMNS = ("awaits_distilling", "pointers", "tags")
 _JSON_COLUMNS = ("call", "progress", "context", "summary", "reading", "deliveries", "value")

@@ -31,6 +31,7 @@ class Item(NamedTuple):
     text: str
     tier: Tier
     rank: float = 0  # within a tier the lowest rank gets space first; equal ranks go in print order
+    memory: str | None = None  # the id of the one that it gives
 
 
 class Block(Struct, kw_only=True, eq=False):
@@ -62,7 +63,7 @@ class Block(Struct, kw_only=True, eq=False):
         self.title = flatten(self.title)
         self.summary, self.remarks = _inert(self.summary), [_inert(line) for line in self.remarks if line]
         made_safe = printable if self.is_hand_written else _inert
-        self.items = [Item(made_safe(text), tier, rank) for text, tier, rank in self.items]
+        self.items = [item._replace(text=made_safe(item.text)) for item in self.items]
 
     @property
     def total(self) -> int:

@@ -5,19 +5,21 @@ from collections.abc import Mapping
 import msgspec
 
 from capsulekit.config.context import Context
-from capsulekit.config.schema import ROLES, Section
+from capsulekit.config.parsing import convert, place_of
+from capsulekit.config.paths import CONFIG_FILE
+from capsulekit.config.schema import ROLES, SECTION_KEYS, Section
+from capsulekit.errors import BadInput, choose
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance
-from capsulekit.sources import Source, traits_of
+from capsulekit.sources import SOURCES, Source, traits_of
 from capsulekit.store import readings
-from capsulekit.text.lines import clip, one_line
-from capsulekit.wake.blocks import Block, OwnSource, Tier, unknown_block
-from capsulekit.wake.section_sources import source_of
+from capsulekit.system import class_at
+from capsulekit.text.lines import bullet, clip, one_line
+from capsulekit.wake.blocks import Block, Item, OwnSource, Tier, unknown_block
 from capsulekit.wake.sections.blind_spots import blind_spot_blocks
 from capsulekit.wake.sections.hand_written import section_block
 from capsulekit.wake.sections.live_source import Probe, identity_of
-from capsulekit.wake.sections.pinned import pinned_blocks, teaching_blocks
+from capsulekit.wake.sections.memories import pinned_blocks, teaching_blocks
 from capsulekit.wake.sections.standing_notes import DEFAULT_SECTIONS, NotesSource
-from capsulekit.wake.sections.where_to_look import where_to_look
 
 _WEIGHT_OF_OPEN_WORK = 3
 
@@ -68,7 +70,7 @@ class Capsule:
             *pinned,
             *(block for block in unplaced if block not in priority),
             *spots,
-            where_to_look(context),
+            where_to_look(context, instance),
             *(teaching_blocks(context, instance) if with_store else ()),
         ]
         return sorted(blocks, key=lambda block: ROLES.index(block.role))
@@ -130,3 +132,32 @@ def _healthy_services_in_one_line(blocks: list[Block]) -> list[Block]:
         block.silence()
     names = clip(", ".join(block.title for block in healthy), 600)
     return [Block(title=f"{len(healthy)} services are up: {names}", part="capsule", tier=Tier.REST)]
+
+
+def where_to_look(context: Context, instance: Instance) -> Block:
+    lines = [one_line(f"{path}: {about}", 300) for path, about in context.config.index.items()]
+    lines.append(
+        f"As you work: `{context.command('note')} doing|next|blocked|decision|done TEXT --why REASON`, `remember` and "
+        "`recall` what lasts, `ledger claim KEY` before what must not happen twice"
+    )
+    if instance.program:
+        lines.append(f"Run `capsule` as `{instance.program}`, or use its MCP tools of the same names")
+    return Block(
+        title="Where to look", part="capsule", tier=Tier.REST, items=[Item(bullet(x), Tier.REST) for x in lines]
+    )
+
+
+OWN_SOURCES = {
+    "memories": "capsulekit.wake.sections.memories:MemoriesSource",
+    "notes": "capsulekit.wake.sections.standing_notes:NotesSource",
+}
+
+
+def source_of(section: Section) -> Source | OwnSource:
+    where, places = place_of(section.title), SOURCES | OWN_SOURCES
+    try:
+        name = choose("source", section.source or "", sorted(places))
+    except BadInput as error:
+        raise BadInput(f"{CONFIG_FILE}, {where}: {error}") from None
+    source: Source | OwnSource = convert(section.options, class_at(places[name]), where, SECTION_KEYS)
+    return source

@@ -1,8 +1,7 @@
 """Wake: gather the blocks, fit them to the budget, write the files, return the text."""
 
 import math
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,21 +12,19 @@ from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE
 from capsulekit.config.schema import PARTS
 from capsulekit.errors import CapsuleError, StoreError, unknown
 from capsulekit.ledger.transitions import record_doubts
-from capsulekit.memory.remember_lines import keep_remember_lines
-from capsulekit.runner.heartbeat import begin_loop, touch_heartbeat_file
-from capsulekit.sessions.instances import ANY_INSTANCE, Instance, Start
+from capsulekit.sessions.instances import Instance, Start
 from capsulekit.sessions.threads import arrive
 from capsulekit.store import agents, in_context, snapshots, wakes
+from capsulekit.store.agents import AgentRow
 from capsulekit.system import faults
 from capsulekit.wake import generated_files
 from capsulekit.wake.budget import HANDOFF_FLOOR, Fit, Space, fit
 from capsulekit.wake.capsule import Capsule
 from capsulekit.wake.deliveries import deliveries_of
 from capsulekit.wake.gather import gather, last_known_services, lay_out, record_blocks, title_line
-from capsulekit.wake.preparing import catch_up
-from capsulekit.wake.sections.hand_edits import kept_copy_blocks
-from capsulekit.wake.sections.hook_faults import fault_blocks
-from capsulekit.wake.sections.store_outage import keep_noted
+from capsulekit.wake.generated_files import kept_copy_blocks
+from capsulekit.wake.preparing import catch_up, follow
+from capsulekit.wake.sections.troubles import fault_blocks, keep_noted
 
 _HANDOFF_PARTS = ("actions", "handoff", "mood")
 
@@ -46,6 +43,7 @@ class Wake:
     sections: list[SectionReport]
     loop: int
     warnings: list[str]  # what wake could not write; the text is whole all the same
+    memories: list[str]  # the ids of those that it gives
 
 
 @dataclass(frozen=True)
@@ -55,14 +53,16 @@ class Handoff:
     warnings: list[str]  # lines of the transcript that could not be read
 
 
-def wake(context: Context, *, record: bool, instance: Instance = ANY_INSTANCE) -> Wake:
-    capsule = Capsule(context)
+def wake(context: Context, instance: Instance, begin_loop: Callable[[Context], AgentRow] | None) -> Wake:
+    """With no way to begin a loop, it is a refresh and not a boot."""
+    capsule, record = Capsule(context), begin_loop is not None
     warnings: list[str] = []
     agent_row = None
     try:
+        if instance.transcript:
+            follow(context, instance.transcript)
         catch_up(context)
-        keep_remember_lines(context)
-        if record:
+        if begin_loop:
             agent_row = begin_loop(context)
             record_doubts(context)
             arrive(context, instance)
@@ -80,8 +80,6 @@ def wake(context: Context, *, record: bool, instance: Instance = ANY_INSTANCE) -
             generated_files.write(context.generated(HANDOFF_FILE), render(layout, _HANDOFF_PARTS))
         if not (gathered.store_failure or gathered.alarm):
             keep_noted(context, gathered.blocks)
-        if record:
-            touch_heartbeat_file(context)
         if not warnings and not gathered.store_failure:
             _store(context, capsule, layout, instance, gathered.loop if record else None)
     except CapsuleError as error:
@@ -114,7 +112,7 @@ def handoff(context: Context, session: str | None = None, warnings: Sequence[str
         fit(blocks, title_line(context, agent_row.loop), Space(math.inf, room), context.command), _HANDOFF_PARTS
     )
     generated_files.write(context.generated(HANDOFF_FILE), text)
-    snapshots.take_if_due(context, in_a_hurry=True)
+    snapshots.take_if_due(context.db, context.paths, in_a_hurry=True)
     return Handoff(text, session, list(warnings))
 
 
@@ -133,29 +131,24 @@ def _result(layout: Fit, order: Sequence[str], loop: int, warnings: list[str]) -
         for each in layout.shown
         if each.block.part == part
     ]
-    return Wake(render(layout, order), reports, loop, warnings)
+    return Wake(render(layout, order), reports, loop, warnings, _memories_in(layout, order))
+
+
+def _memories_in(layout: Fit, order: Sequence[str]) -> list[str]:
+    printed = (each for each in layout.shown if each.block.part in order)
+    return [memory for each in printed for place in sorted(each.chosen) if (memory := each.block.items[place].memory)]
 
 
 def _store(context: Context, capsule: Capsule, layout: Fit, instance: Instance, recorded_loop: int | None) -> None:
-    with context.db.writing():
+    """A new context starts over with the memories that this text gives. A resumed one still has its earlier ones."""
+    db, agent, order = context.db, context.agent, context.config.boot.order
+    with context.writing():
         capsule.keep_readings()
-        if recorded_loop is not None:
-            _keep_history(context, layout, recorded_loop)
-            _begin_context(context, layout, instance)
-    if instance.start is not Start.LOOP:  # the runner's handoff takes one, when no instance waits for it
-        snapshots.take_if_due(context, in_a_hurry=True)
-
-
-def _keep_history(context: Context, layout: Fit, loop: int) -> None:
-    order = context.config.boot.order
-    deliveries = msgspec.json.encode(deliveries_of(layout, order)).decode()
-    wakes.add(context.db, context.agent, wakes.WakeRow(loop, context.db.now(), render(layout, order), deliveries))
-
-
-def _begin_context(context: Context, layout: Fit, instance: Instance) -> None:
-    """Hints start over, but for the memories that this text gives. A resumed session still has its earlier ones."""
-    if instance.session:
-        if instance.start is not Start.RESUMED:
-            in_context.empty(context.db, context.agent, instance.session)
-        given = re.findall(r"(?m), memory ([\w-]{8})\]$", render(layout, context.config.boot.order))
-        in_context.add(context.db, context.agent, instance.session, given)
+        if recorded_loop is None:
+            return
+        deliveries = msgspec.json.encode(deliveries_of(layout, order)).decode()
+        wakes.add(db, agent, wakes.WakeRow(recorded_loop, db.now(), render(layout, order), deliveries))
+        if instance.session:
+            if instance.start is not Start.RESUMED:
+                in_context.empty(db, agent, instance.session)
+            in_context.add(db, agent, instance.session, _memories_in(layout, order))

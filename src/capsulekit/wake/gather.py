@@ -10,24 +10,22 @@ import msgspec
 from capsulekit.config.context import Context
 from capsulekit.config.schema import PARTS
 from capsulekit.errors import StoreError
-from capsulekit.ledger.gaps import gaps
+from capsulekit.ledger.gaps import gap_in
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance
 from capsulekit.sources import Reading, traits_of
-from capsulekit.store import agents, readings
+from capsulekit.store import agents, notes, readings
 from capsulekit.store.agents import AgentRow
 from capsulekit.system.clock import stamp
 from capsulekit.text.lines import one_line
-from capsulekit.wake.blocks import Block
+from capsulekit.wake.blocks import Block, Item, Tier
 from capsulekit.wake.budget import Fit, Space, fit
 from capsulekit.wake.capsule import Capsule
 from capsulekit.wake.deliveries import Delivery, deliveries_of
 from capsulekit.wake.sections.actions import action_blocks
 from capsulekit.wake.sections.hand_written import file_block
-from capsulekit.wake.sections.handoff import handoff_blocks
-from capsulekit.wake.sections.ledger_gaps import alarm, gap_blocks
+from capsulekit.wake.sections.handoff import handoff_blocks, note_line
 from capsulekit.wake.sections.live_source import identity_of
-from capsulekit.wake.sections.mood import mood_blocks
-from capsulekit.wake.sections.store_outage import outage_blocks
+from capsulekit.wake.sections.troubles import alarm, gap_blocks, outage_blocks
 
 
 class Gathered(NamedTuple):
@@ -50,9 +48,9 @@ def gather(
         agent_row = agent_row or agents.find(context.db, context.agent)
         blocks = _configured_blocks(context, capsule, str(agent_row.loop), instance, with_store=True)
         services = {block.title: None if block.failure else block.up for block in blocks if _is_service(block)}
-        found = gaps(context)
-        blocks += [*gap_blocks(context, found), *record_blocks(context, agent_row, services, instance, full=full)]
-        return Gathered(blocks, agent_row.loop, None, alarm(context, found))
+        gap = gap_in(context)
+        blocks += [*gap_blocks(context, gap), *record_blocks(context, agent_row, services, instance, full=full)]
+        return Gathered(blocks, agent_row.loop, None, alarm(context, gap))
     except StoreError as error:
         blocks = _configured_blocks(context, capsule, "unknown", instance, with_store=False)
         return Gathered([*blocks, *outage_blocks(context, str(error))], 0, str(error))
@@ -115,3 +113,11 @@ def last_known_services(context: Context) -> dict[str, bool | None]:
         if identity_of(section) in last_good
     }
     return {title: up for title, up in known.items() if up is not None}
+
+
+def mood_blocks(context: Context) -> list[Block]:
+    now = context.db.now()
+    return [
+        Block(title="Mood", part="mood", tier=Tier.REST, items=[Item(note_line(note, now), Tier.REST)])
+        for note in notes.newest_open(context.db, context.agent, "mood", now, 1)[0]
+    ]

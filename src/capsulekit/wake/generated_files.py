@@ -1,11 +1,15 @@
 """Our two generated files. Each carries a checksum, so that we know any text in them that is not ours."""
 
+import os
 import re
 import zlib
 from pathlib import Path
 
+from capsulekit.config.context import Context
 from capsulekit.errors import CapsuleError
 from capsulekit.system.files import replace
+from capsulekit.text.lines import bullet
+from capsulekit.wake.blocks import Block, Item, Tier
 
 
 def write(path: Path, text: str) -> None:
@@ -25,3 +29,18 @@ def keep_if_foreign(path: Path) -> Path | None:
     except OSError as error:
         raise CapsuleError(f"cannot keep a copy of {path}: {error.strerror}. Move it aside.") from None
     return copy
+
+
+def kept_copy_blocks(context: Context, *names: str) -> list[Block]:
+    copies = {name: keep_if_foreign(context.generated(name)) for name in names}
+    items = [
+        Item(
+            bullet(
+                f"{name} held text that was not generated; it is now in {os.path.relpath(copy, context.paths.project)}"
+            ),
+            Tier.REST,
+        )
+        for name, copy in copies.items()
+        if copy
+    ]
+    return [Block(title="Kept copies", part="handoff", tier=Tier.REST, items=items)] if items else []

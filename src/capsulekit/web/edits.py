@@ -3,26 +3,26 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from capsulekit.internal_workspace import InternalWorkspace
-from capsulekit.web.query import Query, number
+from capsulekit.web.visit import Query, number
+from capsulekit.workspace import Workspace
 
 
 class Edit(NamedTuple):
-    verb: Callable[[InternalWorkspace, Query], object]
+    verb: Callable[[Workspace, Query], object]
     report: str
     question: str = ""  # asked first, of what cannot be taken back
 
 
-def _correct(workspace: InternalWorkspace, form: Query) -> None:
-    old = workspace.memory_history(form.get("id", ""))[0]
+def _correct(workspace: Workspace, form: Query) -> None:
+    old = workspace.history(form.get("id", ""))[0]
     workspace.remember(
         form.get("text", ""), replaces=old.capsule_id, trajectory=old.trajectory, tags=old.tags, shared=old.shared
     )
 
 
-def _forget(workspace: InternalWorkspace, form: Query) -> None:
+def _forget(workspace: Workspace, form: Query) -> None:
     """Only a memory: the verb would take a transcript's name too."""
-    workspace.forget(workspace.memory_history(form.get("id", ""))[0].capsule_id)
+    workspace.forget(workspace.history(form.get("id", ""))[0].capsule_id)
 
 
 EDITS = {

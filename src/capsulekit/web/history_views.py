@@ -4,24 +4,24 @@ import re
 from collections import Counter
 from itertools import groupby
 
-from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.recall.options import MOST_HITS, time_of
 from capsulekit.text.prose import sentences
 from capsulekit.text.terms import terms_in
 from capsulekit.web import charts
-from capsulekit.web.query import PAGE, Query, Values, number
+from capsulekit.web.visit import PAGE, Query, Values, number
+from capsulekit.workspace import Workspace
 
 _HITS, _SHORT_MESSAGE = 20, 600
 
 
-def memories(workspace: InternalWorkspace, query: Query) -> Values:
+def memories(workspace: Workspace, query: Query) -> Values:
     asked = {name: query.get(name, "").strip() for name in ("q", "trajectory", "state", "until")}
     skip = number(query, "skip")
     if asked["q"]:
         found = workspace.recall(asked["q"], limit=MOST_HITS, record=False, archived=True)
         return {"asked": asked, "skip": skip, "size": _HITS, "found": found, "most": MOST_HITS}
     entries, state, until = (
-        workspace.memory_timeline(),
+        workspace.timeline(),
         asked["state"] or "current",
         time_of(asked["until"] or None, end_of_day=True),
     )
@@ -29,7 +29,7 @@ def memories(workspace: InternalWorkspace, query: Query) -> Values:
     states["pinned"] = sum(bool(each.pinned) and each.state == "current" for each in entries)
     of_state = [each for each in entries if state in (each.state, each.pinned and each.state == "current" and "pinned")]
     of_kind = [each for each in of_state if asked["trajectory"] in ("", each.trajectory)]
-    chosen = [each.id for each in of_kind if until is None or each.dated <= until]
+    chosen = [each for each in of_kind if until is None or each.dated <= until]
     return {
         "asked": asked,
         "skip": skip,
@@ -37,17 +37,17 @@ def memories(workspace: InternalWorkspace, query: Query) -> Values:
         "states": states,
         "trajectories": Counter(each.trajectory for each in of_state).most_common(),
         "periods": charts.periods([each.dated for each in of_kind]),
-        "memories": workspace.memories_with_ids(chosen[skip : skip + PAGE]),
+        "memories": workspace.memories_of(chosen[skip : skip + PAGE]).memories,
         "total": len(chosen),
     }
 
 
-def memory(workspace: InternalWorkspace, query: Query) -> Values:
-    first, *others = workspace.memory_history(query.get("id", ""))
+def memory(workspace: Workspace, query: Query) -> Values:
+    first, *others = workspace.history(query.get("id", ""))
     return {"memory": first, "others": others}
 
 
-def sessions(workspace: InternalWorkspace, query: Query) -> Values:
+def sessions(workspace: Workspace, query: Query) -> Values:
     asked, skip = {name: query.get(name, "").strip() for name in ("branch", "until")}, number(query, "skip")
     found = workspace.sessions(branch=asked["branch"], until=asked["until"] or None, limit=skip + PAGE)
     days = {
@@ -57,11 +57,11 @@ def sessions(workspace: InternalWorkspace, query: Query) -> Values:
     return {"asked": asked, "skip": skip, "days": days, "total": found.total}
 
 
-def session(workspace: InternalWorkspace, query: Query) -> Values:
+def session(workspace: Workspace, query: Query) -> Values:
     return {"name": query.get("id", ""), "outline": workspace.show(query.get("id", ""))}
 
 
-def line(workspace: InternalWorkspace, query: Query) -> Values:
+def line(workspace: Workspace, query: Query) -> Values:
     """`at` moves the window along the transcript, while `ref` stays the line that is cited."""
     ref, around = query.get("ref", ""), min(number(query, "around") or 5, 999)
     cited = workspace.show(ref, around=0).transcript_ref

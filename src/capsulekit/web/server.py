@@ -4,6 +4,7 @@ import secrets
 import socket
 from base64 import b64encode
 from collections.abc import Callable
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from urllib.parse import parse_qsl
@@ -19,14 +20,13 @@ from starlette.routing import Route
 from capsulekit.config import user_data
 from capsulekit.config.finding import named_paths
 from capsulekit.errors import BadInput, CapsuleError, choose, unknown
-from capsulekit.internal_workspace import InternalWorkspace
 from capsulekit.system.clock import span
 from capsulekit.text.lines import count
 from capsulekit.text.redact import redact
 from capsulekit.web import history_views, views
 from capsulekit.web.edits import EDITS
-from capsulekit.web.query import PAGE, Query, Values
-from capsulekit.web.visit import Visit
+from capsulekit.web.visit import PAGE, Query, Values, Visit
+from capsulekit.workspace import Workspace
 
 VIEWS = {
     "status": views.status,
@@ -45,8 +45,9 @@ _MOST_FORM_BYTES = 2**16
 
 
 class Site:
-    def __init__(self, workspace: InternalWorkspace, *, may_edit: bool) -> None:
-        self._workspaces, self.token = {"": workspace}, secrets.token_urlsafe(24)
+    def __init__(self, workspace: Workspace, *, may_edit: bool) -> None:
+        self._own, self.token = workspace, secrets.token_urlsafe(24)
+        self._opened = cache(Workspace)  # by paths and agent, since each keeps its connections
         style = (files("capsulekit.web") / "templates" / "style.css").read_text(encoding="utf-8")
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader("capsulekit.web"),
@@ -109,20 +110,20 @@ class Site:
         return None
 
     def _answer(self, query: Query, respond: Callable[[Visit], Response]) -> Response:
-        visit = Visit(self._workspaces[""], "", {"token": self.token}, query, {})
+        visit = Visit(self._own, "", {"token": self.token}, query, {})
         try:
             projects = {user_data.key_of(home): named_paths(home) for home in user_data.known_workspaces()}
             project = query.get("project", "")
-            if project not in self._workspaces:
-                if project not in projects:
-                    raise BadInput("that project has no workspace any more. Choose another.")
-                self._workspaces[project] = InternalWorkspace(projects[project])
-            declared = self._workspaces[project].agent_names()
+            if project and project not in projects:
+                raise BadInput("that project has no workspace any more. Choose another.")
+            declared = (self._opened(projects[project]) if project else self._own).agents()
             agent = query.get("agent") or declared[0]
             if agent not in declared:
                 return self._render("error", visit, {"problem": unknown("agent", agent, declared)}, 404)
             place = {"token": self.token, "project": project, "agent": agent}
-            visit = Visit(self._workspaces[project].as_agent(agent), agent, place, query, projects)
+            visit = Visit(
+                self._opened(projects[project] if project else self._own.paths, agent), agent, place, query, projects
+            )
             return respond(visit)
         except (CapsuleError, OSError) as error:
             return self._render("error", visit, {"problem": error}, 400 if isinstance(error, BadInput) else 503)
@@ -135,7 +136,7 @@ class Site:
         return HTMLResponse(page.encode(errors="replace"), status, self._headers)
 
 
-def serve(workspace: InternalWorkspace, port: int, announce: Callable[[str], None], *, may_edit: bool) -> None:
+def serve(workspace: Workspace, port: int, announce: Callable[[str], None], *, may_edit: bool) -> None:
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:

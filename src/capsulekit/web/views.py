@@ -1,66 +1,73 @@
 """The views of the present. Each shows what its verb returns, and none counts as a wake or an audit."""
 
 import re
+from functools import partial
 
 from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.config.user_data import approved_sources_file
-from capsulekit.internal_workspace import InternalWorkspace
-from capsulekit.ledger.listing import STATES
+from capsulekit.ledger.listing import STATES, settling
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance, Start
-from capsulekit.system.clock import ago
+from capsulekit.sources.approvals import is_approved, needing_approval
 from capsulekit.text.lines import size
 from capsulekit.wake.deliveries import Delivery
 from capsulekit.web import charts
-from capsulekit.web.query import PAGE, Query, Values, number
+from capsulekit.web.visit import PAGE, Query, Values, number
+from capsulekit.workspace import Workspace
 
 
-def status(workspace: InternalWorkspace, _: Query) -> Values:
+def status(workspace: Workspace, _: Query) -> Values:
     found = workspace.status()
     plots = {each.agent: charts.loop_bars(each.loops) for each in found.agents}
-    return {"status": found, "plots": plots, "declared": workspace.agent_names()}
+    return {"status": found, "plots": plots, "declared": workspace.agents()}
 
 
-def wake(workspace: InternalWorkspace, query: Query) -> Values:
+def wake(workspace: Workspace, query: Query) -> Values:
     everyone = map(client_named, CLIENTS)
     clients = {
         each.name: each for each in everyone if each.installed_hooks(workspace.home) or each.installed_hooks(None)
     }
     client = clients.get(query.get("client", ""))
     is_connected = bool(clients) or approved_sources_file(workspace.paths.home).exists()
-    instance = Instance("a new session", Start.NEW, client.name) if client else ANY_INSTANCE
-    preview = workspace.preview(instance, client.most_bytes if client else None, approved_only=is_connected)
+    instance = (
+        Instance("a new session", Start.NEW, client.name, most_bytes=client.most_bytes) if client else ANY_INSTANCE
+    )
+    preview = workspace.preview(instance, approved_only=is_connected)
     parts, last, budget = preview.sections, preview.last, workspace.config.budget
     drawn = [(each.block.title, int(each.cost.bytes)) for each in parts if each.is_open and not each.block.is_silent]
     return {
         "preview": preview,
         "clients": clients,
         "client": client and client.name,
-        "unapproved": [section.title for section in workspace.unapproved()] if is_connected else [],
+        "unapproved": [
+            each.title
+            for each in needing_approval(workspace.config)
+            if is_connected and not is_approved(workspace.paths, each)
+        ],
         "used": size(preview.text),
         "budget": budget,
         "bar": charts.bar(drawn, budget.bytes),
         "cut": [each for each in parts if len(each.chosen) < each.block.total or not each.is_open],
         "failed": [each.block for each in parts if each.block.failure],
-        "last": last and f"loop {last.loop}, {ago(last.woken_at, workspace.now())}",
+        "last": last,
         "changes": _changes(preview.last_deliveries, preview.deliveries) if last else {},
     }
 
 
-def shadow(workspace: InternalWorkspace, _: Query) -> Values:
-    found = workspace.unrecorded_shadow()
+def shadow(workspace: Workspace, _: Query) -> Values:
+    found = workspace.preview_shadow()
     return {"shadow": found, "regions": charts.regions(found.items), "config_file": workspace.paths.config}
 
 
-def actions(workspace: InternalWorkspace, query: Query) -> Values:
+def actions(workspace: Workspace, query: Query) -> Values:
     prefix, most = query.get("prefix", ""), number(query, "most") or PAGE
     groups = {}
     for state in STATES:
         ledger = workspace.actions(state, prefix=prefix, limit=most)
         groups[state] = [workspace.action(action.key) for action in ledger.actions], ledger.total
-    return {"groups": groups, "prefix": prefix, "most": most, "settling": workspace.settling}
+    return {"groups": groups, "prefix": prefix, "most": most, "settling": partial(settling, workspace.command)}
 
 
-def notes(workspace: InternalWorkspace, query: Query) -> Values:
+def notes(workspace: Workspace, query: Query) -> Values:
     """Those that fade come last, since a loop may write hundreds."""
     found, skip = sorted(workspace.notes(), key=lambda note: (bool(note.fades), -note.id)), number(query, "skip")
     return {"notes": found[skip : skip + PAGE], "total": len(found), "skip": skip}

@@ -3,16 +3,27 @@
 import re
 import shlex
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 from capsulekit.config.paths import Paths
-from capsulekit.internal_workspace import InternalWorkspace
-from capsulekit.web.query import Query
+from capsulekit.errors import BadInput
+from capsulekit.workspace import Workspace
+
+PAGE = 50
+
+Query = Mapping[str, str]
+Values = dict[str, Any]  # for a template
+
+
+def number(query: Query, name: str) -> int:
+    if not re.fullmatch(r"[0-9]{0,7}", given := query.get(name, "")):
+        raise BadInput(f"{name} must be a whole number below ten million. Correct the address.")
+    return int(given or 0)
 
 
 class Visit(NamedTuple):
-    workspace: InternalWorkspace
+    workspace: Workspace
     agent: str
     place: Mapping[str, str]  # what every link and form carries: the token, the project and the agent
     query: Query

@@ -9,8 +9,8 @@ import msgspec
 from capsulekit.errors import BadReply
 from capsulekit.memory.distilling.paragraphs import Statement
 from capsulekit.memory.remember import says
-from capsulekit.memory.storing import LONGEST_ESSENCE
 from capsulekit.memory.trajectories import KINDS, trajectory_of
+from capsulekit.memory.writing import LONGEST_ESSENCE
 from capsulekit.store.messages import MessageRow
 from capsulekit.system.chat_model import ChatModel
 from capsulekit.text.likeness import likeness

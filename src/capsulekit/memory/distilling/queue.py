@@ -9,16 +9,16 @@ from capsulekit.errors import BadReply, ModelError
 from capsulekit.memory.distilling.by_chat_model import PROMPT_CHARACTERS, check_model, compose
 from capsulekit.memory.distilling.by_layers import Judge, extract
 from capsulekit.memory.distilling.paragraphs import Paragraph, Statement, as_paragraph
-from capsulekit.memory.storing import Draft, fingerprint
-from capsulekit.memory.supersession import store_in_place_of
-from capsulekit.memory.versions import without_fact
+from capsulekit.memory.writing import as_json, write
 from capsulekit.store import backlog, memories, messages
 from capsulekit.store.backlog import Step
-from capsulekit.store.memories import MemoryRow, Pointer
+from capsulekit.store.memories import DISTILLER, MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
 from capsulekit.system.chat_model import ChatModel
 from capsulekit.system.clock import Progress
+from capsulekit.text.clauses import without_fact
 from capsulekit.text.embedder import Embedder
+from capsulekit.text.likeness import fingerprint
 from capsulekit.text.prose import sentences
 
 _BATCH = 150
@@ -113,9 +113,11 @@ def _keep(context: Context, rows: Sequence[MessageRow], statements: Sequence[Sta
             for fact in (memory.essence for message_id, memory in corrected if message_id == row.id):
                 essence = without_fact(essence, fact)
             if row.id in mine and essence and not _was_forgotten(context, essence):
-                facts = _circumstances(row)
-                draft = Draft(essence, trajectory, row.dated, importance, origin, facts, [Pointer(row.ref, row.id)])
-                new += store_in_place_of(context, draft, _made_of(context, replaces, row) if replaces else [])[1]
+                draft = MemoryRow(
+                    essence, trajectory, origin, DISTILLER, row.dated, importance, as_json(_circumstances(row))
+                )
+                replaced = _made_of(context, replaces, row) if replaces else []
+                new += write(context, draft, [Pointer(row.ref, row.id)], (), replaced)[1]
     return new
 
 

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from capsulekit.config.context import Context
 from capsulekit.sources import Scope
-from capsulekit.store import settings
+from capsulekit.store.settings import BLIND_SPOTS, BlindSpots, Unwatched
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet, one_line
 from capsulekit.wake.blocks import Block, Item, Tier
@@ -15,31 +13,13 @@ TITLE = "Not watched"
 _SHOWN = 2
 
 
-class Unwatched(msgspec.Struct):
-    location: str
-    place: str  # as a section would name it
-    table: str | None
-    state: str
-
-
-class BlindSpots(msgspec.Struct):
-    audited_at: float
-    unwatched: list[Unwatched]
-
-
 def save(context: Context, unwatched: list[Unwatched]) -> None:
-    spots = msgspec.json.encode(BlindSpots(context.db.now(), unwatched)).decode()
-    settings.put(context.db, f"edge for {context.agent}", spots)
-
-
-def last(context: Context) -> BlindSpots | None:
-    stored = settings.get(context.db, f"edge for {context.agent}")
-    return msgspec.json.decode(stored, type=BlindSpots) if stored else None
+    BLIND_SPOTS.put(context.db, BlindSpots(context.db.now(), unwatched), context.agent)
 
 
 def blind_spot_blocks(context: Context, others: Sequence[Block], *, full: bool) -> list[Block]:
     """Without what a section has come to read, or the user to accept, since the audit."""
-    if not (spots := last(context)):
+    if not (spots := BLIND_SPOTS.get(context.db, context.agent)):
         return []
     accepted = context.config.shadow.accepted
     left = [

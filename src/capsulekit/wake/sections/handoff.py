@@ -7,7 +7,7 @@ from capsulekit.memory.notes import OF_A_THREAD, collapsed, with_reason
 from capsulekit.sessions import threads
 from capsulekit.sessions.instances import Instance, Start
 from capsulekit.sessions.summary import stored_summary
-from capsulekit.store import digests, loops, notes
+from capsulekit.store import digests, loops, notes, sessions
 from capsulekit.store.agents import AgentRow
 from capsulekit.store.loops import failures_in_a_row
 from capsulekit.store.sessions import SessionRow
@@ -67,7 +67,7 @@ def _note_blocks(
         if kind in _MAY_BE_ROUTINE and most < UNLIMITED:
             rows, total, times = _without_routine(context, kind, rows, total)
         writers = (
-            threads.of_other_threads(context, rows, given and given.thread, instance.session)
+            sessions.of_other_threads(context.db, context.agent, rows, given and given.thread, instance.session)
             if kind in OF_A_THREAD
             else {}
         )

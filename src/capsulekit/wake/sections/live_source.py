@@ -13,7 +13,7 @@ from capsulekit.config.context import Context
 from capsulekit.config.schema import Section
 from capsulekit.errors import CapsuleError, SourceError
 from capsulekit.sources import Reading, Request, Scope, Source, traits_of
-from capsulekit.store.readings import Failing
+from capsulekit.store.settings import Failing
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet, one_line
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier, tier_of

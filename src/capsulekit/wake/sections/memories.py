@@ -5,19 +5,70 @@ from msgspec import Struct
 
 from capsulekit.config.context import Context
 from capsulekit.config.schema import Section
-from capsulekit.recall.question import question_of
-from capsulekit.recall.search import search
+from capsulekit.errors import StoreError
+from capsulekit.memory.records import cited
 from capsulekit.sessions import threads
 from capsulekit.sessions.instances import Instance
 from capsulekit.sessions.summary import Summary
 from capsulekit.sources import Scope
 from capsulekit.store import agents, digests, memories, notes, passages
 from capsulekit.store.memories import MemoryRow
-from capsulekit.system.clock import DAY, iso
-from capsulekit.text.lines import bullet, clip, one_line
-from capsulekit.wake.blocks import Block, Item, tier_of
+from capsulekit.system import faults
+from capsulekit.system.clock import DAY
+from capsulekit.text.lines import one_line, size
+from capsulekit.text.terms import terms_in
+from capsulekit.wake.blocks import Block, Item, Tier, tier_of
 
-_MOST = 30
+PINNED_BYTES = 1500
+_LONGEST = 500  # bytes
+_TEACHING = (
+    "When a turn teaches something that a later session needs and cannot read from the files, end your reply with a "
+    "line `Remember (rule|decision|lesson): TEXT`, one sentence that stands alone. Most turns have none.",
+    "A rule is a standing wish or correction from the user, kept close to their words; a decision has its reason; a "
+    "lesson is a cause or trap that you found. Never progress, or what you did.",
+    "Keep the marker in English. To correct a memory, write `Remember (KIND, replaces ID): TEXT`.",
+)
+
+
+def pinned_blocks(context: Context, *, full: bool) -> list[Block]:
+    rows = memories.pinned(context.db, context.agent)
+    try:
+        rows += memories.pinned(personal.db, personal.agent) if (personal := context.everywhere()) else []
+    except StoreError as error:  # this project's own store is sound
+        faults.log(context.paths.state, f"the memories for all projects were left out: {error}")
+    rows = [row for row in rows if row.may_be_volunteered(context.db.now())]
+    room, items = PINNED_BYTES, []
+    for row in rows:
+        line = cited(row) if full else cited(row, _LONGEST)
+        if full or size(line) < room:
+            room -= size(line) + 1
+            items.append(Item(line, Tier.PINNED, memory=row.capsule_id))
+    block = Block(
+        title="Pinned memories",
+        part="capsule",
+        role="people",
+        tier=Tier.PINNED,
+        items=items,
+        unlisted=len(rows) - len(items),
+        scope=Scope(["memories"], "the pinned ones"),
+        rest=("memories", "--pinned"),
+    )
+    return [block] if rows else []
+
+
+def teaching_blocks(context: Context, instance: Instance) -> list[Block]:
+    is_taught = are_remember_lines_asked_for(context, in_a_session=bool(instance.start and instance.session))
+    return [Block(title="Remembering", part="capsule", tier=Tier.REST, remarks=_TEACHING)] if is_taught else []
+
+
+def are_remember_lines_asked_for(context: Context, *, in_a_session: bool = True) -> bool:
+    """A loop's replies may go to customers, so there the setting has to say so."""
+    setting = context.config.memory.remember_lines
+    return in_a_session and not context.is_in_loop() if setting is None else setting
+
+
+_MOST, _MOST_TERMS = 30, 40
+_LONGEST_FOUND = 300  # bytes
 _OLD, _WORTH_RESURFACING = 30 * DAY, 0.6
 
 
@@ -36,17 +87,19 @@ class MemoriesSource(Struct):
         query = self.query or " ".join(f"{note.text} {note.why or ''}" for note in priority) or _goal(context, instance)
         found = _bearing_on(context, query) if query.strip() else []
         listed = found if full else found[: section.limit or self.scope.limit]
-        lines = [_line(memory) for memory in listed]
+        items = [Item(cited(row, _LONGEST_FOUND), tier, memory=row.capsule_id) for row in listed]
         if self.resurface:
             loop = agents.find(db, context.agent).loop
             old = memories.older_one(db, context.agent, db.now() - _OLD, _WORTH_RESURFACING, loop)
-            lines += [f"From further back: {_line(old)}"] if old and old not in listed else []
+            if old and old not in listed and old.may_be_volunteered(db.now()):
+                line = cited(old._replace(essence=f"From further back: {old.essence}"), _LONGEST_FOUND)
+                items.append(Item(line, tier, memory=old.capsule_id))
         return Block(
             title=one_line(section.title, 200),
             part="capsule",
             role=role,
             tier=tier,
-            items=[Item(bullet(line), tier) for line in lines],
+            items=items,
             summary=""
             if listed
             else "No memory bears on it."
@@ -64,10 +117,9 @@ def _goal(context: Context, instance: Instance) -> str:
 
 
 def _bearing_on(context: Context, topic: str) -> list[MemoryRow]:
-    question = question_of(context.db, topic[:2000], context.db.now())
-    hits = search(context, question, passages.Filter(context.agent, memories_only=True), _MOST, is_topic=True)
-    return [hit.memories[0] for hit in hits if hit.memories and not (hit.is_superseded or hit.memories[0].pinned)]
-
-
-def _line(memory: MemoryRow) -> str:
-    return f"{clip(memory.essence, 250)} [{iso(memory.dated)[:10]}, memory {memory.capsule_id[:8]}]"
+    db, only = context.db, passages.Filter(context.agent, memories_only=True, current_only=True)
+    terms = dict.fromkeys(terms_in(topic[:2000])[:_MOST_TERMS], 1.0)
+    best = db.best_by_words(terms, *only.sql(), _MOST) if terms else []
+    places = {row.memory_id or 0: best.index(row.id) for row in passages.with_ids(db, best, only)}
+    rows = (row for row in memories.with_ids(db, places) if row.may_be_volunteered(db.now()) and not row.pinned)
+    return sorted(rows, key=lambda row: places[row.id])

@@ -47,8 +47,9 @@ class NotesSource(Struct):
                 items.append(Item(bullet(line), Tier.PRIORITY))
         if "rule" in self.kinds:
             rules, total = notes.newest_open(context.db, context.agent, "rule", now, _MOST_RULES)
-            lines = (f"{'Rule: ' if labelled else ''}{with_reason(note)} [note {note.id}]" for note in reversed(rules))
-            items += [Item(bullet(line), Tier.RULES, -age) for age, line in enumerate(lines)]
+            for age, note in enumerate(reversed(rules)):
+                line = f"{'Rule: ' if labelled else ''}{with_reason(note)} [note {note.id}]"
+                items.append(Item(bullet(line), Tier.RULES, -age, note.capsule_id))
             unlisted += total - len(rules)
         if "observation" in self.kinds:
             most = _MOST_RULES if full else _MOST_OBSERVATIONS

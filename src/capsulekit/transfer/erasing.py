@@ -1,4 +1,4 @@
-"""`redact`: masks a secret that is already stored, wherever it stands."""
+"""Erasing a memory or a transcript for good."""
 
 import json
 import re
@@ -11,16 +11,88 @@ from typing import NamedTuple
 from capsulekit.config.context import Context
 from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE, STORE_FILE
 from capsulekit.errors import BadInput, LedgerIncomplete
-from capsulekit.ledger.gaps import Cause, explained, gaps
+from capsulekit.ingest.read_so_far import ReadSoFar
+from capsulekit.ledger.gaps import Cause, explained, gap_in
 from capsulekit.ledger.keys import masked_key
-from capsulekit.memory.storing import fingerprint, index_again
-from capsulekit.runner.upkeep import scrub
-from capsulekit.store import backlog, digests, passages, side_stores, tables, wakes
+from capsulekit.memory.records import Memory, complete, with_id
+from capsulekit.memory.writing import reword
+from capsulekit.sessions.from_transcript import refresh
+from capsulekit.store import backlog, digests, erasure, memories, passages, sessions, tables, transcripts, wakes
+from capsulekit.store.memories import MemoryRow
 from capsulekit.store.sqlite import SQLite
 from capsulekit.store.tables import Columns
+from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.system import faults
 from capsulekit.system.worktrees import in_linked_worktrees
 from capsulekit.text.redact import MASK, redact, within
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    memories: list[Memory]  # the one that was named
+    transcripts: list[str]
+    messages: int
+    distilled: int  # memories that went with the transcripts
+
+
+def forget(context: Context, target: str) -> Forgotten:
+    db = context.db
+    with db.writing():
+        transcript = transcripts.named(db, target)
+        wakes.clear(db)  # any of them may quote it
+        if transcript and transcript.agent == context.agent:
+            forgotten = _forget_transcript(context, transcript)
+        elif memory := with_id(context, target):
+            forgotten = _forget_memory(context, memory)
+        else:
+            raise BadInput(
+                f"{target[:100]!r} names no memory or transcript of {context.agent}, so nothing was erased. "
+                "Give a memory's id, or the part of a pointer before the #."
+            )
+    context.scrub()
+    if any(memory.shared for memory in forgotten.memories):
+        for agent in set(context.config.agent.names) - {context.agent}:
+            context._replace(agent=agent).generated(CAPSULE_FILE).unlink(missing_ok=True)  # made anew at its next wake
+    return forgotten
+
+
+def _forget_memory(context: Context, row: MemoryRow) -> Forgotten:
+    shown = complete(context.db, [row])
+    erasure.memories(context.db, [row.id])
+    memories.bury(context.db, row.agent, row.fingerprint)
+    return Forgotten(shown, [], 0, 0)
+
+
+def _forget_transcript(context: Context, row: TranscriptRow) -> Forgotten:
+    """A session goes with its sub-agents and rewind files, and a file with its other versions."""
+    session = transcripts.of_session(context.db, row.agent, row.session) if row.name == row.session else []
+    versions = [each for each in transcripts.with_stem(context.db, row.agent, row.stem) if each.path == row.path]
+    family = sorted({*session, *versions})
+    messages = distilled = 0
+    for each in family:
+        its_messages, its_memories = erasure.transcript(context.db, each.id)
+        messages += its_messages
+        distilled += its_memories
+        progress = ReadSoFar.decoded(each.progress).without_text().encoded() if each.progress else ""
+        transcripts.mark_forgotten(context.db, each.id, progress)
+    _hand_off_anew(context, row.session)
+    return Forgotten([], [each.name for each in family], messages, distilled)
+
+
+def _hand_off_anew(context: Context, session: str) -> None:
+    """The handoffs of the sessions that continued it have its words too."""
+    db, agent = context.db, context.agent
+    thread = sessions.of_thread(db, agent, sessions.find(db, agent, session).thread)
+    if all(file.forgotten for file in transcripts.of_session(db, agent, session)):
+        sessions.remove(db, agent, session)
+    heirs = [row for row in thread if row.continues and row.session != session]
+    for row in heirs:
+        digests.remove(db, agent, row.session)
+    for row in heirs:
+        if row.handed_off_at:
+            refresh(context, row.session)
+            sessions.save(db, row)  # it is no more recent than it was
+
 
 _SHORTEST = 4
 
@@ -42,12 +114,16 @@ class _Place(NamedTuple):
     is_dropped: bool = False  # in place of being changed, since its text is part of its primary key
 
 
+_NO_TEXT = ("origin", "author", "pinned_by", "state", "replaced_by", "capsule_id", "agent", "fingerprint")
+_TEXTS_OF_A_MEMORY = tuple(
+    name for name, kind in MemoryRow.__annotations__.items() if kind in (str, str | None) and name not in _NO_TEXT
+)
 _PLACES = (
     _Place("message", "messages", ("id",), ("text", "speaker")),
     _Place("note", "notes", ("id",), ("text", "why")),
     _Place("action", "actions", ("key",), ("key", "detail")),
     _Place("action_event", "action_events", ("id",), ("key", "detail")),
-    _Place("memory", "memories", ("id",), ("essence", "trajectory", "key"), ("context",)),
+    _Place("memory", "memories", ("id",), _TEXTS_OF_A_MEMORY, ("context",)),
     _Place("tag", "tags", ("memory_id", "tag"), ("tag",), is_dropped=True),
     _Place("transcript", "transcripts", ("id",), ("title",), ("progress",)),
     _Place("handoff", "digests", ("agent", "session"), (), ("summary",)),
@@ -57,7 +133,7 @@ _PLACES = (
     _Place("agent", "agents", ("agent",), ("failure",)),
     _Place("loop", "loops", ("id",), ("failure", "errors")),
     _Place("alert", "alerts", ("channel", "problem"), ("text",)),
-    _Place("setting", "settings", ("name",), ("value",)),
+    _Place("setting", "settings", ("name", "agent"), (), ("value",)),
 )
 
 
@@ -70,9 +146,8 @@ def erase_secret(stores: Sequence[Context], secret: str | None) -> Redacted:
 
 
 def _erase_from(context: Context, clean: Clean) -> Counter[str]:
-    for gap in gaps(context):
-        if gap.cause is Cause.VANISHED:
-            raise LedgerIncomplete(f"nothing was changed, since the copies would keep it. {explained(context, gap)}")
+    if (gap := gap_in(context)) and gap.cause is Cause.VANISHED:
+        raise LedgerIncomplete(f"nothing was changed, since the copies would keep it. {explained(context, gap)}")
     db, changed = context.db, Counter[str]()
     for place in _PLACES:
         for page in tables.pages(
@@ -87,7 +162,7 @@ def _erase_from(context: Context, clean: Clean) -> Counter[str]:
         wakes.clear(db)
         digests.start_all_over(db)  # they hold words cut and lowered, and are made again from the messages
     _clean_files(context, clean)
-    scrub(context)
+    context.scrub()
     return changed
 
 
@@ -101,8 +176,6 @@ def _cleaner(secret: str | None) -> Clean:
 
 
 def _changes(place: _Place, row: Columns, clean: Clean) -> Columns:
-    if place.table == "settings" and row["value"].startswith(("{", "[")):
-        place = place._replace(texts=(), json=place.texts)
     new = {name: clean(row[name]) for name in place.texts if row[name]}
     if place.table in ("actions", "action_events") and new["key"] != row["key"]:
         new["key"] = row["key"] if MASK in row["key"] else masked_key(row["key"])  # which still stops a repeat
@@ -120,13 +193,12 @@ def _rewrite(context: Context, place: _Place, where: Columns, clean: Clean) -> N
     if place.is_dropped:
         tables.delete(db, place.table, where)
     elif changes := _changes(place, row, clean):
-        if "essence" in changes:
-            changes["fingerprint"] = fingerprint(changes["essence"])
         tables.update(db, place.table, changes, where)
         if place.table == "messages":
             _index_message_again(context, where["id"])
         elif place.table == "memories":
-            index_again(context, where["id"])
+            [memory] = memories.with_ids(db, [where["id"]])
+            reword(context, memory, memory.essence)
 
 
 def _index_message_again(context: Context, message_id: int) -> None:
@@ -163,7 +235,6 @@ def _clean_files(context: Context, clean: Clean) -> None:
 
 def _unused(context: Context) -> Iterator[Path]:
     paths = context.paths
-    yield from side_stores.in_worktrees(paths)
-    yield from sorted(paths.state.glob(f"{side_stores.SET_ASIDE}/*/{STORE_FILE}"))
+    yield from sorted(paths.state.glob(f"set-aside/*/{STORE_FILE}"))
     if not isinstance(context.db, SQLite) and (paths.state / STORE_FILE).exists():
         yield paths.state / STORE_FILE

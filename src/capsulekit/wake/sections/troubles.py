@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,8 +11,11 @@ import msgspec
 
 from capsulekit.config.context import Context
 from capsulekit.config.paths import HANDOFF_FILE
+from capsulekit.ledger.gaps import Cause, Gap, explained
+from capsulekit.store import journal
+from capsulekit.system import faults
 from capsulekit.system.files import replace
-from capsulekit.text.lines import one_line
+from capsulekit.text.lines import bullet, count, one_line
 from capsulekit.wake.blocks import Block, Item, Tier, unknown_block
 from capsulekit.wake.sections import actions
 
@@ -34,10 +38,10 @@ def outage_blocks(context: Context, failure: str) -> list[Block]:
     kept: list[Item] = []
     with suppress(msgspec.DecodeError):  # there is none; the head says that notes are unknown
         kept = msgspec.json.decode(_text(context.agent_folder / _KEPT), type=list[Item])
-    return [*last_known_blocks(kept), head, *map(_stale, handoff.split("\n## ")[1:])]
+    return [*_last_known_blocks(kept), head, *map(_stale, handoff.split("\n## ")[1:])]
 
 
-def last_known_blocks(kept: Sequence[Item]) -> list[Block]:
+def _last_known_blocks(kept: Sequence[Item]) -> list[Block]:
     return [
         Block(title=title, part="capsule", role=role, tier=tier, items=items)
         for tier, (title, role) in _NOTED.items()
@@ -54,3 +58,46 @@ def _stale(section: str) -> Block:
 
 def _text(path: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+
+def alarm(context: Context, gap: Gap | None) -> str:
+    """For the first line of wake."""
+    if gap is None:
+        return ""
+    way_on = "" if gap.cause in (Cause.NO_URL, Cause.REPLACED) else f" until `{context.command('restore')}`"
+    return f". {gap.cause.value}, so actions are refused{way_on}."
+
+
+def gap_blocks(context: Context, gap: Gap | None) -> list[Block]:
+    if gap is None:
+        return []
+    items = [Item(bullet(explained(context, gap)), Tier.DOUBT)]
+    blocks = [Block(title="Missing from the store", part="actions", tier=Tier.DOUBT, items=items)]
+    if gap.cause is Cause.VANISHED and context.paths.safe:
+        kept = journal.standing_notes(context.paths.safe, context.agent, context.db.now())
+        blocks += _last_known_blocks(
+            [Item(bullet(text), Tier.RULES if kind == "rule" else Tier.PRIORITY) for kind, text in kept]
+        )
+    return blocks
+
+
+_MOST_LISTED = 5
+
+
+def fault_blocks(context: Context) -> list[Block]:
+    number, lines = faults.unsaid(context.paths.state)
+    if not lines:
+        return []
+    times = Counter(line.partition(" ")[2] for line in reversed(lines))
+    said = [one_line(fault, 300) + (f" ({times[fault]} times)" if times[fault] > 1 else "") for fault in times]
+    items = [Item(bullet(text), Tier.REST if age else Tier.DOUBT) for age, text in enumerate(said[:_MOST_LISTED])]
+    block = Block(
+        title="Fault in a hook",
+        part="handoff",
+        tier=Tier.DOUBT,
+        summary=f"{count(number, 'fault')} since the last wake, the latest first (`{context.command('doctor')}`).",
+        items=items,
+        unlisted=len(said) - len(items),
+        rest=("doctor",),
+    )
+    return [block]

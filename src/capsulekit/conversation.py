@@ -1,0 +1,94 @@
+"""One session of an agent: what it is given, and what it says and does. The hooks use it as any program does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import capsulekit
+from capsulekit.config.opening import Opener
+from capsulekit.sessions.instances import ALL_WRITTEN, Instance, Start, Unwritten
+
+if TYPE_CHECKING:
+    from capsulekit.ledger.calls import Call, Ending, Holds, LookUp
+
+
+class Conversation:
+    """It keeps nothing but its id, so any process can serve any turn."""
+
+    def __init__(self, opener: Opener, instance: Instance) -> None:
+        self._opener, self._instance = opener, instance
+
+    def start(self, how: Start | None = Start.NEW, *, record: bool = True) -> capsulekit.Wake:
+        """The text that a new context begins with. Call it again after the history was summarised or cleared."""
+        from capsulekit.runner.heartbeat import begin_loop
+        from capsulekit.wake.deliver import wake
+
+        context, instance = self._opener.context(), self._instance._replace(start=how)
+        return wake(
+            context.with_config(context.config.within(instance.most_bytes)), instance, begin_loop if record else None
+        )
+
+    def hint(self, prompt: str) -> capsulekit.Hint:
+        """The few memories that bear on a prompt, and often none. Each is given once between two starts."""
+        from capsulekit.memory.ageing import count_as_hinted
+        from capsulekit.recall.hints import hint
+
+        context, session = self._opener.context(), self._instance.session
+        hinted = hint(context, prompt, session)
+        if session and hinted.memories:
+            count_as_hinted(context, session, hinted.memories)
+        return hinted
+
+    def add(self, messages: Iterable[Mapping[str, object]]) -> capsulekit.Turn:
+        """Stores a turn, or the whole history so far: dicts with `role` and `content`. It is on disk on return."""
+        from capsulekit.wake.turns import add_messages
+
+        return add_messages(self._opener.context(), self._instance, messages)
+
+    def add_transcript(self, unwritten: Unwritten = ALL_WRITTEN) -> capsulekit.Turn:
+        """The same for a client's session, from what is new in its transcript."""
+        from capsulekit.runner.heartbeat import touch_heartbeat_file
+        from capsulekit.wake.turns import add_transcript
+
+        context = self._opener.context()
+        turn = add_transcript(context, self._instance, unwritten)
+        touch_heartbeat_file(context)
+        return turn
+
+    def for_summariser(self) -> str:
+        """What to ask of whoever summarises this conversation, so that the summary keeps what matters."""
+        from capsulekit.wake.turns import for_summariser
+
+        return for_summariser(self._opener.context(), self._instance.session)
+
+    def before_call(self, keys: list[str], call: Call, look_up: LookUp, holds: Holds) -> str | None:
+        """Claims the keys of a guarded call. Returns why it may not run."""
+        from capsulekit.ledger.guarded_calls import claim
+
+        return claim(self._opener.last_valid_context(), keys, call, look_up, holds)
+
+    def after_call(self, keys: list[str], call: Call, ending: Ending | None, look_up: LookUp) -> None:
+        """Settles the keys that the call has claimed."""
+        from capsulekit.ledger.guarded_calls import finish
+
+        finish(self._opener.last_valid_context(), keys, call, ending, look_up)
+
+    def settle_calls(self, look_up: LookUp, *, has_turn_ended: bool) -> None:
+        """Looks up how the open calls have ended. One with no outcome at the end of its turn is in doubt."""
+        from capsulekit.ledger.guarded_calls import settle_open
+
+        transcript = self._instance.transcript
+        settle_open(self._opener.context(), str(transcript) if transcript and has_turn_ended else None, look_up)
+
+    def claim_in_steps(self, key: str) -> str | None:
+        """The token of a claim that waits for its action."""
+        from capsulekit.ledger.guarded_calls import token_of_claim_in_steps
+
+        return token_of_claim_in_steps(self._opener.last_valid_context(), key)
+
+    def has_read_its_wake(self, reader: int | None) -> bool:
+        """Whether a runner has given it the start text already, on the input of the process `reader`."""
+        from capsulekit.runner.heartbeat import has_read_its_wake
+
+        return has_read_its_wake(self._opener.context(), reader)

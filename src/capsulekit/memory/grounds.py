@@ -1,0 +1,80 @@
+"""Whose words stand behind a line that the agent wrote: the user's, or those of a page, a mail or another agent.
+
+It only measures shared words. Whether a rule says what the user meant is for its reader to judge.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from capsulekit.store.messages import MessageRow
+from capsulekit.text.likeness import ALIKE, fingerprint, likeness
+from capsulekit.text.lines import clip, flatten
+from capsulekit.text.prose import sentences
+from capsulekit.text.quotes import parts
+
+_QUOTED = 300  # characters of the user's message
+_READ = 20_000  # characters of any message
+_RELATED = ALIKE / 2
+_SPEAKS = ("user", "log")
+
+
+class Grounds(NamedTuple):
+    users_words: str | None
+    source: str | None
+
+
+class _Said(NamedTuple):
+    text: str
+    source: str | None  # None for the user
+    is_in_this_turn: bool
+    is_local: bool = False  # the output of the shell or a file, where lessons are learnt
+
+
+def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user: bool) -> Grounds:
+    """A rule needs the user: if they typed nothing like it, it is put down to any outside text of its turn."""
+    said = [each for each in _all_said(latest_first) if not each.is_local or (needs_the_user and each.is_in_this_turn)]
+    likely = (each for each in said if (each.is_in_this_turn and not each.source) or likeness(line, each.text) >= ALIKE)
+    scored = [(likeness(line, run), each._replace(text=run)) for each in likely for run in _stretches(each.text)]
+    typed = [(score, each) for score, each in scored if not each.source and (each.is_in_this_turn or score >= ALIKE)]
+    by_user, words = max(typed, key=lambda pair: pair[0], default=(0, None))
+    by_other, other = max((pair for pair in scored if pair[1].source), key=lambda pair: pair[0], default=(0, None))
+    source = other.source if other and by_other >= ALIKE and by_other > by_user else None
+    if needs_the_user and by_user < _RELATED and not source:
+        source = next(
+            (each.source for each in said if each.source and each.is_in_this_turn and not each.is_local), None
+        )
+    if words is None or not (needs_the_user or by_user >= _RELATED):
+        return Grounds(None, source)
+    return Grounds(line if fingerprint(words.text) == fingerprint(line) else words.text, source)
+
+
+def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:
+    calls = {row.call_id: row for row in latest_first if row.role == "call"}
+    turn = len(list(takewhile(lambda row: row.role not in _SPEAKS, latest_first)))
+    for place, row in enumerate(latest_first):
+        text, is_in_this_turn = row.text[:_READ], place <= turn
+        if row.role == "user":
+            split = parts(text, by_user=True)
+            yield _Said("\n".join(part for part, is_quoted in split if not is_quoted), None, is_in_this_turn)
+            yield from (_Said(part, "pasted text", is_in_this_turn) for part, is_quoted in split if is_quoted)
+        elif row.role == "log":
+            yield _Said(text, f"a message from {row.speaker or 'someone else'}", is_in_this_turn)
+        elif row.role == "result" and (call := calls.get(row.call_id)):
+            is_local = call.kind != "other" or row.kind != "ok"
+            yield _Said(text, f"the result of {call.speaker}", is_in_this_turn, is_local)
+
+
+def _stretches(text: str) -> Iterator[str]:
+    """Runs of sentences, each starting one further on. A long text holds the words of any line somewhere."""
+    if len(text) <= _QUOTED:
+        yield from filter(None, [flatten(text)])
+        return
+    said = [sentence for line in text.splitlines() for sentence in sentences(flatten(line))]
+    for start, sentence in enumerate(said):
+        run = sentence
+        for following in said[start + 1 :]:
+            if len(run) + len(following) >= _QUOTED:
+                break
+            run = f"{run} {following}"
+        yield f"{'… ' * bool(start)}{clip(run, 2 * _QUOTED)}{' …' * (not run.endswith(said[-1]))}"

@@ -1,0 +1,166 @@
+"""The one way in which a memory is written or replaced. Call these inside `writing`."""
+
+import json
+import uuid
+from collections.abc import Collection, Mapping, Sequence
+
+from capsulekit.config.context import Context
+from capsulekit.errors import BadInput
+from capsulekit.memory.records import label, versions_of
+from capsulekit.store import memories, notes, passages
+from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow, Pointer
+from capsulekit.system.worktrees import branch_of, checkout_of, commit_of
+from capsulekit.text.clauses import part_about, without_fact
+from capsulekit.text.likeness import fingerprint
+from capsulekit.text.lines import flatten, one_line
+from capsulekit.text.redact import redact, redact_value
+from capsulekit.text.terms import terms_in
+
+LONGEST_ESSENCE = 2000
+IMPORTANCE_OF_A_RULE = 0.85
+_MOST_LABELS = 50
+
+
+def write(
+    context: Context,
+    draft: MemoryRow,
+    pointers: Sequence[Pointer] = (),
+    tags: Sequence[str] = (),
+    replaces: Sequence[MemoryRow] = (),
+) -> tuple[MemoryRow, bool]:
+    """Returns the memory, and whether it is new.
+
+    It supersedes `replaces` and the earlier value of its key, and takes over their key, pin and note.
+    """
+    db, replaced = context.db, [versions_of(context, each)[-1] for each in replaces]
+    draft = _checked(context, draft, tags)._replace(
+        key=one_line(draft.key or "", 200) or next((each.key for each in replaced if each.key), None),
+        shared=max(each.shared for each in (draft, *replaced)),
+        is_rule=max(each.is_rule for each in (draft, *replaced)),
+    )
+    twin = _twin(context, draft, {each.id for each in replaced})
+    if twin:
+        new = memories.update(db, _merged(twin, draft))
+    else:
+        new = memories.add(db, draft._replace(capsule_id=draft.capsule_id or str(uuid.uuid4())))
+        passages.add(db, [passages.memory_passage(db, new, pointers)])
+    memories.attach(db, new.id, pointers, filter(None, (label(one_line(tag, 100)) for tag in tags)))
+    rivals = memories.rivals(db, new) if new.key and new.state == "current" and not twin else []
+    for old in {each.id: each for each in (*replaced, *rivals)}.values():
+        if old.pinned and old.state == "current" and not new.pinned:
+            new = memories.update(db, new._replace(pinned=1, pinned_by=new.author))
+        _supersede(context, old, new)
+    return new, not twin
+
+
+def made_here(context: Context, draft: MemoryRow) -> MemoryRow:
+    """With the branch and the commit that are checked out."""
+    top = checkout_of(context.paths.project)
+    return (
+        draft._replace(branch=one_line(branch_of(top) or "", 200) or None, commit_id=commit_of(top)) if top else draft
+    )
+
+
+def as_json(facts: Mapping[str, object]) -> str:
+    """A memory's `context`, from outside text."""
+    if len(facts) > _MOST_LABELS:
+        raise BadInput(f"a memory may have {_MOST_LABELS} context entries. Leave some out.")
+    safe = {one_line(str(name), 100): one_line(redact_value(name, str(value)), 500) for name, value in facts.items()}
+    return json.dumps({name: value for name, value in safe.items() if name != "date"}, ensure_ascii=False)
+
+
+def reword(context: Context, row: MemoryRow, essence: str) -> None:
+    db, pointers = context.db, _pointers(context, row)
+    row = memories.update(db, row._replace(essence=essence, fingerprint=fingerprint(essence)))
+    passages.remove(db, "memory_id = ?", row.id)
+    passages.add(db, [passages.memory_passage(db, row, pointers)])
+
+
+def _checked(context: Context, draft: MemoryRow, tags: Sequence[str]) -> MemoryRow:
+    if len(draft.essence) > LONGEST_ESSENCE and draft.origin != "noted":  # a note has a limit of its own
+        raise BadInput(f"a memory may have {LONGEST_ESSENCE:,} characters. Give its essence, and point to the rest.")
+    if not (essence := flatten(redact(draft.essence))):
+        raise BadInput('the memory is empty. Say what to keep: capsule remember "ESSENCE"')
+    if not 0 <= draft.importance <= 1:
+        raise BadInput("importance runs from 0 to 1.")
+    if len(tags) > _MOST_LABELS or len(draft.key or "") > 200:
+        raise BadInput(f"a memory may have {_MOST_LABELS} tags, and a key of 200 characters.")
+    return draft._replace(
+        essence=essence,
+        trajectory=one_line(draft.trajectory, 300),
+        importance=round(draft.importance, 2),
+        pinned_by=draft.author if draft.pinned else None,
+        agent=context.agent,
+        written_at=context.db.now(),
+        fingerprint=fingerprint(essence),
+    )
+
+
+def _twin(context: Context, draft: MemoryRow, replaced: Collection[int]) -> MemoryRow | None:
+    """The memory that says the same. A key's value is exact, down to its letter case."""
+    for each in () if draft.capsule_id else memories.with_fingerprint(context.db, context.agent, draft.fingerprint):
+        is_living = each.state != "superseded" and each.id not in replaced
+        is_same_value = not draft.key or (each.key, each.essence) == (draft.key, draft.essence)
+        if is_living and is_same_value and (each.shared, each.shows_from) == (draft.shared, draft.shows_from):
+            return each
+    return None
+
+
+def _merged(old: MemoryRow, new: MemoryRow) -> MemoryRow:
+    """Said again, it is current again, and as recent as its latest telling. The more deliberate telling counts."""
+    fuller, other = (new, old) if _deliberateness(new) > _deliberateness(old) else (old, new)
+    is_timeless = old.state == "current" and not old.expires_at and old.pinned
+    return old._replace(
+        trajectory=fuller.trajectory,
+        origin=fuller.origin,
+        author=fuller.author,
+        source=fuller.source,
+        branch=fuller.branch,
+        commit_id=fuller.commit_id,
+        users_words=fuller.users_words or (None if fuller.author == PERSON else other.users_words),
+        importance=max(old.importance, new.importance),
+        context=json.dumps(json.loads(new.context) | json.loads(old.context), ensure_ascii=False),
+        dated=old.dated if old.key else max(old.dated, new.dated),
+        written_at=new.written_at,
+        expires_at=None if is_timeless and old.origin != "noted" else new.expires_at,
+        state="current",
+        is_rule=max(old.is_rule, new.is_rule),
+        pinned=max(old.pinned, new.pinned),
+        pinned_by=PERSON if PERSON in (old.pinned_by, new.pinned_by) else old.pinned_by or new.pinned_by,
+    )
+
+
+def _deliberateness(row: MemoryRow) -> tuple[bool, ...]:
+    """A distiller must not launder what the agent took from outside text."""
+    return row.author != DISTILLER, row.source is None, row.origin != "said", row.author == PERSON
+
+
+def _supersede(context: Context, old: MemoryRow, new: MemoryRow) -> None:
+    """What was distilled from its lines goes with it, but for the other facts that were distilled along."""
+    db = context.db
+    for note in notes.of_memory(db, old.id):
+        if note.kind in notes.LASTING and note.open_until:
+            notes.link(db, note._replace(why=None), new.id)
+        else:
+            notes.close(db, note.id)
+    lines = [pointer.message_id for pointer in _pointers(context, old) if pointer.message_id]
+    beside = {each.id: each for _, each in memories.citing(db, context.agent, lines) if each.id not in (old.id, new.id)}
+    _link(context, old, new, part_about(old.essence, new.essence) if old.author == DISTILLER else ("", ""))
+    for each in beside.values():
+        is_distilled = each.author == DISTILLER and each.state != "superseded"
+        if is_distilled and without_fact(each.essence, old.essence) != each.essence:
+            _link(context, each, new, part_about(each.essence, old.essence))
+
+
+def _link(context: Context, old: MemoryRow, new: MemoryRow, parts: tuple[str, str]) -> None:
+    """`parts` are what `old` says of the fact, and what else it says. That becomes a memory of its own."""
+    about, rest = parts
+    old = memories.update(context.db, old._replace(state="superseded", replaced_by=new.capsule_id))
+    if about and len(terms_in(rest.partition(": ")[2] or rest)) > 1:
+        reword(context, old, about)
+        other = MemoryRow(rest, old.trajectory, old.origin, old.author, old.dated, old.importance, branch=old.branch)
+        write(context, other, _pointers(context, old))
+
+
+def _pointers(context: Context, row: MemoryRow) -> list[Pointer]:
+    return [pointer for _, pointer in memories.pointers_of(context.db, [row.id])]

@@ -1,0 +1,76 @@
+"""The end of a turn: its messages are stored, and what the next start needs is made ready."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from capsulekit.config.context import Context
+from capsulekit.errors import BadInput, NoTranscript
+from capsulekit.memory.records import Memory, complete
+from capsulekit.readers import places
+from capsulekit.sessions.from_transcript import done_outside
+from capsulekit.sessions.instances import Instance, Unwritten
+from capsulekit.system import faults
+from capsulekit.text.lines import clip
+from capsulekit.text.remember_line import without_remember_lines
+from capsulekit.wake.deliver import handoff
+from capsulekit.wake.preparing import keep_remember_lines, renew_handoff, save
+from capsulekit.wake.sections.memories import are_remember_lines_asked_for
+
+_MUST_SURVIVE = (
+    "The summary must keep, word for word: the user's last request, and their standing instructions and corrections; "
+    "each decision with its reason; approaches that failed; open to-dos; and every action already done outside "
+    "(commits, pull requests, messages, payments) with its id, so that none is repeated. "
+    "It can leave out the text headed 'capsule wake', which is given again."
+)
+_WHAT_LASTS = (
+    "End the summary with a line `Remember (rule|decision|lesson): TEXT` for each thing, if any, that a later session "
+    "needs and that no such line has said yet: a standing wish of the user's, a decision with its reason, or a trap."
+)
+
+
+@dataclass(frozen=True)
+class Turn:
+    reply: str  # the agent's last message, without its Remember lines
+    memories: list[Memory]  # that those lines have written
+    ref: str | None  # the pointer of the last message that was given
+    reports: list[str]  # for the user, what became of each line
+
+
+def add_messages(context: Context, instance: Instance, given: Iterable[Mapping[str, object]]) -> Turn:
+    from capsulekit.ingest import in_memory
+
+    if not instance.session:
+        raise BadInput("a conversation needs an id to store its messages under. Give `conversation` one.")
+    ref, reply = in_memory.add(context, instance.session, given)
+    if ref:
+        renew_handoff(context, instance.session, instance)
+    return _ended(context, instance.session, ref, reply, "")
+
+
+def add_transcript(context: Context, instance: Instance, unwritten: Unwritten) -> Turn:
+    path, session = instance.transcript, None
+    if path and places.exists(path):
+        with suppress(NoTranscript):  # so far it holds only bookkeeping
+            session = save(context, path, instance, unwritten)
+    elif path:
+        faults.log(context.paths.state, f"the turn was not saved, since its transcript {path} does not exist")
+    return _ended(context, session or instance.session, None, unwritten.reply, unwritten.reply)
+
+
+def for_summariser(context: Context, session: str | None) -> str:
+    done = done_outside(context, session) if session else []
+    wishes = (
+        _MUST_SURVIVE,
+        _WHAT_LASTS if are_remember_lines_asked_for(context) else "",
+        f"Done so far: {clip('; '.join(done), 1500)}" if done else "",
+    )
+    return " ".join(filter(None, wishes))
+
+
+def _ended(context: Context, session: str | None, ref: str | None, reply: str, unwritten_reply: str) -> Turn:
+    kept = [each for each in keep_remember_lines(context, session, unwritten_reply) if each.session == session]
+    with faults.logging(context.paths.state):  # the turn itself is stored
+        handoff(context, session)
+    memories = complete(context.db, [each.memory for each in kept if each.memory])
+    return Turn(without_remember_lines(reply), memories, ref, [each.report for each in kept])
