@@ -148,7 +148,7 @@ def runner(home: Path) -> None:
     loop.heartbeat.BEAT_SECONDS = EVERY
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     command = [sys.executable, __file__, "instance", str(home)]
-    loop.Runner(lambda: workspace.context, command, EVERY, 3600, lambda _: None, if_changed=True).run(None)
+    workspace.run(command, every=EVERY, timeout=3600, if_changed=True, log=lambda _: None)
 
 
 def cron(home: Path) -> None:

@@ -141,6 +141,10 @@ def chat(*texts, day="2026-03-02"):
     )
 
 
+def exchange(typed, reply):
+    return [{"role": "user", "content": typed}, {"role": "assistant", "content": reply}]
+
+
 class Session:
     """Writes a Claude Code transcript, record by record."""
 

@@ -25,7 +25,7 @@ from capsulekit.system.worktrees import in_linked_worktrees, in_main_worktree
 
 if TYPE_CHECKING:
     from capsulekit.config.context import Context
-    from capsulekit.config.schema import Config
+    from capsulekit.config.schema import Config, Section
     from capsulekit.ledger.once_command import Ran
     from capsulekit.starter import Started
     from capsulekit.store.memories import Entry
@@ -86,6 +86,18 @@ class Workspace:
     def command(self, *words: str) -> str:
         """A `capsule` command line that acts for this agent, ready to paste."""
         return self.context.command(*words)
+
+    def approve(self) -> None:
+        """Lets hooks obey `capsule.toml` as it is now, with the sources that run code."""
+        from capsulekit.sources.approvals import approve, needing_approval
+
+        approve(self.paths, needing_approval(self.config))
+        last_valid(self.paths)  # the present guards outlast a later fault in the file
+
+    def unapproved(self) -> list[Section]:
+        from capsulekit.sources.approvals import is_approved, needing_approval
+
+        return [section for section in needing_approval(self.config) if not is_approved(self.paths, section)]
 
     def conversation(self, session: str | Instance | None = None) -> Conversation:
         """One session of the agent, by an id of your choice. A hook also tells which client it runs in."""
@@ -329,6 +341,7 @@ class Workspace:
 
     def forget(self, target: str) -> capsulekit.Forgotten:
         """Erases a memory, given its id, or a transcript, given its name."""
+        from capsulekit.transfer.erasing import forget
 
         forgotten = forget(self._holder_of(target), target)
         self.wake(record=False)  # the generated files may quote it

@@ -1,5 +1,6 @@
 """A client is one file and one line in the catalog. This one's hooks are a JavaScript plugin."""
 
+import capsulekit
 import io
 import json
 import shutil

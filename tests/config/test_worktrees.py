@@ -65,30 +65,3 @@ def test_a_submodule_is_a_project_of_its_own_with_its_own_worktrees(repository, 
     assert [capsulekit.open(folder).once("ship:1", lambda: "").ran for folder in folders] == [True, True, False]
 
 
-@pytest.fixture
-def left_in_a_worktree(repository, tmp_path):
-    """A store such as release 0.1 made there."""
-    earlier = Site(tmp_path / "earlier")
-    earlier.workspace.once("ship:7", lambda: "shipped from the side")
-    earlier.workspace.note("rule", "Never ship on Fridays")
-    earlier.workspace.close()
-    side = worktree(repository, tmp_path / "side")
-    (side / ".capsule").mkdir()
-    shutil.copy(earlier.home / ".capsule/store.db", side / ".capsule")
-    return side
-
-
-def test_a_worktrees_own_store_stops_actions_until_a_wake_merges_it(repository, left_in_a_worktree):
-    assert "capsule restore" in repository.run("once", "ship:7", "--", "true", status=1).stderr
-    assert "STORE OF ITS OWN" in repository.run("wake", "--no-record").stdout.splitlines()[0]
-    assert "Never ship on Fridays" in repository.wake()
-    repository.git("worktree", "remove", "--force", str(left_in_a_worktree))
-    assert repository.workspace.once("ship:7", lambda: "again").result == "shipped from the side"
-
-
-def test_doing_without_it_keeps_the_file(repository, left_in_a_worktree):
-    repository.run("restore", "--afresh")
-    assert repository.workspace.once("ship:7", lambda: "").ran
-    (kept,) = repository.home.glob(".capsule/set-aside/*/store.db")
-    repository.run("restore", kept)
-    assert "Never ship on Fridays" in repository.wake()

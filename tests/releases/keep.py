@@ -41,7 +41,7 @@ def fill(home):
         workspace.claim("refund:88", lease="1ms")
         workspace.remember("The owner is called Wanda", pin=True)
         workspace.note("next", "Renew the lease", on="2099-01-01")
-        capsulekit.open(home).run_loops(["true"], 0, 60, 1, print, if_changed=False, longest_rest=None)
+        capsulekit.open(home).run(["true"], every=0, timeout=60, loops=1)
         workspace.wake()
         workspace.shadow()
         workspace.trace("ticket 4470 was already answered", fix=True)

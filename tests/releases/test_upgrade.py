@@ -1,83 +1,101 @@
-"""The upgrade from the first release, whose code is taken from git, while one of its processes is at work."""
+"""Stores that each release's own code has written, taken from git, open whole on both databases."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 
 import pytest
-from helpers import CAPSULE, ROOT, chat, on_both_stores
+from helpers import ROOT, chat, on_both_stores, part
 
-pytestmark = on_both_stores
+import capsulekit
 
-OLD_PROCESS = """
-import capsulekit, os
-workspace = capsulekit.open(os.getcwd())
-workspace.note("rule", "Never mail the owner")
+RELEASES = {"0.1": "b75ee10", "0.2": "4e3def5"}
+USE = """
+import capsulekit
+workspace = capsulekit.open()
+workspace.note("rule", "Never mail the owner", why="She phones")
+workspace.close_notes(workspace.note("rule", "Wear a tie").id)
+workspace.note("decision", "Keep the old mast", why="It is sound")
+workspace.note("done", "Painted the hull", why="It flaked")
 workspace.remember("The bilge pump is very noisy")
 workspace.ingest("talk.jsonl")
-workspace.once("reply:1", lambda: input("acting\\n"))
-for step in (
-    lambda: workspace.note("next", "Lost?"),
-    lambda: workspace.remember("Lost?"),
-    lambda: workspace.once("reply:2", str),
-    lambda: workspace.recall("pump"),
-):
-    try:
-        step()
-    except capsulekit.StoreError as error:
-        print(error)
+workspace.consolidate()
+workspace.note("decision", "Sail in May")
+workspace.once("reply:1", str)
+workspace.wake()
 """
 KILLED_IN_THE_MIDDLE = """
 import capsulekit, os
-from capsulekit.store import migrations
-
-class Fatal(str):
-    def format_map(self, _):
-        os.kill(os.getpid(), 9)
-
-migrations.MIGRATIONS[9] = Fatal()
+from capsulekit.store import old_records
+old_records.turn_notes_into_memories = lambda db: os.kill(os.getpid(), 9)
 capsulekit.open().wake()
 """
 
 
-@pytest.fixture(scope="module")
-def first_release(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("first")
-    archive = subprocess.run(["git", "archive", "b75ee10", "src"], cwd=ROOT, capture_output=True)
+@pytest.fixture(scope="module", params=RELEASES.values(), ids=list(RELEASES))
+def release(request, tmp_path_factory):
+    """Runs a program with that release."""
+    folder = tmp_path_factory.mktemp("release")
+    archive = subprocess.run(["git", "archive", request.param, "src"], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("this checkout lacks the history")
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
-    return str(folder / "src")
+
+    def run(program, home):
+        environment = os.environ | {"PYTHONPATH": str(folder / "src")}
+        subprocess.run([sys.executable, "-c", program], cwd=home, env=environment, check=True)
+
+    run.name = request.param
+    return run
 
 
-def started(site, first_release, *command):
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen(command, cwd=site.home, env=os.environ | {"PYTHONPATH": first_release}, text=True, **pipes)
+def assert_whole(workspace):
+    text = workspace.wake().text
+    assert part(text, "Noted rules") == "- Never mail the owner (why: She phones) [note 1]"
+    assert [(each.id, each.text) for each in workspace.notes("decision")] == [(3, "Keep the old mast"), (5, "Sail in May")]
+    assert ("Wear a tie" in text, workspace.once("reply:1", str).ran) == (False, False)
+    essences = [each.essence for each in workspace.memories().memories]
+    assert (essences.count("Keep the old mast (why: It is sound)"), essences.count("Sail in May")) == (1, 1)
+    assert workspace.consolidate().memories == []
+    assert "bilge pump" in workspace.recall("why is the water extractor so loud?").hits[0].text
+    assert "transom" in workspace.recall("does the small boat take on water?").hits[0].text
 
 
-def test_an_old_process_finishes_its_action_and_is_then_refused(site, first_release):
+@on_both_stores
+def test_a_store_opens_whole_after_a_kill_in_its_migration(site, release):
     site.write("talk.jsonl", chat("The dinghy leaks at the transom."))
-    with started(site, first_release, sys.executable, "-c", OLD_PROCESS) as old:
-        assert old.stdout.readline() == "acting\n", old.stderr.read()
-        assert subprocess.run([sys.executable, "-c", KILLED_IN_THE_MIDDLE], cwd=site.home).returncode == -signal.SIGKILL
-        site.workspace.remember("The mast is new")
-        site.workspace.consolidate()
-        refusals, errors = old.communicate("sent\n")
-    assert (refusals.count("upgrade and restart this process"), errors) == (4, "")
-    assert [(each.key, each.state) for each in site.workspace.actions().actions] == [("reply:1", "done")]
-    assert "Never mail the owner" in site.wake()
-    assert "bilge pump" in site.workspace.recall("why is the water extractor so loud?").hits[0].text
-    assert "transom" in site.workspace.recall("does the small boat take on water?").hits[0].text
+    release(USE, site.home)
+    assert subprocess.run([sys.executable, "-c", KILLED_IN_THE_MIDDLE], cwd=site.home).returncode == -signal.SIGKILL
+    assert_whole(site.workspace)
 
 
-def test_an_old_runner_ends_its_loop_and_starts_no_other(site, first_release):
-    script = "echo $CAPSULE_LOOP; until [ -e upgraded ]; do sleep 0.05; done"
-    with started(site, first_release, *CAPSULE, "run", "--loops", "2", "--", "sh", "-c", script) as old:
-        assert old.stdout.readline() == "1\n"
-        site.workspace.note("next", "Go on")
-        site.write("upgraded", "")
-        loops, log = old.communicate()
-    assert (loops, "loop 1 ended well" in log) == ("", True)
-    assert "upgrade and restart this process" in log.partition("no instance was started")[2]
-    assert site.workspace.status().agents[0].state == "stopped"
+@on_both_stores
+def test_an_export_imports_whole_and_only_once(site, release, tmp_path):
+    (old := tmp_path / "old").mkdir()
+    (old / "capsule.toml").write_text('[agent]\nname = "support"')
+    (old / "talk.jsonl").write_text(chat("The dinghy leaks at the transom."))
+    release(USE + "open('all.jsonl', 'w').writelines(workspace.export())", old)
+    assert [bool(site.workspace.import_(old / "all.jsonl").new) for _ in range(2)] == [True, False]
+    assert_whole(site.workspace)
+
+
+def test_a_store_that_vanished_before_the_upgrade_is_restored(site, release):
+    if release.name == RELEASES["0.1"]:
+        pytest.skip("it kept no copies")
+    site.write("talk.jsonl", chat("The dinghy leaks at the transom."))
+    release(USE + "workspace.note('rule', 'Reef early')", site.home)
+    shutil.rmtree(site.home / ".capsule")
+    assert "Reef early" in site.wake()
+    site.workspace.restore()
+    assert [each.text for each in site.workspace.notes("rule")] == ["Never mail the owner", "Reef early"]
+
+
+def test_the_store_that_a_worktree_had_is_merged_before_any_action(site, release, tmp_path):
+    site.git("init", "-q")
+    site.git("add", "capsule.toml")
+    site.git("commit", "-qm", "Start")
+    site.git("worktree", "add", "-q", str(tmp_path / "side"))
+    release("import capsulekit; capsulekit.open().once('ship:7', lambda: 'from the side')", tmp_path / "side")
+    assert capsulekit.open(site.home).once("ship:7", pytest.fail).result == "from the side"

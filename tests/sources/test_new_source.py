@@ -20,7 +20,7 @@ class TideSource(Struct):
 def test_one_that_declares_no_traits_needs_approval(site, monkeypatch):
     monkeypatch.setitem(SOURCES, "tide", f"{__name__}:TideSource")
     assert "at noon" in site.section(source="tide", port="Oban")[1]
-    in_a_hook = Workspace.open(site.home, None, approved_only=True)
+    in_a_hook = Workspace(site.workspace.paths, approved_only=True)
     assert "UNKNOWN: it is new or changed" in in_a_hook.wake().text
-    in_a_hook.approve(in_a_hook.unapproved())
+    in_a_hook.approve()
     assert "UNKNOWN:" not in in_a_hook.wake().text

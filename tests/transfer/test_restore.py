@@ -106,7 +106,7 @@ def test_a_session_that_was_saved_again_meanwhile_is_not_doubled(used, tmp_path)
 def test_a_few_snapshots_are_kept_and_a_damaged_one_is_passed_over(used, later):
     for _ in range(5):
         later(DAY)
-        used.wake()
+        used.workspace.handoff()
     assert len(copies()) == 3
     copies()[-1].write_text("torn" * 999)
     delete_state(used)
@@ -179,3 +179,15 @@ def test_an_import_never_weakens_a_key(site, tmp_path, ours, theirs):
     site.workspace.import_(site.write("theirs.jsonl", "".join(other.workspace.export())), embed=False)
     assert site.workspace.action("pay").state == ("done" if theirs == "done" else ours)
     assert site.workspace.done("pay", token=tokens[0]).state == "done"
+
+
+def test_what_was_written_or_changed_since_the_last_snapshot_comes_back(used):
+    old = used.workspace.memories(trajectory="fact").memories[0]
+    new = used.workspace.remember("The kiln needs ten hours", replaces=old.capsule_id, tags=["kiln"], pin=True)
+    used.workspace.note("done", "Swept the studio")
+    loop, before = used.workspace.wake().loop, used.workspace.memories(everything=True)
+    delete_state(used)
+    used.workspace.restore()
+    assert used.workspace.memories(everything=True) == before
+    woken = used.workspace.wake()
+    assert (woken.loop, new.capsule_id in woken.memories, "Swept the studio" in woken.text) == (loop + 1, True, True)

@@ -80,8 +80,7 @@ class Connecting:
     def register(self, workspace: Workspace, client: Client | None, project: Path | None) -> None:
         sections = approvals.needing_approval(workspace.config)
         if not self.dry_run:
-            approvals.approve(workspace.paths, sections)
-            last_valid(workspace.paths)  # the present guards outlast a later fault in the file
+            workspace.approve()
         if client:
             self.change(connecting.project_files(workspace, client, project or workspace.home))
         else:

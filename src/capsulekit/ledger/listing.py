@@ -113,7 +113,8 @@ def describe(context: Context, row: ActionRow) -> str:
     return (
         f"{row.key} is in doubt: {row.agent} started it, and nobody knows whether it happened "
         f"({flatten(row.detail)}; {when}). Do not repeat it. Find out, then run "
-        f"`{settling(context.command, 'done', row.key)}` if it happened, or `{settling(context.command, 'release', row.key)}` if not."
+        f"`{settling(context.command, 'done', row.key)}` if it happened, "
+        f"or `{settling(context.command, 'release', row.key)}` if not."
     )
 
 

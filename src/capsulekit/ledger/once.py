@@ -77,7 +77,7 @@ class Attempt:
                 return Outcome(self._key, row.state, True, row.detail)
             except StoreError as error:
                 if time.monotonic() > deadline:
-                    finish = settling(self._context, "done", self._key)
+                    finish = settling(self._context.command, "done", self._key)
                     raise StoreError(
                         f"{self._key} has run, but that is not recorded: {error} Then run `{finish}`."
                     ) from None

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from capsulekit.store.database import Database, marks
 from capsulekit.store.notes import NoteRow
-from capsulekit.system.worktrees import has_branch
 
 
 class SessionRow(NamedTuple):

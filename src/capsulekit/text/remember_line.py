@@ -10,7 +10,8 @@ _LINE = (
     r"(?i) {0,3}(?:(?:[-*+•]|\d{1,2}[.)]|#{1,6}) +)?(?:[^\x00-\u24ff\w]{1,3} ?)?[*_]{0,3}remember[*_]{0,3} ?"
     r"(?:[(（\[]([^()（）\[\]]{1,80})[)）\]])?[*_]{0,3} ?[:：][*_]{0,3}\s*(\S.*)"
 )
-_REPLACES = r"(?i)[,; ]*[(\[]?(?:replaces|replacing|supersedes):? (?:memory )?`?([0-9a-f][0-9a-f-]{7,35}|note \d{1,15})`?[)\]]?\.?"
+_ID = r"[0-9a-f][0-9a-f-]{7,35}|note \d{1,15}"
+_REPLACES = rf"(?i)[,; ]*[(\[]?(?:replaces|replacing|supersedes):? (?:memory )?`?({_ID})`?[)\]]?\.?"
 
 
 class RememberLine(NamedTuple):

@@ -38,11 +38,7 @@ def wake(workspace: Workspace, query: Query) -> Values:
         "preview": preview,
         "clients": clients,
         "client": client and client.name,
-        "unapproved": [
-            each.title
-            for each in needing_approval(workspace.config)
-            if is_connected and not is_approved(workspace.paths, each)
-        ],
+        "unapproved": [section.title for section in workspace.unapproved()] if is_connected else [],
         "used": size(preview.text),
         "budget": budget,
         "bar": charts.bar(drawn, budget.bytes),
