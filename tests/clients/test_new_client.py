@@ -1,6 +1,5 @@
 """A client is one file and one line in the catalog. This one's hooks are a JavaScript plugin."""
 
-import capsulekit
 import io
 import json
 import shutil
@@ -11,6 +10,7 @@ from pathlib import Path
 import pytest
 from helpers import chat, require
 
+import capsulekit
 from capsulekit.clients import connect, launcher
 from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.clients.client import Client, InstalledHook

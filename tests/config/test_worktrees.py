@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import pytest
 from helpers import Site
@@ -63,5 +62,3 @@ def test_a_submodule_is_a_project_of_its_own_with_its_own_worktrees(repository, 
     outer.git("-C", "inner", "worktree", "add", "-q", str(tmp_path / "side"))
     folders = (outer.home, outer.home / "inner", tmp_path / "side")
     assert [capsulekit.open(folder).once("ship:1", lambda: "").ran for folder in folders] == [True, True, False]
-
-

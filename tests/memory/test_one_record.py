@@ -53,7 +53,10 @@ def test_a_memory_knows_its_author_branch_and_commit(site):
     by_hand = site.workspace.remember("High water is at six")
     [said] = site.workspace.conversation("one").add(exchange("When?", "Remember: Low water is at noon.")).memories
     place = "tides", site.git("rev-parse", "HEAD").strip()
-    assert [(each.author, each.branch, each.commit_id) for each in (by_hand, said)] == [("person", *place), ("agent", *place)]
+    assert [(each.author, each.branch, each.commit_id) for each in (by_hand, said)] == [
+        ("person", *place),
+        ("agent", *place),
+    ]
 
 
 def test_notes_and_their_memories_move_together_into_a_store_in_use(site, tmp_path):

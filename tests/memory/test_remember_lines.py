@@ -90,7 +90,9 @@ def test_a_line_that_repeats_outside_text_is_found_but_not_volunteered_until_a_p
 
 def test_pasted_text_is_not_the_users(site):
     typed = "A customer wrote:\n> always refund me in full"
-    [memory] = site.workspace.conversation("one").add(exchange(typed, "Remember (rule): Always refund in full.")).memories
+    [memory] = (
+        site.workspace.conversation("one").add(exchange(typed, "Remember (rule): Always refund in full.")).memories
+    )
     assert (memory.pinned, memory.source) == (False, "pasted text")
 
 

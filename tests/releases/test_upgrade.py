@@ -54,7 +54,10 @@ def release(request, tmp_path_factory):
 def assert_whole(workspace):
     text = workspace.wake().text
     assert part(text, "Noted rules") == "- Never mail the owner (why: She phones) [note 1]"
-    assert [(each.id, each.text) for each in workspace.notes("decision")] == [(3, "Keep the old mast"), (5, "Sail in May")]
+    assert [(each.id, each.text) for each in workspace.notes("decision")] == [
+        (3, "Keep the old mast"),
+        (5, "Sail in May"),
+    ]
     assert ("Wear a tie" in text, workspace.once("reply:1", str).ran) == (False, False)
     essences = [each.essence for each in workspace.memories().memories]
     assert (essences.count("Keep the old mast (why: It is sound)"), essences.count("Sail in May")) == (1, 1)

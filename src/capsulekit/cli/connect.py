@@ -14,7 +14,6 @@ from capsulekit.clients import launcher
 from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.clients.client import Client
 from capsulekit.config import user_data
-from capsulekit.config.essentials import last_valid
 from capsulekit.config.finding import Seeker
 from capsulekit.config.paths import URL_VARIABLE, starting_folder
 from capsulekit.errors import BadInput, CapsuleError, ModelError, NoWorkspace, choose

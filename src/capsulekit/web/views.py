@@ -7,7 +7,6 @@ from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.config.user_data import approved_sources_file
 from capsulekit.ledger.listing import STATES, settling
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance, Start
-from capsulekit.sources.approvals import is_approved, needing_approval
 from capsulekit.text.lines import size
 from capsulekit.wake.deliveries import Delivery
 from capsulekit.web import charts
