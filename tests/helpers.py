@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 import tomlkit
+from forking import run_forked
 
 import capsulekit
 
@@ -53,8 +54,11 @@ class Site:
         return subprocess.run(command, cwd=self.home, check=True, capture_output=True, text=True).stdout
 
     def run(self, *arguments, status=0, **options):
-        options = {"cwd": self.home, "input": "", **options}
-        done = subprocess.run([*CAPSULE, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)
+        options, words = {"cwd": self.home, "input": "", **options}, list(map(str, arguments))
+        if options.keys() <= {"cwd", "input"}:
+            done = run_forked(words, **options)
+        else:
+            done = subprocess.run([*CAPSULE, *words], capture_output=True, text=True, timeout=120, **options)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == status, done.stdout + done.stderr
         return done

@@ -24,7 +24,7 @@ class Terminal:
             patch.setenv("CLAUDE_PID", str(self.pid))
             patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps(payload).encode())))
             self.output.readouterr()
-            entry.run(["claude-code"])
+            entry.run("claude-code")
         return self.output.readouterr().out.decode()
 
     def start(self, source="startup"):

@@ -53,7 +53,7 @@ class History(RuleBasedStateMachine):
         where = {"session_id": session, "cwd": str(self.folders[place]), "transcript_path": str(transcript)}
         given = io.TextIOWrapper(io.BytesIO(json.dumps({"hook_event_name": event, **where, **fields}).encode()))
         with mock.patch("sys.stdin", given), mock.patch("sys.stdout", io.TextIOWrapper(io.BytesIO())) as reply:
-            entry.run(["claude-code"])
+            entry.run("claude-code")
             return reply.buffer.getvalue()
 
     def shell(self, session, place, command, run, *, is_heard=True):

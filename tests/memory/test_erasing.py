@@ -30,7 +30,7 @@ def test_a_stored_secret_is_erased_wherever_it_stands(site, tmp_path):
     site.wake()
     site.write("door", "shut")
     assert b"zanzibar" in everywhere(site)
-    assert "2 notes" in site.run("redact", "-", input=f"{LEAK}\n").stdout
+    assert "1 note, 1 action" in site.run("redact", "-", input=f"{LEAK}\n").stdout
     assert b"zanzibar" not in everywhere(site)
     assert not workspace.once(f"unlock:{LEAK}", pytest.fail).ran
     assert "[REDACTED]" in workspace.recall("what does the vault take?").hits[0].text

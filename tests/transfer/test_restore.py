@@ -111,7 +111,7 @@ def test_a_few_snapshots_are_kept_and_a_damaged_one_is_passed_over(used, later):
     copies()[-1].write_text("torn" * 999)
     delete_state(used)
     assert "passed over" in used.workspace.restore().warnings[0]
-    assert used.workspace.memories().total == 1
+    assert "Glaze the bowls blue." in used.said()
 
 
 @pytest.mark.parametrize("is_moved_here", [False, True])

@@ -86,7 +86,7 @@ def test_an_import_merges_into_a_store_in_use(site, tmp_path):
         ('"state":"done"', '"state":7', "state"),
         ('"summary":{', '"summary":{"a":1},"state":{', "transcript"),
         ('"why":"It', '"why":It', "JSON"),
-        ('"version":2', '"version":99', "upgrade"),
+        ('"version":3', '"version":99', "upgrade"),
     ],
 )
 def test_a_damaged_line_is_named_and_nothing_changes(site, tmp_path, old, new, complaint):

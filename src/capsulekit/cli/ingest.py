@@ -1,4 +1,4 @@
-"""`capsule ingest` and `show`."""
+"""`capsule ingest`, `show` and `sessions`."""
 
 import sys
 from pathlib import Path

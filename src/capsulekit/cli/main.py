@@ -10,9 +10,9 @@ from capsulekit.errors import unknown
 
 # Command: module. Only the one that runs is imported.
 COMMANDS = {
-    "init": "init",
+    "init": "projects",
     "wake": "wake",
-    "note": "note",
+    "note": "wake",
     "handoff": "wake",
     "check": "wake",
     "once": "ledger",
@@ -20,7 +20,7 @@ COMMANDS = {
     "run": "run",
     "status": "run",
     "ingest": "ingest",
-    "sessions": "sessions",
+    "sessions": "ingest",
     "show": "ingest",
     "remember": "memory",
     "recall": "memory",
@@ -29,7 +29,7 @@ COMMANDS = {
     "pin": "memory",
     "unpin": "memory",
     "forget": "memory",
-    "redact": "redact",
+    "redact": "transfer",
     "consolidate": "memory",
     "shadow": "shadow",
     "trace": "shadow",
@@ -37,7 +37,7 @@ COMMANDS = {
     "projects": "projects",
     "hook": "connect",
     "mcp": "serve",
-    "doctor": "doctor",
+    "doctor": "run",
     "export": "transfer",
     "import": "transfer",
     "restore": "transfer",

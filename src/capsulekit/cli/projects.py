@@ -1,4 +1,4 @@
-"""`capsule projects`: the workspaces that this user has, and which folders get none."""
+"""`capsule init` and `projects`: the workspaces that this user has, and which folders get none."""
 
 from contextlib import suppress
 from pathlib import Path

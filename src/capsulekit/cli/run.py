@@ -1,4 +1,4 @@
-"""`capsule run` and `status`."""
+"""`capsule run`, `status` and `doctor`."""
 
 import signal
 import sys

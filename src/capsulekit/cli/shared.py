@@ -1,4 +1,4 @@
-"""What all commands share: finding the workspace, and printing."""
+"""What all commands share: finding the workspace, printing and exiting."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""`capsule export`, `import` and `restore`."""
+"""`capsule export`, `import`, `restore` and `redact`."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""`capsule wake`, `handoff` and `check`."""
+"""`capsule wake`, `handoff`, `check` and `note`."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The loop count, the heartbeat and the runner: the signs that an agent lives."""
+"""The loop count, the heartbeat and the one runner: the signs that an agent lives."""
 
 import os
 import time

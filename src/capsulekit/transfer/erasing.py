@@ -1,4 +1,4 @@
-"""Erasing a memory or a transcript for good."""
+"""`forget` and `redact`: erasing a memory, a transcript or a secret for good."""
 
 import json
 import re

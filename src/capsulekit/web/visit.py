@@ -1,4 +1,4 @@
-"""One request: whose workspace it is about, and the links and commands that go on from it."""
+"""One request: what it asks for, whose workspace it is about, and the links and commands that go on from it."""
 
 import re
 import shlex

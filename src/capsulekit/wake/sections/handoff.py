@@ -75,7 +75,7 @@ def _note_blocks(
         own = [note for note in rows if note.id not in writers][: 1 if kind == "doing" else None]
         # Ranked by age within a kind, so that every kind shows its newest note before any shows its second.
         items = [
-            Item(note_line(note, now, times.get(note.id, "")), Tier.HANDOFF, _NOTES_FIRST + age)
+            Item(note_line(note, now, times.get(note.id, "")), Tier.HANDOFF, _NOTES_FIRST + age, note.capsule_id)
             for age, note in enumerate(own)
         ]
         if own or total > len(rows):

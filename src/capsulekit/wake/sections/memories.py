@@ -1,4 +1,4 @@
-"""The few memories that bear on the priority, or else the thread's goal. Found by words, since wake loads no model."""
+"""The memories that a wake gives, and the lines that teach the agent to write them. It loads no model."""
 
 import msgspec
 from msgspec import Struct

@@ -1,4 +1,4 @@
-"""While the store cannot be read: what the last wake knew of it, marked as old."""
+"""What is wrong on our side: a store that cannot be read or lacks part of the ledger, and faults of hooks."""
 
 import json
 import re
