@@ -71,7 +71,7 @@ def test_it_is_woken_guarded_and_saved(site, registered, monkeypatch, capsysbina
     def fire(on, **fields):
         payload = json.dumps({"on": on, "dir": str(site.home), **fields})
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(payload.encode())))
-        entry.run(["hook", "plugin"])
+        entry.run("plugin")
         return json.loads(capsysbinary.readouterr().out)
 
     site.configure(guard=[{"tool": "Bash", "match": r"refund (?P<order>\d+)", "key": "refund:{order}"}])

@@ -60,7 +60,7 @@ def test_every_recorded_payload_and_garbage_get_valid_output(guarded, monkeypatc
             for payload in [*file.read_bytes().splitlines(), b"", b"\xff\0", b"[]", b'{"hook_event_name": 7}']:
                 with site.write("payload", payload).open() as stdin:
                     monkeypatch.setattr(sys, "stdin", stdin)
-                    entry.run([client, "--home", str(site.home)])
+                    entry.run(client, str(site.home))
                 output = capsysbinary.readouterr().out
                 if not (client == "claude-code" and b'"PreCompact"' in payload):
                     assert json.loads(output).keys() <= {"hookSpecificOutput"}
