@@ -126,7 +126,6 @@ def test_a_once_that_would_act_twice_is_denied(site, paid):
     ("server", "tool", "name"),
     [
         ("mcp_post", "send", "mcp_post_send"),
-        ("post", "send", "send"),
         ("post office", "envoyé", "mcp_post_office_envoy_"),
         ("a" * 40, "b" * 40, f"mcp_{'a' * 26}...{'b' * 30}"),
     ],

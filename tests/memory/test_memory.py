@@ -147,11 +147,11 @@ def test_consolidate_promotes_archives_and_prunes(site, later):
     workspace.ingest(site.write("talk.jsonl", chat("Cited", "Beside", "Beside too", "Idle chatter", day="2020-01-01")))
     workspace.remember("The anchor is new", ref="talk#line_1")
     workspace.remember("The kettle is blue", importance=0.2)
-    workspace.note("decision", "Refund in full", why="the carrier lost it")
+    workspace.note("done", "Refunded in full", why="the carrier lost it")
     workspace.note("done", "Swept the floor")
     later(100 * DAY)
     done = workspace.consolidate()
-    assert ([memory.trajectory for memory in done.memories], done.archived, done.pruned) == (["decision"], 1, 1)
+    assert ([memory.tags for memory in done.memories], done.archived, done.pruned) == ([["done"]], 1, 1)
     assert workspace.consolidate().memories == []
     assert site.cited("talk#line_1").text == "Cited"
     assert b"chatter" not in site.stored_bytes()

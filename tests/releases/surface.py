@@ -27,6 +27,7 @@ LOG = HERE.parents[1] / "examples/ships_log/stormy_night.md"
 SCENARIO = (
     ("init", "--from", "log.md"),
     ("note", "priority", "Mend the jackline", "--why", "It is chafed", "--ttl", "2h"),
+    ("note", "done", "Reefed the sail", "--why", "The wind"),
     ("note", "decision", "Sail at dawn", "--why", "The tide"),
     ("note", "list"),
     ("note", "close", "1"),

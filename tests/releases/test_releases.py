@@ -20,7 +20,7 @@ from capsulekit.config import user_data
 pytestmark = pytest.mark.parametrize("kept", sorted(Path(__file__).parent.glob("*.*.*")), ids=lambda path: path.name)
 
 
-REWRITTEN = {"memory": {"fingerprint", "origin"}, "setting": {"name"}}
+REWRITTEN = {"memory": {"origin"}, "setting": {"name"}}
 
 
 def assert_whole(workspace, kept):

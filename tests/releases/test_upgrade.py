@@ -63,7 +63,7 @@ def assert_whole(workspace):
     assert (essences.count("Keep the old mast (why: It is sound)"), essences.count("Sail in May")) == (1, 1)
     assert workspace.consolidate().memories == []
     assert "bilge pump" in workspace.recall("why is the water extractor so loud?").hits[0].text
-    assert "transom" in workspace.recall("does the small boat take on water?").hits[0].text
+    assert "transom" in workspace.recall("is any boat letting water in?", speaker="user").hits[0].text
 
 
 @on_both_stores

@@ -36,10 +36,9 @@ def test_a_hung_loop_is_killed_with_its_children(site):
 
 
 def test_failures_back_off(site):
-    from capsulekit.runner.loop import Runner
 
     starts = []
-    Runner(lambda: site.workspace.context, ["false"], 0.1, 60, lambda _: starts.append(time.monotonic())).run(4)
+    site.workspace.run(["false"], every=0.1, timeout=60, loops=4, log=lambda _: starts.append(time.monotonic()))
     assert starts[3] - starts[2] >= 0.4
 
 

@@ -49,8 +49,10 @@ class Context(NamedTuple):
         """After text was erased, so that no cache, copy or free page keeps it."""
         for path in self.paths.cache.glob("vectors-*"):
             path.unlink(missing_ok=True)
-        snapshots.renew(self.db, self.paths)
-        self.db.scrub()
+        try:
+            self.db.scrub()  # first, since the word index keeps deleted terms until then
+        finally:
+            snapshots.renew(self.db, self.paths)
 
     def is_in_loop(self) -> bool:
         """Whether the agent's runner started this process."""

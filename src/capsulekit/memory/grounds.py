@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from capsulekit.store.messages import MessageRow
-from capsulekit.text.likeness import ALIKE, fingerprint, likeness
+from capsulekit.text.likeness import ALIKE, is_same, likeness
 from capsulekit.text.lines import clip, flatten
 from capsulekit.text.prose import sentences
 from capsulekit.text.quotes import parts
@@ -46,7 +46,7 @@ def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user:
         )
     if words is None or not (needs_the_user or by_user >= _RELATED):
         return Grounds(None, source)
-    return Grounds(line if fingerprint(words.text) == fingerprint(line) else words.text, source)
+    return Grounds(line if is_same(words.text, line) else words.text, source)
 
 
 def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:

@@ -105,13 +105,12 @@ def _as_a_memory(context: Context, note: NoteRow, author: str, outdated: list[No
 
 def _outdated_by(context: Context, new: NoteRow) -> list[NoteRow]:
     """Each new instance is apt to note the same rule or step again, and `done` ends the step that it repeats."""
-    from capsulekit.text.likeness import fingerprint
+    from capsulekit.text.likeness import is_same
 
     db, kinds = context.db, OF_A_THREAD if new.kind == "done" else (new.kind,)
     rivals = [] if new.kind == "observation" else table.all_open(db, context.agent, kinds, new.written_at)
     if new.kind not in _ONE_AT_A_TIME:
-        same = fingerprint(new.text), _day(new, new)
-        rivals = [each for each in rivals if (fingerprint(each.text), _day(each, new)) == same]
+        rivals = [each for each in rivals if _day(each, new) == _day(new, new) and is_same(each.text, new.text)]
     if new.kind in OF_A_THREAD:
         thread = sessions.find(db, context.agent, new.session).thread if new.session else None
         others = sessions.of_other_threads(db, context.agent, rivals, thread, new.session)

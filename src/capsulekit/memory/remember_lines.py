@@ -9,7 +9,7 @@ from capsulekit.errors import BadInput
 from capsulekit.memory.grounds import grounds_of
 from capsulekit.memory.records import named, versions_of
 from capsulekit.memory.trajectories import trajectory_named, trajectory_of
-from capsulekit.memory.writing import IMPORTANCE_OF_A_RULE, LONGEST_ESSENCE, made_here, write
+from capsulekit.memory.writing import IMPORTANCE_OF_A_RULE, LONGEST_ESSENCE, made_here, twins, write
 from capsulekit.store import in_context, memories, messages, sessions, transcripts
 from capsulekit.store.memories import AGENT, DISTILLER, MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
@@ -49,7 +49,7 @@ def keep(context: Context, session: str, reply: str, row: MessageRow | None = No
 
 def _is_known(context: Context, session: str, essence: str, row: MessageRow | None) -> bool:
     """Met again, a line must not undo what was done to its memory since. A summary only repeats."""
-    db, known = context.db, memories.with_fingerprint(context.db, context.agent, fingerprint(essence))
+    db, known = context.db, twins(context, essence)
     if memories.is_buried(db, context.agent, fingerprint(essence)):
         return True
     if row is None:

@@ -11,7 +11,7 @@ from capsulekit.store import memories, notes, passages
 from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow, Pointer
 from capsulekit.system.worktrees import branch_of, checkout_of, commit_of
 from capsulekit.text.clauses import part_about, without_fact
-from capsulekit.text.likeness import fingerprint
+from capsulekit.text.likeness import fingerprint, is_same
 from capsulekit.text.lines import flatten, one_line
 from capsulekit.text.redact import redact, redact_value
 from capsulekit.text.terms import terms_in
@@ -51,6 +51,12 @@ def write(
             new = memories.update(db, new._replace(pinned=1, pinned_by=new.author))
         _supersede(context, old, new)
     return new, not twin
+
+
+def twins(context: Context, essence: str) -> list[MemoryRow]:
+    """The memories that say the same, in any state."""
+    found = memories.with_fingerprint(context.db, context.agent, fingerprint(essence))
+    return [each for each in found if is_same(each.essence, essence)]
 
 
 def made_here(context: Context, draft: MemoryRow) -> MemoryRow:
@@ -98,7 +104,7 @@ def _checked(context: Context, draft: MemoryRow, tags: Sequence[str]) -> MemoryR
 
 def _twin(context: Context, draft: MemoryRow, replaced: Collection[int]) -> MemoryRow | None:
     """The memory that says the same. A key's value is exact, down to its letter case."""
-    for each in () if draft.capsule_id else memories.with_fingerprint(context.db, context.agent, draft.fingerprint):
+    for each in () if draft.capsule_id else twins(context, draft.essence):
         is_living = each.state != "superseded" and each.id not in replaced
         is_same_value = not draft.key or (each.key, each.essence) == (draft.key, draft.essence)
         if is_living and is_same_value and (each.shared, each.shows_from) == (draft.shared, draft.shows_from):

@@ -17,6 +17,7 @@ from capsulekit.shadow.results import WORTH_SAYING, Opinion, Shadow, ShadowItem
 from capsulekit.shadow.survey import Places, survey
 from capsulekit.shadow.user_stores import Store
 from capsulekit.sources.sql import is_postgres
+from capsulekit.store.settings import Unwatched
 from capsulekit.system.files import user_path
 from capsulekit.text.likeness import ALIKE, likeness
 from capsulekit.text.lines import one_line
@@ -58,7 +59,7 @@ def audit(context: Context, named: Sequence[str] = (), *, record: bool = True) -
         unwatched = {item.location for item in found.items if item.automated == "blind" and item.risk >= WORTH_SAYING}
         riskiest = sorted((store for store in stores if store.location in unwatched), key=Store.risk, reverse=True)
         spots = [
-            blind_spots.Unwatched(each.location, redact(each.place), each.table, each.backlog() or each.state())
+            Unwatched(each.location, redact(each.place), each.table, each.backlog() or each.state())
             for each in riskiest[:20]
         ]
         blind_spots.save(context, spots)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capsulekit.config.context import Context
-from capsulekit.config.opening import open_store
 from capsulekit.sessions.digest import Digest, is_bare
 from capsulekit.sessions.from_transcript import unread
 from capsulekit.sessions.outward_actions import IN_GIT
 from capsulekit.shadow.results import Shadow, ShadowItem
 from capsulekit.store import transcripts
+from capsulekit.store.sqlite import SQLite
 from capsulekit.text.excerpts import users_words
 from capsulekit.text.likeness import ALIKE, likeness
 from capsulekit.text.lines import clip, count
@@ -26,7 +26,7 @@ def audit_transcript(context: Context, path: Path) -> Shadow:
     compactions, digest = 0, Digest()
     with tempfile.TemporaryDirectory() as folder:
         paths = context.paths.kept_in(Path(folder))
-        scratch = context._replace(paths=paths, db=open_store(paths, None, None, patience=30))
+        scratch = context._replace(paths=paths, db=SQLite(paths.store))
         session, ingest = hand_off(scratch, path, None)
         files = [
             file for file in transcripts.of_session(scratch.db, scratch.agent, session or "") if not file.is_helper

@@ -8,7 +8,7 @@ from capsulekit.store.database import Database
 from capsulekit.store.memories import AGENT, DISTILLER, PERSON, MemoryRow
 from capsulekit.store.notes import NoteRow
 from capsulekit.system.clock import NEVER
-from capsulekit.text.likeness import fingerprint
+from capsulekit.text.likeness import fingerprint, is_same
 from capsulekit.text.lines import flatten
 
 _AUTHORS = {"said": AGENT, "noted": AGENT, "distilled": DISTILLER, "model": DISTILLER}
@@ -51,7 +51,6 @@ def memory(old: MemoryRow) -> tuple[MemoryRow, int | None]:
         author=_AUTHORS.get(origin, PERSON),
         is_rule=int(is_rule),
         pinned_by=(AGENT if is_rule else PERSON) if old.pinned else None,
-        fingerprint=fingerprint(old.essence),
     )
     return new, int(note) if note else None
 
@@ -60,7 +59,11 @@ def turn_notes_into_memories(db: Database) -> None:
     for note in notes.lasting_with_text(db):
         new = _as_a_memory(note)
         promoted = memories.with_ids(db, [note.memory_id] if note.memory_id else [])
-        twins = memories.with_fingerprint(db, note.agent, new.fingerprint)
+        twins = [
+            each
+            for each in memories.with_fingerprint(db, note.agent, new.fingerprint)
+            if is_same(each.essence, new.essence)
+        ]
         known = next((each for each in (*promoted, *twins) if each in promoted or each.state != "superseded"), None)
         if known is None:
             known = memories.add(db, new)

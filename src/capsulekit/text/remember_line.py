@@ -24,11 +24,6 @@ def is_remember_line(line: str) -> bool:
     return bool(re.match(_LINE, line))
 
 
-def is_rule_line(line: str) -> bool:
-    found = re.match(_LINE, line)
-    return found is not None and _parsed(found[1] or "", found[2]).kind == "rule"
-
-
 def remember_lines_in(reply: str) -> Iterator[RememberLine]:
     return (_parsed(found[1] or "", found[2]) for _, found in _lines(reply) if found)
 

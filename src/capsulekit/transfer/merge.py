@@ -132,7 +132,7 @@ class Merge:
 
     def add(self, record: Record) -> None:
         kind, row = str(record.__struct_config__.tag), row_of(record)
-        self.agents.add(row.get("agent", self._context.agent))
+        self.agents.add(row.get("agent") or self._context.agent)
         if self._unindexed and (kind != "message" or sum(map(len, self._unindexed.values())) >= tables.PAGE):
             self._index()
         if self._adders.get(type(record), self._if_absent)(record, row):
@@ -236,9 +236,7 @@ class Merge:
             self._take_correction(known, memory)
             return False
         is_orphan = cited and not pointers and memory.origin in memories.FROM_A_TRANSCRIPT
-        if is_orphan or any(
-            memories.is_buried(db, memory.agent, each) for each in (memory.fingerprint, row["fingerprint"])
-        ):
+        if is_orphan or memories.is_buried(db, memory.agent, memory.fingerprint):
             ids.skip(row)
         else:
             memory = self._beside_rivals(memory)

@@ -146,7 +146,8 @@ def _memory_fields() -> Iterator[Any]:
         plain = get_args(stored)[0] if NoneType in get_args(stored) else stored
         shape: Any = _NARROWER.get(name) or _IN_THE_FILE[plain]
         shape = shape if plain is stored else shape | None
-        yield (name, shape) if name in _ALWAYS_GIVEN else (name, shape, MemoryRow._field_defaults.get(name, ""))
+        default = False if shape is bool else MemoryRow._field_defaults.get(name, "")
+        yield (name, shape) if name in _ALWAYS_GIVEN else (name, shape, default)
     yield from (("pointers", list[Pointer]), ("tags", list[Name]))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
@@ -43,7 +43,7 @@ class Wake:
     sections: list[SectionReport]
     loop: int
     warnings: list[str]  # what wake could not write; the text is whole all the same
-    memories: list[str]  # the ids of those that it gives
+    memories: list[str] = field(default_factory=list)  # the ids of those that it gives
 
 
 @dataclass(frozen=True)
