@@ -126,7 +126,7 @@ class Writer:
         if times:
             row = row._replace(started=min(row.started or math.inf, *times), ended=max(row.ended or -math.inf, *times))
         for about in (each for each in entries if isinstance(each, About) and not self.row.is_helper):
-            row = row._replace(branch=about.branch or row.branch, folder=about.folder or row.folder)
+            row = row.on_branch(about.branch or row.branch)._replace(folder=about.folder or row.folder)
             if about.is_scripted is not None:
                 row = row._replace(is_scripted=int(about.is_scripted))
             if about.title:

@@ -85,7 +85,7 @@ def _replaced(context: Context, target: str, correction: str) -> MemoryRow:
     """For a pointer, the memory of what is corrected on that line. If the line has none yet, one is made."""
     if not re.search("[#@]", target):
         return named(context, target)
-    line = resolve(context, target)
+    line = resolve(context.db, target)
     about = part_about(line.text, correction)[0] or line.text
     cited = [each for _, each in memories.citing(context.db, context.agent, [line.original])]
     if stating := [each for each in cited if without_fact(about, each.essence) != about]:
@@ -108,7 +108,7 @@ def _cited(context: Context, ref: str | None, quote: str | None) -> MessageRow |
         return None
     if not ref:
         return _quoted(context, redact(quote or ""))
-    cited = resolve(context, ref)
+    cited = resolve(context.db, ref)
     if quote and not says(cited.text, redact(quote)):
         raise BadInput(
             f"{cited.ref} does not say that. See `{context.command('show', cited.ref)}`; nothing was stored."

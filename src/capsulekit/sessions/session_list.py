@@ -49,7 +49,7 @@ def list_sessions(
         raise BadInput("`since` is later than `until`, so nothing could match. Swap them.")
     rows = sessions.between(context.db, context.agent, -math.inf if since is None else since, until or math.inf)
     if branch:
-        rows = [row for row in rows if row.branch == branch.removeprefix("refs/heads/")]
+        rows = [row for row in rows if branch.removeprefix("refs/heads/") in row.branches]
     if file:
         changers = _that_changed(context, file)
         rows = [row for row in rows if row.session in changers]

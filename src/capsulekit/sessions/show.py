@@ -43,8 +43,8 @@ def speaker_of(row: MessageRow) -> str:
 def show(context: Context, pointer: str, neighbours: int) -> Passage:
     if not 0 <= neighbours <= 1000:
         raise BadInput("ask for 0 to 1,000 neighbours.")
-    message = resolve(context, pointer)
-    rows = messages.around(context.db, transcript_named(context, message.transcript).id, message.line, neighbours)
+    message = resolve(context.db, pointer)
+    rows = messages.around(context.db, transcript_named(context.db, message.transcript).id, message.line, neighbours)
     return Passage(message.ref, [Line.of(row) for row in rows])
 
 

@@ -37,9 +37,8 @@ def seen(context: Context, row: SessionRow, instance: Instance) -> SessionRow:
     if top and row.folder and not instance.client and not _is_same_repository(Path(row.folder), top):
         return row  # a transcript from elsewhere was handed over
     head = (one_line(branch_of(top) or "", 200) or None) if top else None
-    return row._replace(
+    return row.on_branch(head if row.branch is None or row.head not in (None, head) else row.branch)._replace(
         client=instance.client or row.client,
-        branch=head if row.branch is None or row.head not in (None, head) else row.branch,
         folder=row.folder or one_line(str(context.paths.project), 900),
         worktree=one_line(str(top), 900) if top else None,
         head=head,

@@ -176,6 +176,7 @@ MIGRATIONS: dict[int, str] = {
         ALTER TABLE memories ADD COLUMN commit_id TEXT;
         ALTER TABLE memories ADD COLUMN shows_from DOUBLE PRECISION;
         ALTER TABLE memories ADD COLUMN expires_at DOUBLE PRECISION;
+        ALTER TABLE sessions ADD COLUMN earlier_branches TEXT;
         ALTER TABLE notes ADD COLUMN memory_id BIGINT;
         CREATE INDEX notes_memory ON notes (memory_id) WHERE memory_id IS NOT NULL;
         ALTER TABLE settings RENAME TO old_settings;

@@ -26,6 +26,16 @@ class SessionRow(NamedTuple):
     ended: float | None = None
     seen_at: float | None = None  # by a hook
     handed_off_at: float | None = None  # None too once a later session has taken the thread over
+    earlier_branches: str | None = None  # separated by spaces, which git allows in no name
+
+    @property
+    def branches(self) -> list[str]:
+        """Each that it has worked on."""
+        return [*(self.earlier_branches or "").split(), *filter(None, [self.branch])]
+
+    def on_branch(self, branch: str | None) -> "SessionRow":
+        earlier = " ".join(each for each in self.branches if each != branch)
+        return self._replace(branch=branch, earlier_branches=earlier or None)
 
 
 _COLUMNS = ", ".join(SessionRow._fields)
@@ -77,7 +87,8 @@ def of_thread(db: Database, agent: str, thread: str) -> list[SessionRow]:
 
 
 def has_branch(db: Database, agent: str, branch: str) -> bool:
-    return bool(db.run("SELECT 1 FROM sessions WHERE agent = ? AND branch = ? LIMIT 1", agent, branch))
+    rows = _where(db, "agent = ? AND (branch = ? OR earlier_branches IS NOT NULL)", agent, branch)
+    return any(branch in row.branches for row in rows)
 
 
 def between(db: Database, agent: str, since: float, until: float) -> list[SessionRow]:

@@ -91,7 +91,7 @@ def add(context: Context, value: object) -> tuple[bool, Pointer | None]:
 
 def _pointer(context: Context, ref: str) -> Pointer:
     with suppress(BadInput):  # then it is kept as written, and marked as unresolved
-        message = resolve(context, ref)
+        message = resolve(context.db, ref)
         return Pointer(message.ref, message.original)
     return Pointer(one_line(ref, 300), None)
 

@@ -127,7 +127,7 @@ _PLACES = (
     _Place("tag", "tags", ("memory_id", "tag"), ("tag",), is_dropped=True),
     _Place("transcript", "transcripts", ("id",), ("title",), ("progress",)),
     _Place("handoff", "digests", ("agent", "session"), (), ("summary",)),
-    _Place("session", "sessions", ("agent", "session"), ("branch", "head", "folder", "worktree")),
+    _Place("session", "sessions", ("agent", "session"), ("branch", "earlier_branches", "head", "folder", "worktree")),
     _Place("reading", "readings", ("agent", "section"), (), ("reading",)),
     _Place("incident", "incidents", ("agent", "location", "lost"), ("lost", "fact", "place"), is_dropped=True),
     _Place("agent", "agents", ("agent",), ("failure",)),

@@ -189,6 +189,7 @@ class Session(Strict, tag="session"):
     started: Time | None
     ended: Time | None
     handed_off_at: Time | None
+    earlier_branches: str | None = None
 
 
 class Reading(Strict, tag="reading"):
