@@ -4,12 +4,12 @@
 
 The model is a softmax over each question's candidates, trained to put its mass on the evidence lines, with a ridge
 penalty. Each data set counts by the square root of its number of questions. WORK_FOLDER keeps the ingested workspaces.
-A fold holds whole conversations or sessions. To try a new signal, add its name to `recall/weights.py`.
+A fold holds whole conversations or sessions.
 """
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -23,16 +23,13 @@ from capsulekit.index.by_meaning import embedder_of
 from capsulekit.recall.candidates import gather
 from capsulekit.recall.meaning import EmbeddedQuery
 from capsulekit.recall.question import question_of
-from capsulekit.recall.signals import signals_of
-from capsulekit.recall.weights import WEIGHTS
+from capsulekit.recall.signals import EXACT, FITTED, SET_BY_HAND, signals_of
 from capsulekit.store import messages
 from capsulekit.store.passages import Filter
 
 FOLDS = 5
 RIDGE = 0.004
-# These data sets cannot teach the first three. They would overstate the last two, since in their chats an assistant's
-# line is almost never the evidence.
-SET_BY_HAND = {"use": 0.1, "importance": 0.5, "recency": 0.3, "by the agent": -2.0, "by the agent, as asked": 2.5}
+CODING = ("lasting", "history")  # any one evidence line answers these; a chat's question needs all of its lines
 
 
 class Example(NamedTuple):
@@ -43,7 +40,7 @@ class Example(NamedTuple):
     signals: dict[str, np.ndarray]
 
     def table(self, names: list[str]) -> np.ndarray:
-        return np.stack([self.signals.get(name, np.zeros(len(self.refs))) for name in names], axis=1)
+        return np.stack([self.signals[name] for name in names], axis=1)
 
     def scores(self, weights: dict[str, float]) -> np.ndarray:
         return self.table(list(weights)) @ list(weights.values())
@@ -53,7 +50,7 @@ def example(context: Context, data_set: str, fold: int, question: Question) -> E
     asked = question_of(context.db, question.text, question.asked_at.timestamp())
     meaning = EmbeddedQuery(context, embedder_of(context, insist=False), asked)
     candidates = gather(context, asked, Filter(context.agent), meaning.nearest, 10, archived=False)
-    signals = {name: np.array(each, float) for name, each in signals_of(asked, candidates, meaning).values.items()}
+    signals, _ = signals_of(asked, candidates, meaning)
     ids = [candidate.first.message_id for candidate in candidates]
     refs = {row.id: row.ref for row in messages.with_ids(context.db, ids)}
     return Example(data_set, fold % FOLDS, question, [refs[each] for each in ids], signals)
@@ -89,31 +86,35 @@ def fitted(examples: list[Example], names: list[str]) -> dict[str, float]:
             [table / spread for table in tables],
             wanted,
             [each.scores(SET_BY_HAND) for each in usable],
+            [each.data_set in CODING for each in usable],
             shares / shares.sum(),
             strict=True,
         )
     )
     weights = np.zeros(len(names))
-    for step in range(12):
+    for step in range(16):
         slope, curve = RIDGE * weights, RIDGE * np.eye(len(names))
-        for scaled, is_wanted, given, share in rows:
+        for scaled, is_wanted, given, one_will_do, share in rows:
             scores = scaled @ weights + given
             chances = np.exp(scores - scores.max())
             chances /= chances.sum()
             centred = scaled - chances @ scaled
-            slope -= share * centred[is_wanted].mean(axis=0)
+            likeliest = chances[is_wanted] if one_will_do else None
+            slope -= share * np.average(centred[is_wanted], axis=0, weights=likeliest)
             curve += share * (centred.T * chances) @ centred
         weights -= min(1, 0.2 * (step + 1)) * np.linalg.solve(curve, slope)
-    return dict(zip(names, (weights / spread).round(2).tolist(), strict=True)) | SET_BY_HAND
+    return dict(zip(names, (weights / spread).round(2).tolist(), strict=True))
 
 
-def cross_validated(examples: list[Example], names: list[str]) -> dict[str, dict[str, float]]:
-    weights = [fitted([each for each in examples if each.fold != fold], names) for fold in range(FOLDS)]
+def left_out(examples: list[Example], names: list[str], part: Callable[[Example], object]) -> dict[str, object]:
+    """The figures when each part is ranked by weights that were fitted on the other parts."""
+    parts = set(map(part, examples))
+    weights = {one: fitted([each for each in examples if part(each) != one], names) for one in parts}
     results: dict[str, list[tuple[Question, list[str]]]] = {}
     for each in examples:
-        best = [each.refs[n] for n in np.argsort(-each.scores(weights[each.fold]))[:50]]
-        results.setdefault(each.data_set, []).append((each.question, best))
-    coding = {name: results.pop(name) for name in ("lasting", "history")}
+        scores = each.scores(weights[part(each)] | SET_BY_HAND | EXACT)
+        results.setdefault(each.data_set, []).append((each.question, [each.refs[n] for n in np.argsort(-scores)[:50]]))
+    coding = {name: results.pop(name) for name in CODING}
     answered = {
         name: [bool(question.evidence & set(best[:5])) for question, best in pairs] for name, pairs in coding.items()
     }
@@ -124,9 +125,10 @@ def cross_validated(examples: list[Example], names: list[str]) -> dict[str, dict
 def main() -> None:
     work, sessions, *chats = map(Path, sys.argv[1:])
     examples = [*from_coding_sessions(sessions, work), *(each for path in chats for each in from_chats(path, work))]
-    names = [name for name in WEIGHTS if name not in SET_BY_HAND]
-    print("WEIGHTS =", fitted(examples, names))
-    print("On what was left out of the fit:", cross_validated(examples, names))
+    names = list(FITTED)
+    print("FITTED =", fitted(examples, names))
+    print("By folds:", left_out(examples, names, lambda each: each.fold))
+    print("By data sets:", left_out(examples, names, lambda each: each.data_set))
 
 
 if __name__ == "__main__":

@@ -264,11 +264,11 @@ class Workspace:
 
         With `everywhere`, it searches the user's other projects too.
         """
-        from capsulekit.recall.across import together
+        from capsulekit.recall.search import together
 
         context, model = self.context, None
         if answer:
-            from capsulekit.recall.written_answer import answered
+            from capsulekit.recall.hits import answered
             from capsulekit.system.chat_model import ChatModel
 
             model = ChatModel.for_answers(context.config.llm)
@@ -577,8 +577,8 @@ def _recall(
 ) -> capsulekit.Recalled:
     from capsulekit.index.catch_up import catch_up
     from capsulekit.memory.ageing import count_as_used
-    from capsulekit.recall.lookup import recall
     from capsulekit.recall.options import Asked
+    from capsulekit.recall.search import recall
 
     asked = Asked.of(context, query, limit, now, options)
     recalled = recall(context, asked, catch_up(context, query))

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 from helpers import Session, on_both_stores
 
@@ -54,14 +51,3 @@ def test_turns_are_the_same_in_whatever_order_messages_are_indexed(backlog):
         backlog.workspace.recall(query)
     backlog.workspace.consolidate()
     assert turns(backlog) == [(number, number) for number in range(1, WAITING + 1)]
-
-
-def test_wake_shares_the_search_and_loads_no_heavy_library(site):
-    site.workspace.remember("The yard is in Oban", key="yard")
-    site.workspace.remember("We moved the boat to Largs", key="yard")
-    site.configure({"title": "Known", "source": "memories", "query": "Call the yard in Oban"})
-    command = [sys.executable, "-X", "importtime", "-m", "capsulekit", "wake"]
-    woken = subprocess.run(command, cwd=site.home, capture_output=True, text=True)
-    assert "Largs" in woken.stdout
-    assert "is in Oban" not in woken.stdout
-    assert " numpy\n" not in woken.stderr

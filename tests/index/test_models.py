@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import zlib
 
 import numpy as np
 import pytest
@@ -27,6 +29,17 @@ def test_a_model_gets_its_own_pooling_and_query_prefix(site, own_model):
     site.write("mine/1_Pooling/config.json", '{"pooling_mode_cls_token": true, "pooling_mode_mean_tokens": false}')
     assert own_model().embed("tea").vector @ plain.embed("tea").vector < 0.95
     assert own_model().identity != plain.identity
+
+
+def test_the_checksum_is_taken_again_only_when_the_file_looks_changed(site, own_model):
+    network = site.home / "mine/model.onnx"
+    content, status = network.read_bytes(), network.stat()
+    assert own_model().identity == f"{zlib.crc32(content):08x}"
+    network.write_bytes(bytes(len(content)))
+    os.utime(network, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert model_files.present(site.workspace.context).checksum == zlib.crc32(content)
+    os.utime(network, ns=(status.st_atime_ns, status.st_mtime_ns + 10**9))
+    assert model_files.present(site.workspace.context).checksum == zlib.crc32(bytes(len(content)))
 
 
 @pytest.mark.usefixtures("own_model")

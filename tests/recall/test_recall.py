@@ -9,7 +9,7 @@ from servers import free_port
 
 import capsulekit
 from capsulekit.index import model_files, nearest
-from capsulekit.recall.periods import period_in
+from capsulekit.recall.question import period_in
 from capsulekit.system.clock import iso
 
 pytestmark = on_both_stores
@@ -41,6 +41,12 @@ def test_an_answer_is_found_through_its_question(site):
     talk = chat("Nice weather.", "Indeed.", "How long have you kept bees?", "Since 2019, and I still get stung.", "Ha.")
     site.workspace.ingest(site.write("talk.jsonl", talk))
     assert "Since 2019, and I still get stung." in texts(site, "how long has she kept bees?", limit=2)
+
+
+def test_the_words_remind_me_do_not_favour_the_assistant(site):
+    talk = chat("I parked the car on level three.", "Noted: the car is parked on level three. Lifts are nearby.")
+    site.workspace.ingest(site.write("talk.jsonl", talk))
+    assert site.workspace.recall("remind me where I parked the car").hits[0].transcript_ref == "talk#line_1"
 
 
 def test_exact_identifiers_win_and_a_missing_one_is_said_aloud(site, tmp_path):

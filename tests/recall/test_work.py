@@ -3,6 +3,9 @@
 import pytest
 from helpers import Session, chat, on_both_stores
 
+import capsulekit
+from capsulekit.recall.search import together
+
 pytestmark = on_both_stores
 
 
@@ -61,13 +64,32 @@ def test_an_exact_phrase_wins(site):
     assert hits(site, '"green cellar door"')[0].text.startswith("Sam")
 
 
-def test_the_later_statement_comes_first_for_a_question_about_now(site):
+def test_a_restatement_leads_and_the_scores_still_fall(site):
     said = {
-        "2026-01-05": "I keep my bicycle in the shed.",
-        "2026-04-09": "These days my bicycle is kept at the office.",
+        "2026-01-05": "I keep my bicycle in the garden shed.",
+        "2026-04-09": "I keep my bicycle in the garden greenhouse.",
+        "2026-05-02": "My bicycle has a flat tyre.",
     }
     site.workspace.ingest(*(site.write(f"{day}.jsonl", chat(text, day=day)) for day, text in said.items()))
-    assert [hit.time[:10] for hit in hits(site, "Where do I keep my bicycle?")] == ["2026-04-09", "2026-01-05"]
+    site.workspace.note("observation", "The bicycle needs oil")
+    found = hits(site, "Where do I keep my bicycle?")
+    assert [hit.time[:10] for hit in found[:2]] == ["2026-04-09", "2026-01-05"]
+    assert [hit.score for hit in found] == sorted((hit.score for hit in found), reverse=True)
+
+
+def test_a_written_memory_leads_the_talk_that_it_sums_up(site, worked):
+    site.workspace.remember("The nightly export stalls when batches leak connections")
+    assert hits(site, "why does the nightly export stall?")[0].text.endswith("when batches leak connections")
+
+
+def test_an_identifier_in_another_workspace_leads_a_better_worded_hit_here(site, tmp_path):
+    site.workspace.remember("The ticket was answered with a refund")
+    question = "was ticket 4473 answered with a refund?"
+    with capsulekit.init(tmp_path / "other") as other:
+        other.remember("Closed 4473")
+        both = together(site.workspace.recall(question), {"other": other.recall(question)}, 10)
+    assert [hit.project for hit in both.hits] == ["other", None]
+    assert both.unmatched == []
 
 
 @pytest.mark.parametrize("query", ["walrus", "'", "?!"])

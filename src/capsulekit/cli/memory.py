@@ -62,7 +62,7 @@ def remember(essence: str, facts: tuple[str, ...], **options: Any) -> None:
 @click.option("--everywhere", is_flag=True, help="Search your other projects too.")
 def recall(words: tuple[str, ...], budget: int, **options: Any) -> None:
     """Search memories and transcripts."""
-    from capsulekit.recall.report import recall_text  # `remember` is spared the search's modules
+    from capsulekit.recall.hits import recall_text
 
     start_no_blas_threads()
     recalled = opened_for(everywhere=options["everywhere"]).recall(" ".join(words), **options)

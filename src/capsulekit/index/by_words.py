@@ -1,20 +1,28 @@
 """Cuts messages and memories into passages, each with the terms by which it is found."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 from capsulekit.config.context import Context
-from capsulekit.index.steps import step_terms
 from capsulekit.readers import SPOKEN
 from capsulekit.store import backlog, messages, passages
 from capsulekit.store.backlog import Step
 from capsulekit.store.messages import MessageRow
 from capsulekit.store.passages import WORDS_ONLY, PassageRow, Trait, terms_of, traits_of
 from capsulekit.system.clock import Progress
+from capsulekit.text.terms import identifiers_in, terms_in
 
 PASSAGE_LENGTH = 800
 _IN_PROSE = (*SPOKEN, "helper")
 _BATCH = 100  # small, so that a hook never waits long for the store
+_FAILURE = ("fail", "error")  # as terms
+_MOST_IDENTIFIERS = 40
+_OF_A_COMMAND, _OF_AN_OUTPUT = 1000, 300  # characters
+_ONLY_LOOKS = (
+    r"(?:cd \S+ && )?(?:ls|cat|head|tail|sed -n|find|fd|tree|grep|rg|wc|pwd|which|stat|du"
+    r"|git (?:-C \S+ )?(?:diff|status|log|show|branch|ls-\w+|blame))\b"
+)
 
 
 def index_backlog(context: Context, progress: Progress | None = None) -> None:
@@ -49,7 +57,7 @@ def _passages(agent: str, row: MessageRow, call: MessageRow | None) -> Iterator[
         for start, end in _stretches(row.text):
             text = row.text[start:end]
             yield blank._replace(start=start, length=end - start, traits=traits_of(text), terms=terms_of(text))
-    elif terms := step_terms(row, call):
+    elif terms := _step_terms(row, call):
         traits = int(Trait.FAILED) if row.kind == "error" else 0
         yield blank._replace(length=len(row.text), traits=traits, embedded=WORDS_ONLY, terms=" ".join(terms))
 
@@ -82,3 +90,30 @@ def _best_break(text: str, low: int, high: int) -> int:
         if (place := text.rfind(mark, low, high)) >= 0:
             return place + 1
     return high
+
+
+def _step_terms(row: MessageRow, call: MessageRow | None) -> list[str]:
+    """A result comes with its `call`, and a failure is found by the words of both.
+
+    What a tool only read or listed would drown the rest.
+    """
+    if row.kind in ("read", "search") or re.match(r"\s*\d+[→\t]", row.text):  # a file's own lines
+        return []
+    words: list[str] = []
+    if row.role == "call" and _does_something(row):
+        words = _words(row.text if row.kind == "other" else row.text[:_OF_A_COMMAND])  # that may be a whole document
+    elif row.kind == "error":
+        words = [*_FAILURE, *_words(f"{call.text[:_OF_AN_OUTPUT] if call else ''}\n{row.text}")]
+    elif row.kind == "ok" and call and _does_something(call):
+        words = _words(row.text[:_OF_AN_OUTPUT])
+    return [*words, *list(identifiers_in(row.text, with_parts=False))[:_MOST_IDENTIFIERS]]
+
+
+def _does_something(call: MessageRow) -> bool:
+    is_a_look = re.match(_ONLY_LOOKS, call.text) and not re.search(r"&& git (?:add|commit|push)|<<", call.text)
+    return call.kind == "other" or (call.kind == "shell" and not is_a_look)
+
+
+def _words(text: str) -> list[str]:
+    """Each once, since output repeats itself, and without the folders of a path."""
+    return list(dict.fromkeys(terms_in(re.sub(r"(?<!\S)(?:[\w.@~-]{0,80}+/){2,}", "", text))))

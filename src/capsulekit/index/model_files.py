@@ -1,7 +1,9 @@
 """Finds the embedding model's two files: in a folder, in the Hugging Face cache, or by downloading them once."""
 
 import json
+import os
 import time
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,13 +11,18 @@ from capsulekit.config.context import Context
 from capsulekit.errors import ModelError
 from capsulekit.system.clock import HOUR
 from capsulekit.system.files import replace
-from capsulekit.text import embedder
 from capsulekit.text.embedder import POOLING, PROMPTS, ModelFiles
 from capsulekit.text.lines import one_line
 
 _NETWORKS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _REVISIONS = {"Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9"}  # the fitted weights suit this
+_NO_TELEMETRY = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",  # details of the machine in each request
+    "HF_XET_TELEMETRY_ENABLED": "0",  # reports on each transfer
+}
+
+_Paths = tuple[Path, Path]  # of the network and the tokenizer
 
 
 def locate(context: Context, *, insist: bool, may_download: bool = True) -> ModelFiles:
@@ -24,15 +31,43 @@ def locate(context: Context, *, insist: bool, may_download: bool = True) -> Mode
     if name.lower() == "none":
         raise ModelError('[recall] model is "none"')
     if _is_folder(context, name):
-        return _in_folder(context.path(name))
-    # Remembered here, since importing huggingface_hub takes longer than a search.
+        return _with_checksum(context, *_in_folder(context.path(name)))
+    return _with_checksum(context, *_from_the_hub(context, name, insist, may_download))
+
+
+def present(context: Context) -> ModelFiles | None:
+    """The same without a download."""
+    name = context.config.recall.model
+    paths = _in_folder(context.path(name)) if _is_folder(context, name) else _in_hub_cache(name)
+    return _with_checksum(context, *paths) if paths else None
+
+
+def _with_checksum(context: Context, network: Path, tokenizer: Path) -> ModelFiles:
+    """It is remembered for as long as the file looks the same, so that no prompt waits for it."""
+    memo, status = context.paths.cache / "model-checksum.json", network.stat()
+    version = f"{network} {status.st_size} {status.st_mtime_ns}"
+    with suppress(OSError, ValueError, LookupError, TypeError):  # a cache that cannot be read is made again
+        return ModelFiles(network, tokenizer, int(json.loads(memo.read_bytes())[version]))
+    checksum = 0
+    try:
+        with network.open("rb") as file:
+            while chunk := file.read(2**23):
+                checksum = zlib.crc32(chunk, checksum)
+    except OSError as error:
+        raise ModelError(f"{network} cannot be read ({error.strerror}); correct [recall] model") from error
+    replace(memo, json.dumps({version: checksum}))
+    return ModelFiles(network, tokenizer, checksum)
+
+
+def _from_the_hub(context: Context, name: str, insist: bool, may_download: bool) -> _Paths:
+    """The answer is remembered, since importing huggingface_hub takes longer than a search."""
     memo = context.paths.cache / "model.json"
     with suppress(OSError, ValueError, LookupError, TypeError):  # a cache that cannot be read is made again
         known = json.loads(memo.read_bytes())[name]
         if isinstance(known, str) and not insist and 0 <= time.time() - memo.stat().st_mtime < HOUR:
             raise ModelError(known)
         if isinstance(known, list) and all(Path(path).is_file() for path in known):
-            return ModelFiles(*map(Path, known))
+            return Path(known[0]), Path(known[1])
     cached = _in_hub_cache(name)
     if not (cached or may_download):
         raise ModelError(f"{name} is not downloaded yet; `capsule consolidate` fetches it")
@@ -45,54 +80,44 @@ def locate(context: Context, *, insist: bool, may_download: bool = True) -> Mode
     return files
 
 
-def present(context: Context) -> ModelFiles | None:
-    """The same without a download."""
-    name = context.config.recall.model
-    return _in_folder(context.path(name)) if _is_folder(context, name) else _in_hub_cache(name)
-
-
 def _is_folder(context: Context, name: str) -> bool:
     return context.path(name).is_dir() or name.count("/") != 1 or name[0] in "./~"
 
 
-def _in_folder(folder: Path) -> ModelFiles:
+def _in_folder(folder: Path) -> _Paths:
     network = next((folder / name for name in _NETWORKS if (folder / name).is_file()), None)
     if network is None or not (folder / _TOKENIZER).is_file():
         raise ModelError(f"{folder} needs a {_TOKENIZER} and a model.onnx; correct [recall] model")
-    return ModelFiles(network, folder / _TOKENIZER)
+    return network, folder / _TOKENIZER
 
 
-def _in_hub_cache(repository: str) -> ModelFiles | None:
-    embedder.switch_off_telemetry()
+def _fetched(repository: str, name: str, *, offline: bool = False) -> Path:
+    os.environ.update(_NO_TELEMETRY)
     from huggingface_hub import hf_hub_download
 
+    return Path(hf_hub_download(repository, name, revision=_REVISIONS.get(repository), local_files_only=offline))
+
+
+def _in_hub_cache(repository: str) -> _Paths | None:
     for name in _NETWORKS:
         with suppress(OSError, ValueError):  # not there, or no valid name: a download will say which
-            return ModelFiles(
-                *(
-                    Path(hf_hub_download(repository, each, revision=_REVISIONS.get(repository), local_files_only=True))
-                    for each in (name, _TOKENIZER)
-                )
-            )
+            return _fetched(repository, name, offline=True), _fetched(repository, _TOKENIZER, offline=True)
     return None
 
 
-def _downloaded(repository: str) -> ModelFiles:
-    embedder.switch_off_telemetry()
-    from huggingface_hub import errors, hf_hub_download
-
-    def fetched(name: str) -> Path:
-        return Path(hf_hub_download(repository, name, revision=_REVISIONS.get(repository)))
+def _downloaded(repository: str) -> _Paths:
+    os.environ.update(_NO_TELEMETRY)
+    from huggingface_hub import errors
 
     try:
-        tokenizer = fetched(_TOKENIZER)
+        tokenizer = _fetched(repository, _TOKENIZER)
         for name in () if repository in _REVISIONS else (POOLING, PROMPTS):
             with suppress(errors.EntryNotFoundError):
-                fetched(name)
+                _fetched(repository, name)
         for name in _NETWORKS[:-1]:
             with suppress(errors.EntryNotFoundError):
-                return ModelFiles(fetched(name), tokenizer)
-        return ModelFiles(fetched(_NETWORKS[-1]), tokenizer)
+                return _fetched(repository, name), tokenizer
+        return _fetched(repository, _NETWORKS[-1]), tokenizer
     except Exception as error:  # the hub passes on whatever its HTTP library raises
         cause = one_line(str(error), 150).rstrip(".")
         raise ModelError(

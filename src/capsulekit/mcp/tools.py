@@ -7,7 +7,7 @@ from mcp.server.mcpserver import Context
 from capsulekit.clients.caller import calling_session
 from capsulekit.ledger.listing import ledger_text
 from capsulekit.memory.records import replaced_text
-from capsulekit.recall.report import recall_text
+from capsulekit.recall.hits import recall_text
 from capsulekit.sessions.session_list import sessions_text
 from capsulekit.sessions.show import passage_text
 from capsulekit.shadow.results import shadow_text, trace_text

@@ -1,7 +1,6 @@
 """The candidates for one question: the best by words, the best by meaning, and the lines around them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from capsulekit.config.context import Context
 from capsulekit.recall.question import Question
@@ -14,19 +13,18 @@ TOLD_WITHIN = 7 * DAY  # an event is often told of some days later
 _BEST = 60
 _WITH_NEIGHBOURS = 30
 _MOST_NEIGHBOURS = 260  # passages, which long messages have many of
-_NEWEST_MEMORIES = 100
 
 Nearest = Callable[[Filter, int], list[int]]
 
 
-@dataclass(eq=False)
 class Candidate:
     """What becomes one hit: a line with its memories, or a memory that has no line."""
 
-    passages: list[PassageRow] = field(default_factory=list)
-    memories: list[MemoryRow] = field(default_factory=list)
-    is_at_work: bool = False  # its session uses tools
-    closes: list[int] = field(default_factory=list)  # the messages among the candidates whose turn it ends
+    def __init__(self) -> None:
+        self.passages: list[PassageRow] = []
+        self.memories: list[MemoryRow] = []
+        self.is_at_work = False  # its session uses tools
+        self.closes: list[int] = []  # the requests among the candidates whose turn it ends
 
     @property
     def is_step(self) -> bool:
@@ -36,9 +34,12 @@ class Candidate:
     def first(self) -> PassageRow:
         return self.passages[0]
 
-    @property
-    def terms(self) -> set[str]:
-        return {term for row in self.passages for term in row.terms.split()}
+    def has(self, terms: str) -> bool:
+        return any(holds(row, terms) for row in self.passages)
+
+
+def holds(row: PassageRow, terms: str) -> bool:
+    return f" {terms} " in f" {row.terms} "
 
 
 def gather(
@@ -67,21 +68,10 @@ def gather(
     rows |= {row.id: row for row in passages.of_messages(db, following, only)}
     candidates = _grouped(context, sorted(rows.values(), key=lambda row: row.id), only, archived)
     for each in candidates:
-        if each.first.transcript_id in at_work:
+        if each.is_step or each.first.transcript_id in at_work:
             each.is_at_work = True
             each.closes = [asked for asked, reply in replies.items() if reply == each.first.message_id]
     return candidates
-
-
-def gather_memories(context: Context, question: Question, only: Filter, limit: int) -> list[Candidate]:
-    """Each memory on its own. A common word is looked for only in the newest, which stays quick as history grows."""
-    db = context.db
-    ids = db.best_by_words(question.rarest, *only.sql(), limit) if question.rarest else []
-    if question.rarest != question.found:
-        ids += passages.of_newest_memories(db, only, _NEWEST_MEMORIES)
-    rows = {row.memory_id or 0: row for row in passages.with_ids(db, ids, only)}
-    found = sorted(memories.with_ids(db, rows), reverse=True)
-    return [Candidate([rows[memory.id]], [memory]) for memory in found if memory.state != "archived"]
 
 
 def _best_lists(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 from capsulekit.config.context import Context
 from capsulekit.index.nearest import nearest
 from capsulekit.recall.question import Question
-from capsulekit.recall.signals import Likeness
 from capsulekit.store import vectors
 from capsulekit.store.passages import Filter
 from capsulekit.text.embedder import FOR_HINTS, FOR_RANKING, Embedder, Floats, unpacked, word_signs
@@ -21,25 +21,29 @@ _MEMORIES_COMPARED = 20_000  # older ones are found by their words
 _BY_CHANCE, _PER_WORD = 0.38, 2.6  # the likeness of unrelated words, and the weight of any more
 
 
+class Likeness(NamedTuple):
+    """A row for each passage that has a vector."""
+
+    passage_ids: list[int]
+    cosines: Floats
+    senses: Floats  # for each word of the query that matters, its share times the likeness of the nearest word
+
+
 class EmbeddedQuery:
     def __init__(self, context: Context, model: Embedder, question: Question) -> None:
         self._context, self._model = context, model
         self._query = model.embed(question.text, is_query=True)
-        self.is_trusted = model.reads_cjk or not any(map(is_cjk, question.weights))
+        self.is_trusted = model.reads_cjk or not any(map(is_cjk, question.weights))  # it can read the script
 
     def nearest(self, only: Filter, limit: int) -> list[int]:
         return nearest(self._context, self._model, self._query.vector, only, limit)
 
     def likeness(
         self, passage_ids: Collection[int], weights: Mapping[str, float], width: int = FOR_RANKING
-    ) -> dict[int, Likeness]:
+    ) -> Likeness:
         stored = vectors.of(self._context.db, passage_ids)
-        if not stored:
-            return {}
-        dimensions = self._model.dimensions
-        cosines = np.einsum("nd,d->n", unpacked([each[0] for each in stored.values()], dimensions), self._query.vector)
-        senses = self._senses([word_signs(*each, dimensions)[:, :width] for each in stored.values()], weights)
-        return dict(zip(stored, map(Likeness, cosines.tolist(), senses.tolist()), strict=True))
+        senses = self._senses([word_signs(words)[:, :width] for _, words in stored.values()], weights)
+        return Likeness(list(stored), self._cosines([vector for vector, _ in stored.values()]), senses)
 
     def bearing_of_memories(
         self, passage_ids: set[int], nearest: int, rarities: Mapping[str, float]
@@ -48,28 +52,28 @@ class EmbeddedQuery:
 
         A prompt, unlike a question, has many words that no memory has, so those cost little.
         """
-        db = self._context.db
-        if newest := vectors.of_newest_memories(db, self._context.agent, _MEMORIES_COMPARED):
-            cosines = np.einsum(
-                "nd,d->n", unpacked([row[1] for row in newest], self._model.dimensions), self._query.vector
-            )
-            passage_ids = passage_ids | {newest[place][0] for place in np.argsort(-cosines)[:nearest]}
+        newest = vectors.of_newest_memories(self._context.db, self._context.agent, _MEMORIES_COMPARED)
+        closest = np.argsort(-self._cosines([vector for _, vector in newest]))[:nearest]
+        likeness = self.likeness(passage_ids | {newest[place][0] for place in closest}, rarities, FOR_HINTS)
+        if not likeness.passage_ids:
+            return {}
         weights = np.array([_rarity(word, rarities) for word in self._query.words], np.float32)
         weights = weights[weights > 0]
-        shares, length = weights / weights.sum(), math.sqrt(len(weights) + 4)
-        return {
-            passage_id: cosine
-            + _PER_WORD * float(np.maximum(np.array(senses) / shares - _BY_CHANCE, 0) @ weights) / length
-            for passage_id, (cosine, senses) in self.likeness(passage_ids, rarities, FOR_HINTS).items()
-        }
+        beyond_chance = np.maximum(likeness.senses / (weights / weights.sum()) - _BY_CHANCE, 0)
+        bearing = likeness.cosines + _PER_WORD * (beyond_chance @ weights) / math.sqrt(len(weights) + 4)
+        return dict(zip(likeness.passage_ids, bearing.tolist(), strict=True))
+
+    def _cosines(self, stored: Sequence[bytes]) -> Floats:
+        cosines: Floats = np.einsum("nd,d->n", unpacked(stored, self._model.dimensions), self._query.vector)
+        return cosines
 
     def _senses(self, by_word: Sequence[NDArray[np.uint8]], weights: Mapping[str, float]) -> Floats:
-        """For each passage and each word of the query: its share, times the likeness of the passage's nearest word."""
-        query, width = self._query, min(signs.shape[1] for signs in by_word)
-        dimensions = min(self._model.dimensions, 8 * width)
+        query = self._query
         rarities = np.array([_rarity(word, weights) for word in query.words], np.float32)
-        if not rarities.any():
+        if not (by_word and rarities.any()):
             return np.empty((len(by_word), 0), np.float32)
+        width = min(signs.shape[1] for signs in by_word)
+        dimensions = min(self._model.dimensions, 8 * width)
         bits = np.concatenate([signs[:, :width] for signs in by_word])
         asked = query.word_vectors[rarities > 0, :dimensions]
         asked = asked / np.abs(asked).sum(axis=1, keepdims=True)

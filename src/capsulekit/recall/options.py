@@ -8,8 +8,7 @@ from typing import NamedTuple, TypedDict
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, check_options, unknown
 from capsulekit.memory.records import label
-from capsulekit.recall.periods import period_in
-from capsulekit.recall.question import check_query
+from capsulekit.recall.question import check_query, period_in
 from capsulekit.store.passages import Filter
 from capsulekit.system.clock import DAY
 from capsulekit.system.dates import moment_of

@@ -1,14 +1,18 @@
-"""Ledger entries and notes that answer a question. They need no index, and are found as soon as they are written."""
+"""What answers a question without the index, as soon as it is written: ledger entries, notes and whole sessions."""
 
+import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from capsulekit.config.context import Context
 from capsulekit.memory.notes import with_reason
 from capsulekit.recall.hits import Hit
 from capsulekit.recall.question import Question
-from capsulekit.store import actions, notes
+from capsulekit.sessions.show import Line
+from capsulekit.store import actions, notes, sessions
 from capsulekit.store.actions import ActionRow
 from capsulekit.store.notes import NoteRow
 from capsulekit.store.passages import Filter
@@ -16,9 +20,12 @@ from capsulekit.system.clock import iso
 from capsulekit.text.lines import clip
 from capsulekit.text.terms import identifiers_in, terms_in
 
-_ENOUGH = 0.5  # of the question's weight
+_ENOUGH = 0.5  # of the question's words
 _MOST_OF_A_KIND, _NEEDLES = 3, 3
 _STATES = {"done": "done", "in_doubt": "IN DOUBT", "running": "running", "released": "released, so not done"}
+_ASKS_WHAT_WENT_ON = frozenset(
+    terms_in("work happen change touch edit discuss talk finish session branch file recap summarise summary list show")
+)
 
 
 class Record(NamedTuple):
@@ -74,10 +81,55 @@ def _label(row: NoteRow) -> str:
 
 def _record(question: Question, text: str, searched: str, at: float, speaker: str) -> Record:
     terms = {*terms_in(searched), *identifiers_in(searched, with_parts=True)}
-    hit = Hit(text, None, iso(at), round(_share(question.weights, terms), 3), None, speaker, [], False, None)
+    share = len(terms & question.weights.keys()) / max(len(question.weights), 1)  # rarity was counted without the notes
+    hit = Hit(text, None, iso(at), round(share, 3), None, speaker, [], False, None)
     return Record(hit, terms & question.identifiers.keys())
 
 
-def _share(weights: Mapping[str, float], terms: set[str]) -> float:
-    """Of the words, whatever their rarity, since that was counted without the notes."""
-    return len(terms & weights.keys()) / max(len(weights), 1)
+def overview(context: Context, question: Question, only: Filter, limit: int) -> list[Hit]:
+    """For a question that is only about a time, a branch or a file: the requests of then, and their outcomes."""
+    period, text = question.period, question.text
+    if only.tag or only.trajectory or only.speaker or only.author:
+        return []
+    if period:
+        text = re.sub(re.escape(period.words), " ", text, flags=re.IGNORECASE)
+    names = [word.strip(".,?!\"'`") for word in text.split() if not _ASKS_WHAT_WENT_ON.issuperset(terms_in(word))]
+    is_a_search = len(names) == len(text.split()) and not period  # such as a file's name alone
+    since, until = (period.start, period.end - 1) if period else (only.since, only.until)
+    if len(names) > 1 or is_a_search or not (names or since or until) or not re.search(r"\w", question.text):
+        return []
+    if names and not re.search(r"(?i)\b(?:did|done|do|happened|changed|worked|work|touched)\b", text):
+        return []
+    branch = next((name for name in names if sessions.has_branch(context.db, context.agent, name)), None)
+    file = next((name for name in names if not branch and re.search(r"\w[./]\w", name)), None)
+    if names and not (branch or file):
+        return []
+    from capsulekit.sessions.session_list import lines_of_session, list_sessions  # slow to load, and seldom needed
+
+    found = list_sessions(context, branch, file, since, until, limit).sessions
+    each = math.ceil(limit / max(len(found), 1))
+    turns = (list(_turns(lines_of_session(context, context.agent, one.session), since, until)) for one in found)
+    return list(islice((hit for of_one in turns for hit in _with_the_rest_counted(of_one, each)), limit))
+
+
+def _turns(lines: Iterable[Line], since: float | None, until: float | None) -> Iterator[Hit]:
+    turns: list[list[Line]] = []
+    for line in lines:
+        if line.role == "user":
+            turns.append([line])
+        elif turns:
+            turns[-1].append(line)
+    for request, *after in turns:
+        if not request.time or iso(since or 0) <= request.time <= (iso(until) if until else "9"):
+            outcomes = [line.text for line in reversed(after)][:3]
+            text = " → ".join([clip(request.text, 140) if outcomes else request.text, *outcomes])
+            yield Hit(text, request.transcript_ref, request.time, 0, None, request.speaker, [], False, None)
+
+
+def _with_the_rest_counted(turns: list[Hit], most: int) -> list[Hit]:
+    """A session's first request says what it was about, and its last ones how it ended."""
+    if len(turns) <= most:
+        return turns
+    session = (turns[0].transcript_ref or "").rpartition("#")[0]
+    rest = f"{turns[0].speaker}, with {len(turns) - most} more requests in `capsule show {session}`"
+    return [replace(turns[0], speaker=rest), *turns[len(turns) - most + 1 :]]

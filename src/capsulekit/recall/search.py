@@ -1,87 +1,159 @@
-"""The search that recall and wake share: gather candidates, weigh them, put them in order. It only reads."""
+"""`recall`: from what was asked to what is returned. It only reads; `index/catch_up.py` has run before it."""
 
-import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from capsulekit.config.context import Context
-from capsulekit.recall.candidates import Candidate, gather, gather_memories
-from capsulekit.recall.order import Ranked, in_order, ranked
-from capsulekit.recall.question import Question
-from capsulekit.recall.signals import Meaning, Signals, signals_of
-from capsulekit.recall.weights import WEIGHTS
-from capsulekit.recall.work_signals import uncrowded
-from capsulekit.store.passages import Filter
+from capsulekit.index.by_words import PASSAGE_LENGTH
+from capsulekit.index.catch_up import CaughtUp
+from capsulekit.memory.records import complete
+from capsulekit.readers import SPOKEN
+from capsulekit.recall.candidates import gather
+from capsulekit.recall.hits import Hit, Recalled
+from capsulekit.recall.meaning import EmbeddedQuery
+from capsulekit.recall.options import Asked
+from capsulekit.recall.order import Ranked, in_order, with_successors
+from capsulekit.recall.question import Question, question_of
+from capsulekit.recall.records import Record, overview, records_for
+from capsulekit.recall.signals import WEIGHTS
+from capsulekit.sessions.show import speaker_of
+from capsulekit.store import messages, passages
+from capsulekit.store.messages import MessageRow
+from capsulekit.store.passages import WORDS_ONLY, PassageRow
+from capsulekit.system.clock import iso
+from capsulekit.text.lines import clip
+from capsulekit.text.quotes import quoted_spans
+from capsulekit.text.terms import terms_in
 
-_CONSIDERED = 20
-# Either shows that the store has something on the question; a share of it, that a hit has.
-_ENOUGH_TERMS, _ENOUGH_MEANING = 0.4, 0.4
-_ENOUGH_FOR_ONE_WORD = 0.42
-_SHARE_FOR_A_HIT = 0.45
-_SHARE_OF_THE_BEST = 1 / 3
-
-
-def search(
-    context: Context,
-    question: Question,
-    only: Filter,
-    limit: int,
-    meaning: Meaning | None = None,
-    *,
-    archived: bool = False,
-    as_of: float | None = None,
-    is_topic: bool = False,
-) -> list[Ranked]:
-    """With no `meaning` it goes by words, and loads no heavy library.
-
-    A topic, unlike a question, has many words that no one hit has, so a hit need only come near the best.
-    """
-    if not re.search(r"\w", question.text):
-        return []
-    if only.memories_only:
-        candidates = gather_memories(context, question, only, limit)
-    else:
-        candidates = gather(context, question, only, meaning.nearest if meaning else None, limit, archived=archived)
-    if not candidates:
-        return []
-    signals = signals_of(question, candidates, meaning)
-    trusts_meaning = meaning is not None and meaning.is_trusted
-    relevant = _near_the_best(signals) if is_topic else _answering(question, candidates, signals, trusts_meaning)
-    most = None if question.identifiers or question.phrase else _CONSIDERED + 3 * limit  # those outrank any score
-    scores = uncrowded(question, candidates, signals.weighed(WEIGHTS))
-    best = sorted(relevant, key=lambda number: -scores[number])[:most]
-    hits = [ranked(candidates[n], question, scores[n], signals.of(n), signals.by_passage) for n in best]
-    return list(islice(in_order(context, hits, question, as_of), limit))
+_MOST_BEFORE_A_RECORD = 3  # hits
+_LEADING = 10_000.0  # a score that no hit of any workspace reaches
+_SIGNALS_EXPLAINED = 6
 
 
-def _near_the_best(signals: Signals) -> list[int]:
-    enough = _SHARE_OF_THE_BEST * max(signals.values["terms"])
-    return [number for number, terms in enumerate(signals.values["terms"]) if terms and terms >= enough]
+def recall(context: Context, asked: Asked, index: CaughtUp) -> Recalled:
+    question = question_of(context.db, asked.query, context.db.now() if asked.now is None else asked.now)
+    if turns := overview(context, question, asked.only, asked.limit):
+        return Recalled(turns, [], index.model is not None, [])
+    meaning = EmbeddedQuery(context, index.model, question) if index.model else None
+    best = _best(context, question, asked, meaning) if re.search(r"\w", question.text) else []
+    hits = _hits(context, question, best, explain=asked.explain)
+    records = records_for(context, question, asked.only)
+    essences = {hit.memory.essence for hit in hits if hit.memory}  # a note that became a memory is given once
+    hits += [replace(each.hit, score=_score_among(best, each)) for each in records if each.hit.text not in essences]
+    notices = list(index.notices)
+    if asked.filters and not hits:
+        filters = " and ".join(asked.filters)
+        notices.append(f"The search was narrowed by {filters}. Check the values, or search without.")
+    known = question.found.keys() | {term for record in records for term in record.identifiers}
+    unmatched = [written for term, written in question.identifiers.items() if term not in known]
+    return Recalled(_first(hits, asked.limit), unmatched if index.has_seen_all else [], meaning is not None, notices)
 
 
-def _answering(
-    question: Question, candidates: Sequence[Candidate], signals: Signals, trusts_meaning: bool
-) -> list[int]:
-    """The numbers of the candidates that have enough of the question."""
-    values = signals.values
-    evidence = [terms / _ENOUGH_TERMS for terms in values["terms"]]
-    if trusts_meaning:
-        evidence = [_with_meaning(*pair, question.corpus) for pair in zip(evidence, values["meaning"], strict=True)]
-    identifiers = question.identifiers.keys() & question.found.keys()
-    exact = {number for number, each in enumerate(candidates) if identifiers and identifiers & each.terms}
-    in_period = {number for number, is_in in enumerate(values["in the period"]) if is_in}
-    if max(evidence) < 1 and not exact:
-        return sorted(in_period) if len(question.weights) <= 2 else []  # as in "what happened yesterday?"
-    if len(question.weights) == 1:  # with no context, a word is vaguely like a great many lines
-        alike = (cosine >= _ENOUGH_FOR_ONE_WORD and trusts_meaning for cosine in values["meaning"])
-        return [number for number, is_alike in enumerate(alike) if is_alike or values["terms"][number]]
-    beside = [terms / _ENOUGH_TERMS / 2 for terms in values["with lines around: terms"]]
-    close = {number for number, share in enumerate(map(max, evidence, beside)) if share >= _SHARE_FOR_A_HIT}
-    return sorted(close | exact | in_period)
+def together(own: Recalled, others: Mapping[str, Recalled], limit: int) -> Recalled:
+    """One list from what several workspaces have recalled. `others` are by the name to give their hits."""
+    hits, unmatched, notices = list(own.hits), own.unmatched, list(own.notices)
+    for name, other in others.items():
+        hits += [replace(hit, project=name) for hit in other.hits]
+        unmatched = [identifier for identifier in unmatched if identifier in other.unmatched]
+        notices += [f"In {name}: {text}" for text in other.notices if text not in own.notices]
+    return replace(own, hits=_first(hits, limit), unmatched=unmatched, notices=notices)
 
 
-def _with_meaning(by_terms: float, cosine: float, corpus: int) -> float:
-    """The more passages there are, the nearer the nearest is by chance. Words in another sense count for less."""
-    enough = min(_ENOUGH_MEANING, 0.16 + 0.07 * math.log10(corpus))
-    return max(by_terms / 2 if cosine < 0.6 * enough else by_terms, cosine / enough)
+def _first(hits: list[Hit], limit: int) -> list[Hit]:
+    return sorted(hits, key=lambda hit: -hit.score)[:limit]
+
+
+def _best(context: Context, question: Question, asked: Asked, meaning: EmbeddedQuery | None) -> list[Ranked]:
+    nearest = meaning.nearest if meaning else None
+    candidates = gather(context, question, asked.only, nearest, asked.limit, archived=asked.archived)
+    ranked = in_order(context, question, candidates, meaning)
+    return list(islice(with_successors(context, question, ranked, asked.as_of), asked.limit))
+
+
+def _score_among(hits: list[Ranked], record: Record) -> float:
+    """A record follows the first few hits while they have as much of the question, with the score of the last."""
+    score, strength = _LEADING, (len(record.identifiers), record.hit.score)
+    for hit in [] if record.comes_first else hits[:_MOST_BEFORE_A_RECORD]:
+        is_weaker = (hit.signals.get("exact identifiers", 0), hit.signals.get("terms", 1)) < strength
+        if is_weaker and not hit.is_superseded:
+            break
+        score = round(hit.score, 3)
+    return score
+
+
+def _hits(context: Context, question: Question, best: Sequence[Ranked], *, explain: bool) -> list[Hit]:
+    db = context.db
+    rows = [hit.passage for hit in best if hit.passage]
+    texts = passages.texts(db, (row.id for row in rows))
+    lines = {row.id: row for row in messages.with_ids(db, [row.message_id for row in rows if row.message_id])}
+    known = [memory for hit in best for memory in hit.memories]
+    whole = dict(zip((memory.id for memory in known), complete(db, known), strict=True))
+    hits = []
+    for hit in best:
+        passage, memories = hit.passage, [whole[memory.id] for memory in hit.memories]
+        line = lines.get(passage.message_id or 0) if passage else None
+        if memories and (line is None or _memory_speaks_for_the_line(hit, question)):
+            text = memories[0].essence
+            time: str | None = memories[0].context["date"]
+        else:
+            text = clip(hit.still_true, PASSAGE_LENGTH) or _excerpt(passage, texts, question)
+            time = iso(line.at) if line and line.at else None
+        hits.append(
+            Hit(
+                text=text.strip(),
+                transcript_ref=line.ref if line else memories[0].transcript_ref if memories else None,
+                time=time,
+                score=round(hit.score, 3),
+                memory=memories[0] if memories else None,
+                speaker=speaker_of(line) if line else None,
+                other_memories=memories[1:],
+                superseded=hit.is_superseded,
+                why=_why(hit, best) if explain else None,
+                quotes=bool(line and passage and not passage.memory_id and _quotes(line, passage)),
+            )
+        )
+    return hits
+
+
+def _memory_speaks_for_the_line(hit: Ranked, question: Question) -> bool:
+    """A distilled one, or a `Remember` line, is only a part of its message, so it has to match as well."""
+    memory = hit.memories[0]
+    if hit.passage is None or hit.passage.memory_id:
+        return True
+    if memory.origin == "said":
+        asked = question.weights.keys()
+        return len(asked & terms_in(memory.essence)) >= len(asked & hit.passage.terms.split())
+    return memory.origin != "distilled"
+
+
+def _quotes(line: MessageRow, passage: PassageRow) -> bool:
+    spans = quoted_spans(line.text, by_user=line.role == "user") if line.role in SPOKEN else []
+    foreign = (span for span in spans if line.role == "user" or not span.is_code)
+    return any(span.start < passage.start + passage.length and passage.start < span.end for span in foreign)
+
+
+def _excerpt(passage: PassageRow | None, texts: Mapping[int, str], question: Question) -> str:
+    if passage is None:
+        return ""
+    text = texts.get(passage.id) or ""
+    return _around(text, list(question.identifiers.values())) if passage.embedded == WORDS_ONLY else text
+
+
+def _around(output: str, identifiers: list[str]) -> str:
+    start = max(max((output.lower().find(each.lower()[:7]) for each in identifiers), default=0) - 100, 0)
+    return ("…" if start else "") + clip(output[start:], 300)
+
+
+def _why(hit: Ranked, among: Sequence[Ranked]) -> dict[str, float]:
+    """The signals that lift it most above the weakest of the hits."""
+    if not hit.signals:
+        return {"current value of its key": 0}
+    weighed = [other.signals for other in among if other.signals]
+    lifts = {
+        name: weight * hit.signals[name] - (min(weight * other[name] for other in weighed) if len(weighed) > 1 else 0)
+        for name, weight in WEIGHTS.items()
+    }
+    largest = sorted(lifts.items(), key=lambda lift: -lift[1])[:_SIGNALS_EXPLAINED]
+    return {name if WEIGHTS[name] > 0 else f"less of: {name}": round(lift, 2) for name, lift in largest if lift > 0.005}

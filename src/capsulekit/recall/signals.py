@@ -1,71 +1,81 @@
-"""What is known for or against each candidate, as numbers that `weights.py` sums to a score.
+"""What is known for or against each candidate, as numbers that are weighed and summed to its score.
 
-It does without numpy, which wake has no time to load.
+A new signal is a column here and a name in `FITTED`. `benchmarks/fit_weights.py` then prints the weights.
 """
 
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
-from operator import mul
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from capsulekit.recall.candidates import TOLD_WITHIN, Candidate
+from capsulekit.recall.meaning import EmbeddedQuery
 from capsulekit.recall.question import Question
-from capsulekit.recall.work_signals import at_work
-from capsulekit.store.passages import Filter, PassageRow, Trait
+from capsulekit.store.passages import PassageRow, Trait
 from capsulekit.system.clock import DAY
 from capsulekit.text.terms import terms_in
 
-_ASKS_WHAT_THE_AGENT_SAID = (
-    r"\byou(?:'d| had| have)? (?:\w+ )?(?:said|say|told|tell|gave|wrote|made|\w{4,}ed)\b|\bremind me\b|\bdid you\b"
-)
-_ASKS_WHEN = r"\b(?:when|how long|how many (?:days|weeks|months|years)|(?:what|which) (?:date|day|month|year))\b"
+FITTED = {
+    "words": 1.09,
+    "meaning": 3.05,
+    "with line before: senses": 3.47,
+    "with lines around: senses": 6.15,
+    "transcript: words": 0.9,
+    "transcript: meaning": 3.23,
+    "transcript: senses": 3.29,
+    "named speaker": 2.16,
+    "in the period": 4.5,
+    "asks": -0.87,
+    "at work: senses": 10.6,
+    "at work: transcript: words": 2.15,
+    "at work: length": 1.54,
+    "at work: size": -0.83,
+    "ends a turn: its request": 2.54,
+    "step": -9.62,
+    "step: words": 4.03,
+    "step, as asked": 3.51,
+    "a call": 6.81,
+    "a failure: talk nearby": 12.27,
+    "a failure, as asked": 4.48,
+}
+# The data sets have no written memories, and in their chats an assistant's line is seldom what is asked for.
+SET_BY_HAND = {"written": 4.0, "use": 0.1, "importance": 0.5, "recency": 0.3, "by the assistant": -2.0}
+EXACT = {"exact identifiers": 100.0, "exact phrase": 1000.0}  # so large that nothing else makes up for them
+WEIGHTS = FITTED | SET_BY_HAND | EXACT
+
+_ASKS_OF_A_RUN = r"\b(?:commands?|r[au]n|running|output|commit(?:s|ted)?|push(?:ed)?|pull request|pr)\b"
+_ASKS_OF_A_FAILURE = r"\b(?:fail\w*|errors?|br[eo]a?ke?|complain\w*|crash\w*|warning|exception|lint\w*|compil\w+)\b"
 _USUAL_TERMS = 25
 _WEIGHT_OF_DISTRUSTED_MEANING = 0.2
-_NEIGHBOURS = (-1, 1, -2)  # in turns
+_PARAGRAPH = 400  # characters; a line of that length scores about as it would in a chat
+_NEARBY = 40  # messages
 
-Parts = Sequence[float]  # one for each of the query's terms or words
-Columns = dict[str, Sequence[float]]  # for each signal, its value for each candidate
-
-
-class Likeness(NamedTuple):
-    cosine: float
-    senses: Parts  # empty if the model finds no word in the query that matters
+Numbers = NDArray[np.float64]
+Signals = dict[str, Numbers]  # for each signal, its value for each candidate
 
 
-class Meaning(Protocol):
-    """The query as an embedding model sees it."""
+class Matches(NamedTuple):
+    """How well passages or candidates match, in four ways. Each has a row for every one of them."""
 
-    is_trusted: bool  # the model can read the query's script
+    words: Numbers  # BM25, as a share of the best
+    meaning: Numbers  # the cosine
+    terms: Numbers  # for each of the query's terms, its share of the query if it is there
+    senses: Numbers  # for each of the query's words, its share times the likeness of the nearest word
 
-    def nearest(self, only: Filter, limit: int) -> list[int]: ...
-
-    def likeness(self, passage_ids: Collection[int], weights: Mapping[str, float]) -> dict[int, Likeness]:
-        """Of those that have a vector."""
-
-
-class Match(NamedTuple):
-    """How well a passage or a candidate matches, in four ways."""
-
-    words: float  # BM25, as a share of the best
-    meaning: float  # the cosine
-    terms: Parts  # for each of the query's terms, its share of the query if it is there
-    senses: Parts  # for each of the query's words, its share times the likeness of the nearest word
+    def best_of_each(self, groups: Sequence[int]) -> "Matches":
+        """A row for each group. `groups` has the number of every row's group, and they count from 0."""
+        order = np.argsort(groups)
+        starts = np.unique(np.sort(groups), return_index=True)[1]
+        return Matches(*(np.maximum.reduceat(way[order], starts) for way in self))
 
 
-class Signals(NamedTuple):
-    values: Columns
-    by_passage: dict[int, float]  # which of a candidate's passages matches best
-
-    def of(self, number: int) -> dict[str, float]:
-        return {name: column[number] for name, column in self.values.items()}
-
-    def weighed(self, weights: Mapping[str, float]) -> list[float]:
-        factors = [weights.get(name, 0) for name in self.values]
-        return [sum(map(mul, factors, row)) for row in zip(*self.values.values(), strict=True)]
-
-
-def signals_of(question: Question, candidates: Sequence[Candidate], meaning: Meaning | None) -> Signals:
+def signals_of(
+    question: Question, candidates: Sequence[Candidate], meaning: EmbeddedQuery | None
+) -> tuple[Signals, dict[int, float]]:
+    """With them comes how well each passage matches, by its id."""
     rows = [row for candidate in candidates for row in candidate.passages]
     speakers, asked = {row.speaker for row in rows if row.speaker and row.turn}, question.text.lower()
     named = {name for name in speakers if re.search(rf"(?<!\w){re.escape(name.split()[0])}(?!\w)", asked)}
@@ -73,154 +83,127 @@ def signals_of(question: Question, candidates: Sequence[Candidate], meaning: Mea
     names = {term for name in named for term in terms_in(name)}
     weights = {term: weight for term, weight in question.weights.items() if term not in names}
     weights = weights or question.weights or {"": 1}
-    matches = _by_words(question, rows, weights)
+    matches = _by_words(rows, weights)
     if meaning:
-        matches = _with_meaning(matches, meaning, weights)
-    own = [_best_of([matches[row.id] for row in candidate.passages]) for candidate in candidates]
-    totals = _totals(own)
-    beside = _neighbours(candidates)
-    around = _from_the_neighbours(candidates, totals, beside) | _with_the_neighbours(own, beside)
-    values = totals | around | _from_the_transcript(candidates, own) | _from_the_line(question, candidates, named)
-    if any(each.is_at_work or each.is_step for each in candidates):
-        values |= at_work(question, candidates, values)
-    return Signals(values, {key: each.words + each.meaning + sum(each.senses) for key, each in matches.items()})
+        matches = _with_meaning(matches, rows, meaning, weights)
+    own = matches.best_of_each([number for number, each in enumerate(candidates) for _ in each.passages])
+    signals = {"words": own.words, "meaning": own.meaning, "terms": own.terms.sum(axis=1)}
+    signals |= _from_the_line(question, candidates, named)
+    signals |= _from_the_neighbours(candidates, own)
+    signals |= _from_the_transcript(candidates, own)
+    signals |= _from_the_work(question, candidates, own, signals["transcript: words"])
+    closeness = matches.words + matches.meaning + matches.senses.sum(axis=1)
+    return signals, dict(zip((row.id for row in rows), closeness.tolist(), strict=True))
 
 
-def _by_words(question: Question, rows: Sequence[PassageRow], weights: Mapping[str, float]) -> dict[int, Match]:
-    """By passage. Until there is a vector, the words stand in with what such a match usually comes to."""
-    total = sum(weights.values())
-    shares = {term: weight / total for term, weight in weights.items()}
-    found = [(term, f" {term} ") for term in sorted(shares.keys() & question.found.keys())]
-    scores, held = {}, {}
-    for row in rows:
-        damping, spaced = 0.6 + 0.6 * (row.terms.count(" ") + 1) / _USUAL_TERMS, f" {row.terms} "
-        counts = {term: spaced.count(word) for term, word in found if word in spaced}
-        held[row.id] = tuple(counts)
-        scores[row.id] = sum([shares[term] * times / (times + damping) for term, times in counts.items()])
-    best, by_terms = max(*scores.values(), 1e-9), {}
-    for some in set(held.values()):  # many passages hold the same few terms
-        parts = [share if term in some else 0 for term, share in shares.items()]
-        senses = [0.3 * share + 0.6 * part for share, part in zip(shares.values(), parts, strict=True)]
-        by_terms[some] = 0.2 + 0.5 * sum(parts), parts, senses
-    return {row.id: Match(scores[row.id] / best, *by_terms[held[row.id]]) for row in rows}
+def _by_words(rows: Sequence[PassageRow], weights: Mapping[str, float]) -> Matches:
+    """Until there is a vector, the words stand in with what such a match usually comes to."""
+    shares = np.array(list(weights.values())) / sum(weights.values())
+    held, wanted = [f" {row.terms} " for row in rows], [f" {term} " for term in weights]
+    counts = np.array([[terms.count(term) for term in wanted] for terms in held])
+    damping = 0.6 + 0.6 * np.array([terms.count(" ") - 1 for terms in held]) / _USUAL_TERMS
+    bm25 = (shares * counts / (counts + damping[:, None])).sum(axis=1)
+    terms = shares * (counts > 0)
+    return Matches(bm25 / max(bm25.max(), 1e-9), 0.2 + 0.5 * terms.sum(axis=1), terms, 0.3 * shares + 0.6 * terms)
 
 
-def _with_meaning(matches: dict[int, Match], meaning: Meaning, weights: Mapping[str, float]) -> dict[int, Match]:
-    known = meaning.likeness(matches, weights)
+def _with_meaning(
+    matches: Matches, rows: Sequence[PassageRow], meaning: EmbeddedQuery, weights: Mapping[str, float]
+) -> Matches:
+    places = {row.id: place for place, row in enumerate(rows)}
+    likeness = meaning.likeness(places, weights)
+    embedded = [places[each] for each in likeness.passage_ids]
     trust = 1 if meaning.is_trusted else _WEIGHT_OF_DISTRUSTED_MEANING
-    width = max((len(each.senses) for each in known.values()), default=0) if meaning.is_trusted else 0
-    improved = {}
-    for passage_id, (words, cosine, terms, senses) in matches.items():
-        likeness = known.get(passage_id)
-        if likeness:
-            cosine += trust * (likeness.cosine - cosine)
-        if width:
-            senses = likeness.senses if likeness else [sum(senses) / width] * width
-        improved[passage_id] = Match(words, cosine, terms, senses)
-    return improved
+    cosines, senses = matches.meaning.copy(), matches.senses
+    cosines[embedded] += trust * (likeness.cosines - cosines[embedded])
+    if meaning.is_trusted and (words := likeness.senses.shape[1]):
+        senses = np.repeat(senses.sum(axis=1, keepdims=True) / words, words, axis=1)
+        senses[embedded] = likeness.senses
+    return matches._replace(meaning=cosines, senses=senses)
 
 
-def _best_of(matches: Sequence[Match]) -> Match:
-    if len(matches) == 1:
-        return matches[0]
-    words, meaning, terms, senses = zip(*matches, strict=True)
-    return Match(max(words), max(meaning), list(map(max, *terms)), list(map(max, *senses)))
-
-
-def _nothing_like(match: Match) -> Match:
-    return Match(0, 0, [0] * len(match.terms), [0] * len(match.senses))
-
-
-def _totals(matches: Sequence[Match]) -> Columns:
-    words, meaning, terms, senses = zip(*matches, strict=True)
-    return {"words": words, "meaning": meaning, "terms": list(map(sum, terms)), "senses": list(map(sum, senses))}
-
-
-def _neighbours(candidates: Sequence[Candidate]) -> dict[int, list[int]]:
-    """For each step, the number of the candidate so many turns from each one; where there is none, one past the end."""
-    turns = [(each.first.transcript_id, each.first.turn) for each in candidates]
-    numbers, nobody = {place: number for number, place in enumerate(turns)}, len(candidates)
-    return {
-        step: [numbers.get((transcript, turn + step), nobody) if turn else nobody for transcript, turn in turns]
-        for step in _NEIGHBOURS
-    }
-
-
-def _from_the_neighbours(candidates: Sequence[Candidate], totals: Columns, beside: Mapping[int, list[int]]) -> Columns:
-    """An answer often shares no word with the query, while the question before it, or the talk around it, does."""
-    # A memory with no line is its own surroundings, or else it would lose to any line of a conversation.
-    alone = [number for number, each in enumerate(candidates) if each.first.turn is None]
-    asks = [*(each.first.traits & Trait.ASKS for each in candidates), 0]
-    words, senses = ([*_above_the_usual(totals[way]), 0] for way in ("words", "senses"))
-    values: Columns = {"question before: words": [words[before] if asks[before] else 0 for before in beside[-1]]}
-    for name, step in (("line before", -1), ("two before", -2)):
-        values[f"{name}: senses"] = column = [senses[neighbour] for neighbour in beside[step]]
-        for number in alone:
-            column[number] = senses[number] / 2
-    return values
-
-
-def _above_the_usual(column: Sequence[float]) -> list[float]:
-    ordered, size = sorted(column), len(column)
-    median = (ordered[size // 2] + ordered[(size - 1) // 2]) / 2 if size > 20 else 0
-    return [value - median if value > median else 0 for value in column]
-
-
-def _with_the_neighbours(own: Sequence[Match], beside: Mapping[int, list[int]]) -> Columns:
-    """How much of the query a line has together with those around it."""
-
-    def together(way: str, steps: Sequence[int]) -> list[float]:
-        parts = [getattr(match, way) for match in (*own, _nothing_like(own[0]))]
-        return list(map(_sum_of_the_best, parts, *([parts[neighbour] for neighbour in beside[step]] for step in steps)))
-
-    return {
-        "with lines around: terms": together("terms", _NEIGHBOURS),
-        "with lines around: senses": together("senses", _NEIGHBOURS),
-        "with line before: senses": together("senses", [-1]),
-    }
-
-
-def _sum_of_the_best(*parts: Parts) -> float:
-    return float(sum(map(max, *parts)))
-
-
-def _from_the_transcript(candidates: Sequence[Candidate], own: Sequence[Match]) -> Columns:
-    """How much of the query all the candidates of a transcript have together."""
-    transcripts = [each.first.transcript_id or -each.first.id for each in candidates]
-    members: dict[int, list[Match]] = {}
-    for transcript, match in zip(transcripts, own, strict=True):
-        members.setdefault(transcript, []).append(match)
-    best = {transcript: _best_of(matches) for transcript, matches in members.items()}
-    totals = _totals([best[transcript] for transcript in transcripts])
-    return {f"transcript: {way}": totals[way] for way in ("words", "meaning", "senses")}
-
-
-def _from_the_line(question: Question, candidates: Sequence[Candidate], named: set[str]) -> Columns:
-    asked = question.text.lower()
-    about_agent, asks_when = bool(re.search(_ASKS_WHAT_THE_AGENT_SAID, asked)), bool(re.search(_ASKS_WHEN, asked))
-
+def _from_the_line(question: Question, candidates: Sequence[Candidate], named: set[str]) -> Signals:
     def of(candidate: Candidate) -> dict[str, float]:
-        row, traits, period = candidate.first, 0, question.period
-        for each in candidate.passages:
-            traits |= each.traits
-        is_written = any(memory.origin != "distilled" for memory in candidate.memories)
-        by_agent = row.role not in ("user", "log") and not is_written
-        in_a_chat = not (candidate.is_at_work or candidate.is_step)
-        late = (row.at - period.end) / TOLD_WITHIN if period else -1
+        row, memories = candidate.first, candidate.memories
+        is_in_a_chat = not candidate.is_at_work
         return {
+            "exact identifiers": sum(map(candidate.has, question.identifiers)),
+            "exact phrase": bool(question.phrase) and candidate.has(question.phrase),
             "named speaker": row.speaker in named or (bool(named) and not row.speaker),
-            "by the agent": by_agent and in_a_chat and not about_agent and not candidate.memories,
-            "by the agent, as asked": (by_agent or is_written) and in_a_chat and about_agent,
-            "asks": bool(traits & Trait.ENDS_ASKING),
-            "first person": is_written or bool(traits & Trait.FIRST_PERSON and not by_agent),
-            "says when, as asked": bool(traits & Trait.SAYS_WHEN) and asks_when,
-            "opens the transcript": row.turn == 1,
-            "in the period": bool(period and period.start <= row.at < period.end),
-            "just after the period": math.exp(-late) if late >= 0 else 0,
-            "importance": max((memory.importance for memory in candidate.memories), default=0),
-            "recency": 0.5 ** (abs(question.now - row.at) / (90 * DAY)),
-            "use": math.log1p(min(sum(memory.uses for memory in candidate.memories), 20)),
+            "by the assistant": is_in_a_chat and row.role not in ("user", "log") and not memories,
+            "asks": any(each.traits & Trait.ENDS_ASKING for each in candidate.passages),
+            "written": any(memory.origin not in ("distilled", "model") for memory in memories),
+            "importance": max((memory.importance for memory in memories), default=0),
+            "use": math.log1p(min(sum(memory.uses for memory in memories), 20)),
         }
 
     facts = [of(candidate) for candidate in candidates]
-    return dict(zip(facts[0], zip(*(each.values() for each in facts), strict=True), strict=True))
+    signals = {name: np.array([each[name] for each in facts], float) for name in facts[0]}
+    times = np.array([each.first.at for each in candidates])
+    signals["recency"] = 0.5 ** (abs(question.now - times) / (90 * DAY))
+    signals["in the period"] = np.zeros(len(times))
+    if period := question.period:
+        signals["in the period"] = (times >= period.start) * np.exp(-np.maximum(times - period.end, 0) / TOLD_WITHIN)
+    return signals
+
+
+def _from_the_neighbours(candidates: Sequence[Candidate], own: Matches) -> Signals:
+    """In a chat, an answer often shares no word with the query, while the talk around it does."""
+    places = [(each.first.transcript_id, each.first.turn) for each in candidates]
+    numbers = {place: number for number, place in enumerate(places)}
+
+    def together(parts: Numbers, *offsets: int) -> Numbers:
+        """How much of the query each candidate has together with those so many turns from it."""
+        best, padded = parts, np.vstack((parts, np.zeros_like(parts[0])))  # the last row stands for a missing line
+        for offset in offsets:
+            others = [numbers.get((transcript, turn + offset), -1) if turn else -1 for transcript, turn in places]
+            best = np.maximum(best, padded[others])
+        return np.asarray(best.sum(axis=1))
+
+    in_a_chat = np.array([not each.is_at_work for each in candidates])
+    return {
+        "with line before: senses": in_a_chat * together(own.senses, -1),
+        "with lines around: senses": in_a_chat * together(own.senses, -2, -1, 1),
+        "with lines around: terms": together(own.terms, -2, -1, 1),
+    }
+
+
+def _from_the_transcript(candidates: Sequence[Candidate], own: Matches) -> Signals:
+    """How much of the query all the candidates of a transcript have together. A memory with no line stands alone."""
+    transcripts = [each.first.transcript_id or -each.first.id for each in candidates]
+    groups = np.unique(transcripts, return_inverse=True)[1].tolist()
+    best = own.best_of_each(groups)
+    return {
+        "transcript: words": best.words[groups],
+        "transcript: meaning": best.meaning[groups],
+        "transcript: senses": best.senses.sum(axis=1)[groups],
+    }
+
+
+def _from_the_work(question: Question, candidates: Sequence[Candidate], own: Matches, transcript: Numbers) -> Signals:
+    """Where tools are used, the answer is seldom beside the question. It ends the turn, or it is in a step."""
+    asked, rows = question.text.lower(), [each.first for each in candidates]
+    of_a_failure = bool(re.search(_ASKS_OF_A_FAILURE, asked))
+    of_a_step = (of_a_failure or bool(re.search(_ASKS_OF_A_RUN, asked))) and not re.search(r"\bwhy\b", asked)
+    at_work = np.array([each.is_at_work for each in candidates], float)
+    step = np.array([each.is_step for each in candidates], float)
+    talk, failed = at_work - step, np.array([bool(row.traits & Trait.FAILED) for row in rows], float)
+    sizes = np.array([sum(row.length for row in each.passages if not row.memory_id) for each in candidates])
+    senses = own.senses.sum(axis=1)
+    of_message = dict(zip((row.message_id for row in rows), senses.tolist(), strict=True))
+    requests = [max((of_message.get(request, 0) for request in each.closes), default=0) for each in candidates]
+    messages, transcripts = np.array([(row.message_id or 0, row.transcript_id or 0) for row in rows]).T
+    is_talk_nearby = talk * (abs(messages[:, None] - messages) <= _NEARBY) * (transcripts[:, None] == transcripts)
+    return {
+        "at work: senses": at_work * senses,
+        "at work: transcript: words": talk * transcript,
+        "at work: length": talk * np.log(np.clip([row.length for row in rows], 20, _PARAGRAPH) / _PARAGRAPH),
+        "at work: size": talk * np.log((sizes + 20) / _PARAGRAPH),
+        "ends a turn: its request": np.array(requests, float),
+        "step": step,
+        "step: words": step * own.words,
+        "step, as asked": step * of_a_step,
+        "a call": np.array([row.role == "call" for row in rows], float),
+        "a failure: talk nearby": failed * (is_talk_nearby * senses).max(axis=1),
+        "a failure, as asked": failed * of_a_failure,
+    }

@@ -8,7 +8,7 @@ import snowballstemmer
 
 from capsulekit.text.prose import CJK, content_words
 
-_TOKEN = rf"[^\W{CJK}]+(?:[-./:@][^\W{CJK}]+)*"  # the ranges are slow to compile, so ASCII text goes without
+_TOKEN = rf"[^\W{CJK}]+(?:[-./:@][^\W{CJK}]+)*"
 _HASH = r"(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,64}"
 _IDENTIFIER = (
     r"\d{3}|\d[-./:]\d+[-./:]\d|[^\W\d]{2}-?\d|\w_\w|\w\w\.[a-z]{1,4}$|^[a-z]{2,}[A-Z]|[a-z][A-Z][a-z]+[A-Z]|\w@\w"
@@ -24,7 +24,7 @@ def terms_in(text: str) -> list[str]:
     joined = re.findall(r"\b(?:[a-z\d]+|[A-Z]+[a-z\d]+)[A-Z_]\w+", text)
     parts = re.sub(r"_|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", " ".join(joined))
     words = [word.strip("_")[:_LONGEST] for word in content_words(f"{text} {parts}") if word.strip("_")]
-    return stems(words) + ([] if text.isascii() else re.findall(f"[{CJK}]", text))
+    return stems(words) + ([] if text.isascii() else re.findall(f"[{CJK}]", text))  # slow to compile
 
 
 def stems(words: list[str]) -> list[str]:
@@ -40,7 +40,7 @@ def identifiers_in(text: str, *, with_parts: bool) -> dict[str, str]:
     These terms start with an underscore, so they match nothing but the same identifier.
     """
     found: dict[str, str] = {}
-    for token in dict.fromkeys(re.findall(_TOKEN.replace(CJK, "") if text.isascii() else _TOKEN, _plain(text))):
+    for token in dict.fromkeys(re.findall(_TOKEN, _plain(text))):
         if token.isalpha() and (token[1:].islower() or len(token) == 1):
             continue
         pieces = [token] if re.fullmatch(r"[\d./:-]+", token) and token.count(":") != 1 else re.split("[/:]", token)
