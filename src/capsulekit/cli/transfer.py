@@ -38,8 +38,8 @@ def import_(file: str, no_embed: bool) -> None:
 def restore(file: str | None, afresh: bool) -> None:
     """Bring back a store that has vanished or was left behind.
 
-    What is missing is merged into the store in use: from the copies in your state folder, from the SQLite store that
-    a server has replaced, or from a worktree's own store. FILE names one snapshot or store.db to merge instead.
+    What is missing is merged into the store in use: from the copies in your state folder, or from the SQLite store
+    that a server has replaced. FILE names one snapshot or store.db to merge instead.
     """
     restored = opened().restore(file, afresh=afresh)
     for warning in restored.warnings:
