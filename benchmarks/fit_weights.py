@@ -128,7 +128,9 @@ def main() -> None:
     names = list(FITTED)
     print("FITTED =", fitted(examples, names))
     print("By folds:", left_out(examples, names, lambda each: each.fold))
-    print("By data sets:", left_out(examples, names, lambda each: each.data_set))
+    print(
+        "By data sets:", left_out(examples, names, lambda each: "coding" if each.data_set in CODING else each.data_set)
+    )
 
 
 if __name__ == "__main__":
