@@ -1,5 +1,6 @@
 """Continuity for AI agents that lose their context."""
 
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -68,54 +69,20 @@ if TYPE_CHECKING:
     from capsulekit.workspace import init as init
     from capsulekit.workspace import open as open  # noqa: A004
 
-# Loaded on first use, so that a short-lived command pays only for the modules it needs.
-_EXPORTS = {
-    "conversation": ["Conversation"],
-    "errors": [
-        "ActionDone",
-        "ActionInDoubt",
-        "ActionRefused",
-        "ActionRunning",
-        "BadInput",
-        "CapsuleError",
-        "LedgerIncomplete",
-        "ModelError",
-        "NoWorkspace",
-        "NotStarted",
-        "StaleClaim",
-        "StoreError",
-    ],
-    "ingest.files": ["Problem"],
-    "ledger.listing": ["Action", "Change", "Ledger"],
-    "ledger.once": ["OnceOptions", "Outcome"],
-    "memory.notes": ["Note"],
-    "memory.records": ["Memories", "Memory"],
-    "memory.remember": ["RememberOptions"],
-    "recall.hints": ["Hint"],
-    "recall.hits": ["Hit", "Recalled"],
-    "recall.options": ["RecallOptions", "When"],
-    "runner.doctor": ["Diagnosis"],
-    "runner.status": ["AgentStatus", "Loop", "Status", "Trouble"],
-    "runner.upkeep": ["Consolidated", "Ingested"],
-    "sessions.instances": ["Start"],
-    "sessions.session_list": ["Session", "Sessions"],
-    "sessions.show": ["Line", "Passage"],
-    "shadow.results": ["Found", "NotSurveyed", "Opinion", "Shadow", "ShadowItem", "Trace"],
-    "sources": ["Reading", "Request"],
-    "system.clock": ["Duration", "Progress"],
-    "transfer.erasing": ["Forgotten", "Redacted"],
-    "transfer.merge": ["Imported"],
-    "transfer.restore": ["Restored"],
-    "wake.cold_boot": ["Check", "Finding"],
-    "wake.deliver": ["Handoff", "SectionReport", "Wake"],
-    "wake.turns": ["Turn"],
-    "workspace": ["Workspace", "init", "open"],
-}
-_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = list(_MODULES)
+
+@cache
+def _modules() -> dict[str, str]:
+    """By each name that is listed above, its module."""
+    from pathlib import Path  # it is slower to load than all of this file
+
+    lines = map(str.split, Path(__file__).read_text(encoding="utf-8").splitlines())
+    return {words[3]: words[1] for words in lines if words[:1] == ["from"] and words[4:5] == ["as"]}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _MODULES:
+    """Loads a name on first use, so that a short-lived command pays only for the modules it needs."""
+    if name == "__all__":
+        return list(_modules())
+    if name not in _modules():
         raise AttributeError(f"module 'capsulekit' has no attribute {name!r}")
-    return getattr(import_module(f"capsulekit.{_MODULES[name]}"), name)
+    return getattr(import_module(_modules()[name]), name)
