@@ -38,8 +38,8 @@ class Soaked(NamedTuple):
     kills: int
     repeats: int
     wakes_missing_a_rule: int
-    wake_ms: list[float]  # this and the next: the median of each tenth of the run
-    wake_bytes: list[int]
+    wake_ms: list[float]  # the median of each tenth of the run
+    wake_bytes: list[int]  # the median of each tenth of the run
     largest_wake: int
     wakes_kept: int
     log_bytes: int

@@ -57,7 +57,7 @@ def reopened(context: Context) -> Iterator[Finding]:
     for incident in saved:
         fix = f"If it no longer matters: `{context.command('shadow', '--accept', incident.location)} --why REASON`."
         try:
-            store = store_at(context, _place(context, incident), incident.table)
+            store = store_at(context, _place(context, incident), incident.table_name)
             gap = _gap(store, incident.lost, sections_reading(context, store, deliveries))
             fix = f"Add this to capsule.toml. {fix}\n{redact(section_toml(**store.section))}"
         except (SourceError, OSError) as error:

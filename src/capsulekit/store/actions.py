@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from capsulekit.store import counters
-from capsulekit.store.database import Database, holding, marks
+from capsulekit.store.database import Database, holding
+from capsulekit.store.tables import Table, add_to_total, total
 
 
 class ActionRow(NamedTuple):
@@ -32,16 +32,12 @@ class Event(NamedTuple):
     detail: str
 
 
-_COLUMNS = ", ".join(ActionRow._fields)
-_UPSERT = (
-    f"INSERT INTO actions ({_COLUMNS}) VALUES ({marks(ActionRow._fields)}) ON CONFLICT (key) "
-    f"DO UPDATE SET {', '.join(f'{column} = excluded.{column}' for column in ActionRow._fields[1:])}"
-)
+_ACTIONS = Table("actions", ActionRow, "key")
+_EVENTS = Table("action_events", Event)
 
 
 def find(db: Database, key: str) -> ActionRow | None:
-    rows = db.run(f"SELECT {_COLUMNS} FROM actions WHERE key = ?", key)
-    return ActionRow(*rows[0]) if rows else None
+    return _ACTIONS.first(db, "key = ?", key)
 
 
 def change(db: Database, old: ActionRow | None, new: ActionRow) -> ActionRow:
@@ -53,39 +49,35 @@ def change(db: Database, old: ActionRow | None, new: ActionRow) -> ActionRow:
 
 def put(db: Database, old: ActionRow | None, new: ActionRow) -> None:
     """The same without an event."""
-    db.run(_UPSERT, *new)
-    counters.add(db, f"actions {new.state}", 1)
+    _ACTIONS.save(db, new)
+    add_to_total(db, f"actions {new.state}", 1)
     if old:
-        counters.add(db, f"actions {old.state}", -1)
+        add_to_total(db, f"actions {old.state}", -1)
 
 
 def add_event(db: Database, key: str, event: Event) -> None:
-    db.run("INSERT INTO action_events (key, state, agent, changed_at, detail) VALUES (?, ?, ?, ?, ?)", key, *event)
+    _EVENTS.add(db, event, key=key)
 
 
 def events(db: Database, key: str) -> list[Event]:
-    query = "SELECT state, agent, changed_at, detail FROM action_events WHERE key = ? ORDER BY id"
-    return [Event(*row) for row in db.run(query, key)]
+    return _EVENTS.where(db, "key = ? ORDER BY id", key)
 
 
 def latest(db: Database, state: str, limit: int, prefix: str = "") -> list[ActionRow]:
-    query = f"SELECT {_COLUMNS} FROM actions WHERE state = ? AND substr(key, 1, ?) = ? ORDER BY changed_at DESC LIMIT ?"
-    return [ActionRow(*row) for row in db.run(query, state, len(prefix), prefix, limit)]
+    condition = "state = ? AND substr(key, 1, ?) = ? ORDER BY changed_at DESC LIMIT ?"
+    return _ACTIONS.where(db, condition, state, len(prefix), prefix, limit)
 
 
 def count(db: Database, state: str, prefix: str = "") -> int:
     if not prefix:
-        return counters.value(db, f"actions {state}")
+        return total(db, f"actions {state}")
     query = "SELECT count(*) FROM actions WHERE state = ? AND substr(key, 1, ?) = ?"
     return int(db.run(query, state, len(prefix), prefix)[0][0])
 
 
 def containing(db: Database, needle: str) -> list[ActionRow]:
     text = "lower(key || ' ' || detail)"
-    return [
-        ActionRow(*row)
-        for row in db.run(f"SELECT {_COLUMNS} FROM actions WHERE replace({text}, ?, '') <> {text} LIMIT 100", needle)
-    ]
+    return _ACTIONS.where(db, f"replace({text}, ?, '') <> {text} LIMIT 100", needle)
 
 
 def attach_call(db: Database, key: str, call: str, lease_until: float) -> None:
@@ -106,7 +98,7 @@ def has_key_from(db: Database, start: str) -> bool:
 def with_key_holding(db: Database, needle: str) -> list[ActionRow]:
     """The shortest keys first, since a longer one may hold a longer number."""
     keys = "SELECT key FROM actions WHERE lower(key) LIKE ? ESCAPE '!' ORDER BY length(key) LIMIT 50"
-    return [ActionRow(*row) for row in db.run(f"SELECT {_COLUMNS} FROM actions WHERE key IN ({keys})", holding(needle))]
+    return _ACTIONS.where(db, f"key IN ({keys})", holding(needle))
 
 
 def latest_holding(db: Database, needles: Sequence[str]) -> list[ActionRow]:
@@ -114,7 +106,4 @@ def latest_holding(db: Database, needles: Sequence[str]) -> list[ActionRow]:
     test = " OR ".join(["lower(key || ' ' || detail) LIKE ? ESCAPE '!'"] * len(needles)) or "1 = 0"
     recent = "id > (SELECT max(id) FROM action_events) - 5000"
     keys = f"SELECT key FROM action_events WHERE {recent} AND ({test}) ORDER BY id DESC LIMIT 50"
-    return [
-        ActionRow(*row)
-        for row in db.run(f"SELECT {_COLUMNS} FROM actions WHERE key IN ({keys})", *map(holding, needles))
-    ]
+    return _ACTIONS.where(db, f"key IN ({keys})", *map(holding, needles))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from capsulekit.store.database import Database
+from capsulekit.store.tables import Table
 from capsulekit.system.processes import Family
 
 
@@ -12,9 +13,9 @@ class AgentRow(NamedTuple):
     open_loop: int | None = None  # the loop that a runner started and has not seen end
     ended_loop: int = 0
     failure: str | None = None  # how `ended_loop` ended, unless well
-    token: str | None = None  # this and the rest: the runner
-    host: str | None = None
-    pid: int | None = None
+    token: str | None = None  # the runner's
+    host: str | None = None  # the runner's
+    pid: int | None = None  # the runner's
     runner_seen_at: float | None = None  # unlike the heartbeat, it goes on while no instance can start
 
     @property
@@ -22,19 +23,17 @@ class AgentRow(NamedTuple):
         return bool(self.token and Family(self.token).includes_this_process())
 
 
-_COLUMNS = ", ".join(AgentRow._fields)
+_AGENTS = Table("agents", AgentRow, "agent")
 
 
 def find(db: Database, agent: str) -> AgentRow:
-    rows = db.run(f"SELECT {_COLUMNS} FROM agents WHERE agent = ?", agent)
-    return AgentRow(*rows[0]) if rows else AgentRow()
+    return _AGENTS.first(db, "agent = ?", agent) or AgentRow()
 
 
 def by_name(db: Database) -> dict[str, AgentRow]:
-    return {row[0]: AgentRow(*row[1:]) for row in db.run(f"SELECT agent, {_COLUMNS} FROM agents ORDER BY agent")}
+    rows = db.run(f"SELECT agent, {_AGENTS.columns} FROM agents ORDER BY agent")
+    return {row[0]: AgentRow(*row[1:]) for row in rows}
 
 
 def save(db: Database, agent: str, new: AgentRow) -> None:
-    updates = ", ".join(f"{column} = excluded.{column}" for column in AgentRow._fields)
-    insert = f"INSERT INTO agents (agent, {_COLUMNS}) VALUES (?{', ?' * len(new)})"
-    db.run(f"{insert} ON CONFLICT (agent) DO UPDATE SET {updates}", agent, *new)
+    _AGENTS.save(db, new, agent=agent)

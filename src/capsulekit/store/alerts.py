@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from capsulekit.store.database import Database
+from capsulekit.store.tables import Table
 
 
 class AlertRow(NamedTuple):
@@ -12,14 +13,15 @@ class AlertRow(NamedTuple):
     held_until: float = 0
 
 
+_ALERTS = Table("alerts", AlertRow, "channel, problem")
+
+
 def of_channel(db: Database, channel: str) -> dict[str, AlertRow]:
-    rows = db.run("SELECT problem, text, is_sent, held_until FROM alerts WHERE channel = ?", channel)
-    return {row[0]: AlertRow(*row) for row in rows}
+    return {row.problem: row for row in _ALERTS.where(db, "channel = ?", channel)}
 
 
 def put(db: Database, channel: str, row: AlertRow) -> None:
-    remove(db, channel, row.problem)
-    db.run("INSERT INTO alerts VALUES (?, ?, ?, ?, ?)", channel, *row)
+    _ALERTS.save(db, row, channel=channel)
 
 
 def remove(db: Database, channel: str, problem: str) -> None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from capsulekit.store.database import Database
+from capsulekit.store.tables import Table
 
 
 class DigestRow(NamedTuple):
@@ -11,11 +12,13 @@ class DigestRow(NamedTuple):
     summary: str  # empty while the session has nothing to say
 
 
+_DIGESTS = Table("digests", DigestRow, "agent, session")
+
+
 def latest(db: Database, agent: str, limit: int, session: str | None = None) -> list[DigestRow]:
-    query = "SELECT session, written_at, summary FROM digests WHERE agent = ? AND summary <> ''"
     if session is None:
-        return [DigestRow(*row) for row in db.run(f"{query} ORDER BY written_at DESC LIMIT ?", agent, limit)]
-    return [DigestRow(*row) for row in db.run(f"{query} AND session = ?", agent, session)]
+        return _DIGESTS.where(db, "agent = ? AND summary <> '' ORDER BY written_at DESC LIMIT ?", agent, limit)
+    return _DIGESTS.where(db, "agent = ? AND summary <> '' AND session = ?", agent, session)
 
 
 def state(db: Database, agent: str, session: str) -> str | None:
@@ -24,12 +27,7 @@ def state(db: Database, agent: str, session: str) -> str | None:
 
 
 def save(db: Database, agent: str, session: str, new_state: str, summary: str) -> None:
-    db.run(
-        "INSERT INTO digests (agent, session, written_at, summary, state) VALUES (?, ?, ?, ?, ?) "
-        "ON CONFLICT (agent, session) DO UPDATE "
-        "SET written_at = excluded.written_at, summary = excluded.summary, state = excluded.state",
-        *(agent, session, db.now(), summary, new_state),
-    )
+    _DIGESTS.save(db, DigestRow(session, db.now(), summary), agent=agent, state=new_state)
 
 
 def start_over(db: Database, agent: str, session: str) -> None:

@@ -2,31 +2,26 @@
 
 from typing import NamedTuple
 
-from capsulekit.store.database import Database, marks
+from capsulekit.store.database import Database
+from capsulekit.store.tables import Table
 
 
 class Incident(NamedTuple):
     location: str
     lost: str  # which of its rows: open, closed or any
     place: str
-    table: str | None
+    table_name: str | None
     fact: str
     cause: str
     saved_at: float
 
 
+_INCIDENTS = Table("incidents", Incident, "agent, location, lost")
+
+
 def save(db: Database, agent: str, incident: Incident) -> None:
-    updates = "fact = excluded.fact, cause = excluded.cause, saved_at = excluded.saved_at"
-    insert = (
-        "INSERT INTO incidents (agent, location, lost, place, table_name, fact, cause, saved_at) VALUES (?, "
-        f"{marks(incident)})"
-    )
-    db.run(f"{insert} ON CONFLICT (agent, location, lost) DO UPDATE SET {updates}", agent, *incident)
+    _INCIDENTS.save(db, incident, agent=agent)
 
 
 def of(db: Database, agent: str) -> list[Incident]:
-    query = (
-        "SELECT location, lost, place, table_name, fact, cause, saved_at FROM incidents WHERE agent = ? ORDER BY "
-        "saved_at"
-    )
-    return [Incident(*row) for row in db.run(query, agent)]
+    return _INCIDENTS.where(db, "agent = ? ORDER BY saved_at", agent)

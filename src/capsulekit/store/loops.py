@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from capsulekit.store.database import Database, marks
+from capsulekit.store.database import Database
+from capsulekit.store.tables import Table
 
 KEPT = 500  # for each agent
+STOPPED = "was stopped with its runner"
 
 
 class LoopRow(NamedTuple):
@@ -24,13 +26,13 @@ class LoopRow(NamedTuple):
         return self.ended_at is not None and self.failure is None
 
 
-_COLUMNS = ", ".join(LoopRow._fields)
+_LOOPS = Table("loops", LoopRow)
 _LATEST_FIRST = "ORDER BY began_at DESC, id DESC"
 
 
 def add(db: Database, agent: str, row: LoopRow) -> None:
     """The last good one outlasts any number of failures."""
-    db.run(f"INSERT INTO loops (agent, {_COLUMNS}) VALUES (?, {marks(row)})", agent, *row)
+    _LOOPS.add(db, row, agent=agent)
     newest = f"SELECT id FROM loops WHERE agent = ? {_LATEST_FIRST} LIMIT {KEPT}"
     good = f"SELECT id FROM loops WHERE agent = ? AND ended_at IS NOT NULL AND failure IS NULL {_LATEST_FIRST} LIMIT 1"
     db.run(f"DELETE FROM loops WHERE agent = ? AND id NOT IN ({newest}) AND id NOT IN ({good})", agent, agent, agent)
@@ -42,11 +44,7 @@ def end(db: Database, agent: str, at: float, failure: str | None, errors: str = 
 
 
 def latest(db: Database, agent: str, limit: int = KEPT + 1) -> list[LoopRow]:
-    query = f"SELECT {_COLUMNS} FROM loops WHERE agent = ? {_LATEST_FIRST} LIMIT ?"
-    return [LoopRow(*row) for row in db.run(query, agent, limit)]
-
-
-STOPPED = "was stopped with its runner"
+    return _LOOPS.where(db, f"agent = ? {_LATEST_FIRST} LIMIT ?", agent, limit)
 
 
 def failures_in_a_row(latest_first: Sequence[LoopRow]) -> list[LoopRow]:

@@ -148,11 +148,7 @@ def calls_of(db: Database, result_ids: Sequence[int]) -> dict[int, MessageRow]:
     """By the id of each result, its call."""
     own = "c.transcript_id = r.transcript_id AND c.line <= r.line AND c.role = 'call' AND c.call_id = r.call_id"
     call = f"SELECT c.id FROM messages c WHERE {own} AND c.line > r.line - 1000 ORDER BY c.line DESC LIMIT 1"
-    pairs = (
-        db.run(f"SELECT id, ({call}) FROM messages r WHERE id IN ({marks(result_ids)})", *result_ids)
-        if result_ids
-        else []
-    )
+    pairs = db.run(f"SELECT id, ({call}) FROM messages r WHERE id IN ({marks(result_ids)})", *result_ids)
     calls = {row.id: row for row in with_ids(db, [call_id for _, call_id in pairs if call_id])}
     return {result_id: calls[call_id] for result_id, call_id in pairs if call_id in calls}
 
@@ -186,10 +182,8 @@ def with_tool_work(db: Database, transcript_ids: Collection[int]) -> set[int]:
 def followed_by_a_call(db: Database, ids: Sequence[int]) -> set[int]:
     later = "n.transcript_id = m.transcript_id AND n.line >= m.line AND (n.line > m.line OR n.id > m.id)"
     following = f"SELECT role FROM messages n WHERE {later} ORDER BY n.line, n.id LIMIT 1"
-    return {
-        row[0]
-        for row in db.run(f"SELECT id FROM messages m WHERE id IN ({marks(ids)}) AND ({following}) = 'call'", *ids)
-    }
+    query = f"SELECT id FROM messages m WHERE id IN ({marks(ids)}) AND ({following}) = 'call'"
+    return {row[0] for row in db.run(query, *ids)}
 
 
 def before_in_session(db: Database, agent: str, session: str, message_id: int | None) -> list[MessageRow]:

@@ -6,13 +6,24 @@ from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from capsulekit.store import counters
 from capsulekit.store.database import Database, marks
 from capsulekit.store.memories import MemoryRow, Pointer
+from capsulekit.store.tables import Table, add_to_total, total
 from capsulekit.text.prose import FIRST_PERSON, TIME_SAID
 from capsulekit.text.terms import identifiers_in, terms_in
 
 NOT_EMBEDDED, EMBEDDED, WORDS_ONLY = range(3)
+UNTELLING = ("event", "fact")  # trajectories that are too common to search by
+
+
+class Trait(IntEnum):
+    """Bits of a passage's `traits`."""
+
+    ASKS = 1
+    ENDS_ASKING = 2
+    FIRST_PERSON = 4
+    SAYS_WHEN = 8
+    FAILED = 16
 
 
 class PassageRow(NamedTuple):
@@ -65,7 +76,7 @@ class Filter(NamedTuple):
         return " AND ".join(given), list(given.values())
 
 
-_COLUMNS = ", ".join(PassageRow._fields)
+_PASSAGES = Table("passages p", PassageRow)
 
 
 def add(db: Database, rows: Sequence[PassageRow]) -> None:
@@ -76,16 +87,16 @@ def add(db: Database, rows: Sequence[PassageRow]) -> None:
 
 def count(db: Database) -> int:
     """Of those that hold prose."""
-    return counters.value(db, "passages")
+    return total(db, "passages")
 
 
 def count_steps(db: Database) -> int:
-    return counters.value(db, "steps")
+    return total(db, "steps")
 
 
 def of_messages(db: Database, ids: Collection[int], only: Filter) -> list[PassageRow]:
     condition, values = only.sql()
-    return _where(db, f"message_id IN ({marks(ids)}) AND {condition}", [*ids, *values]) if ids else []
+    return _PASSAGES.where(db, f"message_id IN ({marks(ids)}) AND {condition}", *ids, *values) if ids else []
 
 
 def turns(db: Database, transcript_id: int, first_line: int, last_line: int, roles: Sequence[str]) -> dict[int, int]:
@@ -104,38 +115,27 @@ def turns(db: Database, transcript_id: int, first_line: int, last_line: int, rol
 
 
 def first_of(db: Database, message_id: int) -> PassageRow | None:
-    return next(iter(_where(db, "message_id = ? AND memory_id IS NULL ORDER BY id LIMIT 1", [message_id])), None)
+    return _PASSAGES.first(db, "message_id = ? AND memory_id IS NULL ORDER BY id LIMIT 1", message_id)
 
 
 def with_ids(db: Database, ids: Collection[int], only: Filter) -> list[PassageRow]:
     condition, values = only.sql()
-    return _where(db, f"id IN ({marks(ids)}) AND {condition}", [*ids, *values])
+    return _PASSAGES.where(db, f"id IN ({marks(ids)}) AND {condition}", *ids, *values)
 
 
 def at_turns(db: Database, turns: Collection[tuple[int, int]], only: Filter, limit: int) -> list[PassageRow]:
     """Each turn is a transcript's id and a number."""
     condition, values = only.sql()
     wanted = f"WITH wanted (t, n) AS (VALUES {', '.join(['(?, ?)'] * len(turns))})"
-    query = (
-        f"{wanted} SELECT {_COLUMNS} FROM wanted CROSS JOIN passages p WHERE transcript_id = t AND turn = n AND "
-        f"{condition} LIMIT ?"
-    )
-    return (
-        [PassageRow(*row) for row in db.run(query, *(n for turn in turns for n in turn), *values, limit)]
-        if turns
-        else []
-    )
+    at_those = f"FROM wanted CROSS JOIN passages p WHERE transcript_id = t AND turn = n AND {condition}"
+    query = f"{wanted} SELECT {_PASSAGES.columns} {at_those} LIMIT ?"
+    rows = db.run(query, *(n for turn in turns for n in turn), *values, limit) if turns else []
+    return [PassageRow(*row) for row in rows]
 
 
 def latest(db: Database, only: Filter, limit: int) -> list[int]:
     condition, values = only.sql()
     query = f"SELECT id FROM passages p WHERE {condition} AND embedded <> {WORDS_ONLY} ORDER BY at DESC LIMIT ?"
-    return [row[0] for row in db.run(query, *values, limit)]
-
-
-def of_newest_memories(db: Database, only: Filter, limit: int) -> list[int]:
-    condition, values = only._replace(memories_only=True).sql()
-    query = f"SELECT id FROM passages p WHERE {condition} ORDER BY memory_id DESC LIMIT ?"
     return [row[0] for row in db.run(query, *values, limit)]
 
 
@@ -159,7 +159,7 @@ def texts(db: Database, ids: Iterable[int]) -> dict[int, str]:
 def not_embedded(db: Database, limit: int, *, memories_only: bool = False) -> list[PassageRow]:
     """Memories before messages, and the newest first."""
     order = "ORDER BY (memory_id IS NOT NULL) DESC, at DESC, id DESC"
-    rows = _where(db, f"embedded = {NOT_EMBEDDED} {order} LIMIT ?", [limit])
+    rows = _PASSAGES.where(db, f"embedded = {NOT_EMBEDDED} {order} LIMIT ?", limit)
     return [row for row in rows if row.memory_id or not memories_only]
 
 
@@ -177,24 +177,7 @@ def _count(db: Database, kinds: list[int], sign: int) -> None:
     steps = kinds.count(WORDS_ONLY)
     for name, number in (("steps", steps), ("passages", len(kinds) - steps)):
         if number:
-            counters.add(db, name, sign * number)
-
-
-def _where(db: Database, condition: str, values: Sequence[object]) -> list[PassageRow]:
-    return [PassageRow(*row) for row in db.run(f"SELECT {_COLUMNS} FROM passages p WHERE {condition}", *values)]
-
-
-UNTELLING = ("event", "fact")  # trajectories that are too common to search by
-
-
-class Trait(IntEnum):
-    """Bits of a passage's `traits`."""
-
-    ASKS = 1
-    ENDS_ASKING = 2
-    FIRST_PERSON = 4
-    SAYS_WHEN = 8
-    FAILED = 16
+            add_to_total(db, name, sign * number)
 
 
 def memory_passage(db: Database, row: MemoryRow, pointers: Sequence[Pointer]) -> PassageRow:

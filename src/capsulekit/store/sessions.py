@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from capsulekit.store.database import Database, marks
 from capsulekit.store.notes import NoteRow
+from capsulekit.store.tables import Table
 
 
 class SessionRow(NamedTuple):
@@ -22,8 +23,8 @@ class SessionRow(NamedTuple):
     is_scripted: int = 0
     is_slight: int = 0  # it was scripted, and left nothing to go on with
     in_loop: int = 0
-    started: float | None = None  # this and the next: of its messages
-    ended: float | None = None
+    started: float | None = None  # when its first message was written
+    ended: float | None = None  # when its last message was written
     seen_at: float | None = None  # by a hook
     handed_off_at: float | None = None  # None too once a later session has taken the thread over
     earlier_branches: str | None = None  # separated by spaces, which git allows in no name
@@ -38,7 +39,7 @@ class SessionRow(NamedTuple):
         return self._replace(branch=branch, earlier_branches=earlier or None)
 
 
-_COLUMNS = ", ".join(SessionRow._fields)
+_SESSIONS = Table("sessions", SessionRow, "agent, session")
 _HAS_HANDOFF = (
     "handed_off_at IS NOT NULL AND EXISTS "
     "(SELECT 1 FROM digests d WHERE d.agent = sessions.agent AND d.session = sessions.session AND summary <> '')"
@@ -47,17 +48,15 @@ _HAS_HANDOFF = (
 
 def find(db: Database, agent: str, session: str) -> SessionRow:
     """A blank one if it is unknown."""
-    return next(iter(_where(db, "agent = ? AND session = ?", agent, session)), SessionRow(agent, session, session))
+    return _SESSIONS.first(db, "agent = ? AND session = ?", agent, session) or SessionRow(agent, session, session)
 
 
 def among(db: Database, agent: str, names: Sequence[str]) -> list[SessionRow]:
-    return _where(db, f"agent = ? AND session IN ({marks(names)})", agent, *names) if names else []
+    return _SESSIONS.where(db, f"agent = ? AND session IN ({marks(names)})", agent, *names) if names else []
 
 
 def save(db: Database, row: SessionRow) -> None:
-    changes = ", ".join(f"{name} = excluded.{name}" for name in row._fields[2:])
-    insert = f"INSERT INTO sessions ({_COLUMNS}) VALUES ({marks(row)})"
-    db.run(f"{insert} ON CONFLICT (agent, session) DO UPDATE SET {changes}", *row)
+    _SESSIONS.save(db, row)
 
 
 def remove(db: Database, agent: str, session: str) -> None:
@@ -66,7 +65,7 @@ def remove(db: Database, agent: str, session: str) -> None:
 
 def last_in_process(db: Database, agent: str, processes: Sequence[str], other_than: str = "") -> SessionRow | None:
     where = f"process IN ({marks(processes)}) AND agent || '' = ? AND session <> ? ORDER BY seen_at DESC LIMIT 1"
-    return next(iter(_where(db, where, *processes, agent, other_than)), None) if processes else None
+    return _SESSIONS.first(db, where, *processes, agent, other_than) if processes else None
 
 
 def thread_ends(db: Database, agent: str, limit: int, since: float = 0, **equal: str | int | None) -> list[SessionRow]:
@@ -74,7 +73,7 @@ def thread_ends(db: Database, agent: str, limit: int, since: float = 0, **equal:
     tests = "".join(f" AND {name} IS NULL" if value is None else f" AND {name} = ?" for name, value in equal.items())
     values = (value for value in equal.values() if value is not None)
     where = f"agent = ? AND handed_off_at >= ?{tests} AND {_HAS_HANDOFF} ORDER BY handed_off_at DESC LIMIT ?"
-    return _where(db, where, agent, since, *values, limit)
+    return _SESSIONS.where(db, where, agent, since, *values, limit)
 
 
 def count_thread_ends(db: Database, agent: str, since: float) -> int:
@@ -83,16 +82,18 @@ def count_thread_ends(db: Database, agent: str, since: float) -> int:
 
 
 def of_thread(db: Database, agent: str, thread: str) -> list[SessionRow]:
-    return _where(db, "agent = ? AND thread = ? ORDER BY started", agent, thread)
+    return _SESSIONS.where(db, "agent = ? AND thread = ? ORDER BY started", agent, thread)
 
 
 def has_branch(db: Database, agent: str, branch: str) -> bool:
-    rows = _where(db, "agent = ? AND (branch = ? OR earlier_branches IS NOT NULL)", agent, branch)
+    rows = _SESSIONS.where(db, "agent = ? AND (branch = ? OR earlier_branches IS NOT NULL)", agent, branch)
     return any(branch in row.branches for row in rows)
 
 
 def between(db: Database, agent: str, since: float, until: float) -> list[SessionRow]:
-    return _where(db, "agent = ? AND ended >= ? AND started <= ? ORDER BY ended DESC, session", agent, since, until)
+    return _SESSIONS.where(
+        db, "agent = ? AND ended >= ? AND started <= ? ORDER BY ended DESC, session", agent, since, until
+    )
 
 
 def add_missing(db: Database) -> None:
@@ -105,10 +106,6 @@ def add_missing(db: Database) -> None:
         "WHERE NOT EXISTS (SELECT 1 FROM sessions s WHERE s.agent = t.agent AND s.session = t.session) "
         "GROUP BY t.agent, t.session"
     )
-
-
-def _where(db: Database, condition: str, *values: object) -> list[SessionRow]:
-    return [SessionRow(*row) for row in db.run(f"SELECT {_COLUMNS} FROM sessions WHERE {condition}", *values)]
 
 
 def of_other_threads(

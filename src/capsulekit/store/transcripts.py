@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from capsulekit.store.database import Database, marks
+from capsulekit.store.database import Database
+from capsulekit.store.tables import Table
 
 
 class TranscriptRow(NamedTuple):
@@ -20,7 +21,7 @@ class TranscriptRow(NamedTuple):
     forgotten: int = 0
 
 
-_COLUMNS = ", ".join(TranscriptRow._fields)
+_TRANSCRIPTS = Table("transcripts", TranscriptRow)
 
 
 def add(db: Database, row: TranscriptRow) -> TranscriptRow:
@@ -28,17 +29,16 @@ def add(db: Database, row: TranscriptRow) -> TranscriptRow:
     taken = count_with_stem(db, row.stem)
     while named(db, name := f"{row.stem}~{taken + 1}" if taken else row.stem):
         taken += 1
-    insert = f"INSERT INTO transcripts ({', '.join(row._fields[1:])}) VALUES ({marks(row[1:])})"
     row = row._replace(name=name, session=row.session or name)
-    return row._replace(id=db.run(f"{insert} RETURNING id", *row[1:])[0][0])
+    return row._replace(id=_TRANSCRIPTS.add(db, row))
 
 
 def named(db: Database, name: str) -> TranscriptRow | None:
-    return next(iter(_where(db, "name = ?", name)), None)
+    return _TRANSCRIPTS.first(db, "name = ?", name)
 
 
 def with_stem(db: Database, agent: str, stem: str, after: int = 0) -> list[TranscriptRow]:
-    return _where(db, "stem = ? AND agent = ? AND id > ?", stem, agent, after)
+    return _TRANSCRIPTS.where(db, "stem = ? AND agent = ? AND id > ? ORDER BY id", stem, agent, after)
 
 
 def count_with_stem(db: Database, stem: str) -> int:
@@ -46,15 +46,17 @@ def count_with_stem(db: Database, stem: str) -> int:
 
 
 def at_path_or_forgotten(db: Database, agent: str, stem: str, path: str) -> list[TranscriptRow]:
-    return _where(db, "stem = ? AND agent = ? AND (path = ? OR forgotten = 1)", stem, agent, path)
+    return _TRANSCRIPTS.where(
+        db, "stem = ? AND agent = ? AND (path = ? OR forgotten = 1) ORDER BY id", stem, agent, path
+    )
 
 
 def of_session(db: Database, agent: str, session: str) -> list[TranscriptRow]:
-    return _where(db, "session = ? AND agent = ?", session, agent)
+    return _TRANSCRIPTS.where(db, "session = ? AND agent = ? ORDER BY id", session, agent)
 
 
 def starting_with(db: Database, start: str) -> list[TranscriptRow]:
-    return _where(db, "substr(name, 1, ?) = ?", len(start), start)
+    return _TRANSCRIPTS.where(db, "substr(name, 1, ?) = ? ORDER BY id", len(start), start)
 
 
 def paths(db: Database) -> set[str]:
@@ -63,9 +65,8 @@ def paths(db: Database) -> set[str]:
 
 def advance(db: Database, row: TranscriptRow, path: str, progress: str) -> TranscriptRow | None:
     """Records further reading. None if another process got there first."""
-    update = (
-        "UPDATE transcripts SET path = ?, progress = ? WHERE id = ? AND progress = ? AND forgotten = 0 RETURNING id"
-    )
+    unchanged = "id = ? AND progress = ? AND forgotten = 0"
+    update = f"UPDATE transcripts SET path = ?, progress = ? WHERE {unchanged} RETURNING id"
     return row._replace(path=path, progress=progress) if db.run(update, path, progress, row.id, row.progress) else None
 
 
@@ -75,8 +76,3 @@ def set_title(db: Database, transcript_id: int, title: str) -> None:
 
 def mark_forgotten(db: Database, transcript_id: int, progress: str) -> None:
     db.run("UPDATE transcripts SET forgotten = 1, title = NULL, progress = ? WHERE id = ?", progress, transcript_id)
-
-
-def _where(db: Database, condition: str, *values: object) -> list[TranscriptRow]:
-    rows = db.run(f"SELECT {_COLUMNS} FROM transcripts WHERE {condition} ORDER BY id", *values)
-    return [TranscriptRow(*row) for row in rows]

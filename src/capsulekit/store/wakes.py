@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from capsulekit.store.database import Database
+from capsulekit.store.tables import Table
 
 KEPT = 200  # for each agent
 
@@ -14,15 +15,18 @@ class WakeRow(NamedTuple):
     deliveries: str  # JSON
 
 
+_WAKES = Table("wakes", WakeRow)
+
+
 def add(db: Database, agent: str, row: WakeRow) -> None:
-    db.run("INSERT INTO wakes (agent, loop, woken_at, text, deliveries) VALUES (?, ?, ?, ?, ?)", agent, *row)
+    _WAKES.add(db, row, agent=agent)
     last_dropped = "SELECT id FROM wakes WHERE agent = ? ORDER BY id DESC LIMIT 1 OFFSET ?"
     db.run(f"DELETE FROM wakes WHERE agent = ? AND id <= ({last_dropped})", agent, agent, KEPT)
 
 
 def latest(db: Database, agent: str, limit: int, until: float = 1e12, loop: int = 2**62) -> list[WakeRow]:
-    query = f"SELECT {', '.join(WakeRow._fields)} FROM wakes WHERE agent = ? AND woken_at <= ? AND loop <= ?"
-    return [WakeRow(*row) for row in db.run(f"{query} ORDER BY id DESC LIMIT ?", agent, until, loop, limit)]
+    condition = "agent = ? AND woken_at <= ? AND loop <= ? ORDER BY id DESC LIMIT ?"
+    return _WAKES.where(db, condition, agent, until, loop, limit)
 
 
 def last_time(db: Database, agent: str) -> float:

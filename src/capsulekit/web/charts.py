@@ -25,8 +25,8 @@ _STEP = 36
 class Segment(NamedTuple):
     title: str
     bytes: int
-    start: float  # this and the next: per cent
-    width: float
+    start: float  # per cent of the budget
+    width: float  # per cent of the budget
 
 
 class Dot(NamedTuple):
