@@ -124,6 +124,7 @@ def instance(world: World) -> None:
 
 def runner(home: Path) -> None:
     from capsulekit.runner import changes, loop
+    from capsulekit.wake import deliver
 
     def sleep(seconds: float) -> None:
         world.pass_time(seconds)
@@ -143,8 +144,8 @@ def runner(home: Path) -> None:
         world.log("checks", [skipped := is_idle(*arguments), world.waiting()])
         return skipped
 
-    world, workspace, wake, is_idle = World(home), capsulekit.open(home), loop.wake, changes.is_idle
-    loop.time, loop.wake, changes.is_idle = SimpleNamespace(monotonic=world.now, sleep=sleep), timed_wake, watched
+    world, workspace, wake, is_idle = World(home), capsulekit.open(home), deliver.wake, changes.is_idle
+    loop.time, deliver.wake, changes.is_idle = SimpleNamespace(monotonic=world.now, sleep=sleep), timed_wake, watched
     loop.heartbeat.BEAT_SECONDS = EVERY
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     command = [sys.executable, __file__, "instance", str(home)]
