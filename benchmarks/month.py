@@ -145,7 +145,8 @@ def runner(home: Path) -> None:
         return skipped
 
     world, workspace, wake, is_idle = World(home), capsulekit.open(home), deliver.wake, changes.is_idle
-    loop.time, deliver.wake, changes.is_idle = SimpleNamespace(monotonic=world.now, sleep=sleep), timed_wake, watched
+    loop.time = SimpleNamespace(time=world.now, monotonic=world.now, sleep=sleep)
+    deliver.wake, changes.is_idle = timed_wake, watched
     loop.heartbeat.BEAT_SECONDS = EVERY
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     command = [sys.executable, __file__, "instance", str(home)]

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from capsulekit.ledger.once_command import Ran
     from capsulekit.starter import Started
     from capsulekit.store.memories import Entry
-    from capsulekit.wake.preview import Preview
+    from capsulekit.wake.deliver import Preview
 
 
 def init(folder: StrPath = ".", *, agent: str | None = None, from_file: StrPath | None = None) -> Workspace:
@@ -112,7 +112,7 @@ class Workspace:
 
     def preview(self, instance: Instance = ANY_INSTANCE, *, approved_only: bool = False) -> Preview:
         """What that instance would be given now, beside the last wake. Changes nothing."""
-        from capsulekit.wake.preview import preview
+        from capsulekit.wake.deliver import preview
 
         return preview(self.context._replace(approved_only=approved_only), instance)
 

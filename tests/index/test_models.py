@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import chat
 
-from capsulekit.cli import progress
+from capsulekit.cli import shared
 from capsulekit.index import model_files
 from capsulekit.store import passages
 from capsulekit.text import embedder
@@ -64,8 +64,8 @@ def test_an_interrupted_ingest_is_found_by_words_and_goes_on_with_the_newest(sit
 
 
 def test_a_slow_step_says_once_how_long_it_will_take(monkeypatch, capsys):
-    forecast = progress.Forecast()
+    forecast = shared.Forecast()
     for second in range(10):
-        monkeypatch.setattr(progress.time, "monotonic", lambda second=second: second)
+        monkeypatch.setattr(shared.time, "monotonic", lambda second=second: second)
         forecast("Embedding", 100 * second, 60_300)
     assert capsys.readouterr().err.count("Embedding takes about 10 minutes more") == 1

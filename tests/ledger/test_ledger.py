@@ -133,7 +133,8 @@ def test_a_failed_command_is_not_retried_while_its_background_child_lives(site):
 
 
 def test_a_background_child_can_still_print_after_once_returns(site):
-    assert site.run("once", "k", "--", "sh", "-c", "(sleep 0.5; echo late) & echo early").stdout == "early\nlate\n"
+    process = site.start("once", "k", "--", "sh", "-c", "(sleep 0.5; echo late) & echo early", stdout=subprocess.PIPE)
+    assert (process.communicate()[0], process.returncode) == ("early\nlate\n", 0)
 
 
 def test_a_live_owner_outlasts_the_loss_of_its_lock_file(site):

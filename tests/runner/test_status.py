@@ -161,11 +161,9 @@ def test_only_a_change_starts_a_loop(site):
 
 
 def test_a_note_that_falls_due_is_a_change_and_the_runner_consolidates(site, later):
-    from capsulekit.runner.loop import Runner
-
     def ran():
         log = []
-        Runner(lambda: site.workspace.context, ["true"], 0, 60, log.append, if_changed=True).run(1)
+        site.workspace.run(["true"], every=0, timeout=60, loops=1, if_changed=True, log=log.append)
         return "ended well" in log[0]
 
     site.configure(recall={"model": "none"})

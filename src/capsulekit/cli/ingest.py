@@ -6,8 +6,7 @@ from pathlib import Path
 import click
 
 from capsulekit.cli.memory import model_use
-from capsulekit.cli.progress import progress_bar
-from capsulekit.cli.shared import Verb, opened, report, warn
+from capsulekit.cli.shared import Verb, opened, progress_bar, report, warn
 from capsulekit.errors import BadInput
 from capsulekit.sessions.session_list import sessions_text
 from capsulekit.sessions.show import passage_text
@@ -32,8 +31,7 @@ def ingest(paths: tuple[Path, ...], earlier: bool, day_first: bool | None, no_em
     found = earlier_sessions(workspace.paths) if earlier else []
     with progress_bar() as progress:
         added = workspace.ingest(*paths, *found, day_first=day_first, embed=not no_embed, progress=progress)
-    for problem in (*added.problems, *added.warnings):
-        warn(str(problem))
+    warn(*map(str, added.problems), *added.warnings)
     news = f"New: {count(added.transcripts, 'transcript')}, {count(added.messages, 'message')}, "
     news += f"{count(added.memories, 'memory', 'memories')}.{model_use(added.tokens, added.dropped)}"
     report(added, news + (f" Skipped: {count(added.skipped_lines, 'broken line')}." if added.skipped_lines else ""))

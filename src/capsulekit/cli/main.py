@@ -36,12 +36,12 @@ COMMANDS = {
     "connect": "connect",
     "projects": "projects",
     "hook": "connect",
-    "mcp": "serve",
+    "mcp": "run",
     "doctor": "run",
     "export": "transfer",
     "import": "transfer",
     "restore": "transfer",
-    "ui": "serve",
+    "ui": "run",
 }
 
 

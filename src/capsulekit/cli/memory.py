@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from capsulekit.cli.progress import progress_bar
-from capsulekit.cli.shared import Verb, given, opened, opened_for, report, warn
+from capsulekit.cli.shared import Verb, given, opened, opened_for, progress_bar, report, warn
 from capsulekit.clients.caller import is_an_agents
 from capsulekit.errors import BadInput
 from capsulekit.memory.records import Memory, replaced_text
@@ -138,8 +137,7 @@ def consolidate() -> None:
     """
     with progress_bar() as progress:
         done = opened().consolidate(progress=progress)
-    for warning in done.warnings:
-        warn(warning)
+    warn(*done.warnings)
     summary = (
         f"Promoted {count(len(done.memories), 'note')}, distilled {count(done.distilled, 'memory', 'memories')}, "
         f"embedded {count(done.embedded, 'passage')}, archived {done.archived:,}, pruned "

@@ -1,9 +1,10 @@
-"""What all commands share: finding the workspace, printing and exiting."""
+"""What all commands share: finding the workspace, printing, showing progress and exiting."""
 
 import json
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -15,9 +16,13 @@ import click
 from capsulekit.config.finding import Seeker, find_paths
 from capsulekit.config.paths import Paths, starting_folder
 from capsulekit.errors import BadInput, CapsuleError, NoWorkspace
+from capsulekit.system.clock import Progress
 from capsulekit.text.lines import count, escaped_json, printable
 from capsulekit.text.redact import redact
 from capsulekit.workspace import Workspace
+
+_TIMED_SECONDS, _WORTH_SAYING = 3, 20
+_SLOW_STEPS = {"Distilling": ", and embedding follows", "Embedding": ""}
 
 
 def say(text: str) -> None:
@@ -27,8 +32,9 @@ def say(text: str) -> None:
         sys.stdout.flush()
 
 
-def warn(text: str) -> None:
-    print(f"capsule: {printable(redact(text))}", file=sys.stderr)
+def warn(*texts: str) -> None:
+    for text in texts:
+        print(f"capsule: {printable(redact(text))}", file=sys.stderr)
 
 
 @contextmanager
@@ -147,3 +153,40 @@ def counted(records: Mapping[str, int]) -> str:
     """Such as "2 notes, 1 memory"."""
     plurals = {"memory": "memories"}
     return ", ".join(count(number, kind.replace("_", " "), plurals.get(kind, "")) for kind, number in records.items())
+
+
+class Forecast:
+    """Says once how long a slow step will take."""
+
+    def __init__(self) -> None:
+        self._began: dict[str, tuple[float, int]] = {}
+        self._unsaid = set(_SLOW_STEPS)
+
+    def __call__(self, step: str, done: int, total: int) -> None:
+        began, done_before = self._began.setdefault(step, (time.monotonic(), done))
+        seconds = time.monotonic() - began
+        if step in self._unsaid and seconds >= _TIMED_SECONDS and done > done_before:
+            self._unsaid.remove(step)
+            if (left := seconds * (total - done) / (done - done_before)) > _WORTH_SAYING:
+                wait = f"{left / 60:.0f} minutes" if left > 90 else f"{left:.0f} seconds"
+                warn(
+                    f"all of it can be found by its words now. {step} takes about {wait} more{_SLOW_STEPS[step]}. "
+                    "Ctrl-C loses nothing, and `capsule consolidate` goes on."
+                )
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    forecast = Forecast()
+    if not sys.stderr.isatty():
+        yield forecast
+        return
+    from rich import console, progress
+
+    def show(step: str, done: int, total: int) -> None:
+        forecast(step, done, total)
+        bar.update(task, description=step, completed=done, total=total)
+
+    with progress.Progress(console=console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Starting", total=None)
+        yield show

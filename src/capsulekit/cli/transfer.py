@@ -4,8 +4,7 @@ import sys
 
 import click
 
-from capsulekit.cli.progress import progress_bar
-from capsulekit.cli.shared import Verb, counted, opened, report, warn
+from capsulekit.cli.shared import Verb, counted, opened, progress_bar, report, warn
 from capsulekit.text.lines import count
 
 
@@ -26,8 +25,7 @@ def import_(file: str, no_embed: bool) -> None:
     """
     with progress_bar() as progress:
         imported = opened().import_(file, embed=not no_embed, progress=progress)
-    for warning in imported.warnings:
-        warn(warning)
+    warn(*imported.warnings)
     known = f" The store knew {count(imported.known, 'record')}." if imported.known else ""
     report(imported, f"Imported {counted(imported.new) or 'nothing new'}.{known}")
 
@@ -42,8 +40,7 @@ def restore(file: str | None, afresh: bool) -> None:
     that a server has replaced. FILE names one snapshot or store.db to merge instead.
     """
     restored = opened().restore(file, afresh=afresh)
-    for warning in restored.warnings:
-        warn(warning)
+    warn(*restored.warnings)
     added = [f"Added {counted(restored.new)}."] if restored.new else []
     report(restored, "\n".join([*restored.steps, *added]) or "Nothing is missing, so nothing was changed.")
 
@@ -57,8 +54,7 @@ def redact(text: str | None) -> None:
     standard input, which keeps it out of the shell's history. With no TEXT, today's rules are applied to all old data.
     """
     redacted = opened().redact(sys.stdin.buffer.read().decode("utf-8-sig", "replace") if text == "-" else text)
-    for warning in redacted.warnings:
-        warn(warning)
+    warn(*redacted.warnings)
     advice = "The clients' own transcripts and your exports are untouched, so change the secret too."
     report(
         redacted, f"Masked it in {counted(redacted.changed)}. {advice}" if redacted.changed else "No record holds it."

@@ -29,8 +29,7 @@ def wake(no_record: bool, section: str | None, full: bool, session: str | None) 
         if section or full
         else workspace.wake(record=not no_record, session=session)
     )
-    for warning in woken.warnings:
-        warn(warning)
+    warn(*woken.warnings)
     report(woken, woken.text)
 
 
@@ -42,8 +41,7 @@ def handoff(transcript: str | None, session: str | None) -> None:
     workspace = opened()
     session = session and workspace.session_named(session)
     written = workspace.handoff(transcript, session=session or (None if transcript else calling_session(workspace)))
-    for warning in written.warnings:
-        warn(warning)
+    warn(*written.warnings)
     report(written, written.text)
 
 

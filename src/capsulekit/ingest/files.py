@@ -7,8 +7,7 @@ from typing import Any
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, BrokenRecord, NoTranscript
-from capsulekit.ingest.namesakes import Namesakes
-from capsulekit.ingest.read_so_far import ReadSoFar
+from capsulekit.ingest.read_so_far import Namesakes, ReadSoFar
 from capsulekit.ingest.writer import Tally, Writer, path_text, prepared, stem_of
 from capsulekit.readers import MISSHAPEN, About, Entry, Message, PartlyRead
 from capsulekit.readers.chat_exports import conversation

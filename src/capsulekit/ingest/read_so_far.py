@@ -1,14 +1,19 @@
-"""How far a transcript has been read, as it is stored with the transcript."""
+"""How far a transcript has been read, as it is stored, and which stored transcript a file may continue."""
 
-from dataclasses import dataclass
+from collections import defaultdict
 from typing import Any
 
 import msgspec
 
+from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
 from capsulekit.readers.reader import Reader, id_of, readers
-from capsulekit.readers.streams import Bookmark
+from capsulekit.readers.streams import Bookmark, Stream
+from capsulekit.store import transcripts
+from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.text.redact import redact_within
+
+FEW = 8  # so many are quicker to try one by one
 
 
 class _Stored(msgspec.Struct):
@@ -16,10 +21,9 @@ class _Stored(msgspec.Struct):
     reader: dict[str, Any]  # its state, and under "type" the id of its format
 
 
-@dataclass
 class ReadSoFar:
-    bookmark: Bookmark
-    reader: Reader
+    def __init__(self, bookmark: Bookmark, reader: Reader) -> None:
+        self.bookmark, self.reader = bookmark, reader
 
     @classmethod
     def decoded(cls, text: str) -> "ReadSoFar":
@@ -37,3 +41,31 @@ class ReadSoFar:
     def without_text(self) -> "ReadSoFar":
         """Only enough to know the file again."""
         return ReadSoFar(self.bookmark, type(self.reader)())
+
+
+class Namesakes:
+    """The stored transcripts of one name, searched without looking at each of them."""
+
+    def __init__(self, context: Context, stem: str) -> None:
+        self._context, self._stem = context, stem
+        self._by_checksum: defaultdict[int, list[str]] = defaultdict(list)  # of what has been read of each
+        self._last_id = 0
+
+    def count(self) -> int:
+        return transcripts.count_with_stem(self._context.db, self._stem)
+
+    def at(self, path: str) -> list[TranscriptRow]:
+        """Those that were last read from there, and those that were forgotten."""
+        return transcripts.at_path_or_forgotten(self._context.db, self._context.agent, self._stem, path)
+
+    def like(self, stream: Stream) -> list[TranscriptRow]:
+        """Those that it may be a moved or grown copy of."""
+        db, agent = self._context.db, self._context.agent
+        if self.count() <= FEW:
+            return transcripts.with_stem(db, agent, self._stem)
+        for row in transcripts.with_stem(db, agent, self._stem, after=self._last_id):
+            self._last_id = row.id
+            if row.progress:
+                self._by_checksum[ReadSoFar.decoded(row.progress).bookmark.checksum].append(row.name)
+        names = {name for checksum in stream.checksums() for name in self._by_checksum.get(checksum, ())}
+        return sorted(filter(None, (transcripts.named(db, name) for name in names)))

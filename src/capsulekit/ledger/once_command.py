@@ -42,11 +42,11 @@ def run_once(context: Context, key: str, command: Sequence[str], policy: Policy,
         if status == 0:
             return Ran(attempt.succeed(last_words), 0, "")
         transitions.let_go(context, key, attempt.presence.owner.token, "in_doubt", f"the command {ending(status)}")
-    row = actions.find(context.db, key)
+    row, status = actions.find(context.db, key), 128 - status if status < 0 else status
     if row is None:  # the store has vanished meanwhile, which the next claim notices
-        return Ran(Outcome(key, "in_doubt", True, ""), 128 - status if status < 0 else status, "")
+        return Ran(Outcome(key, "in_doubt", True, ""), status, "")
     message = describe(context, row) if row.state == "in_doubt" and not policy.retry else ""
-    return Ran(Outcome(key, row.state, True, row.detail), 128 - status if status < 0 else status, message)
+    return Ran(Outcome(key, row.state, True, row.detail), status, message)
 
 
 def shell_check(command: str) -> Check:

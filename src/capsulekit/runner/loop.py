@@ -79,7 +79,7 @@ class Runner:
                 started = time.monotonic()
                 failures = 0 if self._loop(family) else failures + 1
                 any_well |= not failures
-                self._alert()
+                self._or_log(self._alert)
                 if self._can_start:
                     self._or_log(self._consolidate)
                 if number == most:
@@ -199,11 +199,8 @@ class Runner:
         config = self._context.config
         if config.alert.command or config.alert.urls:
             watched = self._context._replace(read_config=lambda: self.workspace.context.config)
-            try:
-                for failure in send_alerts(self._context, config.alert, status(watched, config.agent.names).problems):
-                    self.log(failure)
-            except (CapsuleError, OSError) as error:
-                self.log(str(error))
+            for failure in send_alerts(self._context, config.alert, status(watched, config.agent.names).problems):
+                self.log(failure)
 
     def _back_off(self, failures: int) -> float:
         longest = max(MINUTE, 12 * self.schedule.every)

@@ -1,4 +1,7 @@
-"""The PostgreSQL dialect: a schema for each workspace, and many hosts."""
+"""The PostgreSQL dialect: a schema for each workspace, and many hosts.
+
+It searches by a GIN index over each passage's terms, and by pgvector's HNSW over the signs of its vector.
+"""
 
 import itertools
 import os
@@ -13,10 +16,55 @@ from hashlib import sha256
 import psycopg
 
 from capsulekit.errors import BadInput, StoreError
-from capsulekit.store import postgres_search
 from capsulekit.store.database import NOT_UNICODE, Row
 from capsulekit.store.migrations import migrate
 from capsulekit.store.postgres_link import Link, Server
+
+_BITS = "bit(512)"  # a shorter vector is padded, and a longer one cut
+_BAG = "string_to_array(terms, ' ')"
+_TALLY = (
+    "INSERT INTO frequencies SELECT term, {}count(DISTINCT id) "
+    f"FROM changed, unnest({_BAG}) AS term GROUP BY term "
+    "ON CONFLICT (term) DO UPDATE SET passages = frequencies.passages + excluded.passages;"
+)
+_SIGNS = (
+    "SELECT string_agg((1 - get_bit(vector, 16 * n + 15))::text, '' ORDER BY n) "
+    "FROM generate_series(0, length(vector) / 2 - 1) AS n"
+)
+
+
+def _trigger(name: str, event: str, statements: str) -> tuple[str, str]:
+    rows = "OLD" if event.startswith("DELETE") else "NEW"
+    return (
+        f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {statements} RETURN NULL; END $$",
+        f"CREATE TRIGGER {name} AFTER {event} REFERENCING {rows} TABLE AS changed EXECUTE FUNCTION {name}()",
+    )
+
+
+_SEARCH_TABLES = (
+    f'CREATE INDEX passages_terms ON passages USING gin (({_BAG}) COLLATE "C") WITH (gin_pending_list_limit = 128)',
+    'CREATE TABLE frequencies (term TEXT COLLATE "C" PRIMARY KEY, passages BIGINT NOT NULL) WITH (fillfactor = 70)',
+    *_trigger("count_terms", "INSERT ON passages", _TALLY.format("")),
+    *_trigger(
+        "uncount_terms",
+        "DELETE ON passages",
+        f"{_TALLY.format('-')} DELETE FROM frequencies "
+        f"WHERE passages = 0 AND term IN (SELECT unnest({_BAG}) FROM changed);",
+    ),
+    "ALTER TABLE vectors SET (toast_tuple_target = 8160), ALTER words SET STORAGE EXTERNAL",
+    "CREATE TABLE signs "
+    f"(passage_id BIGINT PRIMARY KEY REFERENCES vectors (passage_id) ON DELETE CASCADE, bits {_BITS} NOT NULL)",
+    "CREATE INDEX signs_near ON signs USING hnsw (bits bit_hamming_ops)",
+    *_trigger(
+        "keep_signs", "INSERT ON vectors", f"INSERT INTO signs SELECT passage_id, ({_SIGNS})::{_BITS} FROM changed;"
+    ),
+)
+_SIGNS_OF_BYTES = (  # for the vectors that are stored from format 8 on
+    "CREATE OR REPLACE FUNCTION keep_signs() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO signs "
+    "SELECT passage_id, (SELECT string_agg((1 - get_bit(vector, 8 * n + 7))::text, '' ORDER BY n) "
+    f"FROM generate_series(0, length(vector) - 1) AS n)::{_BITS} FROM changed; RETURN NULL; END $$",
+)
+_USUAL_BYTES = 200  # of a passage's terms
 
 
 class Postgres:
@@ -29,8 +77,8 @@ class Postgres:
         "ordered_text": 'TEXT COLLATE "C"',
     }
     own_steps: Mapping[int, Sequence[str]] = {
-        4: postgres_search.SCHEMA,
-        8: postgres_search.SIGNS_OF_BYTES,
+        4: _SEARCH_TABLES,
+        8: _SIGNS_OF_BYTES,
         10: [f"DROP FUNCTION IF EXISTS refusal_{number} CASCADE" for number in range(8)],  # release 0.2 made these
     }
 
@@ -78,24 +126,46 @@ class Postgres:
         self.run(f"SELECT setval({sequence}, greatest(max(id), pg_sequence_last_value({sequence}))) FROM {table}")
 
     def frequencies(self, terms: Sequence[str]) -> dict[str, int]:
-        return postgres_search.frequencies(self, terms)
+        found: dict[str, int] = dict(
+            self.run("SELECT term, passages FROM frequencies WHERE term = ANY (?)", list(terms))
+        )
+        return {term: found.get(term, 0) for term in terms}
 
     def best_by_words(self, terms: Mapping[str, float], where: str, values: Sequence[object], limit: int) -> list[int]:
-        return postgres_search.best(self, terms, where, values, limit)
+        """BM25, roughly. OFFSET 0 keeps the planner from walking a filter's index and splitting every passage."""
+        bytes_of_term = """octet_length(terms) - octet_length(replace(terms COLLATE "C", term, ''))"""
+        holders = (
+            "SELECT id, agent, memory_id, role, speaker, at, embedded, traits, octet_length(terms) AS size, "
+            f"({bytes_of_term}) / octet_length(term) AS times "
+            f'FROM passages WHERE {_BAG} COLLATE "C" @> ARRAY[term] OFFSET 0'
+        )
+        score = f"sum(weight * times / (times + 0.3::float8 + 0.9::float8 * size / {_USUAL_BYTES}))"
+        query = (
+            f"SELECT p.id FROM unnest(?::text[], ?::float8[]) AS asked (term, weight), LATERAL ({holders}) AS p "
+            f"WHERE {where} GROUP BY p.id ORDER BY {score} DESC, p.id DESC LIMIT ?"
+        )
+        return [row[0] for row in self.run(query, list(terms), list(map(float, terms.values())), *values, limit)]
 
     def near(self, signs: str, where: str, values: Sequence[object], limit: int) -> list[tuple[int, bytes]]:
-        return postgres_search.near(self, signs, where, values, limit)
+        distance = f"bits <~> ?::text::{_BITS}"
+        indexed = f"SELECT passage_id FROM signs ORDER BY {distance} LIMIT ?"
+        is_allowed = f"EXISTS (SELECT FROM passages p WHERE p.id = s.passage_id AND {where} OFFSET 0)"
+        allowed = f"JOIN passages p ON p.id = passage_id WHERE {where}"
+        with_vectors = "SELECT passage_id, vector FROM ({}) AS nearest JOIN vectors USING (passage_id)"
+        filtered = f"SELECT passage_id FROM ({indexed}) AS s WHERE {is_allowed} LIMIT ?"
+        found = self.run(with_vectors.format(filtered), signs, 3 * limit, *values, limit)
+        if len(found) >= limit // 4:
+            return found
+        scanned = f"SELECT passage_id FROM signs {allowed} ORDER BY ({distance}) + 0 LIMIT ?"  # the filter is narrow
+        return self.run(with_vectors.format(scanned), *values, signs, limit)
 
     def damage(self) -> str | None:
         failures = self.run("SELECT checksum_failures FROM pg_stat_database WHERE datname = current_database()")[0][0]
         return f"{failures} pages failed their checksum" if failures else None
 
     def scrub(self) -> None:
-        tables = ("memories", "messages", "passages", "frequencies", "vectors", "signs", "notes", "digests", "wakes")
-        named = (
-            f"{self.schema}.{table}" for table in (*tables, "actions", "action_events", "readings", "loops", "alerts")
-        )
-        self._execute_or_reconnect(f"VACUUM {', '.join(named)}", ())
+        tables = self.run("SELECT tablename FROM pg_tables WHERE schemaname = ?", self.schema)
+        self._execute_or_reconnect(f"VACUUM {', '.join(f'{self.schema}.{table}' for (table,) in tables)}", ())
 
     def follow_file(self) -> None:
         """It has none."""

@@ -43,8 +43,6 @@ _LOG_OF_CHANGES = (
     "UPDATE notes SET id = id WHERE open_until > CAST(strftime('%s') AS REAL)",
 )
 _COUNTED = 6000  # occurrences of a term
-
-
 OLDEST_VERSION = (3, 35)  # for RETURNING
 _POLL_SECONDS = 0.002
 _LOG_BYTES = 2**22  # a longer write-ahead log is checkpointed
@@ -163,7 +161,6 @@ class SQLite:
             raise StoreError(f"cannot copy the store to {path}: {error}. Check permissions and space.") from error
 
     def follow_file(self) -> None:
-        """Lets go of a file that was deleted or moved aside."""
         if self._is_connected() and self._local.inode != self._inode():
             self.close_if_idle()
 

@@ -21,6 +21,10 @@ from capsulekit.wake.sections.live_source import Probe, identity_of
 from capsulekit.wake.sections.memories import pinned_blocks, teaching_blocks
 from capsulekit.wake.sections.standing_notes import DEFAULT_SECTIONS, NotesSource
 
+OWN_SOURCES = {
+    "memories": "capsulekit.wake.sections.memories:MemoriesSource",
+    "notes": "capsulekit.wake.sections.standing_notes:NotesSource",
+}
 _WEIGHT_OF_OPEN_WORK = 3
 
 
@@ -145,12 +149,6 @@ def where_to_look(context: Context, instance: Instance) -> Block:
     return Block(
         title="Where to look", part="capsule", tier=Tier.REST, items=[Item(bullet(x), Tier.REST) for x in lines]
     )
-
-
-OWN_SOURCES = {
-    "memories": "capsulekit.wake.sections.memories:MemoriesSource",
-    "notes": "capsulekit.wake.sections.standing_notes:NotesSource",
-}
 
 
 def source_of(section: Section) -> Source | OwnSource:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -17,10 +18,11 @@ from capsulekit.sessions.threads import arrive
 from capsulekit.store import agents, in_context, snapshots, wakes
 from capsulekit.store.agents import AgentRow
 from capsulekit.system import faults
+from capsulekit.system.clock import ago
 from capsulekit.wake import generated_files
-from capsulekit.wake.budget import HANDOFF_FLOOR, Fit, Space, fit
+from capsulekit.wake.budget import HANDOFF_FLOOR, Fit, Shown, Space, fit
 from capsulekit.wake.capsule import Capsule
-from capsulekit.wake.deliveries import deliveries_of
+from capsulekit.wake.deliveries import Delivery, deliveries_of
 from capsulekit.wake.gather import gather, last_known_services, lay_out, record_blocks, title_line
 from capsulekit.wake.generated_files import kept_copy_blocks
 from capsulekit.wake.preparing import catch_up, follow
@@ -51,6 +53,22 @@ class Handoff:
     text: str
     session: str | None  # give it to `wake`, to get this handoff back and not the latest
     warnings: list[str]  # lines of the transcript that could not be read
+
+
+class Preview(NamedTuple):
+    """What a wake would deliver now, beside what the last one did."""
+
+    text: str
+    capsule_lines: int
+    sections: list[Shown]  # in boot order
+    deliveries: list[Delivery]
+    last: str | None  # which wake that was, in words
+    last_deliveries: list[Delivery]
+    layout: Fit
+
+
+class _OnlyLooking(Exception):
+    """Takes back a transaction."""
 
 
 def wake(context: Context, instance: Instance, begin_loop: Callable[[Context], AgentRow] | None) -> Wake:
@@ -99,6 +117,31 @@ def look(context: Context, section: str | None, session: str | None = None) -> W
     return _result(layout, list(dict.fromkeys((*context.config.boot.order, *PARTS))), gathered.loop, [])
 
 
+def preview(context: Context, instance: Instance) -> Preview:
+    """Like a wake, it first stores the turns that no hook has saved. Then it takes that back."""
+    context = context.with_config(context.config.within(instance.most_bytes))
+    capsule, gathered, order = Capsule(context), None, context.config.boot.order
+    capsule.wait()  # so that the store is not locked meanwhile
+    with suppress(_OnlyLooking, StoreError), context.db.writing():
+        catch_up(context)
+        last = agents.find(context.db, context.agent)
+        gathered = gather(context, capsule, last._replace(loop=last.loop + bool(instance.start)), instance)
+        raise _OnlyLooking
+    gathered = gathered or gather(context, capsule, None, instance)  # it says what is wrong with the store
+    gathered.blocks.extend(fault_blocks(context))
+    layout = lay_out(context, gathered)
+    history = [] if gathered.store_failure else wakes.latest(context.db, context.agent, 1)
+    return Preview(
+        text=render(layout, order),
+        capsule_lines=render(layout, ["capsule"]).count("\n"),
+        sections=_in_order(layout, order),
+        deliveries=deliveries_of(layout, order),
+        last=f"loop {history[0].loop}, {ago(history[0].woken_at, context.db.now())}" if history else None,
+        last_deliveries=msgspec.json.decode(history[0].deliveries, type=list[Delivery]) if history else [],
+        layout=layout,
+    )
+
+
 def handoff(context: Context, session: str | None = None, warnings: Sequence[str] = ()) -> Handoff:
     """Writes the handoff alone, in the space that the last boot capsule left. Runs no source."""
     agent_row = agents.find(context.db, context.agent)
@@ -117,19 +160,20 @@ def handoff(context: Context, session: str | None = None, warnings: Sequence[str
 
 
 def render(layout: Fit, parts: Collection[str]) -> str:
-    shown = [each for part in parts for each in layout.shown if each.block.part == part and each.is_open]
-    shown = [each for each in shown if not each.block.is_silent]
+    shown = [each for each in _in_order(layout, parts) if each.is_open and not each.block.is_silent]
     roomy = layout.spare_lines >= sum(each.block.part == "capsule" for each in layout.shown)
     pieces = (("\n" if roomy or each.block.part != "capsule" else "") + each.render() for each in shown)
     return layout.title + layout.notice + "".join(pieces)
 
 
+def _in_order(layout: Fit, parts: Collection[str]) -> list[Shown]:
+    return [each for part in parts for each in layout.shown if each.block.part == part]
+
+
 def _result(layout: Fit, order: Sequence[str], loop: int, warnings: list[str]) -> Wake:
     reports = [
         SectionReport(each.block.title, "failed" if each.block.failure else "ok", len(each.chosen), each.block.total)
-        for part in order
-        for each in layout.shown
-        if each.block.part == part
+        for each in _in_order(layout, order)
     ]
     return Wake(render(layout, order), reports, loop, warnings, _memories_in(layout, order))
 

@@ -1,1 +1,1 @@
-"""`capsule ui`: a local, read-only page."""
+"""`capsule ui`: a local page."""

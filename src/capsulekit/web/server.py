@@ -1,4 +1,4 @@
-"""Serves the views on loopback, to whoever has the token."""
+"""Serves the views on loopback to whoever has the token, and with `--edit` the edits, each of which is one verb."""
 
 import secrets
 import socket
@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 import jinja2
@@ -23,23 +24,57 @@ from capsulekit.errors import BadInput, CapsuleError, choose, unknown
 from capsulekit.system.clock import span
 from capsulekit.text.lines import count
 from capsulekit.text.redact import redact
-from capsulekit.web import history_views, views
-from capsulekit.web.edits import EDITS
-from capsulekit.web.visit import PAGE, Query, Values, Visit
+from capsulekit.web import views
+from capsulekit.web.visit import PAGE, Query, Values, Visit, number
 from capsulekit.workspace import Workspace
+
+
+class Edit(NamedTuple):
+    verb: Callable[[Workspace, Query], object]
+    report: str
+    question: str = ""  # asked first, of what cannot be taken back
+
+
+def _correct(workspace: Workspace, form: Query) -> None:
+    old = workspace.history(form.get("id", ""))[0]
+    workspace.remember(
+        form.get("text", ""), replaces=old.capsule_id, trajectory=old.trajectory, tags=old.tags, shared=old.shared
+    )
+
+
+def _forget(workspace: Workspace, form: Query) -> None:
+    """Only a memory: the verb would take a transcript's name too."""
+    workspace.forget(workspace.history(form.get("id", ""))[0].capsule_id)
+
+
+EDITS = {
+    "pin": Edit(lambda workspace, form: workspace.pin(form.get("id", "")), "Pinned. Every wake gives it now."),
+    "unpin": Edit(lambda workspace, form: workspace.unpin(form.get("id", "")), "Unpinned. The memory stays."),
+    "correct": Edit(_correct, "Corrected. The new memory has taken the place of this one."),
+    "forget": Edit(_forget, "The memory is erased.", "Erase this memory for good? The line that it cites stays."),
+    "close": Edit(lambda workspace, form: workspace.close_notes(number(form, "id")), "The note is closed."),
+    "done": Edit(
+        lambda workspace, form: workspace.done(form.get("id", ""), "settled on the page"), "Recorded as done."
+    ),
+    "release": Edit(
+        lambda workspace, form: workspace.release(form.get("id", ""), "released on the page"),
+        "Released. It may run again.",
+        "Let this action run again? If it did happen, it will then happen twice.",
+    ),
+}
 
 VIEWS = {
     "status": views.status,
     "wake": views.wake,
-    "sessions": history_views.sessions,
-    "memories": history_views.memories,
+    "sessions": views.sessions,
+    "memories": views.memories,
     "notes": views.notes,
     "actions": views.actions,
     "shadow": views.shadow,
     "agents": views.status,
-    "session": history_views.session,
-    "memory": history_views.memory,
-    "line": history_views.line,
+    "session": views.session,
+    "memory": views.memory,
+    "line": views.line,
 }
 _MOST_FORM_BYTES = 2**16
 

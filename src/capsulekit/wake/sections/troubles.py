@@ -21,6 +21,7 @@ from capsulekit.wake.sections import actions
 
 _NOTED = {Tier.RULES: ("Last known rules", "rules"), Tier.PRIORITY: ("Last known priority", "state")}
 _KEPT = "noted.json"
+_MOST_LISTED = 5  # faults
 
 
 def keep_noted(context: Context, blocks: Sequence[Block]) -> None:
@@ -79,9 +80,6 @@ def gap_blocks(context: Context, gap: Gap | None) -> list[Block]:
             [Item(bullet(text), Tier.RULES if kind == "rule" else Tier.PRIORITY) for kind, text in kept]
         )
     return blocks
-
-
-_MOST_LISTED = 5
 
 
 def fault_blocks(context: Context) -> list[Block]:
