@@ -38,7 +38,7 @@ def test_a_forked_child_loses_no_write(site):
 
 
 def test_an_open_workspace_follows_a_store_that_was_moved_aside(site):
-    site.workspace.note("done", "x")
+    site.workspace.notes()  # it is open, and holds nothing that would be missed
     (site.home / ".capsule").rename(site.home / "aside")
     site.workspace.once("k", str)
     assert "already done" in site.run("once", "k", "--", "true").stdout

@@ -168,7 +168,7 @@ def test_a_note_that_falls_due_is_a_change_and_the_runner_consolidates(site, lat
 
     site.configure(recall={"model": "none"})
     site.workspace.note("next", "Ring the bank", on="tomorrow")
-    site.workspace.note("decision", "Ship by rail", why="lorries dent kettles")
+    site.workspace.note("done", "Shipped by rail", why="lorries dent kettles")
     assert [ran(), ran(), site.workspace.memories().total] == [True, False, 0]
     later(2 * 86400)
     assert [ran(), ran(), site.workspace.memories().total] == [True, False, 1]
