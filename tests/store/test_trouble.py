@@ -89,3 +89,14 @@ def test_a_short_soak(tmp_path):
     soaked = soak.soak(tmp_path, loops=250)
     assert (soaked.repeats, soaked.wakes_missing_a_rule, soaked.wakes_kept) == (0, 0, 200)
     assert soaked.largest_wake <= 9500
+
+
+@pytest.mark.parametrize("site", ["postgres"], indirect=True)
+def test_scrubbing_a_server_leaves_out_no_table(site):
+    context = site.workspace.context
+    context.scrub()
+    vacuumed = dict(
+        context.db.run("SELECT relname, vacuum_count FROM pg_stat_user_tables WHERE schemaname = ?", context.db.schema)
+    )
+    assert {"transcripts", "sessions"} <= vacuumed.keys()
+    assert all(vacuumed.values())
