@@ -19,7 +19,7 @@ from capsulekit.memory.remember import RememberOptions
 from capsulekit.recall.options import RecallOptions
 from capsulekit.sources import SOURCES
 from capsulekit.system import class_at
-from capsulekit.transfer.records import TABLES
+from capsulekit.transfer.records import KINDS
 from capsulekit.wake.capsule import OWN_SOURCES
 
 HEAD = """\
@@ -116,7 +116,7 @@ def reference() -> str:
         for name in sorted(capsulekit.__all__)
         if dataclasses.is_dataclass(each := getattr(capsulekit, name))
     ]
-    records = [(f"`{kind.__struct_config__.tag}`", listed(kind.__struct_fields__)) for kind in TABLES]
+    records = [(f"`{tag}`", listed(kind.shapes)) for tag, kind in KINDS.items()]
     return "\n".join(
         [
             HEAD,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from capsulekit.store.database import Database, marks
+from capsulekit.store.database import Database, Flag, marks
 from capsulekit.store.notes import NoteRow
 from capsulekit.store.tables import Table
 
@@ -20,9 +20,9 @@ class SessionRow(NamedTuple):
     worktree: str | None = None  # of this repository, if it is known to have worked in one
     head: str | None = None  # the branch that a hook last saw there
     process: str | None = None  # the client's
-    is_scripted: int = 0
-    is_slight: int = 0  # it was scripted, and left nothing to go on with
-    in_loop: int = 0
+    is_scripted: Flag = 0
+    is_slight: Flag = 0  # it was scripted, and left nothing to go on with
+    in_loop: Flag = 0
     started: float | None = None  # when its first message was written
     ended: float | None = None  # when its last message was written
     seen_at: float | None = None  # by a hook

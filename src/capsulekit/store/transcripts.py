@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from capsulekit.store.database import Database
+from capsulekit.store.database import Database, Flag
 from capsulekit.store.tables import Table
 
 
@@ -12,13 +12,13 @@ class TranscriptRow(NamedTuple):
     agent: str
     stem: str  # the name before any suffix that made it unique
     session: str
-    is_helper: int
+    is_helper: Flag
     first_position: int
     title: str | None
     path: str
     dated: float  # the file's own time, when it was first read
     progress: str  # JSON: the bookmark and the reader's state
-    forgotten: int = 0
+    forgotten: Flag = 0
 
 
 _TRANSCRIPTS = Table("transcripts", TranscriptRow)

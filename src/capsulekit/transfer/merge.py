@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 
@@ -42,8 +41,7 @@ from capsulekit.store.passages import memory_passage
 from capsulekit.store.tables import Columns
 from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.text.lines import one_line
-from capsulekit.transfer import records
-from capsulekit.transfer.records import TABLES, End, Record, redacted, row_of
+from capsulekit.transfer.records import KINDS, row_of
 from capsulekit.wake.deliveries import Delivery
 
 
@@ -107,35 +105,36 @@ class Merge:
         self._context, self._db, self._may_leave_out = context, context.db, may_leave_out
         self.left_out: list[str] = []
         self._have_erased: set[str] = set()  # agents
-        self._ids = {table: Ids(context.db, table) for table, key in TABLES.values() if key == ("id",)}
+        self._ids = {kind.table: Ids(context.db, kind.table) for kind in KINDS.values() if kind.key == ("id",)}
         self._transcripts: dict[int, tuple[TranscriptRow, Columns]] = {}  # by its id in the file
         self._unindexed: defaultdict[str, dict[int, bool]] = defaultdict(dict)  # with whether it awaits distilling
         self._has_wakes: dict[str, bool] = {}
         self._links: dict[int, int] = {}  # by a new note's id in the store, its memory's in the file
-        self._adders: dict[type[Record], Callable[[Any, Columns], bool]] = {
-            records.Agent: self._agent,
-            records.Loop: self._loop,
-            records.Note: self._note,
-            records.Action: self._action,
-            records.ActionEvent: self._action_event,
-            records.Transcript: self._transcript,
-            records.Message: self._message,
-            records.Memory: self._memory,
-            records.Handoff: self._handoff,
-            records.Session: self._session,
-            records.Reading: self._reading,
-            records.Wake: self._wake,
-            records.Setting: self._setting,
+        self._adders: dict[str, Callable[[Columns], bool]] = {  # each says whether its row was new
+            "agent": self._agent,
+            "loop": lambda row: self._numbered("loops", row, "agent", "began_at"),
+            "note": self._note,
+            "action": self._action,
+            "action_event": lambda row: self._numbered("action_events", row, "key", "state", "changed_at"),
+            "transcript": self._transcript,
+            "message": self._message,
+            "memory": self._memory,
+            "forgotten": lambda row: tables.insert(self._db, "forgotten", row),
+            "handoff": self._handoff,
+            "session": self._session,
+            "reading": self._reading,
+            "wake": self._wake,
+            "incident": lambda row: tables.insert(self._db, "incidents", row),
+            "setting": self._setting,
         }
         self.agents: set[str] = set()
         self.new: Counter[str] = Counter()
 
-    def add(self, record: Record) -> None:
-        kind, row = str(record.__struct_config__.tag), row_of(record)
+    def add(self, kind: str, row: Columns) -> None:
         self.agents.add(row.get("agent") or self._context.agent)
         if self._unindexed and (kind != "message" or sum(map(len, self._unindexed.values())) >= tables.PAGE):
             self._index()
-        if self._adders.get(type(record), self._if_absent)(record, row):
+        if self._adders[kind](row):
             self.new[kind] += 1
 
     def finish(self) -> None:
@@ -150,31 +149,25 @@ class Merge:
         old_records.turn_notes_into_memories(self._db)
         sessions.add_missing(self._db)
 
-    def _if_absent(self, record: Record, row: Columns) -> bool:
-        return tables.insert(self._db, TABLES[type(record)][0], row)
-
     def _numbered(self, table: str, row: Columns, *identity: str) -> bool:
         return not self._ids[table].existing(row, *identity) and bool(self._ids[table].insert(row))
 
-    def _agent(self, record: records.Agent, row: Columns) -> bool:
-        own = agents.find(self._db, record.agent)
-        if is_new := own.heartbeat_at is None or own.loop < record.loop:
+    def _agent(self, row: Columns) -> bool:
+        own = agents.find(self._db, row["agent"])
+        if is_new := own.heartbeat_at is None or own.loop < row["loop"]:
             agents.save(self._db, row.pop("agent"), own._replace(**row))
         return is_new
 
-    def _loop(self, _: records.Loop, row: Columns) -> bool:
-        return self._numbered("loops", row, "agent", "began_at")
-
-    def _note(self, record: records.Note, row: Columns) -> bool:
-        identity = ("written_at", "agent", "kind", *(() if record.kind in notes.LASTING else ("text",)))
+    def _note(self, row: Columns) -> bool:
+        identity = ("written_at", "agent", "kind", *(() if row["kind"] in notes.LASTING else ("text",)))
         is_new = self._numbered("notes", row | {"memory_id": None}, *identity)
-        if is_new and record.memory_id:
-            self._links[self._ids["notes"][record.id]] = record.memory_id
+        if is_new and row["memory_id"]:
+            self._links[self._ids["notes"][row["id"]]] = row["memory_id"]
         return is_new
 
-    def _action(self, record: records.Action, row: Columns) -> bool:
+    def _action(self, row: Columns) -> bool:
         """The file can only bring a key nearer to done, and only with news: what we released, we released knowingly."""
-        own, theirs = actions.find(self._db, record.key), actions.ActionRow(**row)
+        own, theirs = actions.find(self._db, row["key"]), actions.ActionRow(**row)
         if own:
             is_known = any(event.changed_at == theirs.changed_at for event in actions.events(self._db, own.key))
             if is_known or not _outranks(theirs, own):
@@ -184,33 +177,29 @@ class Merge:
         actions.put(self._db, own, theirs)
         return True
 
-    def _action_event(self, _: records.ActionEvent, row: Columns) -> bool:
-        return self._numbered("action_events", row, "key", "state", "changed_at")
-
-    def _transcript(self, record: records.Transcript, row: Columns) -> bool:
+    def _transcript(self, row: Columns) -> bool:
         if row["progress"]:
             ReadSoFar.decoded(row["progress"])
-        own = transcripts.named(self._db, record.name)
-        is_one_session = is_uuid(record.session) and record.name == record.stem  # then its id tells it from any other
-        if own and (own.agent != record.agent or not (own.dated == record.dated or is_one_session)):
+        own = transcripts.named(self._db, row["name"])
+        is_one_session = is_uuid(row["session"]) and row["name"] == row["stem"]  # then its id tells it from any other
+        if own and (own.agent != row["agent"] or not (own.dated == row["dated"] or is_one_session)):
             if not self._may_leave_out:
-                raise BadInput(f"the store has another transcript named {record.name}; import into a new workspace")
-            self.left_out.append(record.name)
+                raise BadInput(f"the store has another transcript named {row['name']}; import into a new workspace")
+            self.left_out.append(row["name"])
             own = own._replace(forgotten=1)
-        if erasure.has_erased_messages(self._db, record.agent):
-            self._have_erased.add(record.agent)
+        if erasure.has_erased_messages(self._db, row["agent"]):
+            self._have_erased.add(row["agent"])
         is_new = self._numbered("transcripts", row, "name")
-        self._transcripts[record.id] = own or TranscriptRow(**row)._replace(id=self._ids["transcripts"][record.id]), row
+        stored = own or TranscriptRow(**row)._replace(id=self._ids["transcripts"][row["id"]])
+        self._transcripts[row["id"]] = stored, row
         return is_new
 
-    def _message(self, record: records.Message, row: Columns) -> bool:
-        ids = self._ids["messages"]
-        row |= {
-            "transcript_id": self._ids["transcripts"][record.transcript_id],
-            "same_as": record.same_as and ids[record.same_as],
-        }
-        own, in_file = self._transcripts[record.transcript_id]
-        mark = erasure.mark_of(record.line, record.at, record.uid, record.digest)
+    def _message(self, row: Columns) -> bool:
+        ids, awaits_distilling = self._ids["messages"], row.pop("awaits_distilling")
+        transcript_in_file, row["transcript_id"] = row["transcript_id"], self._ids["transcripts"][row["transcript_id"]]
+        row["same_as"] = row["same_as"] and ids[row["same_as"]]
+        own, in_file = self._transcripts[transcript_in_file]
+        mark = erasure.mark_of(row["line"], row["at"], row["uid"], row["digest"])
         is_erased = own.agent in self._have_erased and erasure.erased_among(self._db, own.agent, [mark])
         if own.forgotten or is_erased or row["same_as"] == 0:
             ids.skip(row)
@@ -220,16 +209,15 @@ class Merge:
         if own.progress != in_file["progress"]:  # the file has read further, and its lines must not be read again
             transcripts.advance(self._db, own, in_file["path"], in_file["progress"])
             digests.start_over(self._db, own.agent, own.session)
-            self._transcripts[record.transcript_id] = own._replace(progress=in_file["progress"]), in_file
-        if not (record.same_as or record.rewound or record.role == "summary" or record.text == PRUNED):
-            self._unindexed[own.agent][ids[record.id]] = record.awaits_distilling
+            self._transcripts[transcript_in_file] = own._replace(progress=in_file["progress"]), in_file
+        if not (row["same_as"] or row["rewound"] or row["role"] == "summary" or row["text"] == PRUNED):
+            self._unindexed[own.agent][ids[row["id"]]] = bool(awaits_distilling)
         return True
 
-    def _memory(self, record: records.Memory, row: Columns) -> bool:
+    def _memory(self, row: Columns) -> bool:
         db, ids = self._db, self._ids["memories"]
-        cited = [
-            Pointer(each.ref, each.message_id and self._ids["messages"][each.message_id]) for each in record.pointers
-        ]
+        message_ids, tags = self._ids["messages"], row.pop("tags")
+        cited = [Pointer(each.ref, each.message_id and message_ids[each.message_id]) for each in row.pop("pointers")]
         pointers = [pointer for pointer in cited if pointer.message_id != 0]
         memory, note = (MemoryRow(**row), None) if row["author"] else old_records.memory(MemoryRow(**row))
         if known := ids.existing(row, "capsule_id"):
@@ -241,7 +229,7 @@ class Merge:
         else:
             memory = self._beside_rivals(memory)
             memory = memory._replace(id=ids.insert(memory._asdict()))
-            memories.attach(db, memory.id, pointers, record.tags)
+            memories.attach(db, memory.id, pointers, tags)
             passages.add(db, [memory_passage(db, memory, pointers)])
         if note and (note_id := self._ids["notes"].get(note)):
             self._links[note_id] = row["id"]
@@ -267,52 +255,52 @@ class Merge:
             memories.update(self._db, rival._replace(state="superseded", replaced_by=theirs.capsule_id))
         return theirs
 
-    def _handoff(self, record: records.Handoff, row: Columns) -> bool:
-        msgspec.convert(record.summary, Summary | None)
-        files = transcripts.of_session(self._db, record.agent, record.session)
-        if self._ids["messages"].has_skipped and (any(file.forgotten for file in files) or self._cites_erased(record)):
+    def _handoff(self, row: Columns) -> bool:
+        msgspec.json.decode(row["summary"] or "null", type=Summary | None)
+        files = transcripts.of_session(self._db, row["agent"], row["session"])
+        if self._ids["messages"].has_skipped and (any(file.forgotten for file in files) or self._cites_erased(row)):
             return False
-        own = digests.latest(self._db, record.agent, 1, record.session)
-        if own and own[0].written_at < record.written_at:
-            digests.remove(self._db, record.agent, record.session)
+        own = digests.latest(self._db, row["agent"], 1, row["session"])
+        if own and own[0].written_at < row["written_at"]:
+            digests.remove(self._db, row["agent"], row["session"])
         # The running state counts by message ids; without it, it is made again from the messages.
-        return self._if_absent(record, row | {"state": None} if self._ids["messages"].has_moved else row)
+        return tables.insert(self._db, "digests", row | {"state": None} if self._ids["messages"].has_moved else row)
 
-    def _cites_erased(self, record: records.Handoff) -> bool:
+    def _cites_erased(self, row: Columns) -> bool:
         """It inherits from the sessions that it continues."""
-        told = json.dumps([record.summary, record.state], ensure_ascii=False)
+        told = f"{row['summary']} {row['state']}"
         return any(own.forgotten and f"{own.name}#line_" in told for own, _ in self._transcripts.values())
 
-    def _session(self, record: records.Session, row: Columns) -> bool:
-        files = transcripts.of_session(self._db, record.agent, record.session)
-        if record.session in self.left_out or (files and all(file.forgotten for file in files)):
+    def _session(self, row: Columns) -> bool:
+        files = transcripts.of_session(self._db, row["agent"], row["session"])
+        if row["session"] in self.left_out or (files and all(file.forgotten for file in files)):
             return False
-        own = sessions.among(self._db, record.agent, [record.session])
-        if own and (own[0].ended or 0) < (record.ended or 0):
-            sessions.remove(self._db, record.agent, record.session)
-        return self._if_absent(record, row)
+        own = sessions.among(self._db, row["agent"], [row["session"]])
+        if own and (own[0].ended or 0) < (row["ended"] or 0):
+            sessions.remove(self._db, row["agent"], row["session"])
+        return tables.insert(self._db, "sessions", row)
 
-    def _reading(self, record: records.Reading, row: Columns) -> bool:
-        msgspec.convert(record.reading, Reading)
-        return self._if_absent(record, row)
+    def _reading(self, row: Columns) -> bool:
+        msgspec.json.decode(row["reading"], type=Reading)
+        return tables.insert(self._db, "readings", row)
 
-    def _wake(self, record: records.Wake, row: Columns) -> bool:
+    def _wake(self, row: Columns) -> bool:
         """Its history is in the order of the ids, so older wakes cannot follow newer ones."""
-        msgspec.convert(record.deliveries, list[Delivery])
-        if record.agent not in self._has_wakes:
-            self._has_wakes[record.agent] = bool(wakes.latest(self._db, record.agent, 1))
-        is_past = self._has_wakes[record.agent] and record.woken_at <= wakes.last_time(self._db, record.agent)
+        msgspec.json.decode(row["deliveries"], type=list[Delivery])
+        if (agent := row["agent"]) not in self._has_wakes:
+            self._has_wakes[agent] = bool(wakes.latest(self._db, agent, 1))
+        is_past = self._has_wakes[agent] and row["woken_at"] <= wakes.last_time(self._db, agent)
         may_quote_the_erased = any(ids.has_skipped for ids in self._ids.values())
         return not (is_past or may_quote_the_erased) and bool(self._ids["wakes"].insert(row))
 
-    def _setting(self, record: records.Setting, row: Columns) -> bool:
-        if record.agent is None:
-            row |= old_records.setting(record.name)
+    def _setting(self, row: Columns) -> bool:
+        if row["agent"] is None:
+            row |= old_records.setting(row["name"])
         if row["name"] not in settings.EXPORTED:
-            raise BadInput(f"there is no setting {record.name[:80]!r}")
-        msgspec.convert(record.value, settings.EXPORTED[row["name"]])
+            raise BadInput(f"there is no setting {row['name'][:80]!r}")
+        msgspec.json.decode(row["value"], type=settings.EXPORTED[row["name"]])
         counts_moved_ids = row["name"] == settings.NOTES_PROMOTED.name and self._ids["notes"].has_moved
-        return not counts_moved_ids and self._if_absent(record, row)
+        return not counts_moved_ids and tables.insert(self._db, "settings", row)
 
     def _index(self) -> None:
         for agent, awaits in self._unindexed.items():
@@ -332,21 +320,20 @@ def merge_export(
     context: Context, lines: Iterator[tuple[int, str]], number: int, *, may_leave_out: bool = False
 ) -> Imported:
     """`lines` are those after the header, which is line `number`."""
-    decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(Record | End)
-    records, end = 0, None
+    records, has_ended = 0, False
     with context.db.writing():
         merge = Merge(context, may_leave_out=may_leave_out)
         for number, line in lines:
             with blaming(number):
-                record = decoder.decode(line)
-                if end:
+                kind, row = row_of(line)
+                if has_ended:
                     raise BadInput("it follows the last record; import each export on its own")
-                if not isinstance(record, End):
-                    merge.add(redacted(record))
+                if not (has_ended := kind == "end"):
+                    merge.add(kind, row)
                     records += 1
-                elif (end := record).records != records:
-                    raise BadInput(f"it counts {end.records:,} records, and the file has {records:,}")
-        if end is None:
+                elif row["records"] != records:
+                    raise BadInput(f"it counts {row['records']:,} records, and the file has {records:,}")
+        if not has_ended:
             raise BadInput(f"line {number}: the file was cut short after it")
         merge.finish()
     warnings = []

@@ -1,16 +1,29 @@
-"""The export format. A record's fields are its table's columns; a released one never changes."""
+"""The export format. A record takes its fields from its table's row class; a released one never changes."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
+from functools import reduce
+from operator import or_
 from types import NoneType
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
 from capsulekit.ledger.keys import stored_key
 from capsulekit.store import database
+from capsulekit.store.actions import ActionRow, Event
+from capsulekit.store.agents import AgentRow
+from capsulekit.store.digests import DigestRow
+from capsulekit.store.incidents import Incident
+from capsulekit.store.loops import LoopRow
 from capsulekit.store.memories import MemoryRow
+from capsulekit.store.messages import NewMessage
+from capsulekit.store.notes import NoteRow
+from capsulekit.store.sessions import SessionRow
+from capsulekit.store.tables import Columns
+from capsulekit.store.transcripts import TranscriptRow
+from capsulekit.store.wakes import WakeRow
 from capsulekit.text.redact import redact_value, redact_within
 
 FORMAT, VERSION = "capsulekit", 3
@@ -23,100 +36,12 @@ Name = Annotated[str, Meta(max_length=1000)]
 Short = Annotated[str, Meta(max_length=20_000)]  # room for the masks that redaction adds
 Json = dict[str, Any] | list[Any] | None  # stored as text
 
+NOT_COLUMNS = ("awaits_distilling", "pointers", "tags")
+_JSON_COLUMNS = ("call", "progress", "context", "summary", "reading", "deliveries", "value")
+
 
 class Strict(Struct, forbid_unknown_fields=True):
     """An unknown field would be lost in silence."""
-
-
-class Agent(Strict, tag="agent"):
-    agent: Name
-    loop: Count
-    heartbeat_at: Time
-    open_loop: Count | None
-    ended_loop: Count
-    failure: str | None
-
-
-class Loop(Strict, tag="loop"):
-    id: Id
-    agent: Name
-    loop: Count
-    began_at: Time
-    due_at: Time
-    ended_at: Time | None
-    failure: Short | None
-    errors: Short
-    tokens: Count | None
-    seen: Name
-
-
-class Note(Strict, tag="note"):
-    id: Id
-    agent: Name
-    kind: Name
-    text: Short
-    why: Short | None
-    written_at: Time
-    open_until: Until
-    closed_at: Time | None
-    session: Name | None = None
-    shows_from: Time | None = None
-    memory_id: Id | None = None
-
-
-class Action(Strict, tag="action"):
-    key: Name
-    state: Literal["running", "done", "in_doubt", "released"]
-    agent: Name
-    changed_at: Time
-    detail: Short
-    token: Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,64}\Z")]
-    host: Name | None
-    pid: Annotated[int, Meta(ge=1, lt=2**31)] | None
-    lease_until: Time
-    call: tuple[str, str, str, str, Count] | None
-
-
-class ActionEvent(Strict, tag="action_event"):
-    id: Id
-    key: Name
-    state: Name
-    agent: Name
-    changed_at: Time
-    detail: Short
-
-
-class Transcript(Strict, tag="transcript"):
-    id: Id
-    name: Name
-    agent: Name
-    stem: Name
-    session: Name
-    is_helper: bool
-    first_position: Count
-    title: str | None
-    path: str
-    dated: Time
-    progress: Json
-    forgotten: bool
-
-
-class Message(Strict, tag="message"):
-    id: Id
-    transcript_id: Id
-    line: Count
-    role: Name
-    at: Time | None
-    uid: Name | None
-    speaker: Name | None
-    kind: Name | None
-    call_id: Name | None
-    digest: Name | None
-    same_as: Id | None
-    dated: Time
-    rewound: bool
-    text: str
-    awaits_distilling: bool
 
 
 class Pointer(Strict):
@@ -124,180 +49,128 @@ class Pointer(Strict):
     message_id: Id | None
 
 
-_IN_THE_FILE: dict[object, object] = {
-    database.Flag: bool,
-    database.Json: dict[str, str],
-    database.Time: Time,
-    int: Count,
-    str: Short,
-}
-_NARROWER = {
-    "id": Id,
-    "importance": Annotated[float, Meta(ge=0, le=1)],
-    "origin": Annotated[str, Meta(pattern=r"\A(?:[a-z]+|note \d{1,15})\Z")],
-    "state": Literal["current", "superseded", "archived"],
-}
-_ALWAYS_GIVEN = ("id", "capsule_id", "agent", "essence", "trajectory", "context", "origin", "dated", "written_at")
-
-
-def _memory_fields() -> Iterator[Any]:
-    """Those of `MemoryRow`, so that a new one needs no word here. An earlier release's record has no `author`."""
-    for name, stored in MemoryRow.__annotations__.items():
-        plain = get_args(stored)[0] if NoneType in get_args(stored) else stored
-        shape: Any = _NARROWER.get(name) or _IN_THE_FILE[plain]
-        shape = shape if plain is stored else shape | None
-        default = False if shape is bool else MemoryRow._field_defaults.get(name, "")
-        yield (name, shape) if name in _ALWAYS_GIVEN else (name, shape, default)
-    yield from (("pointers", list[Pointer]), ("tags", list[Name]))
-
-
-if TYPE_CHECKING:
-
-    class Memory(Strict):
-        pointers: list[Pointer]
-        tags: list[Name]
-else:
-    Memory = msgspec.defstruct("Memory", list(_memory_fields()), bases=(Strict,), tag="memory", kw_only=True)
-
-
-class Forgotten(Strict, tag="forgotten"):
-    agent: Name
-    fingerprint: Name
-
-
-class Handoff(Strict, tag="handoff"):
-    agent: Name
-    session: Name
-    written_at: Time
-    summary: Json
-    state: Json
-
-
-class Session(Strict, tag="session"):
-    agent: Name
-    session: Name
-    thread: Name
-    continues: Name | None
-    given: Name | None
-    client: Name | None
-    branch: Name | None
-    folder: Name | None
-    worktree: Name | None
-    is_scripted: bool
-    is_slight: bool
-    in_loop: bool
-    started: Time | None
-    ended: Time | None
-    handed_off_at: Time | None
-    earlier_branches: str | None = None
-
-
-class Reading(Strict, tag="reading"):
-    agent: Name
-    section: Name
-    read_at: Time
-    reading: dict[str, Any]
-
-
-class Wake(Strict, tag="wake"):
-    id: Id
-    agent: Name
-    loop: Count
-    woken_at: Time
-    text: str
-    deliveries: list[Any]
-
-
-class Incident(Strict, tag="incident"):
-    agent: Name
-    location: Name
-    lost: Name
-    place: str
-    table_name: str | None
-    fact: str
-    cause: Name
-    saved_at: Time
-
-
-class Setting(Strict, tag="setting"):
-    name: Name
-    value: Any
-    agent: Name | None = None  # earlier releases had it in the name
-
-
 class End(Strict, tag="end"):
     records: Count
 
 
-Record = (
-    Agent
-    | Loop
-    | Note
-    | Action
-    | ActionEvent
-    | Transcript
-    | Message
-    | Memory
-    | Forgotten
-    | Handoff
-    | Session
-    | Reading
-    | Wake
-    | Incident
-    | Setting
+class Kind(NamedTuple):
+    table: str
+    key: tuple[str, ...]  # the primary one
+    shapes: dict[str, Any]  # by field
+    defaults: Mapping[str, object] = {}  # for the fields that an earlier release did not write
+
+
+def _shapes(row: type, without: Collection[str] = (), *, strings: object = Name, **special: object) -> dict[str, Any]:
+    """What each field of a row class may hold in the file. `special` is for those whose type does not say that."""
+    by_type: dict[object, Any] = {int: Count, float: Time, str: strings}
+    by_type |= {database.Flag: bool, database.Json: dict[str, str], database.Time: Time}
+    shapes = {
+        name: by_type[get_args(stored)[0]] | None if NoneType in get_args(stored) else by_type[stored]
+        for name, stored in row.__annotations__.items()
+        if name not in without
+    }
+    return shapes | special
+
+
+_ID, _WHOSE = {"id": Id}, {"agent": Name}
+_AGENT = _WHOSE | _shapes(AgentRow, ("token", "host", "pid", "runner_seen_at"), heartbeat_at=Time, failure=str | None)
+_LOOP = _ID | _WHOSE | _shapes(LoopRow, failure=Short | None, errors=Short)
+_NOTE = _shapes(NoteRow, ("capsule_id",), id=Id, text=Short, why=Short | None, open_until=Until, memory_id=Id | None)
+_NOTE |= {"closed_at": Time | None}
+_ACTION = _shapes(
+    ActionRow,
+    state=Literal["running", "done", "in_doubt", "released"],
+    detail=Short,
+    token=Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,64}\Z")],
+    pid=Annotated[int, Meta(ge=1, lt=2**31)] | None,
+    call=tuple[str, str, str, str, Count] | None,
 )
-
-# In the order of the file: each kind's table, and its primary key.
-TABLES: dict[type[Record], tuple[str, tuple[str, ...]]] = {
-    Agent: ("agents", ("agent",)),
-    Loop: ("loops", ("id",)),
-    Note: ("notes", ("id",)),
-    Action: ("actions", ("key",)),
-    ActionEvent: ("action_events", ("id",)),
-    Transcript: ("transcripts", ("id",)),
-    Message: ("messages", ("id",)),
-    Memory: ("memories", ("id",)),
-    Forgotten: ("forgotten", ("agent", "fingerprint")),
-    Handoff: ("digests", ("agent", "session")),
-    Session: ("sessions", ("agent", "session")),
-    Reading: ("readings", ("agent", "section")),
-    Wake: ("wakes", ("id",)),
-    Incident: ("incidents", ("agent", "location", "lost")),
-    Setting: ("settings", ("name", "agent")),
+_EVENT = _ID | {"key": Name} | _shapes(Event, detail=Short)
+_TRANSCRIPT = _shapes(TranscriptRow, id=Id, title=str | None, path=str, progress=Json)
+_MESSAGE = _ID | _shapes(
+    NewMessage, transcript_id=Id, text=str, same_as=Id | None, rewound=bool, awaits_distilling=bool
+)
+_MEMORY = _shapes(
+    MemoryRow,
+    strings=Short,
+    id=Id,
+    importance=Annotated[float, Meta(ge=0, le=1)],
+    origin=Annotated[str, Meta(pattern=r"\A(?:[a-z]+|note \d{1,15})\Z")],
+    state=Literal["current", "superseded", "archived"],
+    pointers=list[Pointer],
+    tags=list[Name],
+)
+_MEMORY_DEFAULTS = {"author": ""} | {  # from the row class, so that a new field needs no word here
+    name: False if _MEMORY[name] is bool else default
+    for name, default in MemoryRow._field_defaults.items()
+    if name not in ("id", "capsule_id", "agent", "context", "written_at")
 }
-NOT_COLUMNS = ("awaits_distilling", "pointers", "tags")
-_JSON_COLUMNS = ("call", "progress", "context", "summary", "reading", "deliveries", "value")
+_HANDOFF = _WHOSE | _shapes(DigestRow, summary=Json, state=Json)
+_SESSION = _shapes(SessionRow, ("head", "process", "seen_at"), earlier_branches=str | None)
+_READING = _WHOSE | {"section": Name, "read_at": Time, "reading": dict[str, Any]}
+_WAKE = _ID | _WHOSE | _shapes(WakeRow, text=str, deliveries=list[Any])
+_INCIDENT = _WHOSE | _shapes(Incident, place=str, table_name=str | None, fact=str)
+_SETTING = {"name": Name, "value": Any, "agent": Name | None}
+
+# By a record's `type`, in the order of the file.
+KINDS = {
+    "agent": Kind("agents", ("agent",), _AGENT),
+    "loop": Kind("loops", ("id",), _LOOP),
+    "note": Kind("notes", ("id",), _NOTE, dict.fromkeys(("session", "shows_from", "memory_id"))),
+    "action": Kind("actions", ("key",), _ACTION),
+    "action_event": Kind("action_events", ("id",), _EVENT),
+    "transcript": Kind("transcripts", ("id",), _TRANSCRIPT),
+    "message": Kind("messages", ("id",), _MESSAGE),
+    "memory": Kind("memories", ("id",), _MEMORY, _MEMORY_DEFAULTS),
+    "forgotten": Kind("forgotten", ("agent", "fingerprint"), _WHOSE | {"fingerprint": Name}),
+    "handoff": Kind("digests", ("agent", "session"), _HANDOFF),
+    "session": Kind("sessions", ("agent", "session"), _SESSION, {"earlier_branches": None}),
+    "reading": Kind("readings", ("agent", "section"), _READING),
+    "wake": Kind("wakes", ("id",), _WAKE),
+    "incident": Kind("incidents", ("agent", "location", "lost"), _INCIDENT),
+    "setting": Kind("settings", ("name", "agent"), _SETTING, {"agent": None}),  # it was part of the name
+}
 
 
-def record_of(kind: type[Record], row: Mapping[str, Any]) -> Record:
+def _struct(tag: str, kind: Kind) -> type[Struct]:
+    fields = [(name, shape, kind.defaults.get(name, msgspec.NODEFAULT)) for name, shape in kind.shapes.items()]
+    return msgspec.defstruct(tag, fields, bases=(Strict,), tag=tag, kw_only=True)
+
+
+_STRUCTS = {tag: _struct(tag, kind) for tag, kind in KINDS.items()}
+_DECODER = msgspec.json.Decoder(reduce(or_, [End, *_STRUCTS.values()]))
+
+
+def record_of(kind: str, row: Columns) -> Struct:
     fields = {name: json.loads(value or "null") if _is_json(kind, name) else value for name, value in row.items()}
-    return msgspec.convert(_redacted(kind, fields), kind, strict=False)
+    return _checked(kind, fields, strict=False)
 
 
-def redacted(record: Record) -> Record:
-    return msgspec.convert(_redacted(type(record), msgspec.to_builtins(record)), type(record))
+def row_of(line: str) -> tuple[str, Columns]:
+    """The type of the line's record, and its fields as they are stored."""
+    fields: Columns = msgspec.to_builtins(_DECODER.decode(line))
+    if (kind := fields.pop("type")) == "end":
+        return kind, fields
+    checked = msgspec.structs.asdict(_checked(kind, fields, strict=True))
+    return kind, {name: _stored(kind, name, value) for name, value in checked.items()}
 
 
-def row_of(record: Record) -> dict[str, Any]:
-    def stored(name: str, value: object) -> object:
-        if _is_json(type(record), name):
-            is_blank = value is None and name in ("progress", "summary", "call", "state")
-            return {"progress": "", "summary": ""}.get(name) if is_blank else json.dumps(value, ensure_ascii=False)
-        return int(value) if isinstance(value, bool) else value
-
-    fields = msgspec.structs.asdict(record)
-    return {name: stored(name, value) for name, value in fields.items() if name not in NOT_COLUMNS}
+def _stored(kind: str, name: str, value: object) -> object:
+    if _is_json(kind, name):
+        is_blank = value is None and name in ("progress", "summary", "call", "state")
+        return {"progress": "", "summary": ""}.get(name) if is_blank else json.dumps(value, ensure_ascii=False)
+    return int(value) if isinstance(value, bool) else value
 
 
-def _is_json(kind: type[Record], column: str) -> bool:
-    return column in _JSON_COLUMNS or (kind, column) == (Handoff, "state")
+def _is_json(kind: str, column: str) -> bool:
+    return column in _JSON_COLUMNS or (kind, column) == ("handoff", "state")
 
 
-def _redacted(kind: type[Record], fields: dict[str, Any]) -> dict[str, Any]:
-    """A file may have been edited, and a later release may know more kinds of secret."""
-    cleaned: dict[str, Any] = redact_within(fields)
-    if kind in (Action, ActionEvent) and cleaned["key"] != fields["key"]:
+def _checked(kind: str, fields: Columns, *, strict: bool) -> Struct:
+    """It is redacted too: a file may have been edited, and a later release may know more kinds of secret."""
+    cleaned: Columns = redact_within(fields)
+    if kind in ("action", "action_event") and cleaned["key"] != fields["key"]:
         cleaned["key"] = stored_key(fields["key"])
-    if kind is Memory:
+    if kind == "memory":
         cleaned["context"] = {name: redact_value(name, value) for name, value in cleaned["context"].items()}
-    return cleaned
+    return msgspec.convert(cleaned, _STRUCTS[kind], strict=strict)
