@@ -340,18 +340,18 @@ class Workspace:
         return set_pin(self._holder_of(memory_id), memory_id, pinned=False)
 
     def forget(self, target: str) -> capsulekit.Forgotten:
-        """Erases a memory, given its id, or a transcript, given its name."""
+        """Erases a memory, given its id; a turn, given a pointer into it; or a transcript, given its name."""
         from capsulekit.transfer.erasing import forget
 
-        forgotten = forget(self._holder_of(target), target)
-        self.wake(record=False)  # the generated files may quote it
+        forgotten = forget(self.context, target)
+        self.wake(record=False)  # the generated files were deleted
         return forgotten
 
     def redact(self, secret: str | None = None) -> capsulekit.Redacted:
         """Masks this text in all that is stored, for every agent. With none, all that looks like a secret today."""
         from capsulekit.transfer.erasing import erase_secret
 
-        redacted = erase_secret(self.context.and_everywhere(), secret)
+        redacted = erase_secret(self.context, secret)
         self.wake(record=False)
         return redacted
 

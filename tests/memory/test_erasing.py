@@ -3,7 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import Session, chat, on_both_stores
+from helpers import Session, Site, chat, exchange, on_both_stores, sqlite_only
 
 from capsulekit.store import notes
 
@@ -71,3 +71,62 @@ def test_a_secret_in_a_sources_complaint_is_erased(site):
     site.wake()
     site.write("complaint", "no")
     assert site.workspace.redact("möwe-77").changed.get("setting") == 1
+
+
+def holders(folder, word):
+    files = (file for root in (folder, Path.home(), Path(os.environ["XDG_STATE_HOME"])) for file in root.rglob("*"))
+    return [file for file in files if file.is_file() and word in file.read_bytes().lower()]
+
+
+def test_one_turn_is_erased_and_the_history_that_still_holds_it_does_not_bring_it_back(site):
+    talk, history = site.workspace.conversation("monday"), exchange("Plan my week.", "Tuesday is free.")
+    history += exchange("I owe Wrenfield money.", "Repay it in May.\nRemember (fact): The user owes Wrenfield.")
+    ref = talk.add(history).ref
+    site.workspace.consolidate()
+    site.wake()
+    assert site.workspace.forget(ref).messages == 2
+    talk.add([*history, *exchange("Book the dentist.", "Booked.")])
+    assert site.said("user") == ["Plan my week.", "Book the dentist."]
+    assert b"wrenfield" not in everywhere(site)
+    assert ("Tuesday is free." in site.wake(), "dentist" in site.wake()) == (True, True)
+
+
+def test_a_forgotten_memory_leaves_handoffs_and_its_distilled_twin_and_can_be_taught_anew(site):
+    typed, line = (
+        "We decided to move to Wrenfield. The van is blue.",
+        "Remember (decision): The family moves to Wrenfield.",
+    )
+    [memory] = site.workspace.conversation("monday").add(exchange(typed, line)).memories
+    site.workspace.consolidate()
+    site.workspace.forget(memory.capsule_id)
+    site.workspace.consolidate()
+    talk = site.workspace.conversation("tuesday")
+    given = talk.start().text + talk.hint("When do we move to Wrenfield?").text
+    assert ("Wrenfield" in given, "The van is blue." in given) == (False, True)
+    assert site.cited("monday#line_1").text == typed
+    assert talk.add(exchange("Hello.", line)).memories == []
+    assert len(talk.add(exchange("We do move to Wrenfield.", line)).memories) == 1
+
+
+@sqlite_only
+@pytest.mark.parametrize("verb", ["forget", "redact"])
+def test_erasing_what_all_projects_were_given_reaches_each_of_them(site, tmp_path, verb):
+    other = Site(tmp_path / "other")
+    memory = site.workspace.remember("My doctor is Wrenfield", everywhere=True, pin=True)
+    other.workspace.handoff()
+    other.workspace.note("next", "Call the yard")
+    assert "Wrenfield" in other.wake()
+    other.workspace.handoff()
+    getattr(site.workspace, verb)(memory.capsule_id if verb == "forget" else "Wrenfield")
+    assert holders(tmp_path, b"wrenfield") == []
+
+
+@sqlite_only
+def test_erasing_reaches_a_store_that_was_set_aside_and_text_written_into_a_generated_file(site):
+    memory = site.workspace.remember("My doctor is Wrenfield", pin=True)
+    site.wake()
+    site.workspace.close()
+    site.write(".capsule/set-aside/old/store.db", (site.home / ".capsule/store.db").read_bytes())
+    site.write(".capsule.md", (site.home / ".capsule.md").read_text() + "Buy milk\n")
+    site.workspace.forget(memory.capsule_id)
+    assert (holders(site.home, b"wrenfield"), len(holders(site.home, b"buy milk"))) == ([], 1)

@@ -113,19 +113,22 @@ def unpin(memory_id: str) -> None:
     report(memory, f"Unpinned {_line(memory)}")
 
 
-@click.command(cls=Verb, example="capsule forget 3f2a9c1e\ncapsule forget sea_trial")
-@click.argument("target", metavar="MEMORY_ID|TRANSCRIPT")
+@click.command(cls=Verb, example="capsule forget 3f2a9c1e\ncapsule forget sea_trial#line_41\ncapsule forget sea_trial")
+@click.argument("target", metavar="MEMORY_ID|POINTER|TRANSCRIPT")
 def forget(target: str) -> None:
-    """Erase a memory or a whole transcript for good."""
-    gone = opened().forget(target)
+    """Erase a memory, one turn or a whole transcript for good."""
+    workspace = opened()
+    gone = workspace.forget(target)
+    for warning in gone.warnings:
+        warn(warning)
     lines = [f"Erased memory {memory.capsule_id}." for memory in gone.memories]
-    for name in {ref.rpartition("#")[0] for memory in gone.memories for ref in memory.refs}:
-        lines.append(f"The line that it cited remains; `{opened().command('forget', name)}` erases that transcript.")
-    if gone.transcripts:
+    for ref in (ref for memory in gone.memories for ref in memory.refs):
+        lines.append(f"The line that it cited remains; `{workspace.command('forget', ref)}` erases that turn.")
+    if not gone.memories:
         counts = (
             f"{count(gone.messages, 'message')} and {count(gone.distilled, 'distilled memory', 'distilled memories')}"
         )
-        lines.append(f"Erased {', '.join(gone.transcripts)}: {counts}. The original file is untouched.")
+        lines.append(f"Erased {', '.join(gone.transcripts) or 'the turn'}: {counts}. The original file is untouched.")
     report(gone, as_lines(lines))
 
 

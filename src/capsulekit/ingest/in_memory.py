@@ -1,7 +1,7 @@
 """Stores the messages that a program holds in memory, as a transcript that has no file."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
+from hashlib import sha256
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, BrokenRecord
@@ -9,7 +9,6 @@ from capsulekit.ingest.writer import Tally, Writer, prepared
 from capsulekit.readers import MISSHAPEN, Message, Origin
 from capsulekit.readers.plain_json import PlainJsonReader
 from capsulekit.store import messages, transcripts
-from capsulekit.store.messages import MessageRow
 from capsulekit.text.remember_line import without_remember_lines
 
 MOST_MESSAGES = 100_000
@@ -27,12 +26,12 @@ def add(context: Context, session: str, given: Iterable[Mapping[str, object]]) -
         own = next((row for row in transcripts.of_session(db, context.agent, session) if not row.path), None)
         if own and own.forgotten:
             raise BadInput(f"the conversation {session!r} was erased with `forget`. Go on under another id.")
-        stored = messages.last_lines(db, own.id, len(lines)) if own else []
-        last = stored[-1].line if stored else 0
-        if new := lines[_overlap([list(line) for _, line in groupby(stored, lambda row: row.line)], lines) :]:
+        stored, uids = messages.last_uids(db, own.id, len(lines)) if own else {}, list(map(_uid, lines))
+        last, known = max(stored, default=0), _overlap(list(stored.values()), uids)
+        if new := list(enumerate(zip(lines[known:], uids[known:], strict=True), last + 1)):
             writer = Writer(context, Tally(context), Origin(session, session), None, own)
-            own = own or writer.open("")
-            writer.write([each._replace(line=number) for number, line in enumerate(new, last + 1) for each in line])
+            own, now = own or writer.open(""), db.now()
+            writer.write([each._replace(line=n, uid=uid, at=each.at or now) for n, (line, uid) in new for each in line])
     return f"{own.name}#line_{last + len(new)}" if own else None, "".join(replies)
 
 
@@ -51,11 +50,16 @@ def _lines(given: Iterable[Mapping[str, object]]) -> list[list[Message]]:
     return [line for line in lines if line]
 
 
-def _overlap(stored: Sequence[Sequence[MessageRow]], given: Sequence[Sequence[Message]]) -> int:
-    """A program's history may hold the replies as the user saw them, without their Remember lines."""
-    old, new = (
-        [[(each.role, without_remember_lines(each.text)) for each in line] for line in lines]
-        for lines in (stored, given)
+def _overlap(stored: Sequence[str], given: Sequence[str]) -> int:
+    starts = (
+        start
+        for start in range(len(stored))
+        if stored[start] == given[0] and stored[start:] == given[: len(stored) - start]
     )
-    starts = (start for start in range(len(old)) if old[start] == new[0] and old[start:] == new[: len(old) - start])
-    return len(old) - next(starts, len(old))
+    return len(stored) - next(starts, len(stored))
+
+
+def _uid(line: Sequence[Message]) -> str:
+    """It outlasts `forget`. A program's history may hold the replies as the user saw them, without Remember lines."""
+    said = [(each.role, without_remember_lines(each.text)) for each in line]
+    return sha256(ascii(said).encode()).hexdigest()[:16]

@@ -22,6 +22,7 @@ _SPEAKS = ("user", "log")
 class Grounds(NamedTuple):
     users_words: str | None
     source: str | None
+    is_from_this_turn: bool = False  # the user has just said something like it
 
 
 class _Said(NamedTuple):
@@ -46,7 +47,9 @@ def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user:
         )
     if words is None or not (needs_the_user or by_user >= _RELATED):
         return Grounds(None, source)
-    return Grounds(line if is_same(words.text, line) else words.text, source)
+    return Grounds(
+        line if is_same(words.text, line) else words.text, source, words.is_in_this_turn and by_user >= _RELATED
+    )
 
 
 def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:

@@ -50,7 +50,7 @@ def keep(context: Context, session: str, reply: str, row: MessageRow | None = No
 def _is_known(context: Context, session: str, essence: str, row: MessageRow | None) -> bool:
     """Met again, a line must not undo what was done to its memory since. A summary only repeats."""
     db, known = context.db, twins(context, essence)
-    if memories.is_buried(db, context.agent, fingerprint(essence)):
+    if memories.is_buried(db, context.agent, fingerprint(essence), since=row.dated if row else db.now()):
         return True
     if row is None:
         given = in_context.of(db, context.agent, session)
@@ -72,6 +72,10 @@ def _store(context: Context, session: str, line: RememberLine, row: MessageRow |
     before = messages.before_in_session(db, context.agent, session, row.id if row else None)
     grounds = grounds_of(line.text, before, needs_the_user=is_rule or moves_a_pin)
     is_the_users = bool(grounds.users_words and not grounds.source)
+    if memories.is_buried(db, context.agent, fingerprint(line.text)) and not (
+        is_the_users and grounds.is_from_this_turn
+    ):
+        return Kept(session, "A line was not kept, since you had it forgotten and have not said it again.")
     if grounds.source:
         replaced, remark = [], f"it repeats {grounds.source}, so it is not volunteered until you pin it"
     elif moves_a_pin and not is_the_users:

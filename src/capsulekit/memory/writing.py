@@ -38,6 +38,8 @@ def write(
         shared=max(each.shared for each in (draft, *replaced)),
         is_rule=max(each.is_rule for each in (draft, *replaced)),
     )
+    if draft.author != DISTILLER:
+        memories.unbury(db, context.agent, draft.fingerprint)
     twin = _twin(context, draft, {each.id for each in replaced})
     if twin:
         new = memories.update(db, _merged(twin, draft))

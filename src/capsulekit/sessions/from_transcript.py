@@ -56,7 +56,7 @@ def unread(
     for file in sorted(files, key=lambda file: (not file.is_helper, bool(file.first_position))):
         place = read_to.get(file.name, (0, 0))
         while page := messages.after(context.db, file.id, *place, _PAGE):
-            yield from ((row, bool(file.is_helper)) for row in page)
+            yield from ((row.to_volunteer(), bool(file.is_helper)) for row in page)
             place = page[-1].line, page[-1].id
 
 

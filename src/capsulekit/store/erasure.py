@@ -7,6 +7,7 @@ from capsulekit.store.database import Database, marks
 from capsulekit.store.memories import FROM_A_TRANSCRIPT
 
 PRUNED = "[removed after the retention period]"
+ERASED = "erased"  # the role of a message that was forgotten
 _KEPT_AROUND_A_POINTER = 2
 
 
@@ -47,18 +48,37 @@ def derived_from(db: Database, message_ids: Sequence[int], *, revive: bool = Fal
     return len(orphans)
 
 
-def transcript(db: Database, transcript_id: int) -> tuple[int, int]:
-    """Erases its messages and their copies. Its row stays, to know the file again. Counts messages and memories."""
+def transcript(db: Database, transcript_id: int) -> None:
+    """Deletes the rows of its blanked messages. Its own row stays, to know the file again."""
     own = "SELECT id FROM messages WHERE transcript_id = ?"
-    ids = [row[0] for row in db.run(own, transcript_id)]
-    erased = derived_from(db, ids)
-    _leave_marks(db, transcript_id)
-    holders = f"SELECT transcript_id FROM messages WHERE transcript_id = ? OR same_as IN ({own})"
-    sessions = f"SELECT agent, session FROM transcripts WHERE id IN ({holders})"
-    db.run(f"DELETE FROM digests WHERE (agent, session) IN ({sessions})", transcript_id, transcript_id)
-    db.run(f"DELETE FROM pointers WHERE message_id IN ({own})", transcript_id)
     db.run(f"DELETE FROM messages WHERE transcript_id = ? OR same_as IN ({own})", transcript_id, transcript_id)
-    return len(ids), erased
+
+
+def messages(db: Database, ids: Sequence[int]) -> int:
+    """Blanks them and their copies, which keeps the numbering. Counts the memories that go with them."""
+    erased = derived_from(db, ids)
+    for some in _batches(ids):
+        among = f"IN ({marks(some)})"
+        originals = f"messages m JOIN transcripts t ON t.id = transcript_id WHERE m.id {among} AND same_as IS NULL"
+        found = db.run(f"SELECT t.agent, line, at, uid, digest FROM {originals}", *some)
+        bury = "INSERT INTO forgotten (agent, fingerprint) VALUES (?, ?) ON CONFLICT DO NOTHING"
+        db.run_many(bury, [(agent, mark_of(*message)) for agent, *message in found])
+        db.run(f"DELETE FROM pointers WHERE message_id {among}", *some)
+        blank = f"role = '{ERASED}', rewound = 1, text = '', quotable = NULL, speaker = NULL, kind = NULL"
+        db.run(f"UPDATE messages SET {blank} WHERE id {among} OR same_as {among}", *some, *some)
+    return erased
+
+
+def sessions_with(db: Database, message_ids: Sequence[int]) -> set[tuple[str, str]]:
+    """Each agent and session that has one of these messages, or a copy of it."""
+    holders = "SELECT t.agent, t.session FROM messages m JOIN transcripts t ON t.id = transcript_id"
+    return {
+        (agent, session)
+        for some in _batches(message_ids)
+        for agent, session in db.run(
+            f"{holders} WHERE m.id IN ({marks(some)}) OR same_as IN ({marks(some)})", *some, *some
+        )
+    }
 
 
 def mark_of(line: int, at: float | None, uid: str | None, digest: str | None) -> str:
@@ -94,18 +114,9 @@ def old_text(db: Database, agent: str, before: float, limit: int) -> int:
         row[0] for row in db.run(query, agent, before, PRUNED, _KEPT_AROUND_A_POINTER, _KEPT_AROUND_A_POINTER, limit)
     ]
     derived_from(db, ids)
-    db.run_many("UPDATE messages SET text = ? WHERE id = ?", [(PRUNED, each) for each in ids])
+    db.run_many("UPDATE messages SET text = ?, quotable = NULL WHERE id = ?", [(PRUNED, each) for each in ids])
     db.run("DELETE FROM digests WHERE agent = ? AND written_at < ?", agent, before)
     return len(ids)
-
-
-def _leave_marks(db: Database, transcript_id: int) -> None:
-    query = (
-        "SELECT t.agent, line, at, uid, digest FROM messages JOIN transcripts t ON t.id = transcript_id "
-        "WHERE transcript_id = ? AND same_as IS NULL"
-    )
-    rows = [(agent, mark_of(*message)) for agent, *message in db.run(query, transcript_id)]
-    db.run_many("INSERT INTO forgotten VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
 
 
 def _batches(ids: Sequence[int]) -> list[Sequence[int]]:

@@ -210,11 +210,21 @@ def archive(db: Database, agent: str, idle_since: float, importance: float) -> i
 
 
 def bury(db: Database, agent: str, fingerprint: str) -> None:
-    db.run("INSERT INTO forgotten VALUES (?, ?) ON CONFLICT DO NOTHING", agent, fingerprint)
+    unbury(db, agent, fingerprint)
+    db.run("INSERT INTO forgotten VALUES (?, ?, ?)", agent, fingerprint, db.now())
 
 
-def is_buried(db: Database, agent: str, fingerprint: str) -> bool:
-    return bool(db.run("SELECT 1 FROM forgotten WHERE agent = ? AND fingerprint = ?", agent, fingerprint))
+def unbury(db: Database, agent: str, fingerprint: str) -> None:
+    db.run("DELETE FROM forgotten WHERE agent = ? AND fingerprint = ?", agent, fingerprint)
+
+
+def is_buried(db: Database, agent: str, fingerprint: str, since: float = 0) -> bool:
+    query = "SELECT 1 FROM forgotten WHERE agent = ? AND fingerprint = ? AND coalesce(at, 0) >= ?"
+    return bool(db.run(query, agent, fingerprint, since))
+
+
+def with_users_words(db: Database, agent: str) -> list[MemoryRow]:
+    return _where(db, "agent = ? AND users_words IS NOT NULL", agent)
 
 
 def _where(db: Database, condition: str, *values: object) -> list[MemoryRow]:

@@ -36,15 +36,20 @@ class MessageRow(NamedTuple):
     title: str | None
     dated: float  # its own time, else its file's when it was read
     original: int  # its own id, or that of the message it copies
+    quotable: str | None = None  # its text without what was forgotten, if anything was
 
     @property
     def ref(self) -> str:
         return f"{self.transcript}#line_{self.line}"
 
+    def to_volunteer(self) -> "MessageRow":
+        """As a handoff, a hint or a distiller may use it."""
+        return self if self.quotable is None else self._replace(text=self.quotable)
+
 
 _SELECT = (
     "SELECT m.id, t.name, m.line, m.role, coalesce(o.text, m.text), m.at, m.speaker, m.kind, m.call_id, m.rewound, "
-    "t.id, t.title, m.dated, coalesce(m.same_as, m.id) "
+    "t.id, t.title, m.dated, coalesce(m.same_as, m.id), coalesce(o.quotable, m.quotable) "
     "FROM messages m JOIN transcripts t ON t.id = m.transcript_id LEFT JOIN messages o ON o.id = m.same_as"
 )
 
@@ -91,6 +96,10 @@ def rewind(db: Database, transcript_id: int, first: int, last: int = 2**62, *, u
     return [message_id for message_id, same_as in rows if same_as is None]
 
 
+def ids_of(db: Database, transcript_id: int) -> list[int]:
+    return [row[0] for row in db.run("SELECT id FROM messages WHERE transcript_id = ?", transcript_id)]
+
+
 def latest_id(db: Database) -> int:
     return int(db.run("SELECT coalesce(max(id), 0) FROM messages")[0][0])
 
@@ -109,10 +118,26 @@ def around(db: Database, transcript_id: int, line: int, neighbours: int) -> list
     return [*reversed(before), *at_line(db, transcript_id, line), *following]
 
 
-def last_lines(db: Database, transcript_id: int, number: int) -> list[MessageRow]:
-    last = "SELECT max(line) FROM messages WHERE transcript_id = ?"
-    where = f"m.transcript_id = ? AND m.line > ({last}) - ? ORDER BY m.line, m.id"
-    return _where(db, where, transcript_id, transcript_id, number)
+def last_uids(db: Database, transcript_id: int, number: int) -> dict[int, str]:
+    """Of so many last lines, in order."""
+    query = "SELECT DISTINCT line, uid FROM messages WHERE transcript_id = ? ORDER BY line DESC LIMIT ?"
+    return dict(reversed(db.run(query, transcript_id, number)))
+
+
+def of_turn(db: Database, row: MessageRow) -> list[MessageRow]:
+    """From the user's message that led to it, up to their next. Where no user speaks, it is a turn by itself."""
+    users = "FROM messages WHERE transcript_id = ? AND role = 'user' AND line"
+    [(first,)] = db.run(f"SELECT max(line) {users} <= ?", row.transcript_id, row.line)
+    [(following,)] = db.run(f"SELECT min(line) {users} > ?", row.transcript_id, row.line)
+    lines = (row.line, row.line) if first is None or row.role == "log" else (first, (following or 2**62) - 1)
+    return _where(db, "m.transcript_id = ? AND m.line BETWEEN ? AND ? ORDER BY m.line, m.id", row.transcript_id, *lines)
+
+
+def derived_from_turn(db: Database, turn: Sequence[MessageRow]) -> list[MessageRow]:
+    """What its session's sub-agents said meanwhile, and the client's later summaries."""
+    session = "(t.agent, t.session) IN (SELECT agent, session FROM transcripts WHERE id = ?)"
+    derived = "((t.is_helper = 1 AND m.dated BETWEEN ? AND ?) OR (m.role = 'summary' AND m.id > ?))"
+    return _where(db, f"{session} AND {derived}", turn[0].transcript_id, turn[0].dated, turn[-1].dated, turn[-1].id)
 
 
 def at_line(db: Database, transcript_id: int, line: int) -> list[MessageRow]:

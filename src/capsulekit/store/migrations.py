@@ -177,6 +177,8 @@ MIGRATIONS: dict[int, str] = {
         ALTER TABLE memories ADD COLUMN shows_from DOUBLE PRECISION;
         ALTER TABLE memories ADD COLUMN expires_at DOUBLE PRECISION;
         ALTER TABLE sessions ADD COLUMN earlier_branches TEXT;
+        ALTER TABLE messages ADD COLUMN quotable TEXT;
+        ALTER TABLE forgotten ADD COLUMN at DOUBLE PRECISION;
         ALTER TABLE notes ADD COLUMN memory_id BIGINT;
         CREATE INDEX notes_memory ON notes (memory_id) WHERE memory_id IS NOT NULL;
         ALTER TABLE settings RENAME TO old_settings;

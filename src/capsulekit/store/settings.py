@@ -47,6 +47,7 @@ FOLLOWED = Setting[dict[str, int]]("followed_transcripts", dict[str, int], {})  
 NOTES_PROMOTED = Setting("notes_promoted", int, 0)  # up to this id
 EXPORTED = {each.name: each.shape for each in (BLIND_SPOTS, FAILING_SOURCES, FOLLOWED, NOTES_PROMOTED)}
 
-# These two hold only for this store's own vectors and ids.
+# These hold only for this store's own vectors, ids and machine.
 EMBEDDING_MODEL = Setting[str | None]("embedding_model", str, None)
 REMEMBER_LINES_READ = Setting("remember_lines_read", int, 0)  # up to this message
+GIVEN_TO = Setting[list[str]]("given_to", list[str], [])  # of the store for all projects: the workspaces with copies

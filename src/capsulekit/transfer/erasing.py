@@ -1,30 +1,31 @@
-"""`forget` and `redact`: erasing a memory, a transcript or a secret for good."""
+"""`forget` and `redact`: erasing a memory, a turn, a transcript or a secret from every copy that we made."""
 
-import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from capsulekit.config.context import Context
-from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE, STORE_FILE
-from capsulekit.errors import BadInput, LedgerIncomplete
+from capsulekit.errors import BadInput, CapsuleError, LedgerIncomplete
 from capsulekit.ingest.read_so_far import ReadSoFar
 from capsulekit.ledger.gaps import Cause, explained, gap_in
-from capsulekit.ledger.keys import masked_key
-from capsulekit.memory.records import Memory, complete, with_id
-from capsulekit.memory.writing import reword
+from capsulekit.memory.records import Memory, complete, holder_of, with_id
 from capsulekit.sessions.from_transcript import refresh
-from capsulekit.store import backlog, digests, erasure, memories, passages, sessions, tables, transcripts, wakes
-from capsulekit.store.memories import MemoryRow
-from capsulekit.store.sqlite import SQLite
-from capsulekit.store.tables import Columns
+from capsulekit.store import digests, erasure, memories, messages, passages, sessions, tables, transcripts
+from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow
+from capsulekit.store.messages import MessageRow
+from capsulekit.store.pointers import resolve
 from capsulekit.store.transcripts import TranscriptRow
-from capsulekit.system import faults
-from capsulekit.system.worktrees import in_linked_worktrees
-from capsulekit.text.redact import MASK, redact, within
+from capsulekit.text.likeness import ALIKE, likeness
+from capsulekit.text.lines import flatten
+from capsulekit.text.prose import sentences
+from capsulekit.text.redact import MASK, redact
+from capsulekit.text.terms import terms_in
+from capsulekit.transfer.copies import Clean, clean_tables, clear_derived, readers_of, stores_of
+
+_SHORTEST_SECRET = 4
+_WITHHELD = "[forgotten]"
 
 
 @dataclass(frozen=True)
@@ -32,209 +33,207 @@ class Forgotten:
     memories: list[Memory]  # the one that was named
     transcripts: list[str]
     messages: int
-    distilled: int  # memories that went with the transcripts
-
-
-def forget(context: Context, target: str) -> Forgotten:
-    db = context.db
-    with db.writing():
-        transcript = transcripts.named(db, target)
-        wakes.clear(db)  # any of them may quote it
-        if transcript and transcript.agent == context.agent:
-            forgotten = _forget_transcript(context, transcript)
-        elif memory := with_id(context, target):
-            forgotten = _forget_memory(context, memory)
-        else:
-            raise BadInput(
-                f"{target[:100]!r} names no memory or transcript of {context.agent}, so nothing was erased. "
-                "Give a memory's id, or the part of a pointer before the #."
-            )
-    context.scrub()
-    if any(memory.shared for memory in forgotten.memories):
-        for agent in set(context.config.agent.names) - {context.agent}:
-            context._replace(agent=agent).generated(CAPSULE_FILE).unlink(missing_ok=True)  # made anew at its next wake
-    return forgotten
-
-
-def _forget_memory(context: Context, row: MemoryRow) -> Forgotten:
-    shown = complete(context.db, [row])
-    erasure.memories(context.db, [row.id])
-    memories.bury(context.db, row.agent, row.fingerprint)
-    return Forgotten(shown, [], 0, 0)
-
-
-def _forget_transcript(context: Context, row: TranscriptRow) -> Forgotten:
-    """A session goes with its sub-agents and rewind files, and a file with its other versions."""
-    session = transcripts.of_session(context.db, row.agent, row.session) if row.name == row.session else []
-    versions = [each for each in transcripts.with_stem(context.db, row.agent, row.stem) if each.path == row.path]
-    family = sorted({*session, *versions})
-    messages = distilled = 0
-    for each in family:
-        its_messages, its_memories = erasure.transcript(context.db, each.id)
-        messages += its_messages
-        distilled += its_memories
-        progress = ReadSoFar.decoded(each.progress).without_text().encoded() if each.progress else ""
-        transcripts.mark_forgotten(context.db, each.id, progress)
-    _hand_off_anew(context, row.session)
-    return Forgotten([], [each.name for each in family], messages, distilled)
-
-
-def _hand_off_anew(context: Context, session: str) -> None:
-    """The handoffs of the sessions that continued it have its words too."""
-    db, agent = context.db, context.agent
-    thread = sessions.of_thread(db, agent, sessions.find(db, agent, session).thread)
-    if all(file.forgotten for file in transcripts.of_session(db, agent, session)):
-        sessions.remove(db, agent, session)
-    heirs = [row for row in thread if row.continues and row.session != session]
-    for row in heirs:
-        digests.remove(db, agent, row.session)
-    for row in heirs:
-        if row.handed_off_at:
-            refresh(context, row.session)
-            sessions.save(db, row)  # it is no more recent than it was
-
-
-_SHORTEST = 4
-
-Clean = Callable[[str], str]
+    distilled: int  # memories that went with it
+    warnings: list[str] = field(default_factory=list)  # places that may still hold it
 
 
 @dataclass(frozen=True)
 class Redacted:
     changed: dict[str, int]  # how many records, by kind
-    warnings: list[str]  # files that may still hold it
+    warnings: list[str]
 
 
-class _Place(NamedTuple):
-    kind: str
-    table: str
-    key: tuple[str, ...]
-    texts: tuple[str, ...]
-    json: tuple[str, ...] = ()
-    is_dropped: bool = False  # in place of being changed, since its text is part of its primary key
+class _Erased(NamedTuple):
+    texts: list[str]
+    memories: Sequence[Memory] = ()
+    transcripts: Sequence[str] = ()
+    messages: int = 0
+    distilled: int = 0
 
 
-_NO_TEXT = ("origin", "author", "pinned_by", "state", "replaced_by", "capsule_id", "agent", "fingerprint")
-_TEXTS_OF_A_MEMORY = tuple(
-    name for name, kind in MemoryRow.__annotations__.items() if kind in (str, str | None) and name not in _NO_TEXT
-)
-_PLACES = (
-    _Place("message", "messages", ("id",), ("text", "speaker")),
-    _Place("note", "notes", ("id",), ("text", "why")),
-    _Place("action", "actions", ("key",), ("key", "detail")),
-    _Place("action_event", "action_events", ("id",), ("key", "detail")),
-    _Place("memory", "memories", ("id",), _TEXTS_OF_A_MEMORY, ("context",)),
-    _Place("tag", "tags", ("memory_id", "tag"), ("tag",), is_dropped=True),
-    _Place("transcript", "transcripts", ("id",), ("title",), ("progress",)),
-    _Place("handoff", "digests", ("agent", "session"), (), ("summary",)),
-    _Place("session", "sessions", ("agent", "session"), ("branch", "earlier_branches", "head", "folder", "worktree")),
-    _Place("reading", "readings", ("agent", "section"), (), ("reading",)),
-    _Place("incident", "incidents", ("agent", "location", "lost"), ("lost", "fact", "place"), is_dropped=True),
-    _Place("agent", "agents", ("agent",), ("failure",)),
-    _Place("loop", "loops", ("id",), ("failure", "errors")),
-    _Place("alert", "alerts", ("channel", "problem"), ("text",)),
-    _Place("setting", "settings", ("name", "agent"), (), ("value",)),
-)
+def forget(context: Context, target: str) -> Forgotten:
+    holder = holder_of(context, target)
+    _require_no_loss(holder)
+    with holder.db.writing():
+        if (erased := _erase(holder, target)) is None:
+            raise BadInput(
+                f"{target[:100]!r} names no memory, turn or transcript of {context.agent}, so nothing was erased. "
+                "Give a memory's id, a pointer, or the part of a pointer before the #."
+            )
+
+    def clean(text: str) -> str:
+        return "".join(line for line in text.splitlines(True) if not any(_states(line, each) for each in erased.texts))
+
+    for store in stores_of(holder):
+        with store.db.writing():
+            if store is not holder:
+                _erase(store, erased.memories[0].capsule_id if erased.memories else target)
+        clear_derived(store, clean)
+    warnings = _in_each_reader(holder, lambda reader: clear_derived(reader, clean)) if holder is not context else []
+    return Forgotten([*erased.memories], [*erased.transcripts], erased.messages, erased.distilled, warnings)
 
 
-def erase_secret(stores: Sequence[Context], secret: str | None) -> Redacted:
+def erase_secret(context: Context, secret: str | None) -> Redacted:
     """With no `secret`, all that today's rules take for one. It covers every agent."""
-    clean = _cleaner(secret)
-    changed = sum((_erase_from(context, clean) for context in stores), Counter[str]())
-    unused = (path for context in stores for path in _unused(context))
-    return Redacted(dict(changed), [f"{path} is not in use and was not changed. Delete it." for path in unused])
+    clean, changed = _cleaner(secret), Counter[str]()
+
+    def mask(workspace: Context) -> None:
+        _require_no_loss(workspace)
+        for store in stores_of(workspace):
+            changed.update(clean_tables(store, clean))
+            digests.start_all_over(store.db)  # they are made again from the messages
+            clear_derived(store, clean)
+
+    mask(context)
+    in_this_project, everywhere = changed.total(), context.everywhere()
+    if everywhere:
+        mask(everywhere)
+    warnings = _in_each_reader(everywhere, mask) if everywhere and changed.total() > in_this_project else []
+    return Redacted(dict(changed), warnings)
 
 
-def _erase_from(context: Context, clean: Clean) -> Counter[str]:
+def _require_no_loss(context: Context) -> None:
     if (gap := gap_in(context)) and gap.cause is Cause.VANISHED:
         raise LedgerIncomplete(f"nothing was changed, since the copies would keep it. {explained(context, gap)}")
-    db, changed = context.db, Counter[str]()
-    for place in _PLACES:
-        for page in tables.pages(
-            db, place.table, list(dict.fromkeys((*place.key, *place.texts, *place.json))), place.key
-        ):
-            for row in page:
-                if _changes(place, row, clean):
-                    with db.writing():
-                        _rewrite(context, place, {name: row[name] for name in place.key}, clean)
-                    changed[place.kind] += 1
-    with db.writing():
-        wakes.clear(db)
-        digests.start_all_over(db)  # they hold words cut and lowered, and are made again from the messages
-    _clean_files(context, clean)
-    context.scrub()
-    return changed
+
+
+def _in_each_reader(everywhere: Context, step: Callable[[Context], None]) -> list[str]:
+    warnings = []
+    for opener in readers_of(everywhere):
+        try:
+            step(opener.last_valid_context())
+        except (CapsuleError, OSError) as error:
+            warnings.append(f"{opener.paths.project} may still hold it, since {error}")
+    return warnings
 
 
 def _cleaner(secret: str | None) -> Clean:
     if secret is None:
         return redact
-    if len(secret.strip()) < _SHORTEST or secret.strip().upper() in MASK:
-        raise BadInput(f"give the whole secret, of {_SHORTEST} characters or more. Nothing was changed.")
+    if len(secret.strip()) < _SHORTEST_SECRET or secret.strip().upper() in MASK:
+        raise BadInput(f"give the whole secret, of {_SHORTEST_SECRET} characters or more. Nothing was changed.")
     pattern = re.compile(r"\s+".join(map(re.escape, secret.split())), re.IGNORECASE)
     return lambda text: pattern.sub(MASK, text)
 
 
-def _changes(place: _Place, row: Columns, clean: Clean) -> Columns:
-    new = {name: clean(row[name]) for name in place.texts if row[name]}
-    if place.table in ("actions", "action_events") and new["key"] != row["key"]:
-        new["key"] = row["key"] if MASK in row["key"] else masked_key(row["key"])  # which still stops a repeat
-    for name in place.json:
-        value = json.loads(row[name] or "null")
-        if (cleaned := within(value, clean)) != value:
-            new[name] = json.dumps(cleaned, ensure_ascii=False)
-    return {name: value for name, value in new.items() if value != row[name]}
+def _erase(context: Context, target: str) -> _Erased | None:
+    """None if the store has no such thing."""
+    name, is_a_pointer, _ = target.strip().rpartition("#")
+    transcript = transcripts.named(context.db, name if is_a_pointer else target)
+    if transcript and transcript.agent == context.agent:
+        return (
+            _erase_turn(context, resolve(context.db, target))
+            if is_a_pointer
+            else _erase_transcript(context, transcript)
+        )
+    memory = with_id(context, target)
+    return memory and _erase_memory(context, memory)
 
 
-def _rewrite(context: Context, place: _Place, where: Columns, clean: Clean) -> None:
-    """It reads the row again, since another writer may have changed it."""
-    db = context.db
-    row = {name: tables.find(db, place.table, name, where) for name in (*place.texts, *place.json)}
-    if place.is_dropped:
-        tables.delete(db, place.table, where)
-    elif changes := _changes(place, row, clean):
-        tables.update(db, place.table, changes, where)
-        if place.table == "messages":
-            _index_message_again(context, where["id"])
-        elif place.table == "memories":
-            [memory] = memories.with_ids(db, [where["id"]])
-            reword(context, memory, memory.essence)
-
-
-def _index_message_again(context: Context, message_id: int) -> None:
-    db = context.db
-    if passage := passages.first_of(db, message_id):
-        assert passage.agent
-        passages.remove(db, "message_id = ? AND memory_id IS NULL", message_id)
-        backlog.take(db, passage.agent, backlog.Step.DISTIL, [message_id])
-        backlog.add(db, passage.agent, backlog.Step.INDEX, [message_id])
-
-
-def _clean_files(context: Context, clean: Clean) -> None:
-    paths = context.paths
-    folders = {
-        paths.home,
-        paths.main,
-        paths.state,
-        *in_linked_worktrees(paths.project),
-        *paths.state.glob("agents/*"),
+def _erase_memory(context: Context, row: MemoryRow) -> _Erased:
+    """Its lines stay in the transcript, but the sentences that state it are no longer quoted or distilled."""
+    db, shown = context.db, complete(context.db, [row])
+    twins = [each for each in _like(context, row.essence) if each.author == DISTILLER and each.id != row.id]
+    cited = [pointer.message_id or 0 for _, pointer in memories.pointers_of(db, [row.id, *(each.id for each in twins)])]
+    said = {each.original: each for line in messages.with_ids(db, cited) for each in messages.of_turn(db, line)}
+    changed = []
+    for message in (each for each in said.values() if each.role not in ("call", "result")):
+        if (quotable := _without(message.to_volunteer().text, row)) != message.to_volunteer().text:
+            tables.update(db, "messages", {"quotable": quotable}, {"id": message.original})
+            changed.append(message.original)
+    beside = (each for _, each in memories.citing(db, row.agent, changed) if each.author == DISTILLER)
+    gone = {
+        row.id,
+        *(each.id for each in (*twins, *beside) if not each.pinned and _without(each.essence, row) != each.essence),
     }
-    for folder in folders:
-        generated = [folder / CAPSULE_FILE, folder / HANDOFF_FILE]
-        copies = [copy for file in generated for copy in folder.glob(f"{file.name}.*.bak")]
-        own = [folder / faults.LOG, folder / "noted.json"] if folder.is_relative_to(paths.state) else []
-        for file in filter(Path.is_file, (*generated, *copies, *own)):
-            text = file.read_text("utf-8", errors="replace")
-            if (cleaned := clean(text)) == text:
-                continue
-            if file in generated:
-                file.unlink()  # the next wake makes it anew
-            else:
-                file.write_text(cleaned, "utf-8")
+    erasure.memories(db, sorted(gone))
+    memories.bury(db, row.agent, row.fingerprint)
+    _hand_off_anew(context, erasure.sessions_with(db, changed))
+    return _Erased([row.essence], shown, distilled=len(gone) - 1)
 
 
-def _unused(context: Context) -> Iterator[Path]:
-    paths = context.paths
-    yield from sorted(paths.state.glob(f"set-aside/*/{STORE_FILE}"))
-    if not isinstance(context.db, SQLite) and (paths.state / STORE_FILE).exists():
-        yield paths.state / STORE_FILE
+def _like(context: Context, essence: str) -> list[MemoryRow]:
+    db, only = context.db, passages.Filter(context.agent, memories_only=True)
+    terms = dict.fromkeys(terms_in(essence)[:40], 1.0)
+    found = passages.with_ids(db, db.best_by_words(terms, *only.sql(), 100) if terms else [], only)
+    rows = memories.with_ids(db, [each.memory_id or 0 for each in found])
+    return [each for each in rows if likeness(essence, each.essence) >= ALIKE]
+
+
+def _without(text: str, memory: MemoryRow) -> str:
+    """Within its own turn, a sentence that shares a few of its words is taken to be about it."""
+    words = memory.users_words or ""
+    in_other_words = words if likeness(memory.essence, words) < ALIKE / 2 else ""  # as in another language
+    for sentence in (sentence for line in text.splitlines() for sentence in sentences(line)):
+        is_its_ground = len(sentence.strip()) > 3 and flatten(sentence) in in_other_words
+        if is_its_ground or _states(sentence, memory.essence) or likeness(memory.essence, sentence) >= ALIKE / 2:
+            text = text.replace(sentence, _WITHHELD)
+    return text
+
+
+def _states(line: str, text: str) -> bool:
+    return max(likeness(line, text), likeness(text, line)) >= ALIKE
+
+
+def _erase_turn(context: Context, line: MessageRow) -> _Erased:
+    db, turn = context.db, messages.of_turn(context.db, line)
+    derived = messages.derived_from_turn(db, turn)
+    rows = [*turn, *(each for each in derived if each.role != "summary" or likeness(turn[0].text, each.text) >= ALIKE)]
+    ids = sorted({each for row in rows for each in (row.id, row.original)})
+    if line.title and messages.first_requests(db, line.transcript_id, 1)[:1] == turn[:1]:
+        tables.update(db, "transcripts", {"title": None}, {"id": line.transcript_id})
+    holders, distilled = erasure.sessions_with(db, ids), erasure.messages(db, ids)
+    _drop_users_words(context, [row.text for row in turn if row.role == "user"])
+    _hand_off_anew(context, holders)
+    return _Erased(
+        [row.text[:2000] for row in turn if row.role in ("user", "assistant")], messages=len(rows), distilled=distilled
+    )
+
+
+def _drop_users_words(context: Context, typed: Sequence[str]) -> None:
+    """Without the words that it rests on, a rule of a later turn cannot stand as the user's."""
+    for row in memories.with_users_words(context.db, context.agent):
+        if any((row.users_words or "").strip("… ") in flatten(text) for text in typed):
+            is_kept = row.pinned_by == PERSON
+            memories.update(
+                context.db, row._replace(users_words=None, pinned=int(is_kept), pinned_by=PERSON if is_kept else None)
+            )
+
+
+def _erase_transcript(context: Context, row: TranscriptRow) -> _Erased:
+    """A session goes with its sub-agents and rewind files, and a file with its other versions."""
+    db = context.db
+    session = transcripts.of_session(db, row.agent, row.session) if row.name == row.session else []
+    versions = [each for each in transcripts.with_stem(db, row.agent, row.stem) if each.path == row.path]
+    files = sorted({*session, *versions})
+    ids = [each for file in files for each in messages.ids_of(db, file.id)]
+    typed = [each.text for file in files for each in messages.first_requests(db, file.id, 500)]
+    holders, distilled = erasure.sessions_with(db, ids), erasure.messages(db, ids)
+    for file in files:
+        erasure.transcript(db, file.id)
+        transcripts.mark_forgotten(
+            db, file.id, file.progress and ReadSoFar.decoded(file.progress).without_text().encoded()
+        )
+    _drop_users_words(context, typed)
+    _hand_off_anew(context, holders | {(row.agent, row.session)})
+    return _Erased(
+        [text[:2000] for text in typed],
+        transcripts=[file.name for file in files],
+        messages=len(ids),
+        distilled=distilled,
+    )
+
+
+def _hand_off_anew(context: Context, holders: Collection[tuple[str, str]]) -> None:
+    """The handoffs of these sessions have the erased words, as do those of the sessions that continued them."""
+    db = context.db
+    threads = {(agent, sessions.find(db, agent, session).thread) for agent, session in holders}
+    rows = [row for agent, thread in threads for row in sessions.of_thread(db, agent, thread)]
+    for agent, session in {*holders, *((row.agent, row.session) for row in rows)}:
+        digests.remove(db, agent, session)
+    for row in rows:
+        if all(file.forgotten for file in transcripts.of_session(db, row.agent, row.session)):
+            sessions.remove(db, row.agent, row.session)
+        elif row.handed_off_at:
+            refresh(context._replace(agent=row.agent), row.session)
+            sessions.save(db, row)  # it is no more recent than it was

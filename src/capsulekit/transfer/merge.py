@@ -200,7 +200,11 @@ class Merge:
         row["same_as"] = row["same_as"] and ids[row["same_as"]]
         own, in_file = self._transcripts[transcript_in_file]
         mark = erasure.mark_of(row["line"], row["at"], row["uid"], row["digest"])
-        is_erased = own.agent in self._have_erased and erasure.erased_among(self._db, own.agent, [mark])
+        is_erased = (
+            row["role"] != erasure.ERASED
+            and own.agent in self._have_erased
+            and erasure.erased_among(self._db, own.agent, [mark])
+        )
         if own.forgotten or is_erased or row["same_as"] == 0:
             ids.skip(row)
             return False

@@ -90,6 +90,7 @@ _TRANSCRIPT = _shapes(TranscriptRow, id=Id, title=str | None, path=str, progress
 _MESSAGE = _ID | _shapes(
     NewMessage, transcript_id=Id, text=str, same_as=Id | None, rewound=bool, awaits_distilling=bool
 )
+_MESSAGE |= {"quotable": str | None}
 _MEMORY = _shapes(
     MemoryRow,
     strings=Short,
@@ -105,6 +106,7 @@ _MEMORY_DEFAULTS = {"author": ""} | {  # from the row class, so that a new field
     for name, default in MemoryRow._field_defaults.items()
     if name not in ("id", "capsule_id", "agent", "context", "written_at")
 }
+_FORGOTTEN = _WHOSE | {"fingerprint": Name, "at": Time | None}
 _HANDOFF = _WHOSE | _shapes(DigestRow, summary=Json, state=Json)
 _SESSION = _shapes(SessionRow, ("head", "process", "seen_at"), earlier_branches=str | None)
 _READING = _WHOSE | {"section": Name, "read_at": Time, "reading": dict[str, Any]}
@@ -120,9 +122,9 @@ KINDS = {
     "action": Kind("actions", ("key",), _ACTION),
     "action_event": Kind("action_events", ("id",), _EVENT),
     "transcript": Kind("transcripts", ("id",), _TRANSCRIPT),
-    "message": Kind("messages", ("id",), _MESSAGE),
+    "message": Kind("messages", ("id",), _MESSAGE, {"quotable": None}),
     "memory": Kind("memories", ("id",), _MEMORY, _MEMORY_DEFAULTS),
-    "forgotten": Kind("forgotten", ("agent", "fingerprint"), _WHOSE | {"fingerprint": Name}),
+    "forgotten": Kind("forgotten", ("agent", "fingerprint"), _FORGOTTEN, {"at": None}),
     "handoff": Kind("digests", ("agent", "session"), _HANDOFF),
     "session": Kind("sessions", ("agent", "session"), _SESSION, {"earlier_branches": None}),
     "reading": Kind("readings", ("agent", "section"), _READING),

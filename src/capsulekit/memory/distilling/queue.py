@@ -86,7 +86,7 @@ def _waiting(context: Context, progress: Progress | None) -> Iterator[list[Messa
     while ids := backlog.waiting(db, context.agent, Step.DISTIL, _BATCH, last):
         runs = [list(run) for _, run in groupby(sorted(messages.with_ids(db, ids)), lambda row: row.transcript_id)]
         for run in runs[:-1] if len(runs) > 1 and len(ids) == _BATCH else runs:  # the last may go on in the next batch
-            yield run
+            yield [row.to_volunteer() for row in run]
             last, done = run[-1].id, done + len(run)
             if progress:
                 progress("Distilling", done, total)

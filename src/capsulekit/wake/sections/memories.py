@@ -13,6 +13,7 @@ from capsulekit.sessions.summary import Summary
 from capsulekit.sources import Scope
 from capsulekit.store import agents, digests, memories, notes, passages
 from capsulekit.store.memories import MemoryRow
+from capsulekit.store.settings import GIVEN_TO
 from capsulekit.system import faults
 from capsulekit.system.clock import DAY
 from capsulekit.text.lines import one_line, size
@@ -33,7 +34,9 @@ _TEACHING = (
 def pinned_blocks(context: Context, *, full: bool) -> list[Block]:
     rows = memories.pinned(context.db, context.agent)
     try:
-        rows += memories.pinned(personal.db, personal.agent) if (personal := context.everywhere()) else []
+        if (everywhere := context.everywhere()) and (shared := memories.pinned(everywhere.db, everywhere.agent)):
+            _record_as_a_reader(context, everywhere)
+            rows += shared
     except StoreError as error:  # this project's own store is sound
         faults.log(context.paths.state, f"the memories for all projects were left out: {error}")
     rows = [row for row in rows if row.may_be_volunteered(context.db.now())]
@@ -54,6 +57,13 @@ def pinned_blocks(context: Context, *, full: bool) -> list[Block]:
         rest=("memories", "--pinned"),
     )
     return [block] if rows else []
+
+
+def _record_as_a_reader(context: Context, everywhere: Context) -> None:
+    """So that erasing finds the copies that this wake makes."""
+    if (home := str(context.paths.home)) not in GIVEN_TO.get(everywhere.db):
+        with everywhere.db.writing():
+            GIVEN_TO.put(everywhere.db, [*GIVEN_TO.get(everywhere.db), home])
 
 
 def teaching_blocks(context: Context, instance: Instance) -> list[Block]:

@@ -20,7 +20,7 @@ from capsulekit.wake.blocks import Block, Item, Tier, unknown_block
 from capsulekit.wake.sections import actions
 
 _NOTED = {Tier.RULES: ("Last known rules", "rules"), Tier.PRIORITY: ("Last known priority", "state")}
-_KEPT = "noted.json"
+LAST_KNOWN = "noted.json"
 _MOST_LISTED = 5  # faults
 
 
@@ -28,7 +28,7 @@ def keep_noted(context: Context, blocks: Sequence[Block]) -> None:
     """Kept apart, since in the capsule's text a source's line could pass for a rule."""
     noted = (block for block in blocks if block.scope and any(each.startswith("notes:") for each in block.scope.reads))
     items = [item for block in noted if not block.source for item in block.items if item.tier in _NOTED]
-    replace(context.agent_folder / _KEPT, json.dumps(items))
+    replace(context.agent_folder / LAST_KNOWN, json.dumps(items))
 
 
 def outage_blocks(context: Context, failure: str) -> list[Block]:
@@ -38,7 +38,7 @@ def outage_blocks(context: Context, failure: str) -> list[Block]:
         head.remarks = [f"What follows is the last handoff, from {one_line(written[1], 40)}. It may be stale."]
     kept: list[Item] = []
     with suppress(msgspec.DecodeError):  # there is none; the head says that notes are unknown
-        kept = msgspec.json.decode(_text(context.agent_folder / _KEPT), type=list[Item])
+        kept = msgspec.json.decode(_text(context.agent_folder / LAST_KNOWN), type=list[Item])
     return [*_last_known_blocks(kept), head, *map(_stale, handoff.split("\n## ")[1:])]
 
 
