@@ -19,9 +19,9 @@ def serving(handler):
 
 @contextmanager
 def scripted_chat(script, requests):
-    """Each step is a reply's text, a whole message, an HTTP status, seconds to hang, or a function of the request.
+    """Each step is a reply's text, a whole message, an error in a 200, an HTTP status or seconds to hang.
 
-    The last one repeats.
+    It may be a function of the request that gives one of those. The last one repeats.
     """
 
     class Handler(BaseHTTPRequestHandler):
@@ -46,7 +46,7 @@ def scripted_chat(script, requests):
                 self.send_header("Content-Type", "application/json")
                 self.send_header("Retry-After-Ms", "1")
                 self.end_headers()
-                self.wfile.write(json.dumps(reply).encode())
+                self.wfile.write(json.dumps(step if "error" in message else reply).encode())
 
         def log_message(self, *_):
             pass

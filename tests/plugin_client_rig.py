@@ -57,7 +57,7 @@ class OpenCode(PluginClient):
 
 
 class Pi(PluginClient):
-    name, program, mcp_name = "pi", ".bin/pi", "mcp__{}__{}"
+    name, program, mcp_name = "pi", "@earendil-works/pi-coding-agent/dist/bundle/cli.js", "mcp__{}__{}"
 
     def configure(self, url, servers):
         self.environment = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0"}
@@ -68,6 +68,15 @@ class Pi(PluginClient):
 
     def arguments(self, prompt, resume):
         return ["--model", "mock/m", "-p", "--approve", *["-c"] * resume, prompt]
+
+
+class OldPi(Pi):
+    """The last that Node 20 installs."""
+
+    program = "old-pi/dist/cli.js"
+
+    def arguments(self, prompt, resume):
+        return [word for word in super().arguments(prompt, resume) if word != "--approve"]
 
 
 class OpenClaw(PluginClient):

@@ -495,19 +495,24 @@ class Workspace:
 
         return transitions.claim_by_lease(self.context, key, lease, every)
 
-    def done(self, key: str, result: str = "", *, token: str | None = None) -> capsulekit.Action:
-        """Records that the action happened."""
+    def done(
+        self, key: str, result: str = "", *, token: str | None = None, attempt: str | None = None
+    ) -> capsulekit.Action:
+        """Records that the action happened. Raises `StaleClaim` if `token` or `attempt` is of an earlier claim."""
         from capsulekit.ledger import keys, listing, transitions
 
         context = self.context
-        return listing.Action.of(transitions.done(context, keys.key_named(context, key), result, token))
+        return listing.Action.of(transitions.done(context, keys.key_named(context, key), result, token, attempt))
 
-    def release(self, key: str, why: str = "", *, token: str | None = None, force: bool = False) -> capsulekit.Action:
+    def release(
+        self, key: str, why: str = "", *, token: str | None = None, attempt: str | None = None, force: bool = False
+    ) -> capsulekit.Action:
         """Records that the action did not happen, so that it may run. Only `force` releases a key that is done."""
         from capsulekit.ledger import keys, listing, transitions
 
         context = self.context
-        return listing.Action.of(transitions.release(context, keys.key_named(context, key), why, token, force=force))
+        row = transitions.release(context, keys.key_named(context, key), why, token, attempt, force=force)
+        return listing.Action.of(row)
 
     def actions(self, state: str | None = None, *, prefix: str = "", limit: int | None = None) -> capsulekit.Ledger:
         """Actions in doubt, then running, done and released ones; the latest first within each."""

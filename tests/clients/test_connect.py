@@ -1,10 +1,12 @@
 import json
+import os
 import subprocess
 
 import pytest
 import tomlkit
 
 from capsulekit.clients.catalog import client_named
+from capsulekit.clients.connect import diagnose_hooks
 
 
 @pytest.mark.parametrize("client", [*map(client_named, ["claude-code", "codex", "gemini"])], ids=lambda each: each.name)
@@ -61,3 +63,12 @@ def test_a_hook_that_names_the_program_itself_is_sound_and_is_replaced_not_doubl
     [group] = json.loads(settings.read_text())["hooks"]["Stop"]
     [handler] = group["hooks"]
     assert "--scope project" in handler["command"]
+
+
+@pytest.mark.parametrize(("release", "problems"), [("0.74.2", ["0.74.2 is too old for our hooks"]), ("0.100.0", [])])
+def test_doctor_notices_a_client_that_is_too_old(site, monkeypatch, release, problems):
+    program = site.write("bin/pi", f"#!/bin/sh\necho {release} >&2\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
+    site.run("connect", "pi")
+    assert [each.state for each in diagnose_hooks(site.workspace) if not each.ok] == problems

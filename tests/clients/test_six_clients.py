@@ -11,7 +11,7 @@ import pytest
 from chat_server import serving
 from client_rig import SUMMARY, ClaudeCode, Codex, Gemini, Step, only_loopback
 from helpers import ROOT
-from plugin_client_rig import OpenClaw, OpenCode, Pi
+from plugin_client_rig import OldPi, OpenClaw, OpenCode, Pi
 
 pytestmark = pytest.mark.slow
 KINDS = [ClaudeCode, Codex, Gemini, OpenCode, Pi, OpenClaw]
@@ -133,3 +133,13 @@ def test_openclaw_sends_no_message_twice(user):
     user.capsule("ledger", "done", "message:42:Your parcel has left.")
     again = Step(tool="message", arguments={"action": "send", "target": "42", "message": "Your parcel has left."})
     assert "was already done" in client.ask("Tell the customer.", again)[-1]
+
+
+def test_opencode_sends_one_system_message(user):
+    [request] = user.connected(OpenCode).ask("Good morning.")
+    system = [each["content"] for each in json.loads(request)["messages"] if each["role"] == "system"]
+    assert ["# capsule wake: " in text for text in system] == [True]
+
+
+def test_a_pi_from_before_mcp_still_starts_and_is_woken(user):
+    assert "# capsule wake: " in user.connected(OldPi).ask("Good morning.")[0]

@@ -9,6 +9,7 @@ import pytest
 from helpers import RECORDED, Session, Site, jsonl, on_both_stores, sqlite_only
 
 from capsulekit.hooks import entry
+from capsulekit.wake import deliver
 
 pytestmark = on_both_stores
 
@@ -252,3 +253,34 @@ def test_a_refusal_that_is_recorded_after_the_turn_still_releases(guarded, tmp_p
     refusal = {"type": "tool_result", "tool_use_id": "first", "content": "No", "is_error": True}
     session.add("user", [refusal], toolDenialKind="user")
     assert not denial(guarded, "second", transcript_path=session.path)
+
+
+@pytest.mark.parametrize(
+    "told",
+    [
+        "Command is running in background. PID: 41. Initial output:\n",
+        "Command moved to background (PID: 41). Output hidden. Press Ctrl+B to view.",
+        "Output: (empty)\nBackground PIDs: 42\nProcess Group PGID: 41",
+    ],
+)
+def test_a_command_that_gemini_sends_to_the_background_is_not_done(guarded, told):
+    call = {"tool_name": "run_shell_command", "tool_input": {"command": "./refund.py 88"}}
+    fire(guarded, "BeforeTool", "gemini", **call)
+    fire(guarded, "AfterTool", "gemini", **call, tool_response={"llmContent": told})
+    assert state(guarded, "refund:88") in ("running", "in_doubt")
+    assert fire(guarded, "BeforeTool", "gemini", **call)["decision"] == "deny"
+
+
+def test_a_start_leaves_a_long_transcript_for_later_and_says_so(site, terminal, monkeypatch):
+    crashed = terminal()
+    crashed.turn("Paint the shed", "The shed is painted.")
+    for number in range(30):
+        crashed.session.user(f"Mend fence {number}")
+        crashed.session.agent(f"Fence {number} is mended.")
+    with monkeypatch.context() as patch:
+        patch.setattr(deliver, "SECONDS_AT_A_START", 0)
+        texts = [terminal().start() for _ in range(10)]  # more than are followed
+    assert all(f"handoff --transcript {crashed.session.path}" in text and "Mend fence" not in text for text in texts)
+    text = terminal().start()
+    assert ("Not read yet" in text, "Mend fence 29" in text) == (False, True)
+    assert site.said("user") == ["Paint the shed", *(f"Mend fence {number}" for number in range(30))]

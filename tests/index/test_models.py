@@ -1,10 +1,14 @@
 import json
 import os
 import shutil
+import socket
 import zlib
+from http.server import SimpleHTTPRequestHandler
 
 import numpy as np
+import onnxruntime
 import pytest
+from chat_server import serving
 from helpers import chat
 
 from capsulekit.cli import shared
@@ -69,3 +73,39 @@ def test_a_slow_step_says_once_how_long_it_will_take(monkeypatch, capsys):
         monkeypatch.setattr(shared.time, "monotonic", lambda second=second: second)
         forecast("Embedding", 100 * second, 60_300)
     assert capsys.readouterr().err.count("Embedding takes about 10 minutes more") == 1
+
+
+def recalled_from_the_hub_at(site, address, **settings):
+    site.configure(recall={"model": "someone/model"})
+    hub = {"HF_ENDPOINT": address, "HF_HUB_CACHE": str(site.home / "hub"), "HF_HUB_OFFLINE": "0", **settings}
+    return json.loads(site.run("recall", "pump", "--json", env=os.environ | hub).stdout)
+
+
+def test_a_model_with_its_weights_in_another_file_is_downloaded_and_used(site):
+    files, options = model_files.locate(site.workspace.context, insist=True), onnxruntime.SessionOptions()
+    folder = site.write("served/tokenizer.json", files.tokenizer.read_bytes()).parent
+    options.optimized_model_filepath = str(folder / "model.onnx")
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "model.onnx_data")
+    onnxruntime.InferenceSession(files.network, options)
+    assert (folder / "model.onnx_data").stat().st_size > (folder / "model.onnx").stat().st_size
+
+    class Hub(SimpleHTTPRequestHandler):
+        def translate_path(self, path):
+            return str(folder / path.partition("/resolve/main/")[2])
+
+        def end_headers(self):
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("ETag", f"{zlib.crc32(self.path.encode()):040x}")
+            self.send_header("X-Error-Code", "EntryNotFound")  # it is read only with a 404
+            super().end_headers()
+
+    with serving(Hub) as address:
+        assert recalled_from_the_hub_at(site, address)["by_meaning"]
+
+
+def test_recall_answers_by_words_when_the_hub_is_silent(site):
+    site.workspace.remember("The pump is loud")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        found = recalled_from_the_hub_at(site, f"http://127.0.0.1:{silent.getsockname()[1]}", HF_HUB_ETAG_TIMEOUT="1")
+    assert ([hit["text"] for hit in found["hits"]], found["by_meaning"]) == (["The pump is loud"], False)

@@ -59,8 +59,8 @@ def test_stdin_output_and_status_pass_through(site):
     assert done.stdout == "body"
     assert done.stderr.startswith("oops\n")
     again = site.run("once", "k", *SEND, status=75).stderr
-    assert "`capsule ledger done k`" in again
-    assert "`capsule ledger release k`" in again
+    assert f"`capsule ledger done k --attempt {site.workspace.action('k').attempt}`" in again
+    assert f"`capsule ledger release k --attempt {site.workspace.action('k').attempt}`" in again
     site.run("once", "other", "--", "sh", "-c", "exit 75", status=1)
     assert sent(site) == 0
 
@@ -302,3 +302,19 @@ def test_the_duplicate_reply_example():
     output = subprocess.check_output([sys.executable, ROOT / "examples/duplicate_reply/replay.py"], text=True)
     assert "Without the ledger, mails received: 2" in output
     assert "With the ledger, mails received: 1" in output
+
+
+def test_a_settlement_of_an_earlier_attempt_changes_nothing(site, later):
+    site.workspace.claim("k")
+    later(3600)
+    seen, [problem] = site.workspace.action("k"), site.workspace.status().problems
+    assert f"attempt {seen.attempt}]" in site.wake()
+    site.workspace.release("k", attempt=seen.attempt)
+    site.workspace.claim("k")
+    for settle in (site.workspace.done, site.workspace.release):
+        with pytest.raises(capsulekit.StaleClaim):
+            settle("k", attempt=seen.attempt)
+    done, release = problem.text.split("`")[1::2]
+    for printed in (done, release):
+        assert "nothing was changed" in site.run(*printed.split()[1:], status=1).stderr
+    assert site.workspace.action("k").state == "running"

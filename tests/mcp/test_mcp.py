@@ -92,3 +92,25 @@ def test_the_pydantic_ai_agent_replies_once_across_instances(site):
     assert (site.home / "outbox.txt").read_text().count("4471") == 1
     assert "Always sign as Robin." in str(requests[2])
     assert "Already sent" in str(requests[3])
+
+
+def test_done_settles_only_the_attempt_that_was_seen(site):
+    async def talk(_, call):
+        await call("ledger", step="claim", key="k")
+        first = site.workspace.release("k").attempt
+        second = site.workspace.claim("k").attempt
+        for named in ({}, {"attempt": first}):
+            assert "nothing was changed" in await call("ledger", fails=True, step="done", key="k", **named)
+        assert f"attempt {second}" in await call("ledger", step="list")
+        await call("ledger", step="done", key="k", attempt=second)
+
+    session(site, talk)
+
+
+def test_a_request_over_the_limit_is_refused_and_the_next_is_answered(site):
+    with site.start("mcp", stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as server:
+        for number, padding in enumerate(("x" * (2**25 + 2**17), "")):
+            request = {"jsonrpc": "2.0", "id": number, "method": "ping", "params": {"padding": padding}}
+            print(json.dumps(request), file=server.stdin, flush=True)
+        assert next(reply for reply in map(json.loads, server.stdout) if "result" in reply)["id"] == 1
+        assert "over the limit of 32 MiB" in server.communicate()[1]

@@ -111,3 +111,21 @@ def test_a_command_that_fails_leaves_the_work_queued(site, command, cause):
     site.configure(llm={"command": command})
     added = site.workspace.ingest(site.write("talk.jsonl", chat("We decided to sell the trawler.")))
     assert (added.memories, added.queued, cause in added.warnings[0]) == (0, 1, True)
+
+
+@pytest.mark.parametrize("fault", [403, {"error": {"code": 502, "message": "The provider broke off"}}])
+def test_one_message_that_the_service_refuses_does_not_stop_the_rest(site, model, fault):
+    model.script[:] = [lambda request: fault if "forbidden" in str(request) else GOOD]
+    talk = site.write("mixed.jsonl", chat("The pump is loud above 2,000 rpm.", "Here is a forbidden recipe."))
+    added = site.workspace.ingest(talk)
+    assert added.queued == 0
+    assert TRUE["essence"] in [each.essence for each in site.workspace.memories().memories]
+    assert "mixed#line_2 was distilled without the chat model" in added.warnings[0]
+
+
+@pytest.mark.parametrize("fault", [403, {"error": {"code": 402, "message": "No credit is left"}}])
+def test_a_refusal_of_everything_leaves_the_work_queued_and_is_named(site, model, fault):
+    model.script[:] = [fault]
+    added = site.workspace.ingest(site.home / "talk.jsonl")
+    assert added.queued == 2
+    assert ("403" if fault == 403 else "402 No credit is left") in added.warnings[0]

@@ -6,10 +6,13 @@ import signal
 import subprocess
 import sys
 from email import message_from_bytes, policy
+from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
 
 import pytest
 from aiosmtpd.controller import Controller
+from apprise.plugins.custom_json import NotifyJSON
+from chat_server import serving
 from helpers import CAPSULE, ROOT, Site, on_both_stores, pids_in, sqlite_only, wait_for
 from month import month
 from servers import free_port
@@ -126,6 +129,25 @@ def test_an_alert_reaches_a_mail_server_through_apprise(site):
     finally:
         server.stop()
     assert ["reply:7 is in doubt" in mail.get_body(("plain",)).get_content() for mail in mails] == [True]
+
+
+def test_a_long_alert_is_split_for_a_service_with_a_limit(site, monkeypatch):
+    class Service(BaseHTTPRequestHandler):
+        def do_POST(self):
+            sent.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["message"])
+            self.send_response(200 if len(sent[-1]) <= 1024 else 400)
+            self.end_headers()
+
+    sent, keys = [], [f"reply:{number}" for number in range(10, 20)]
+    monkeypatch.setattr(NotifyJSON, "body_maxlen", 1024)  # as Pushover's is
+    for key in keys:
+        put_in_doubt(site, key)
+    with serving(Service) as address:
+        site.configure(alert={"urls": [address.replace("http", "json")]})
+        assert site.workspace.alert(site.workspace.status()) == []
+        assert site.workspace.alert(site.workspace.status()) == []
+    assert max(map(len, sent)) <= 1024
+    assert ["".join(sent).count(f"{key} is in doubt") for key in keys] == [1] * 10
 
 
 @sqlite_only

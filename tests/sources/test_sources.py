@@ -248,3 +248,17 @@ def test_imap_lists_unseen_mail_and_marks_nothing(site, dovecot, monkeypatch):
 
         mail.select("INBOX", readonly=True)
         assert len(mail.search(None, "UNSEEN")[1][0].split()) == report.total == 3
+
+
+def test_a_sender_that_does_not_parse_is_shown_as_it_was_written(site, dovecot, monkeypatch):
+    senders = ["Acme Inc.<a@b.c>", "MAILER-DAEMON@", "=?utf-8?q?Two=0Alines?= <a@b.c>", "Jürgen <j@b.c>"]
+    monkeypatch.setenv("MAIL_PASSWORD", "open-sesame")
+    with imaplib.IMAP4("127.0.0.1", dovecot.port) as mail:
+        mail.login("shop", "open-sesame")
+        mail.create("Odd")
+        for sender in senders:
+            mail.append("Odd", "", None, f"From: {sender}\r\nSubject: Hello\r\n\r\nBody".encode())
+    account = {"host": "127.0.0.1", "port": dovecot.port, "user": "shop", "password_env": "MAIL_PASSWORD"}
+    _, text = site.section(source="imap", **account, security="none", mailbox="Odd", timeout=30)
+    shown = ["Jürgen <j@b.c>", "Two lines <a@b.c>", "MAILER-DAEMON@", "Acme Inc.<a@b.c>"]
+    assert text.splitlines()[1:] == [f"- {sender}: Hello" for sender in shown]

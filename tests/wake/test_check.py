@@ -67,3 +67,14 @@ def test_a_stale_handoff(sound, later):
     sound.workspace.note("doing", "ticket 9")
     later(2 * DAY)
     assert codes(sound) == ["stale_handoff"]
+
+
+def test_files_that_are_too_large_are_named_and_left_unread(site):
+    site.configure({"title": "Notes", "file": "notes.md"})
+    for name in ("notes.md", ".capsule.md"):
+        site.write(name, "x" * 3 * 2**20)
+    woken = site.workspace.wake()
+    assert "notes.md is over the limit of 2 MiB" in woken.text
+    assert ".capsule.md is over the limit of 2 MiB" in woken.warnings[0]
+    assert "Notes" in site.run("check", status=1).stdout
+    assert "over the limit of 2 MiB" in site.run("redact", "-", input="x" * 3 * 2**20, status=2).stderr

@@ -313,3 +313,16 @@ def test_it_needs_the_token_its_own_host_and_for_an_edit_the_flag_and_its_own_or
     assert [status(editing, "/edit", each, **headers) for each, headers in tries] == [403] * 3
     assert site.workspace.notes()
     assert status(editing, "/edit", form, Origin=own) == 303
+
+
+def test_a_page_from_before_a_new_claim_cannot_release_it(site, opened):
+    with pytest.raises(ZeroDivisionError):
+        site.workspace.once("k", lambda: 1 / 0)
+    page = opened("Actions", "--edit")
+    site.workspace.release("k")
+    site.workspace.claim("k")
+    page.get_by_role("button", name="It did not happen").click()
+    form = page.eval_on_selector("form.edit", "form => Object.fromEntries(new FormData(form))")
+    own = f"http://{urlsplit(page.url).netloc}"
+    assert "nothing was changed" in page.request.post(f"{own}/edit", form=form, headers={"Origin": own}).text()
+    assert site.workspace.action("k").state == "running"

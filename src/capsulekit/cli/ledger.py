@@ -14,6 +14,7 @@ _TRY_AGAIN = 75
 _STDOUT, _STDERR = 1, 2
 _every = click.option("--every", metavar="DURATION", help="Let a done key run again after this long.")
 _token = click.option("--token", help="From `ledger claim`. With it, nothing changes if a newer claim exists.")
+_attempt = click.option("--attempt", metavar="ID", help="From `ledger list` or wake, and to the same effect.")
 
 
 class _KeyThenCommand(Verb):
@@ -80,7 +81,7 @@ def claim(key: str, lease: str, every: str | None) -> None:
     """
     workspace = opened()
     action = workspace.claim(key, lease=lease, every=every)
-    finish = settling(workspace.command, "done", action.key, "--token", str(action.token))
+    finish = settling(workspace.command, "done", action)
     report(Ledger([action], 1), f"Claimed {action.key} for {lease}. Act now, then run `{finish}`.")
 
 
@@ -88,12 +89,13 @@ def claim(key: str, lease: str, every: str | None) -> None:
 @click.argument("key")
 @click.option("--result", default="", metavar="TEXT", help="What a repeat will be told.")
 @_token
-def done(key: str, result: str, token: str | None) -> None:
+@_attempt
+def done(key: str, result: str, token: str | None, attempt: str | None) -> None:
     """Record that the action happened."""
     workspace = opened()
-    is_unclaimed, action = workspace.action(key) is None, workspace.done(key, result, token=token)
+    is_unclaimed, action = workspace.action(key) is None, workspace.done(key, result, token=token, attempt=attempt)
     if is_unclaimed:
-        undo = settling(workspace.command, "release", action.key, "--force")
+        undo = settling(workspace.command, "release", action, "--force")
         warn(f"{action.key} was never claimed, and now counts as done. If that was a typo, run `{undo}`.")
     report(Ledger([action], 1), ledger_text(Ledger([action], 1)))
 
@@ -102,8 +104,9 @@ def done(key: str, result: str, token: str | None) -> None:
 @click.argument("key")
 @click.option("--why", default="", metavar="TEXT", help="Kept in the history.")
 @_token
+@_attempt
 @click.option("--force", is_flag=True, help="Also a key that is done, or running on another host.")
-def release(key: str, why: str, token: str | None, force: bool) -> None:
+def release(key: str, why: str, token: str | None, attempt: str | None, force: bool) -> None:
     """Record that it did not happen, so that it may run."""
-    action = opened().release(key, why, token=token, force=force)
+    action = opened().release(key, why, token=token, attempt=attempt, force=force)
     report(Ledger([action], 1), ledger_text(Ledger([action], 1)))

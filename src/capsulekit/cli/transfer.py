@@ -5,6 +5,8 @@ import sys
 import click
 
 from capsulekit.cli.shared import Verb, counted, opened, progress_bar, report, warn
+from capsulekit.errors import BadInput
+from capsulekit.system.files import MAX_HANDWRITTEN_BYTES
 from capsulekit.text.lines import count
 
 
@@ -53,7 +55,11 @@ def redact(text: str | None) -> None:
     TEXT is masked in messages, notes, memories, the ledger, the index and the snapshots. With - it is read from
     standard input, which keeps it out of the shell's history. With no TEXT, today's rules are applied to all old data.
     """
-    redacted = opened().redact(sys.stdin.buffer.read().decode("utf-8-sig", "replace") if text == "-" else text)
+    if text == "-":
+        if len(piped := sys.stdin.buffer.read(MAX_HANDWRITTEN_BYTES + 1)) > MAX_HANDWRITTEN_BYTES:
+            raise BadInput("the input is over the limit of 2 MiB, so nothing was changed. Give only the secret.")
+        text = piped.decode("utf-8-sig", "replace")
+    redacted = opened().redact(text)
     warn(*redacted.warnings)
     advice = "The clients' own transcripts and your exports are untouched, so change the secret too."
     report(

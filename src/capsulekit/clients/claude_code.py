@@ -13,6 +13,8 @@ from capsulekit.system.processes import Process, process
 
 
 class ClaudeCode(CommandHookClient):
+    program = "claude"
+    oldest_release = "2.1.47"  # the reply in the payload of Stop
     hooks_file = ".claude/settings.json"
     mcp_file = ".mcp.json"
     shell_tool = "Bash"

@@ -46,6 +46,8 @@ class Client(ABC):
     """Unless it says otherwise, its events and payloads are Claude Code's, as those of most are."""
 
     name: str  # set by the catalog
+    program = ""  # its command, if that is not its name
+    oldest_release = ""  # that has all that we assume
     shell_tool: str
     folder_variable: str  # which moves its own folder
     usual_folder: str

@@ -13,6 +13,7 @@ _PASSED_ON = ("CAPSULE_AGENT", URL_VARIABLE, "XDG_DATA_HOME")
 
 
 class Codex(CommandHookClient):
+    oldest_release = "0.145.0"  # a start hook right after compaction
     hooks_file = ".codex/hooks.json"
     mcp_file = ".codex/config.toml"
     shell_tool = "Bash"

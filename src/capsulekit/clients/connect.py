@@ -1,6 +1,8 @@
 """A client's connection, for one project or for the user: `connect` makes or removes it, and `doctor` checks it."""
 
 import os
+import re
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,10 +17,13 @@ from capsulekit.config.essentials import last_valid
 from capsulekit.config.finding import named_paths
 from capsulekit.config.paths import Paths
 from capsulekit.runner.doctor import Diagnosis
+from capsulekit.system.capture import capture
 from capsulekit.system.clock import ago
 from capsulekit.system.files import replace
 from capsulekit.system.worktrees import in_main_worktree
 from capsulekit.workspace import Workspace
+
+_SECONDS_TO_ANSWER = 20
 
 
 def project_files(workspace: Workspace, client: Client, project: Path) -> dict[Path, str]:
@@ -88,6 +93,7 @@ def diagnose_hooks(workspace: Workspace) -> Iterator[Diagnosis]:
         return
     for client in connected:
         yield _diagnosis(workspace, client)
+        yield from _age(client)
     for section in workspace.unapproved():
         state = f"the source of {section.title!r} is not approved, so hooks do not run it"
         yield Diagnosis("hooks", False, state, f"Read it, then run `{workspace.command('connect')}`.")
@@ -113,6 +119,24 @@ def _diagnosis(workspace: Workspace, client: Client) -> Diagnosis:
         return Diagnosis(part, True, f"registered, but not for hints; last fired: {fired}", connect_again)
     to_approve = client.to_approve_for_user if for_user else client.to_approve
     return Diagnosis(part, True, f"registered; last fired: {fired}", "" if ages else to_approve)
+
+
+def _age(client: Client) -> Iterator[Diagnosis]:
+    """A client that is not on the PATH may be an app or an editor's extension, which cannot be asked."""
+    part, oldest = f"release of {client.name}", client.oldest_release
+    if not (oldest and (program := shutil.which(client.program or client.name))):
+        return
+    try:
+        said = capture((program, "--version"), Path.home(), _SECONDS_TO_ANSWER)
+        release = None if said.status else re.search(r"\d+\.\d+\.\d+", said.output + said.errors)
+    except OSError:
+        release = None
+    if release is None:
+        yield Diagnosis(
+            part, False, f"`{program} --version` names none", f"Check that it runs, and is {oldest} or later."
+        )
+    elif [*map(int, release[0].split("."))] < [*map(int, oldest.split("."))]:
+        yield Diagnosis(part, False, f"{release[0]} is too old for our hooks", f"Update it to {oldest} or later.")
 
 
 def _has_moved(command: list[str], project: Path) -> bool:

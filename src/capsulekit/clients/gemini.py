@@ -17,9 +17,11 @@ from capsulekit.sessions.instances import Start
 
 _SESSIONS_TRACKED = 50
 _LONGEST_TOOL_NAME = 63
+_LONGEST_SUMMARY = 2**22  # bytes
 
 
 class Gemini(CommandHookClient):
+    oldest_release = "0.26.0"  # hooks that are on by default
     hooks_file = ".gemini/settings.json"
     mcp_file = ".gemini/settings.json"
     shell_tool = "run_shell_command"
@@ -114,10 +116,10 @@ def _scan_for_summary(transcript: Path, start: int) -> tuple[bool, int]:
     has_summary, end = False, start
     with transcript.open("rb") as file:
         file.seek(start)
-        for line in file:
+        while line := file.readline(_LONGEST_SUMMARY):
             if line.endswith(b"\n"):
-                end += len(line)
-                has_summary = has_summary or (b"<state_snapshot>" in line and _is_summary(json.loads(line)))
+                is_whole, end = file.tell() - len(line) == end, file.tell()
+                has_summary |= is_whole and b"<state_snapshot>" in line and _is_summary(json.loads(line))
     return has_summary, end
 
 

@@ -21,6 +21,7 @@ _ENTRIES_SEARCHED = 2000
 
 
 class OpenClaw(PluginClient):
+    oldest_release = "2026.8.1"  # sessions in SQLite
     shell_tool = "exec"
     folder_variable = "OPENCLAW_STATE_DIR"
     usual_folder = "~/.openclaw"

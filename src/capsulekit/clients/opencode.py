@@ -11,6 +11,7 @@ from capsulekit.readers import text_of
 
 
 class OpenCode(PluginClient):
+    oldest_release = "1.2.0"  # sessions in SQLite
     shell_tool = "bash"
     folder_variable = "XDG_DATA_HOME"
     usual_folder = "~/.local/share"

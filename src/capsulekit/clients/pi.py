@@ -10,6 +10,7 @@ from capsulekit.ledger.calls import Call, Ending
 
 
 class Pi(PluginClient):
+    oldest_release = "0.99.0"  # MCP servers
     shell_tool = "bash"
     folder_variable = "PI_CODING_AGENT_DIR"
     usual_folder = "~/.pi/agent"

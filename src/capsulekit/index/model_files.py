@@ -1,25 +1,27 @@
-"""Finds the embedding model's two files: in a folder, in the Hugging Face cache, or by downloading them once."""
+"""Finds the embedding model's files: in a folder, in the Hugging Face cache, or by downloading them once."""
 
 import json
 import os
 import time
 import zlib
 from contextlib import suppress
+from functools import partial
+from itertools import chain, count, takewhile
 from pathlib import Path
 
 from capsulekit.config.context import Context
 from capsulekit.errors import ModelError
 from capsulekit.system.clock import HOUR
 from capsulekit.system.files import replace
-from capsulekit.text.embedder import POOLING, PROMPTS, ModelFiles
+from capsulekit.text.embedder import POOLING, PROMPTS, ModelFiles, weights_of
 from capsulekit.text.lines import one_line
 
 _NETWORKS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _REVISIONS = {"Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9"}  # the fitted weights suit this
-_NO_TELEMETRY = {
+_HUB_SETTINGS = {
     "HF_HUB_DISABLE_TELEMETRY": "1",  # details of the machine in each request
-    "HF_XET_TELEMETRY_ENABLED": "0",  # reports on each transfer
+    "HF_HUB_DISABLE_XET": "1",  # it reports on each transfer, and has none of the hub's timeouts
 }
 
 _Paths = tuple[Path, Path]  # of the network and the tokenizer
@@ -43,16 +45,17 @@ def present(context: Context) -> ModelFiles | None:
 
 
 def _with_checksum(context: Context, network: Path, tokenizer: Path) -> ModelFiles:
-    """It is remembered for as long as the file looks the same, so that no prompt waits for it."""
-    memo, status = context.paths.cache / "model-checksum.json", network.stat()
-    version = f"{network} {status.st_size} {status.st_mtime_ns}"
+    """It is remembered for as long as the files look the same, so that no prompt waits for it."""
+    memo, files = context.paths.cache / "model-checksum.json", (network, *weights_of(network))
+    version = " ".join(f"{path} {path.stat().st_size} {path.stat().st_mtime_ns}" for path in files)
     with suppress(OSError, ValueError, LookupError, TypeError):  # a cache that cannot be read is made again
         return ModelFiles(network, tokenizer, int(json.loads(memo.read_bytes())[version]))
     checksum = 0
     try:
-        with network.open("rb") as file:
-            while chunk := file.read(2**23):
-                checksum = zlib.crc32(chunk, checksum)
+        for path in files:
+            with path.open("rb") as file:
+                while chunk := file.read(2**23):
+                    checksum = zlib.crc32(chunk, checksum)
     except OSError as error:
         raise ModelError(f"{network} cannot be read ({error.strerror}); correct [recall] model") from error
     replace(memo, json.dumps({version: checksum}))
@@ -92,7 +95,7 @@ def _in_folder(folder: Path) -> _Paths:
 
 
 def _fetched(repository: str, name: str, *, offline: bool = False) -> Path:
-    os.environ.update(_NO_TELEMETRY)
+    os.environ.update(_HUB_SETTINGS)
     from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download(repository, name, revision=_REVISIONS.get(repository), local_files_only=offline))
@@ -106,18 +109,17 @@ def _in_hub_cache(repository: str) -> _Paths | None:
 
 
 def _downloaded(repository: str) -> _Paths:
-    os.environ.update(_NO_TELEMETRY)
-    from huggingface_hub import errors
+    os.environ.update(_HUB_SETTINGS)
+    from huggingface_hub import file_exists
 
+    # A silent host fails this question in ten seconds, whereas a download would try again for many minutes.
+    has = partial(file_exists, repository, revision=_REVISIONS.get(repository))
     try:
-        tokenizer = _fetched(repository, _TOKENIZER)
-        for name in () if repository in _REVISIONS else (POOLING, PROMPTS):
-            with suppress(errors.EntryNotFoundError):
-                _fetched(repository, name)
-        for name in _NETWORKS[:-1]:
-            with suppress(errors.EntryNotFoundError):
-                return _fetched(repository, name), tokenizer
-        return _fetched(repository, _NETWORKS[-1]), tokenizer
+        network = next(filter(has, _NETWORKS), _NETWORKS[-1])
+        weights = takewhile(has, chain([f"{network}_data"], (f"{network}_data_{number}" for number in count(1))))
+        for name in () if repository in _REVISIONS else (*filter(has, (POOLING, PROMPTS, f"{network}.data")), *weights):
+            _fetched(repository, name)
+        return _fetched(repository, network), _fetched(repository, _TOKENIZER)  # last, since they mark it as whole
     except Exception as error:  # the hub passes on whatever its HTTP library raises
         cause = one_line(str(error), 150).rstrip(".")
         raise ModelError(

@@ -1,5 +1,7 @@
 """From files and folders to stored messages, in short transactions that leave other writers room."""
 
+import math
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +40,15 @@ class Problem:
 
 
 class Ingest:
-    def __init__(self, context: Context, day_first: bool | None = None, progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        context: Context,
+        day_first: bool | None = None,
+        progress: Progress | None = None,
+        seconds: float = math.inf,
+    ) -> None:
+        """After `seconds` of work it stops, and a later one goes on from there."""
+        self._deadline, self.has_stopped = time.thread_time() + seconds, False
         self._context, self._day_first, self._progress = context, day_first, progress
         self._bytes_done = self._bytes_in_all = 0
         self._namesakes: dict[str, Namesakes] = {}
@@ -61,6 +71,8 @@ class Ingest:
         sizes = [length(file) for file, _ in files]
         self._bytes_in_all, any_read = sum(sizes), False
         for (file, was_named), size in zip(files, sizes, strict=True):
+            if self.has_stopped:
+                break
             try:
                 self.file(file)
                 any_read = True
@@ -183,10 +195,13 @@ class Ingest:
                 raise BadInput(f"on line {line}, {error}") from None
             except (BrokenRecord, *MISSHAPEN) as error:
                 self._skip(path, line, error)
+            if time.thread_time() > self._deadline:
+                self.has_stopped = True
+                break
             if len(batch) >= _BATCH_MESSAGES or characters > _BATCH_CHARACTERS:
                 yield batch
                 batch, characters = [], 0
-        yield [*batch, *map(prepared, reading.reader.flush())]
+        yield batch if self.has_stopped else [*batch, *map(prepared, reading.reader.flush())]
 
     def _export(self, path: Path, export: Export) -> TranscriptRow | None:
         db, row = self._context.db, None

@@ -1,7 +1,8 @@
 """Reading the ledger. A claim whose owner is dead or late reads as in doubt, whether or not that is recorded yet."""
 
+import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, choose
@@ -34,16 +35,22 @@ class Action:
     detail: str  # the result, or why it is in doubt or released
     token: str | None = None  # only for the one who claimed it
     history: list[Change] = field(default_factory=list)
+    attempt: str = ""  # give it to `done` or `release`, which then change nothing if the key was claimed again
 
     @classmethod
     def of(cls, row: ActionRow) -> "Action":
-        return cls(row.key, row.state, row.agent, iso(row.changed_at), row.detail)
+        return cls(row.key, row.state, row.agent, iso(row.changed_at), row.detail, attempt=attempt_of(row.token))
 
 
 @dataclass(frozen=True)
 class Ledger:
     actions: list[Action]
     total: int
+
+
+def attempt_of(token: str) -> str:
+    """A name for one claim of a key. Anyone may see it, whereas the token proves who made the claim."""
+    return f"{zlib.crc32(token.encode()):08x}"
 
 
 def owner_of(row: ActionRow) -> Owner:
@@ -97,7 +104,7 @@ def with_history(context: Context, key: str) -> Action | None:
     if row != stored:
         events.append(actions.Event(row.state, row.agent, row.changed_at, row.detail))
     history = [Change(event.state, event.agent, iso(event.changed_at), event.detail) for event in events]
-    return Action(row.key, row.state, row.agent, iso(row.changed_at), row.detail, history=history)
+    return replace(Action.of(row), history=history)
 
 
 def describe(context: Context, row: ActionRow) -> str:
@@ -113,13 +120,17 @@ def describe(context: Context, row: ActionRow) -> str:
     return (
         f"{row.key} is in doubt: {row.agent} started it, and nobody knows whether it happened "
         f"({flatten(row.detail)}; {when}). Do not repeat it. Find out, then run "
-        f"`{settling(context.command, 'done', row.key)}` if it happened, "
-        f"or `{settling(context.command, 'release', row.key)}` if not."
+        f"`{settling(context.command, 'done', Action.of(row))}` if it happened, "
+        f"or `{settling(context.command, 'release', Action.of(row))}` if not."
     )
 
 
-def settling(command: Callable[..., str], step: str, key: str, *options: str) -> str:
-    return command("ledger", step, *options, *(["--"] if key.startswith("-") else []), key)
+def settling(command: Callable[..., str], step: str, action: Action, *options: str) -> str:
+    key, options = (
+        action.key,
+        (*(("--token", action.token) if action.token else ("--attempt", action.attempt)), *options),
+    )
+    return command("ledger", step, *((*options, "--", key) if key.startswith("-") else (key, *options)))
 
 
 def ledger_text(ledger: Ledger) -> str:
@@ -130,6 +141,5 @@ def ledger_text(ledger: Ledger) -> str:
 
 
 def _line(action: Action) -> str:
-    return (
-        f"{action.state:8}  {action.key}  [{action.agent}, {action.time}] {clip(flatten(action.detail), 100)}".rstrip()
-    )
+    about = f"{action.agent}, {action.time}, attempt {action.attempt}"
+    return f"{action.state:8}  {action.key}  [{about}] {clip(flatten(action.detail), 100)}".rstrip()

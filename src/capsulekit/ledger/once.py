@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypedDict
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, NotStarted, StoreError
 from capsulekit.ledger import transitions
-from capsulekit.ledger.listing import settling
+from capsulekit.ledger.listing import Action, settling
 from capsulekit.store import actions
 from capsulekit.store.actions import ActionRow
 from capsulekit.system.clock import Duration, seconds
@@ -77,7 +77,7 @@ class Attempt:
                 return Outcome(self._key, row.state, True, row.detail)
             except StoreError as error:
                 if time.monotonic() > deadline:
-                    finish = settling(self._context.command, "done", self._key)
+                    finish = settling(self._context.command, "done", Action(self._key, "running", "", "", "", token))
                     raise StoreError(
                         f"{self._key} has run, but that is not recorded: {error} Then run `{finish}`."
                     ) from None

@@ -6,7 +6,7 @@ from capsulekit.config.context import Context
 from capsulekit.errors import ActionDone, ActionInDoubt, ActionRunning, BadInput, CapsuleError, StaleClaim
 from capsulekit.ledger.gaps import gap_in, mark_acted_on, require_whole
 from capsulekit.ledger.keys import key_named
-from capsulekit.ledger.listing import ALL, Action, as_it_stands, describe, owner_of, settling
+from capsulekit.ledger.listing import ALL, Action, as_it_stands, attempt_of, describe, owner_of, settling
 from capsulekit.store import actions
 from capsulekit.store.actions import ActionRow, Event
 from capsulekit.system.clock import Duration, seconds
@@ -42,16 +42,16 @@ def refusal(context: Context, row: ActionRow) -> CapsuleError:
     return errors[row.state](describe(context, row), row.key)
 
 
-def done(context: Context, key: str, result: str, token: str | None) -> ActionRow:
+def done(context: Context, key: str, result: str, token: str | None, attempt: str | None = None) -> ActionRow:
     """Records that it happened. The first such record stands."""
     db, result = context.db, _short(result)
     with context.writing():
         row = current(context, key)
-        if row is None and token is None:
+        if row is None and token is None and attempt is None:
             if not gap_in(context):
                 mark_acted_on(context)
             return actions.change(db, None, ActionRow(key, "done", context.agent, db.now(), result, "", None, None, 0))
-        if row and token in (None, row.token):
+        if row and _is_named(row, token, attempt):
             return row if row.state == "done" else _move(context, row, "done", result)
         if row:
             late = f"an earlier owner reported it done, too late to count: {result}"
@@ -59,21 +59,23 @@ def done(context: Context, key: str, result: str, token: str | None) -> ActionRo
     raise _stale(context, key)
 
 
-def release(context: Context, key: str, why: str, token: str | None, *, force: bool = False) -> ActionRow:
+def release(
+    context: Context, key: str, why: str, token: str | None, attempt: str | None = None, *, force: bool = False
+) -> ActionRow:
     """Records that it did not happen, which lets it run again."""
     with context.writing():
         row = current(context, key)
         if row is None:
             raise BadInput(f"the ledger has no key {key!r}. `{context.command('ledger', 'list')}` shows the keys.")
-        if token not in (None, row.token):
+        if not _is_named(row, token, attempt):
             raise _stale(context, key)
         if row.state == "done" and not force:
-            again = context.command("ledger", "release", "--force")
+            again = settling(context.command, "release", Action.of(row), "--force")
             raise ActionDone(f"{describe(context, row)}\nTo let it happen a second time, use `{again}`.", key)
         if row.state != "done":
             _refuse_while_alive(context, row)
         if row.state == "running" and row.host and not (force or token):
-            again = settling(context.command, "release", key, "--force")
+            again = settling(context.command, "release", Action.of(row), "--force")
             raise ActionRunning(f"{describe(context, row)} If that process is gone, use `{again}`.", key)
         return row if row.state == "released" else _move(context, row, "released", why)
 
@@ -127,6 +129,10 @@ def current(context: Context, key: str, owners: Owners | None = None) -> ActionR
     return row
 
 
+def _is_named(row: ActionRow, token: str | None, attempt: str | None) -> bool:
+    return token in (None, row.token) and attempt in (None, attempt_of(row.token))
+
+
 def _move(context: Context, row: ActionRow, state: str, detail: str) -> ActionRow:
     new = row._replace(state=state, agent=context.agent, changed_at=context.db.now(), detail=_short(detail), pid=None)
     return actions.change(context.db, row, new)
@@ -138,7 +144,7 @@ def _refuse_while_alive(context: Context, row: ActionRow) -> None:
         which = f" (it began as process {row.pid})" if row.pid else ""
         raise ActionRunning(
             f"a process of {row.key} still lives{which}, so the action may yet happen. Wait for it or end it; "
-            f"if it has happened, run `{settling(context.command, 'done', row.key)}`.",
+            f"if it has happened, run `{settling(context.command, 'done', Action.of(row))}`.",
             row.key,
         )
     owners.bury(owner_of(row))
@@ -146,7 +152,7 @@ def _refuse_while_alive(context: Context, row: ActionRow) -> None:
 
 def _stale(context: Context, key: str) -> StaleClaim:
     history = context.command("ledger", "list", "--key", key)
-    return StaleClaim(f"that token is not the present claim on {key}, so nothing was changed. See `{history}`.", key)
+    return StaleClaim(f"that is not the present claim on {key}, so nothing was changed. See `{history}`.", key)
 
 
 def _short(text: str) -> str:

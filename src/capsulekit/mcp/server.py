@@ -1,10 +1,12 @@
 """Serves the tools on stdin and stdout, and works off the backlog while no call comes."""
 
+import io
+import sys
 import threading
 import time
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -18,8 +20,30 @@ from capsulekit.text.redact import redact
 from capsulekit.workspace import Workspace
 
 IDLE_SECONDS = 5
+MAX_REQUEST_BYTES = 2**25
 
 Arguments = ParamSpec("Arguments")
+
+
+class _Requests(io.RawIOBase):
+    """The SDK would hold a line of any length. One that is over the limit loses its end, and is refused as no JSON."""
+
+    def __init__(self) -> None:
+        self._input, self._length = sys.stdin.buffer, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self._input.readline(len(buffer))
+        if self._length > MAX_REQUEST_BYTES:
+            print("capsule: a request is over the limit of 32 MiB, and was refused.", file=sys.stderr)
+            while piece and not piece.endswith(b"\n"):
+                piece = self._input.readline(2**20)
+            piece = b"\n"
+        self._length = 0 if piece.endswith(b"\n") else self._length + len(piece)
+        buffer[: len(piece)] = piece
+        return len(piece)
 
 
 class Server:
@@ -36,6 +60,7 @@ class Server:
 
     def run(self) -> None:
         threading.Thread(target=self._work_when_idle, daemon=True).start()
+        sys.stdin = io.TextIOWrapper(io.BufferedReader(_Requests()))
         self.mcp.run()
 
     def _explaining(self, tool: Callable[Arguments, str]) -> Callable[Arguments, str]:
@@ -47,7 +72,7 @@ class Server:
             except ActionInDoubt as error:
                 raise ToolError(
                     f"{error.key} is in doubt: nobody knows whether it happened. Do not repeat it. Check; if it "
-                    "did, record it with done, and if not, ask the user to release it."
+                    "did, record it with done and its attempt from list, and if not, ask the user to release it."
                 ) from None
             except (CapsuleError, OSError) as error:  # the SDK hides the message of any other exception
                 raise ToolError(printable(redact(str(error)))) from None

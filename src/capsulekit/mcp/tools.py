@@ -31,6 +31,7 @@ class Tools:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        self._attempts: dict[str, str] = {}  # by key, the latest that was claimed here
 
     def wake(self, call: Context, section: str = "") -> str:
         """Who you are, the state of the work, and what is already done. With a section's title: that one, uncut."""
@@ -103,13 +104,17 @@ class Tools:
         """The transcript around a pointer (NAME#line_N) or a memory's id. For a session's id, its outline."""
         return passage_text(self._workspace.show(ref))
 
-    def ledger(self, step: Literal["list", "claim", "done"], key: str = "", result: str = "") -> str:
-        """Actions that must happen once. claim a key before acting; done afterwards. list takes a key's start."""
+    def ledger(self, step: Literal["list", "claim", "done"], key: str = "", result: str = "", attempt: str = "") -> str:
+        """Actions that must happen once. claim a key before acting; done afterwards. list takes a key's start.
+        attempt: for done of one in doubt, as wake or list gave it.
+        """
         if step == "claim":
             claimed = self._workspace.claim(key)  # by the token, a guard knows the claim for this session's
+            self._attempts[key] = claimed.attempt
             return f"Claimed {claimed.key} (claim {claimed.token}). Act now, then record it with done."
         if step == "done":
-            return f"Recorded {self._workspace.done(key, result).key} as done."
+            settled = self._workspace.done(key, result, attempt=attempt or self._attempts.get(key))
+            return f"Recorded {settled.key} as done."
         return ledger_text(self._workspace.actions(prefix=key, limit=30))
 
     def shadow(self) -> str:

@@ -10,6 +10,8 @@ from capsulekit.readers.reader import Reader, files_in_session_folder
 from capsulekit.system.dates import moment
 from capsulekit.text.markers import without_injections
 
+_IN_THE_BACKGROUND = r"\ACommand (?:is running in|moved to) background|(?m:^Background PIDs: \d)"
+
 
 class GeminiReader(Reader):
     client: ClassVar[str] = "gemini"
@@ -87,6 +89,8 @@ def ending_told(tool: str, status: str, output: str) -> tuple[str, str]:
     if GeminiReader.tool_kinds.get(tool) != "shell":
         return "ok", output
     failed = re.search(r"(?m)^(?:Exit Code: -?[1-9]|Signal: \d|Command was (?:automatically )?cancelled)", output)
+    if not failed and re.search(_IN_THE_BACKGROUND, output):  # how it ends is never told
+        return "started", output
     return "error" if failed else "ok", output.removeprefix("Output: ")
 
 

@@ -15,6 +15,7 @@ from capsulekit.readers.chat_exports import is_conversation
 from capsulekit.readers.places import file_of
 from capsulekit.readers.reader import Reader, TableReader, readers
 from capsulekit.readers.streams import (
+    MAX_RECORD_BYTES,
     Bookmark,
     Items,
     JsonDocument,
@@ -75,7 +76,7 @@ def sessions_in(path: Path) -> dict[Path, str]:
     if ".jsonl" not in path.suffixes:
         return found.folders if isinstance(found := recognise(path), Sessions) else {}
     with opened_file(path) as file, suppress(ValueError):
-        for line in islice(file, 30):
+        for line in islice(iter(lambda: file.readline(MAX_RECORD_BYTES), b""), 30):
             if folder := re.search(rb'"cwd": ?("(?:[^"\\]|\\.){1,2000}+")', line):
                 return {path: json.loads(folder[1])}
     return {}

@@ -33,6 +33,7 @@ _KEY_LINE = r"[A-Za-z0-9+/=]{16}|^[>\s]*[A-Za-z0-9+/=]*$|^(?:Proc-Type|DEK-Info|
 _VERB = r"(?:is|was|will|would|has|had|marks|works|suits)\b"  # after a date that is the subject of its sentence
 _WRAP_COLUMN = 60
 _LONGEST_CODE = 1000  # lines
+_LONGEST_HELD = 50_000  # characters of a line
 _SUFFIXES = {".txt", ".text", ".md", ".markdown", ".log"}
 
 
@@ -75,6 +76,7 @@ class TextLogReader(Reader):
             yield from self.read(line, record)
         elif before:
             self.fenced.append((line, text))
+            yield from self._released(is_code=True) if len(text) > _LONGEST_HELD else ()
         elif not self.fence:
             yield from self._take(line, text, is_code=False)
 

@@ -121,6 +121,9 @@ def _by_apprise(number: int, url: str, message: str) -> None:
     service = apprise.Apprise()
     if not service.add(url):
         raise CapsuleError(f"Apprise does not understand URL {number} of [alert]. Correct it.")
+    for target in service:
+        if target.overflow_mode == apprise.OverflowMode.UPSTREAM:  # the service would refuse a long message
+            target.overflow_mode = apprise.OverflowMode.SPLIT
     title = f"capsule: {message.partition(',' if message.startswith('Over') else ':')[0]}"
     if not service.notify(title=title, body=message, body_format=apprise.NotifyFormat.TEXT):
         raise CapsuleError(f"the service at URL {number} of [alert] did not take it")

@@ -8,7 +8,7 @@ from typing import Literal
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, StoreError
 from capsulekit.ledger.gaps import explained, gap_in
-from capsulekit.ledger.listing import by_state, settling
+from capsulekit.ledger.listing import Action, by_state, settling
 from capsulekit.runner.heartbeat import RUNNER_LOST, has_runner
 from capsulekit.store import agents, loops, readings
 from capsulekit.store.agents import AgentRow
@@ -177,7 +177,8 @@ def _doubts(context: Context) -> Iterator[Trouble]:
     for row in rows:
         text = (
             f"The action {row.key} is in doubt ({one_line(row.detail, 200)}). Find out whether it happened, then run "
-            f"`{settling(context.command, 'done', row.key)}` or `{settling(context.command, 'release', row.key)}`."
+            f"`{settling(context.command, 'done', Action.of(row))}` or "
+            f"`{settling(context.command, 'release', Action.of(row))}`."
         )
         yield Trouble("action_in_doubt", text, row.agent, row.key)
 

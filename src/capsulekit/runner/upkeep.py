@@ -15,7 +15,7 @@ from capsulekit.store.backlog import Step
 from capsulekit.system.clock import Progress
 from capsulekit.text.embedder import Embedder
 from capsulekit.text.lines import count
-from capsulekit.wake.preparing import keep_remember_lines
+from capsulekit.wake.preparing import catch_up, keep_remember_lines
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ def after_ingest(context: Context, read: Ingest, progress: Progress | None, *, e
 
 
 def consolidate(context: Context, progress: Progress | None) -> Consolidated:
+    catch_up(context)
     promoted = ageing.promote_notes(context)
     distilled = _distilled(context, progress, with_embedder=True)
     archived = ageing.archive_idle(context)

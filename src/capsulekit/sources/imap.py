@@ -8,6 +8,7 @@ import re
 import ssl
 import time
 from base64 import b64encode
+from email.headerregistry import HeaderRegistry
 from typing import Annotated, Any
 from unicodedata import normalize
 
@@ -17,6 +18,9 @@ from capsulekit.config.schema import Port
 from capsulekit.errors import BadInput, SourceError, choose
 from capsulekit.sources import Reading, Request, Scope
 from capsulekit.system.clock import DAY
+
+# Headers are decoded but not parsed, since Python's parser raises on addresses that real mail has.
+_AS_TEXT = email.policy.default.clone(header_factory=HeaderRegistry(use_default_map=False))
 
 
 class ImapSource(Struct):
@@ -102,6 +106,6 @@ def _accepted(reply: tuple[str, list[Any]]) -> list[Any]:
 
 
 def _describe(headers: bytes) -> str:
-    message = email.message_from_bytes(headers, policy=email.policy.default)
+    message = email.message_from_bytes(headers, policy=_AS_TEXT)
     sent = f" ({message['Date']})" if message["Date"] else ""
     return f"{message.get('From', 'unknown sender')}: {message.get('Subject', '(no subject)')}{sent}"

@@ -8,6 +8,7 @@ import psutil
 from capsulekit.errors import BadInput, SourceError
 from capsulekit.sources import Reading, Request, Scope, Service
 from capsulekit.system.clock import span
+from capsulekit.system.files import read_handwritten
 
 
 class ProcessSource(Service):
@@ -36,7 +37,7 @@ class ProcessSource(Service):
         path = request.path(self.pidfile)
         if not path.exists():
             return None
-        words = path.read_text(encoding="utf-8-sig").split()
+        words = read_handwritten(path).split()
         if not words or not words[0].isdecimal():
             raise SourceError(f"{self.pidfile} does not start with a process id")
         return int(words[0])

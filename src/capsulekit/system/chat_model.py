@@ -11,7 +11,8 @@ from capsulekit.system.processes import DISTILLING
 from capsulekit.text.lines import count, one_line
 
 CALLS_OF_A_COMMAND = 20  # in one run, unless configured
-_MAY_BE_THE_REQUEST = (400, 413, 422, 500, 501)  # statuses
+_MAY_BE_THE_REQUEST = (400, 403, 413, 422, 500, 501)  # statuses; moderation gives 403
+_OF_THE_SERVICE = (401, 402, 408, 429, 503)  # any other error during generation may be due to the material
 # What takes a program's tools away and keeps its session off the disk.
 _FLAGS = {"claude": ("--tools", "", "--strict-mcp-config", "--no-session-persistence")}
 
@@ -87,12 +88,21 @@ class ChatModel:
                 extra_body={"response_format": shape} if schema else None,
             )
             self.tokens += (reply.usage and reply.usage.total_tokens) or 0
+            for part in (reply, *(reply.choices or ())):  # OpenRouter has sent its 200 before the model begins
+                if fault := getattr(part, "error", None):
+                    code = fault.get("code")
+                    raise self._failure(
+                        f"{code} {fault.get('message')}", may_be_the_request=code not in _OF_THE_SERVICE
+                    )
             content = reply.choices[0].message.content or ""  # some endpoints give a list of parts
             return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
         except (openai.OpenAIError, ValueError, AttributeError, LookupError, TypeError) as error:  # from any server
-            cause = one_line(f"the model at {self._settings.url} failed: {error}", 300).rstrip(".")
-            kind = BadReply if getattr(error, "status_code", None) in _MAY_BE_THE_REQUEST else ModelError
-            raise kind(f"{cause}. Check the server and [llm] in capsule.toml.") from error
+            status = getattr(error, "status_code", None)
+            raise self._failure(str(error), may_be_the_request=status in _MAY_BE_THE_REQUEST) from error
+
+    def _failure(self, said: str, *, may_be_the_request: bool) -> ModelError:
+        cause = one_line(f"the model at {self._settings.url} failed: {said}", 300).rstrip(".")
+        return (BadReply if may_be_the_request else ModelError)(f"{cause}. Check the server and [llm] in capsule.toml.")
 
 
 def _ask_command(settings: Settings, prompt: str) -> str:

@@ -32,7 +32,7 @@ _Shape = TypeVar("_Shape")
 class ModelFiles(NamedTuple):
     network: Path
     tokenizer: Path
-    checksum: int  # of the network
+    checksum: int  # of the network and its weights
 
 
 class Usage(NamedTuple):
@@ -73,6 +73,10 @@ class Embedder:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
             options.add_session_config_entry("session.disable_prepacking", "1")
         try:
+            # Given by their content, since it refuses a link out of the model's folder, and the hub's cache has those.
+            weights = {path.name: np.memmap(path, mode="r") for path in weights_of(files.network)}
+            sizes = [len(content) for content in weights.values()]
+            options.add_external_initializers_from_files_in_memory(list(weights), list(weights.values()), sizes)
             with ThreadPoolExecutor(1) as pool:
                 tokenizer = pool.submit(_tokenizer, files.tokenizer)
                 self._session = onnxruntime.InferenceSession(files.network, options, providers=["CPUExecutionProvider"])
@@ -124,6 +128,11 @@ def word_signs(words: bytes) -> NDArray[np.uint8]:
 
 def load(files: ModelFiles, *, for_few_texts: bool = False) -> Embedder:
     return _loaded(files, _usage_in(files.tokenizer.parent), for_few_texts=for_few_texts)
+
+
+def weights_of(network: Path) -> list[Path]:
+    """The files in which a large network keeps them."""
+    return sorted(network.parent.glob(f"{network.name}[._]data*"))
 
 
 def threads() -> int:

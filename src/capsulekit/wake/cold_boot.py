@@ -11,6 +11,7 @@ from capsulekit.config.schema import PARTS
 from capsulekit.config.user_data import approved_sources_file
 from capsulekit.store import agents
 from capsulekit.system.clock import DAY, ago
+from capsulekit.system.files import MAX_HANDWRITTEN_BYTES
 from capsulekit.text.redact import redact
 from capsulekit.wake.blocks import Block, Tier
 from capsulekit.wake.budget import Fit
@@ -131,7 +132,7 @@ def _secrets(context: Context) -> Iterator[Finding]:
         *(entry for entry in context.config.boot.order if entry not in PARTS),
     )
     for name in dict.fromkeys((CONFIG_FILE, *filter(None, named))):
-        if context.path(name).is_file():
+        if context.path(name).is_file() and context.path(name).stat().st_size <= MAX_HANDWRITTEN_BYTES:  # else refused
             lines = context.path(name).read_text(encoding="utf-8", errors="replace").splitlines()
             for number, line in enumerate(lines, 1):
                 if redact(line) != line.replace("\0", ""):

@@ -25,8 +25,8 @@ from capsulekit.wake.capsule import Capsule
 from capsulekit.wake.deliveries import Delivery, deliveries_of
 from capsulekit.wake.gather import gather, last_known_services, lay_out, record_blocks, title_line
 from capsulekit.wake.generated_files import kept_copy_blocks
-from capsulekit.wake.preparing import catch_up, follow
-from capsulekit.wake.sections.troubles import fault_blocks, keep_noted
+from capsulekit.wake.preparing import SECONDS_AT_A_START, catch_up, follow
+from capsulekit.wake.sections.troubles import fault_blocks, keep_noted, unread_blocks
 
 _HANDOFF_PARTS = ("actions", "handoff", "mood")
 
@@ -75,11 +75,11 @@ def wake(context: Context, instance: Instance, begin_loop: Callable[[Context], A
     """With no way to begin a loop, it is a refresh and not a boot."""
     capsule, record = Capsule(context), begin_loop is not None
     warnings: list[str] = []
-    agent_row = None
+    agent_row, unread = None, []
     try:
         if instance.transcript:
             follow(context, instance.transcript)
-        catch_up(context)
+        unread = catch_up(context, SECONDS_AT_A_START)
         if begin_loop:
             agent_row = begin_loop(context)
             record_doubts(context)
@@ -87,7 +87,7 @@ def wake(context: Context, instance: Instance, begin_loop: Callable[[Context], A
     except StoreError as error:
         warnings.append(f"this wake was not counted: {error}")
     gathered = gather(context, capsule, agent_row, instance)
-    gathered.blocks.extend(fault_blocks(context))
+    gathered.blocks.extend((*unread_blocks(context, unread), *fault_blocks(context)))
     if record:
         faults.mark_said(context.paths.state)
     try:
@@ -123,9 +123,10 @@ def preview(context: Context, instance: Instance) -> Preview:
     capsule, gathered, order = Capsule(context), None, context.config.boot.order
     capsule.wait()  # so that the store is not locked meanwhile
     with suppress(_OnlyLooking, StoreError), context.db.writing():
-        catch_up(context)
+        unread = catch_up(context, SECONDS_AT_A_START)
         last = agents.find(context.db, context.agent)
         gathered = gather(context, capsule, last._replace(loop=last.loop + bool(instance.start)), instance)
+        gathered.blocks.extend(unread_blocks(context, unread))
         raise _OnlyLooking
     gathered = gathered or gather(context, capsule, None, instance)  # it says what is wrong with the store
     gathered.blocks.extend(fault_blocks(context))

@@ -1,5 +1,6 @@
 """Works out what later starts will read, whenever a session has said something: its handoff, and its memories."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,18 +17,24 @@ if TYPE_CHECKING:  # a start loads these only after a crash
     from capsulekit.ingest.files import Ingest
     from capsulekit.memory.remember_lines import Kept
 
+SECONDS_AT_A_START = 1  # of work on one transcript
 _MOST_FOLLOWED = 8
+_PARTLY_READ = -1  # in place of a version
 _WORD = "remember"
 _MOST_READ_AGAIN = 500  # messages; moving the mark costs a write
 
 
 def hand_off(
-    context: Context, path: Path, instance: Instance | None, unwritten: Unwritten = ALL_WRITTEN
+    context: Context,
+    path: Path,
+    instance: Instance | None,
+    unwritten: Unwritten = ALL_WRITTEN,
+    seconds: float = math.inf,
 ) -> "tuple[str | None, Ingest]":
     """Stores what is new in the transcript and its sub-agents', and makes its handoff. Returns its session too."""
     from capsulekit.ingest.files import Ingest
 
-    ingest = Ingest(context)
+    ingest = Ingest(context, seconds=seconds)
     try:
         row = ingest.file(path)
     except OSError as error:
@@ -37,7 +44,8 @@ def hand_off(
     if row is None or row.forgotten:
         return None, ingest
     ingest.sub_agents_of(row, path)
-    renew_handoff(context, row.session, instance, unwritten)
+    if not ingest.has_stopped:  # else it would give the middle of the work as its end
+        renew_handoff(context, row.session, instance, unwritten)
     return row.session, ingest
 
 
@@ -79,34 +87,41 @@ def follow(context: Context, path: Path, saved_version: int | None = None) -> No
     if str(path) not in known or saved_version not in (None, known[str(path)]):
         with db.writing():
             others = [(name, version) for name, version in FOLLOWED.get(db, agent).items() if name != str(path)]
-            FOLLOWED.put(db, dict([*others, (str(path), saved_version or 0)][-_MOST_FOLLOWED:]), agent)
+            unfinished = [each for each in others if each[1] == _PARTLY_READ and places.exists(Path(each[0]))]
+            FOLLOWED.put(db, dict([*unfinished, *others[1 - _MOST_FOLLOWED :], (str(path), saved_version or 0)]), agent)
 
 
 def save(
-    context: Context, path: Path, instance: Instance | None = None, unwritten: Unwritten = ALL_WRITTEN
+    context: Context,
+    path: Path,
+    instance: Instance | None = None,
+    unwritten: Unwritten = ALL_WRITTEN,
+    seconds: float = math.inf,
 ) -> str | None:
     """The same as `hand_off`, for a transcript that is followed. Returns its session."""
     version = places.version(path)
     try:
-        session, ingest = hand_off(context, path, instance, unwritten)
+        session, ingest = hand_off(context, path, instance, unwritten, seconds)
     except BadInput:
         follow(context, path, version)  # it is not worth another try until it grows
         raise
-    follow(context, path, version)
+    follow(context, path, _PARTLY_READ if ingest.has_stopped else version)
     if ingest.first_skipped:
         faults.log(context.paths.state, str(ingest.first_skipped))
     return session
 
 
-def catch_up(context: Context) -> None:
-    """Saves the turns that no hook has saved."""
+def catch_up(context: Context, seconds: float = math.inf) -> list[Path]:
+    """Saves the turns that no hook has saved. Returns the transcripts for which `seconds` each were too few."""
     saved = {Path(name): version for name, version in FOLLOWED.get(context.db, context.agent).items()}
     grown = [path for path in saved if places.exists(path) and places.version(path) not in (0, saved[path])]
     for path in sorted(grown, key=lambda path: places.file_of(path).stat().st_mtime):
         try:
-            save(context, path)
+            save(context, path, seconds=seconds)
         except NoTranscript:  # so far it holds only bookkeeping
             continue
         except BadInput as error:
             faults.log(context.paths.state, str(error))
     keep_remember_lines(context)
+    now_saved = FOLLOWED.get(context.db, context.agent) if grown else {}
+    return [path for path in grown if now_saved.get(str(path)) == _PARTLY_READ]

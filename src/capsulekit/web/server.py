@@ -54,10 +54,13 @@ EDITS = {
     "forget": Edit(_forget, "The memory is erased.", "Erase this memory for good? The line that it cites stays."),
     "close": Edit(lambda workspace, form: workspace.close_notes(number(form, "id")), "The note is closed."),
     "done": Edit(
-        lambda workspace, form: workspace.done(form.get("id", ""), "settled on the page"), "Recorded as done."
+        lambda workspace, form: workspace.done(form.get("id", ""), "settled on the page", attempt=form.get("attempt")),
+        "Recorded as done.",
     ),
     "release": Edit(
-        lambda workspace, form: workspace.release(form.get("id", ""), "released on the page"),
+        lambda workspace, form: workspace.release(
+            form.get("id", ""), "released on the page", attempt=form.get("attempt")
+        ),
         "Released. It may run again.",
         "Let this action run again? If it did happen, it will then happen twice.",
     ),

@@ -23,7 +23,8 @@ export const Capsule = async ({ directory, client }) => {
     },
     "experimental.chat.system.transform": async ({ sessionID }, output) => {
       const { for_model } = sessionID && !helpers.has(sessionID) ? await wake(sessionID) : {};
-      if (for_model) output.system.push(for_model);
+      // Each entry becomes a system message, and some models' templates refuse a second.
+      if (for_model) output.system.push([output.system.pop(), for_model].filter(Boolean).join("\n\n"));
     },
     "chat.message": async ({ sessionID }, { message, parts }) => {
       const typed = parts.filter((part) => part.type === "text" && !part.synthetic);

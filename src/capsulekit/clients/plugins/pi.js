@@ -10,7 +10,8 @@ export default (pi) => {
     transcript_path: sessionManager.getSessionFile(),
   });
 
-  if (!pi.getMcpServers().some((server) => server.name === "capsule")) {
+  // A pi from before MCP must still start. `capsule doctor` says that it is too old.
+  if (pi.getMcpServers?.().every((server) => server.name !== "capsule")) {
     pi.registerMcpServer("capsule", { command: LAUNCHER, args: OURS.server, exposure: "direct" });
   }
   pi.on("session_start", async ({ reason }, ctx) => {

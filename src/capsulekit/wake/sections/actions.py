@@ -1,7 +1,7 @@
 """The ledger's part of wake: actions in doubt, then running ones, then the latest done."""
 
 from capsulekit.config.context import Context
-from capsulekit.ledger.listing import by_state
+from capsulekit.ledger.listing import attempt_of, by_state
 from capsulekit.sources import Scope
 from capsulekit.store.actions import ActionRow
 from capsulekit.system.clock import ago
@@ -39,10 +39,11 @@ def action_blocks(context: Context, *, full: bool) -> list[Block]:
 def _doubt_summary(context: Context, total: int) -> str:
     return (
         f"{count(total, 'action')} in doubt: do not repeat. Find out what happened, "
-        f"then `{context.command('ledger')} done|release KEY`."
+        f"then `{context.command('ledger')} done|release KEY --attempt ID`."
     )
 
 
 def _line(row: ActionRow, now: float, *, full: bool) -> str:
     detail = flatten(row.detail) if full else clip(flatten(row.detail), 60)
-    return bullet(f"{row.key} [{row.agent}, {ago(row.changed_at, now)}]" + (f" {detail}" if detail else ""))
+    attempt = f", attempt {attempt_of(row.token)}" if row.state == "in_doubt" else ""
+    return bullet(f"{row.key} [{row.agent}, {ago(row.changed_at, now)}{attempt}]" + (f" {detail}" if detail else ""))

@@ -82,6 +82,13 @@ def gap_blocks(context: Context, gap: Gap | None) -> list[Block]:
     return blocks
 
 
+def unread_blocks(context: Context, transcripts: Sequence[Path]) -> list[Block]:
+    summary = "The latest work is missing here, since a transcript is too long to read at a start. This gives it:"
+    commands = (context.command("handoff", "--transcript", str(path)) for path in transcripts)
+    items = [Item(bullet(f"`{command}`"), Tier.DOUBT) for command in commands]
+    return [Block(title="Not read yet", part="handoff", tier=Tier.DOUBT, summary=summary, items=items)] if items else []
+
+
 def fault_blocks(context: Context) -> list[Block]:
     number, lines = faults.unsaid(context.paths.state)
     if not lines:
