@@ -63,3 +63,16 @@ def terminal(site, tmp_path, monkeypatch, capsysbinary):
     """Opens terminals in which Claude Code would run, in the workspace or another folder."""
     pids = itertools.count(2**22)  # above any real one
     return lambda folder=None: Terminal(folder or site.home, tmp_path, next(pids), monkeypatch, capsysbinary)
+
+
+@pytest.fixture(autouse=True)
+def zone():
+    """Sets the user's time zone, which is UTC until then."""
+
+    def move_to(name):
+        os.environ["TZ"] = name
+        time.tzset()
+
+    move_to("UTC")
+    yield move_to
+    move_to("UTC")

@@ -144,3 +144,54 @@ def test_a_damaged_database_is_refused(site, damage):
     site.write("opencode.db", (RECORDED / "opencode/opencode.db").read_bytes())
     site.database("opencode.db", damage)
     assert "Repair the database" in site.run("ingest", "opencode.db", status=2).stderr
+
+
+AUTO_MEMORY = """---
+name: tide-tables
+description: Where the tides come from
+metadata:
+  type: reference
+  modified: 2026-0{month}-01T09:00:00.000Z
+---
+
+Take the tides from {source}.
+
+**Why:** the app is an hour off.
+"""
+
+
+def test_an_auto_memory_file_is_one_written_memory_and_an_edit_supersedes_it(site):
+    site.workspace.ingest(site.write("memory/tides.md", AUTO_MEMORY.format(month=4, source="the almanac")))
+    [first] = site.workspace.memories().memories
+    assert first.essence == "Take the tides from the almanac. **Why:** the app is an hour off."
+    assert (first.origin, first.transcript_ref) == ("written", "tides#line_9")
+    assert first.context["date"] == "2026-04-01T09:00:00Z"
+    site.workspace.ingest(site.write("memory/tides.md", AUTO_MEMORY.format(month=5, source="the harbour")))
+    site.workspace.ingest(site.write("other/tides.md", AUTO_MEMORY.format(month=6, source="the radio")))
+    assert sorted(each.essence.split()[5] for each in site.workspace.memories().memories) == ["harbour.", "radio."]
+    assert "modified" not in str(site.said())
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "speakers"),
+    [
+        ("2026-03-02.md", "**Fuel Level:** half\nThe pump is loud.\n", [None, None]),
+        ("notes.md", "- **Fuel Level**: half\n- The pump is loud.\n", [None, None]),
+        ("2026-03-02.md", "- Ana: I will buy fuel.\n- The pump is loud.\n", ["Ana", None]),
+        ("talk.md", "**Ana:** I will buy fuel.\n- The pump is loud.\n", ["Ana", "Ana"]),
+    ],
+)
+def test_a_label_is_no_speaker(site, name, text, speakers):
+    site.workspace.ingest(site.write(name, text))
+    assert [name for (name,) in site.workspace.context.db.run("SELECT speaker FROM messages ORDER BY line")] == speakers
+
+
+def test_a_claude_export_is_read_in_order_of_time_and_without_thinking(site):
+    turns = [
+        (2, "assistant", "Gladly.\n\n<antThinking>A poem is\nno artifact.</antThinking>\n\nHere it is."),
+        (3, "human", "<antThinking>What is this tag?"),
+        (1, "human", "Write a poem"),
+    ]
+    messages = [{"sender": who, "text": text, "created_at": f"2025-01-01T10:0{n}:00Z"} for n, who, text in turns]
+    site.workspace.ingest(site.write("conversations.json", json.dumps([{"uuid": "c", "chat_messages": messages}])))
+    assert site.said() == ["Write a poem", "Gladly.\n\nHere it is.", "<antThinking>What is this tag?"]

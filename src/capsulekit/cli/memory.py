@@ -9,6 +9,7 @@ from capsulekit.cli.shared import Verb, given, opened, opened_for, progress_bar,
 from capsulekit.clients.caller import is_an_agents
 from capsulekit.errors import BadInput
 from capsulekit.memory.records import Memory, replaced_text
+from capsulekit.system.clock import day
 from capsulekit.system.processes import start_no_blas_threads
 from capsulekit.text.lines import as_lines, count
 
@@ -161,7 +162,7 @@ def model_use(tokens: int, dropped: int) -> str:
 def _line(memory: Memory) -> str:
     state = "" if memory.state == "current" else memory.state.upper()
     facts = (
-        memory.context["date"][:10],
+        day(memory.context["date"]),
         memory.trajectory,
         memory.key and f"key {memory.key}",
         memory.transcript_ref,

@@ -8,6 +8,7 @@ from capsulekit.cli.shared import Verb, completing, opened, report, warn
 from capsulekit.clients.caller import calling_session
 from capsulekit.errors import BadInput
 from capsulekit.memory.notes import KINDS, Note, with_reason
+from capsulekit.system.clock import day
 from capsulekit.text.lines import as_lines, count
 
 _session = click.option(
@@ -89,4 +90,4 @@ def note(kind: str, words: tuple[str, ...], why: str | None, ttl: str | None, on
 
 
 def _line(entry: Note) -> str:
-    return f"{entry.id} {entry.kind}: {with_reason(entry)}" + (f" [shows from {entry.on[:10]}]" if entry.on else "")
+    return f"{entry.id} {entry.kind}: {with_reason(entry)}" + (f" [shows from {day(entry.on)}]" if entry.on else "")

@@ -11,7 +11,7 @@ from capsulekit.errors import BadInput
 from capsulekit.store import memories, notes
 from capsulekit.store.database import Database
 from capsulekit.store.memories import PERSON, MemoryRow, Pointer
-from capsulekit.system.clock import NEVER, iso
+from capsulekit.system.clock import NEVER, day, iso
 from capsulekit.text.lines import bullet, clip, one_line, size
 
 _LEAST_OF_AN_ESSENCE = 100  # bytes
@@ -154,7 +154,7 @@ def holder_of(context: Context, memory_id: str) -> Context:
 
 def cited(row: MemoryRow, most_bytes: int = 2**20) -> str:
     """The line that gives a memory to a model. A rule comes with the user's own words, for the reader to judge."""
-    facts = [iso(row.dated)[:10], f"memory {row.capsule_id[:8]}"]
+    facts = [day(row.dated), f"memory {row.capsule_id[:8]}"]
     if row.users_words and (row.is_rule or row.pinned) and row.users_words != row.essence:
         facts.insert(0, f'the user said "{row.users_words}"')
     citation = f" [{', '.join(facts)}]"

@@ -9,6 +9,7 @@ from capsulekit.errors import BrokenRecord
 from capsulekit.text.markers import without_injections
 
 SPOKEN = ("user", "assistant", "log")
+WRITTEN_MEMORY = "memory"  # the kind of a message that a client kept as one
 
 Record = dict[str, Any]
 

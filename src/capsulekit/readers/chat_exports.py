@@ -15,6 +15,7 @@ from capsulekit.text.markers import without_injections
 
 _NOT_SHOWN = ("thoughts", "reasoning_recap", "user_editable_context", "model_editable_context")
 _WRITERS = ("artifacts", "create_file")  # Claude's tools for documents
+_THINKING = r"(?ims)^[ \t]*<antThinking>.*?(?:</antThinking>\s*|\Z)"
 _CITATION_MARKS = "\ue200[^\ue201]{0,300}\ue201|[\ue200-\ue206]"
 
 
@@ -77,12 +78,15 @@ def _chatgpt(record: Record) -> Iterator[Message]:
 
 def _claude(record: Record) -> Iterator[Message]:
     nodes = {str(node.get("uuid", number)): node for number, node in enumerate(record["chat_messages"])}
+    if all(node.get("created_at") for node in nodes.values()):
+        nodes = dict(sorted(nodes.items(), key=lambda each: moment(each[1]["created_at"]) or 0))
     is_tree = any(node.get("parent_message_uuid") in nodes for node in nodes.values())
     named = record.get("current_leaf_message_uuid")
     last = named if named in nodes else next(reversed(nodes), None)
     for uid, node in _thread(nodes, last, "parent_message_uuid") if is_tree else nodes.items():
         at, blocks = moment(node.get("created_at") or record.get("created_at")), node.get("content") or []
         text = text_of([block for block in blocks if block.get("type") == "text"]) if blocks else text_of(node["text"])
+        text = text if node["sender"] == "human" else re.sub(_THINKING, "", text)
         said = Message(0, "user" if node["sender"] == "human" else "assistant", without_injections(text), at, uid)
         yield said
         for number, block in enumerate(blocks):

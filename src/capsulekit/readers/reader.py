@@ -21,9 +21,11 @@ READERS = {
     "ClaudeCode": "capsulekit.readers.claude_code:ClaudeCodeReader",
     "OpenCode": "capsulekit.readers.opencode:OpenCodeReader",
     "OpenClaw": "capsulekit.readers.openclaw:OpenClawReader",
+    "AutoMemory": "capsulekit.readers.turns:AutoMemoryReader",
     "SpecStory": "capsulekit.readers.turns:SpecStoryReader",
     "Aider": "capsulekit.readers.turns:AiderReader",
     "WhatsApp": "capsulekit.readers.turns:WhatsAppReader",
+    "DailyNote": "capsulekit.readers.text_log:DailyNoteReader",
     "Text": "capsulekit.readers.text_log:TextLogReader",
 }
 

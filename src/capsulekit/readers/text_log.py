@@ -43,6 +43,7 @@ def is_named_as_text(path: Path) -> bool:
 
 class TextLogReader(Reader):
     reads_json: ClassVar[bool] = False
+    has_bold_speakers: ClassVar[bool] = True
 
     dates: Dates = field(default_factory=Dates)
     at: float | None = None
@@ -55,6 +56,7 @@ class TextLogReader(Reader):
     fence: str = ""
     fenced: list[tuple[int, str]] = []  # held back, since a fence that is never closed hides no speaker
     turns_are_quoted: bool = False
+    is_in_a_list: bool = False  # the speaker was named in an item, and so speaks only that one
     has_structure: bool = False  # a speaker or a date was found
 
     @staticmethod
@@ -115,10 +117,11 @@ class TextLogReader(Reader):
             self.turns_are_quoted = text.startswith(">")
         text, is_heading = text[marker.end() :], bool(marker[1])
         dated, text = self._dated(text, anywhere=is_heading)
-        if dated or is_heading:
+        is_listed = marker[0].strip() in ("-", "*", "+", "•")
+        if dated or is_heading or (is_listed and self.is_in_a_list):
             self.role, self.speaker = "log", None
         if not is_code:
-            text = self._spoken(f"{text}:" if is_heading and text.lower() in ROLES else text)
+            text = self._spoken(f"{text}:" if is_heading and text.lower() in ROLES else text, is_listed=is_listed)
         self.has_structure |= bool(self.at or self.speaker or self.role != "log")
         if not re.search(r"\w", text):
             return None
@@ -161,14 +164,25 @@ class TextLogReader(Reader):
                 self.at = self.dates.parse(inside[0])
         return False, text
 
-    def _spoken(self, text: str) -> str:
+    def _spoken(self, text: str, *, is_listed: bool) -> str:
         named = re.match(_SPEAKER, text)
         if not named or re.match(_LABELS, named[1]):
             return text
+        is_a_label = text[0] in "*_" and (is_listed or not self.has_bold_speakers)
         if ROLES.get(named[1].lower(), "system") != "system":
-            self.role, self.speaker = ROLES[named[1].lower()], None
-        elif text[named.end() :] and all(not word[0].islower() for word in named[1].split()):
-            self.role, self.speaker = "log", named[1]
+            self.role, self.speaker, self.is_in_a_list = ROLES[named[1].lower()], None, False
+        elif not is_a_label and text[named.end() :] and all(not word[0].islower() for word in named[1].split()):
+            self.role, self.speaker, self.is_in_a_list = "log", named[1], is_listed
         else:
             return text
         return text[named.end() :]
+
+
+class DailyNoteReader(TextLogReader):
+    """Markdown that is named after its day."""
+
+    has_bold_speakers: ClassVar[bool] = False
+
+    @staticmethod
+    def origin(record: str, path: Path) -> Origin | None:
+        return Origin(path.stem) if re.fullmatch(r"(?i)\d{4}-\d\d-\d\d\.md", path.name) else None

@@ -1,4 +1,4 @@
-"""Text formats in which a turn runs over several lines, and is one message at its first: SpecStory, Aider, WhatsApp."""
+"""Text formats in which a message runs over several lines, and has the number of its first."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,9 +7,9 @@ from typing import ClassVar
 
 from msgspec import field
 
-from capsulekit.readers import Entry, Message, Origin
+from capsulekit.readers import WRITTEN_MEMORY, Entry, Message, Origin
 from capsulekit.readers.reader import Reader
-from capsulekit.system.dates import DATE, Dates
+from capsulekit.system.dates import DATE, Dates, moment
 from capsulekit.text.markers import without_injections
 
 _LONGEST_HELD = 50_000
@@ -19,6 +19,7 @@ _STAMP = r"(\d{1,4}[-./]\d\d?[-./]\d{1,4}),?\s(\d\d?[:.]\d\d(?:[:.]\d\d)?)(\s?[a
 _WHATSAPP_TURN = rf"(?i)\u200e?(?:\[{_STAMP}\]|{_STAMP}\s[-–])\s"
 _SENDER = r'([^:"“”]{1,60}):(?:\s|$)'
 _LOG_LEVEL = r"(?i)(?:info|debug|warn|warning|error|critical|user|assistant|note|todo)\b"
+_TYPE_OF_A_MEMORY = r"(?im)^\s*type:\W*(?:user|feedback|project|reference)\b"
 _NOT_TYPED = r"(?i)\u200e|<[^<>]{1,40}>$|(?:this message was|you) deleted(?: this message)?\.?$|null$"
 
 
@@ -118,6 +119,34 @@ class AiderReader(TurnReader):
         if marker is None:
             self.fence = fence_after(self.fence, record)
         yield from self.add(line, record[marker.end() :] if marker else record)
+
+
+class AutoMemoryReader(TurnReader):
+    """One of the files in which Claude Code keeps a memory. All that follows its front matter is one message."""
+
+    rules_passed: int = 0  # the lines of dashes around the front matter
+    has_given: bool = False
+
+    @staticmethod
+    def origin(record: str, path: Path) -> Origin | None:
+        front = re.match(r"(?s)---\s*\n(.*?\n)---", record)
+        is_one = front and re.search(r"(?im)^name:", front[1]) and re.search(_TYPE_OF_A_MEMORY, front[1])
+        return Origin(path.stem) if is_one else None
+
+    def read(self, line: int, record: str) -> Iterable[Entry]:
+        if self.rules_passed == 2:
+            return self.add(line, record)
+        self.rules_passed += record == "---"
+        name, _, value = (part.strip("\"' ") for part in record.partition(":"))
+        if name.lower() == "modified":
+            self.at = moment(value)
+        return ()
+
+    def flush(self) -> Iterable[Entry]:
+        """Only the first is the memory. What is added to the file later is read like any log."""
+        held, is_first = self.held, not self.has_given
+        self.held, self.has_given = None, self.has_given or bool(held)
+        return [held._replace(kind=WRITTEN_MEMORY if is_first else None)] if held else []
 
 
 def _date_in(text: str) -> float | None:

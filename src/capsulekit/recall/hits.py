@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from capsulekit.memory.records import Memory
+from capsulekit.system.clock import day
 from capsulekit.text.lines import as_lines, clip, count, flatten, one_line, size
 from capsulekit.text.prose import sentences
 from capsulekit.text.terms import terms_in
@@ -70,7 +71,10 @@ def _entry(hit: Hit, asked: set[str]) -> str:
     if hit.quotes and not memory:
         who = f"{who}, quoting or pasting"
     facts = ", ".join(
-        filter(None, ((hit.time or "undated")[:10], who, hit.transcript_ref, hit.project and f"from {hit.project}"))
+        filter(
+            None,
+            (day(hit.time) if hit.time else "undated", who, hit.transcript_ref, hit.project and f"from {hit.project}"),
+        )
     )
     lines = [f"- {'SUPERSEDED: ' if hit.superseded else ''}{_excerpt(flatten(hit.text), asked)} [{facts}]"]
     others = hit.other_memories[:4] if memory else []

@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple, TypedDict
 
 from capsulekit.config.context import Context
@@ -10,7 +10,7 @@ from capsulekit.errors import BadInput, check_options, unknown
 from capsulekit.memory.records import label
 from capsulekit.recall.question import check_query, period_in
 from capsulekit.store.passages import Filter
-from capsulekit.system.clock import DAY
+from capsulekit.system.clock import midnight_before
 from capsulekit.system.dates import moment_of
 
 MOST_HITS = 500
@@ -85,5 +85,6 @@ def time_of(when: When | None, *, end_of_day: bool = False) -> float | None:
             return period.end - 1e-3 if end_of_day else period.start
     moment = moment_of(when)
     if end_of_day and isinstance(when, str) and moment % 1 == 0:
-        return moment + (1 if ":" in when or when.isdecimal() else DAY) - 1e-3
+        is_a_day = not (":" in when or when.isdecimal())
+        return ((midnight_before(moment) + timedelta(1)).timestamp() if is_a_day else moment + 1) - 1e-3
     return moment

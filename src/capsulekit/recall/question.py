@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import NamedTuple
 
 from capsulekit.errors import BadInput
 from capsulekit.store import passages
 from capsulekit.store.database import Database
+from capsulekit.system.clock import midnight_before
 from capsulekit.text.lines import flatten
 from capsulekit.text.prose import content_words, is_cjk
 from capsulekit.text.redact import redact
@@ -114,8 +115,8 @@ def _rarity(term: str, count: int, total: int) -> float:
 
 
 def period_in(question: str, now: float) -> Period | None:
-    """The stretch of time that it names, such as "in March", "on 2 May 2026" or "three weeks ago". All in UTC."""
-    today = datetime.fromtimestamp(now, UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    """The time that it names, such as "in March", "on 2 May 2026" or "three weeks ago", in the user's days."""
+    today = midnight_before(now)
     for pattern, span in _READINGS:
         if found := re.search(pattern, question.lower()):
             try:
@@ -130,7 +131,7 @@ def _named(parts: dict[str, str], today: datetime) -> Span:
     """Without a year, the latest such day or month."""
     month = parts.get("month") or "1"
     number = int(month) if month.isdecimal() else [name[:3] for name in _MONTHS].index(month[:3]) + 1
-    start = datetime(int(parts.get("year") or today.year), number, int(parts.get("day") or 1), tzinfo=UTC)
+    start = today.replace(int(parts.get("year") or today.year), number, int(parts.get("day") or 1))
     if start > today and not parts.get("year"):
         start = start.replace(year=start.year - 1)
     if parts.get("day"):

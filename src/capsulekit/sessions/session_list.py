@@ -15,7 +15,7 @@ from capsulekit.sessions.work import written_by
 from capsulekit.store import messages, sessions, transcripts
 from capsulekit.store.messages import MessageRow
 from capsulekit.store.sessions import SessionRow
-from capsulekit.system.clock import iso
+from capsulekit.system.clock import iso, local
 from capsulekit.text.excerpts import agents_words, users_words
 from capsulekit.text.lines import as_lines, count, flatten
 
@@ -60,8 +60,8 @@ def sessions_text(found: Sessions) -> str:
     if not found.sessions:
         return "No such session is stored. Hooks store new ones, and `capsule ingest PATH` stores old ones."
     lines = []
-    for day, of_day in groupby(found.sessions, key=lambda each: each.ended[:10]):
-        lines += [f"{day} (UTC)", *map(_line, of_day)]
+    for day, of_day in groupby(found.sessions, key=lambda each: local(each.ended)[:10]):
+        lines += [day, *map(_line, of_day)]
     if rest := found.total - len(found.sessions):
         lines.append(f"({count(rest, 'earlier session')} more: raise the limit, or give `until`)")
     return as_lines([*lines, "`capsule show SESSION` gives the outline of one."])
@@ -69,7 +69,7 @@ def sessions_text(found: Sessions) -> str:
 
 def _line(each: Session) -> str:
     facts = (each.branch and f"branch {each.branch}", each.client, each.session)
-    return flatten(f"- {each.ended[11:16]} {each.title} [{', '.join(filter(None, facts))}]")
+    return flatten(f"- {local(each.ended)[11:]} {each.title} [{', '.join(filter(None, facts))}]")
 
 
 def _described(context: Context, row: SessionRow) -> Session:

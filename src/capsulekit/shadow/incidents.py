@@ -19,7 +19,7 @@ from capsulekit.sources.obligations import Row
 from capsulekit.sources.sql import is_postgres
 from capsulekit.store import incidents
 from capsulekit.store.incidents import Incident
-from capsulekit.system.clock import iso
+from capsulekit.system.clock import day
 from capsulekit.system.files import read_handwritten, replace
 from capsulekit.text.lines import one_line
 from capsulekit.text.redact import redact
@@ -63,7 +63,7 @@ def reopened(context: Context) -> Iterator[Finding]:
         except (SourceError, OSError) as error:
             gap = f"It cannot be checked: {error}"
         if gap:
-            loss = f"On {iso(incident.saved_at)[:10]} it lost: {incident.fact}"
+            loss = f"On {day(incident.saved_at)} it lost: {incident.fact}"
             problem = f"The blind spot at {incident.location} has reopened. {gap}. {loss}"
             yield Finding("incident_reopened", problem, fix)
 

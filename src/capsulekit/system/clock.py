@@ -1,6 +1,7 @@
-"""Moments and durations. Inside the product a moment is seconds since the epoch; outside it is UTC text."""
+"""Moments and durations. Inside the product a moment is seconds since the epoch; in JSON it is UTC text."""
 
 import re
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
@@ -58,3 +59,22 @@ def iso(moment: float) -> str:
 
 def stamp(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def local(moment: float | str) -> str:
+    """As "2026-03-02 14:05", in the user's time zone. It also takes what `iso` gives."""
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(_moment(moment)))
+
+
+def day(moment: float | str) -> str:
+    """The user's. Midnight in UTC is how a bare date is stored, and that is the same day everywhere."""
+    return (local if _moment(moment) % DAY else iso)(_moment(moment))[:10]
+
+
+def midnight_before(moment: float) -> datetime:
+    """The user's. It has no zone, so that adding days to it also holds across a change of the clocks."""
+    return datetime.fromtimestamp(moment).replace(hour=0, minute=0, second=0, microsecond=0)  # noqa: DTZ006
+
+
+def _moment(given: float | str) -> float:
+    return datetime.fromisoformat(given).timestamp() if isinstance(given, str) else given

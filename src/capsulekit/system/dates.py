@@ -1,13 +1,14 @@
 """Dates and times as programs and people write them."""
 
 import re
-from datetime import UTC, date, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from msgspec import Struct
 
 from capsulekit.errors import BadInput, BrokenRecord
-from capsulekit.system.clock import DAY
+from capsulekit.system.clock import midnight_before
 
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
@@ -28,7 +29,8 @@ def moment(value: Any) -> float | None:
         return None
     try:
         if isinstance(value, str):
-            return _epoch(datetime.fromisoformat(value))
+            when = datetime.fromisoformat(value)
+            return _epoch(when if when.tzinfo else when.replace(tzinfo=UTC))
         seconds = value / 1000 if value > 1e11 else value
         if 0 <= seconds < _LATEST:
             return float(seconds)
@@ -40,7 +42,7 @@ def moment(value: Any) -> float | None:
 def _epoch(when: datetime) -> float:
     if not 1000 <= when.year < 9000:
         raise ValueError(when)
-    return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
+    return when.timestamp()
 
 
 class Dates(Struct):
@@ -59,11 +61,11 @@ class Dates(Struct):
         return self.parse(value)
 
     def parse(self, written: str, on: float | None = None) -> float:
-        """`on` gives the day for a bare time."""
+        """With no zone it is the user's time. `on` gives the day for a bare time."""
         from dateutil import parser
 
         numeric = re.match(rf"(?:[A-Za-z]+\.?,? +)?{_NUMERIC}", written)
-        midnight = datetime.fromtimestamp(on or 0, UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+        midnight = midnight_before(on or 0)
         try:
             return _epoch(parser.parse(written, default=midnight, dayfirst=bool(numeric and self._order(numeric))))
         except (ValueError, OverflowError):
@@ -79,7 +81,9 @@ class Dates(Struct):
 
 
 def moment_of(written: str | float | datetime) -> float:
-    """A time that a user gives as an argument."""
+    """A time that a user gives as an argument. With no zone it is their own."""
+    with suppress(ValueError):  # it may be written another way
+        written = datetime.fromisoformat(written) if isinstance(written, str) else written
     try:
         found = _epoch(written) if isinstance(written, datetime) else Dates().field(written)
     except (BrokenRecord, BadInput, ValueError):
@@ -90,17 +94,16 @@ def moment_of(written: str | float | datetime) -> float:
 
 
 def first_day(written: str | date, now: float) -> float:
-    """A weekday, or a day and month with no year, means the next one. Days are in UTC."""
-    today, midnight = datetime.fromtimestamp(now, UTC), now - now % DAY
-    text = str(written).strip().lower()
+    """A weekday, or a day and month with no year, means the next one."""
+    today, text = midnight_before(now), str(written).strip().lower()
     if text in ("today", "tomorrow"):
-        return midnight + DAY * (text == "tomorrow")
+        return (today + timedelta(text == "tomorrow")).timestamp()
     if text in _WEEKDAYS:
-        return midnight + DAY * ((_WEEKDAYS.index(text) - today.weekday() - 1) % 7 + 1)
+        return (today + timedelta((_WEEKDAYS.index(text) - today.weekday() - 1) % 7 + 1)).timestamp()
     try:
         if isinstance(written, datetime) or re.search(r"\d{4}", text):
             return moment_of(written if isinstance(written, datetime) else text.upper())
         this_year = moment_of(f"{text} {today.year}")
-        return this_year if this_year >= midnight else moment_of(f"{text} {today.year + 1}")
+        return this_year if this_year >= today.timestamp() else moment_of(f"{text} {today.year + 1}")
     except BadInput:
         raise BadInput(f"{text[:40]!r} is not a clear day. Write one like 2026-03-02, 2 March or Friday.") from None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from capsulekit.runner.status import Loop
 from capsulekit.sessions.session_list import Session
 from capsulekit.shadow.results import ShadowItem
-from capsulekit.system.clock import DAY, iso
+from capsulekit.system.clock import DAY, day, midnight_before
 
 _PERIODS = 8
 # For each pair (the capsule sees it, the handoff sees it): the middle of the first row of dots, and how many fit.
@@ -76,13 +76,13 @@ def regions(items: Sequence[ShadowItem]) -> dict[tuple[bool, bool], Region]:
 
 def periods(times: Sequence[float]) -> list[Period]:
     """Stretches with equally many days that have a memory, the latest first."""
-    held = Counter(int(time // DAY) for time in times)
+    held = Counter(map(day, times))
     days = sorted(held, reverse=True)
     length = -(-len(days) // _PERIODS) or 1
     stretches = [days[start : start + length] for start in range(0, len(days), length)]
-    sizes = [sum(held[day] for day in stretch) for stretch in stretches]
+    sizes = [sum(held[each] for each in stretch) for stretch in stretches]
     return [
-        Period(iso(stretch[-1] * DAY)[:10], iso(stretch[0] * DAY)[:10], size, 100 * size / max(sizes))
+        Period(stretch[-1], stretch[0], size, 100 * size / max(sizes))
         for stretch, size in zip(stretches, sizes, strict=True)
     ]
 
@@ -98,5 +98,6 @@ def loop_bars(latest_first: Sequence[Loop]) -> list[tuple[Loop, float]]:
 def within_its_day(session: Session) -> tuple[float, float]:
     """Where it starts and how wide it is, in per cent of the day on which it ended."""
     start, end = (datetime.fromisoformat(moment).timestamp() for moment in (session.started, session.ended))
-    width = max(100 * min(end - start, end % DAY) / DAY, 1)
-    return round(max(100 * (end % DAY) / DAY - width, 0), 1), round(width, 1)
+    into_the_day = min(end - midnight_before(end).timestamp(), DAY)
+    width = max(100 * min(end - start, into_the_day) / DAY, 1)
+    return round(max(100 * into_the_day / DAY - width, 0), 1), round(width, 1)

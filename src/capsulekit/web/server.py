@@ -21,7 +21,7 @@ from starlette.routing import Route
 from capsulekit.config import user_data
 from capsulekit.config.finding import named_paths
 from capsulekit.errors import BadInput, CapsuleError, choose, unknown
-from capsulekit.system.clock import span
+from capsulekit.system.clock import day, local, span
 from capsulekit.text.lines import count
 from capsulekit.text.redact import redact
 from capsulekit.web import views
@@ -94,6 +94,7 @@ class Site:
             trim_blocks=True,
             lstrip_blocks=True,
         )
+        self._templates.filters |= {"day": day, "local": local}
         self._templates.globals |= {
             "style": style,
             "may_edit": may_edit,

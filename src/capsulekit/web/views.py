@@ -10,6 +10,7 @@ from capsulekit.config.user_data import approved_sources_file
 from capsulekit.ledger.listing import STATES, settling
 from capsulekit.recall.options import MOST_HITS, time_of
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance, Start
+from capsulekit.system.clock import local
 from capsulekit.text.lines import size
 from capsulekit.text.prose import sentences
 from capsulekit.text.terms import terms_in
@@ -115,7 +116,7 @@ def sessions(workspace: Workspace, query: Query) -> Values:
     found = workspace.sessions(branch=asked["branch"], until=asked["until"] or None, limit=skip + PAGE)
     days = {
         day: [(each, charts.within_its_day(each)) for each in sorted(of_day, key=lambda each: each.branch or "")]
-        for day, of_day in groupby(found.sessions[skip:], lambda each: each.ended[:10])
+        for day, of_day in groupby(found.sessions[skip:], lambda each: local(each.ended)[:10])
     }
     return {"asked": asked, "skip": skip, "days": days, "total": found.total}
 

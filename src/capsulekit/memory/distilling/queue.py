@@ -1,6 +1,7 @@
 """Works off the messages that wait to be distilled. A message leaves the queue only together with its memories."""
 
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -9,16 +10,19 @@ from capsulekit.errors import BadReply, ModelError
 from capsulekit.memory.distilling.by_chat_model import PROMPT_CHARACTERS, check_model, compose
 from capsulekit.memory.distilling.by_layers import Judge, extract
 from capsulekit.memory.distilling.paragraphs import Paragraph, Statement, as_paragraph
-from capsulekit.memory.writing import as_json, write
-from capsulekit.store import backlog, memories, messages
+from capsulekit.memory.trajectories import trajectory_of
+from capsulekit.memory.writing import LONGEST_ESSENCE, as_json, write
+from capsulekit.readers import WRITTEN_MEMORY
+from capsulekit.store import backlog, memories, messages, transcripts
 from capsulekit.store.backlog import Step
-from capsulekit.store.memories import DISTILLER, MemoryRow, Pointer
+from capsulekit.store.memories import AGENT, DISTILLER, MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
 from capsulekit.system.chat_model import ChatModel
 from capsulekit.system.clock import Progress
 from capsulekit.text.clauses import without_fact
 from capsulekit.text.embedder import Embedder
 from capsulekit.text.likeness import fingerprint
+from capsulekit.text.lines import one_line
 from capsulekit.text.prose import sentences
 
 _BATCH = 150
@@ -35,12 +39,14 @@ class Distilled:
 
 def distil(context: Context, embedder: Embedder | None, progress: Progress | None = None) -> Distilled:
     result, judge = Distilled(), Judge(embedder, context.config.memory.trajectories)
+    runs = _still_to_judge(context, _waiting(context, progress), result)
     if context.config.llm is None:
-        result.memories = sum(_by_layers(context, judge, rows) for rows in _waiting(context, progress))
+        for rows in runs:
+            result.memories += _by_layers(context, judge, rows)
     elif backlog.waiting(context.db, context.agent, Step.DISTIL, 1):
         try:
             model = ChatModel(context.config.llm)
-            for prompt in (prompt for rows in _waiting(context, progress) for prompt in _prompts(rows)):
+            for prompt in (prompt for rows in runs for prompt in _prompts(rows)):
                 _by_chat_model(context, model, judge, prompt, result)
         except ModelError as error:
             result.warnings.append(str(error))
@@ -50,6 +56,26 @@ def distil(context: Context, embedder: Embedder | None, progress: Progress | Non
                 f"{queued:,} messages wait to be distilled; `{context.command('consolidate')}` goes on."
             )
     return result
+
+
+def _still_to_judge(
+    context: Context, runs: Iterator[list[MessageRow]], result: Distilled
+) -> Iterator[list[MessageRow]]:
+    """A memory that a client has written is kept as it is. Its file is its key, so that an edit supersedes it."""
+    for first, *rest in runs:
+        if first.kind != WRITTEN_MEMORY:
+            yield [first, *rest]
+            continue
+        essence, file = one_line(first.text, LONGEST_ESSENCE), transcripts.named(context.db, first.transcript)
+        key = file and f"{file.stem[:100]}@{zlib.crc32(file.path.encode()):08x}"
+        trajectory = trajectory_of(essence, context.config.memory.trajectories)[0]
+        draft = MemoryRow(essence, trajectory, "written", AGENT, first.dated, key=key)
+        with context.writing():
+            if backlog.take(context.db, context.agent, Step.DISTIL, [first.id]) and not _was_forgotten(
+                context, essence
+            ):
+                result.memories += write(context, draft, [Pointer(first.ref, first.id)])[1]
+        yield from [rest] if rest else ()
 
 
 def _by_layers(context: Context, judge: Judge, rows: Sequence[MessageRow]) -> int:

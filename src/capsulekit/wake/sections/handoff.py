@@ -11,7 +11,8 @@ from capsulekit.store import digests, loops, notes, sessions
 from capsulekit.store.agents import AgentRow
 from capsulekit.store.loops import failures_in_a_row
 from capsulekit.store.sessions import SessionRow
-from capsulekit.system.clock import DAY, ago, iso
+from capsulekit.system import clock
+from capsulekit.system.clock import DAY, ago
 from capsulekit.text.lines import bullet, clip, flatten
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier
 from capsulekit.wake.sections.transcript_handoff import transcript_handoff
@@ -152,7 +153,7 @@ def last_written(context: Context) -> float | None:
 
 def note_line(note: notes.NoteRow, now: float, times: str = "") -> str:
     handle = f"note {note.id}, " if note.kind in _STAY_UNTIL_CLOSED else ""
-    day = f", for {iso(note.shows_from)[:10]}" if note.shows_from else ""
+    day = f", for {clock.day(note.shows_from)}" if note.shows_from else ""
     return bullet(f"{with_reason(note)} [{handle}{ago(note.written_at, now)}{day}{times}]")
 
 
