@@ -1,9 +1,15 @@
 """OpenCode, pi and OpenClaw for the rig. All three speak OpenAI's chat completions."""
 
 import json
+import queue
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler
 
+from chat_server import serving
 from client_rig import SUMMARY, Client, Step
-from helpers import ROOT
+from helpers import ROOT, wait_for
 
 WINDOW = 100_000
 
@@ -97,3 +103,86 @@ class OpenClaw(PluginClient):
         if step.tool == "shell":
             return self.shell, step.arguments
         return "tool_call", {"id": step.tool.replace(".", "__"), "args": step.arguments}
+
+    @contextmanager
+    def gateway(self, owner, **more):
+        """Runs it with a Telegram of our own. Yields a function like `ask` that also takes a sender and a chat."""
+        telegram, file, log = Telegram(), self.home / ".openclaw/openclaw.json", self.home / "gateway.log"
+
+        def say(sender, chat, text, *steps):
+            self.steps, self.seen, sent = list(steps), [], len(telegram.sent)
+            telegram.receive(sender, chat, text)
+            wait_for(lambda: process.poll() is not None or (not self.steps and len(telegram.sent) > sent), 180)
+            assert process.poll() is None, log.read_text()
+            return self.seen
+
+        with serving(telegram.handler()) as url, log.open("w") as output:
+            open_to_all = {"dmPolicy": "open", "allowFrom": ["*"], "groupPolicy": "open", "streaming": {"mode": "off"}}
+            channel = {"botToken": "1:dummy", "apiRoot": url, "groups": {"*": {"requireMention": False}}} | open_to_all
+            settings = {
+                "gateway": {"mode": "local", "bind": "loopback", "auth": {"mode": "token", "token": "dummy"}},
+                "channels": {"telegram": channel},
+                "commands": {"ownerAllowFrom": [f"telegram:{owner}"]},
+                "discovery": {"mdns": {"mode": "off"}},
+            }
+            file.write_text(json.dumps(json.loads(file.read_text()) | settings | more))
+            pipes = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            place = self.place()
+            place["env"]["OPENCLAW_NO_RESPAWN"] = "1"
+            with subprocess.Popen([self.path, "gateway", "run"], **pipes, **place) as process:
+                try:
+                    yield say
+                finally:
+                    process.terminate()
+
+
+class Telegram:
+    """As much of its bot API as the gateway needs. A chat with a negative id is a group."""
+
+    def __init__(self):
+        self.updates, self.sent, self.count = queue.Queue(), [], 0
+
+    def receive(self, sender, chat, text):
+        self.count += 1
+        place = {"id": chat, "type": "group", "title": "Club"} if chat < 0 else {"id": chat, "type": "private"}
+        person = {"id": sender, "is_bot": False, "first_name": f"Person{sender}"}
+        message = {"message_id": self.count, "date": int(time.time()), "chat": place, "from": person, "text": text}
+        self.updates.put({"update_id": self.count, "message": message})
+
+    def result(self, method, body):
+        if method == "getUpdates":
+            with suppress(queue.Empty):
+                return [self.updates.get(timeout=1)]
+            return []
+        if method == "sendMessage":
+            self.sent.append(json.loads(body))
+            return {"message_id": 1000 + len(self.sent), "date": 0, "chat": {"id": self.sent[-1]["chat_id"]}}
+        bot = {
+            "id": 1,
+            "is_bot": True,
+            "first_name": "Bot",
+            "username": "test_bot",
+            "can_read_all_group_messages": True,
+        }
+        return {"getMe": bot, "getWebhookInfo": {"url": ""}}.get(method, True)
+
+    def handler(self):
+        telegram = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                given = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                body = json.dumps({"ok": True, "result": telegram.result(self.path.rpartition("/")[2], given)}).encode()
+                self.send_response(200)
+                self.send_header("Content-Type", "application/json")
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+            def do_GET(self):
+                self.do_POST()
+
+            def log_message(self, *_):
+                pass
+
+        return Handler

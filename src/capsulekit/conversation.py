@@ -74,12 +74,12 @@ class Conversation:
 
         finish(self._opener.last_valid_context(), keys, call, ending, look_up)
 
-    def settle_calls(self, look_up: LookUp, *, has_turn_ended: bool) -> None:
+    def settle_calls(self, look_up: LookUp, *, has_turn_ended: bool, is_last_turn: bool = False) -> None:
         """Looks up how the open calls have ended. One with no outcome at the end of its turn is in doubt."""
         from capsulekit.ledger.guarded_calls import settle_open
 
-        transcript = self._instance.transcript
-        settle_open(self._opener.context(), str(transcript) if transcript and has_turn_ended else None, look_up)
+        ended = str(self._instance.transcript) if self._instance.transcript and has_turn_ended else None
+        settle_open(self._opener.context(), ended, look_up, is_last_turn=is_last_turn)
 
     def claim_in_steps(self, key: str) -> str | None:
         """The token of a claim that waits for its action."""

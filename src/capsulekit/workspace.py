@@ -5,6 +5,7 @@ Annotations name their types as `capsulekit.Name`, which loads them only for a p
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from datetime import date
@@ -16,11 +17,11 @@ from capsulekit.config import user_data
 from capsulekit.config.essentials import last_valid
 from capsulekit.config.finding import Seeker, find_paths, named_paths
 from capsulekit.config.opening import Opener
-from capsulekit.config.paths import STATE_FOLDER, STORE_FILE, Paths, StrPath, starting_folder
+from capsulekit.config.paths import AUDIENCES, STATE_FOLDER, STORE_FILE, Paths, StrPath, starting_folder
 from capsulekit.conversation import Conversation
 from capsulekit.errors import BadInput, CapsuleError
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance
-from capsulekit.system.files import user_path
+from capsulekit.system.files import make_private_folder, replace, user_path
 from capsulekit.system.worktrees import in_linked_worktrees, in_main_worktree
 
 if TYPE_CHECKING:
@@ -98,6 +99,17 @@ class Workspace:
         from capsulekit.sources.approvals import is_approved, needing_approval
 
         return [section for section in needing_approval(self.config) if not is_approved(self.paths, section)]
+
+    def for_audience(self, name: str) -> Workspace:
+        """Where a group or another person has its memory: apart from this one, which is the user's and has no name."""
+        if not name:
+            return self
+        folder = self.paths.state / AUDIENCES / name
+        paths = self.paths._replace(project=folder).kept_in(folder)
+        if not paths.config.exists():
+            make_private_folder(self.paths.state)
+            replace(paths.config, f"[recall]\nmodel = {json.dumps(self.config.recall.model, ensure_ascii=False)}\n")
+        return Workspace(paths, approved_only=True)
 
     def conversation(self, session: str | Instance | None = None) -> Conversation:
         """One session of the agent, by an id of your choice. A hook also tells which client it runs in."""

@@ -143,3 +143,33 @@ def test_opencode_sends_one_system_message(user):
 
 def test_a_pi_from_before_mcp_still_starts_and_is_woken(user):
     assert "# capsule wake: " in user.connected(OldPi).ask("Good morning.")[0]
+
+
+@pytest.mark.parametrize("direct_chats", ["per-channel-peer", "main"])
+def test_in_openclaws_gateway_an_owner_a_guest_and_a_group_each_hear_only_their_own(user, direct_chats):
+    """With "main", its default, OpenClaw itself shows all direct chats one history, so only our text is checked."""
+    client = user.connected(OpenClaw)
+    user.guard()
+    chats = {"clinic": (42, 42), "parrot": (7, 7), "picnic": (7, -100)}
+    refund = shell(f"echo 88 >> {user.outbox.with_name('refunds')}")
+    recall = Step(tool="capsule.recall", arguments={"query": "clinic parrot picnic", "limit": 20})
+
+    def last_result(request):
+        return [each for each in json.loads(request)["messages"] if each["role"] == "tool"][-1]["content"]
+
+    def named_in(text):
+        return [word for word in chats if f"{word} on Friday" in text]
+
+    with client.gateway(owner=42, session={"dmScope": direct_chats}) as say:
+        for word, chat in chats.items():
+            rule = f"Always mention the {word} on Friday."
+            pin = Step(tool="capsule.remember", arguments={"essence": f"Pay the {word} on Friday.", "pin": True})
+            seen = say(*chat, rule, pin, refund, Step(f"I will.\nRemember (rule): {rule}"))
+            assert ("Remembered and pinned" in last_result(seen[1])) == (word == "clinic"), last_result(seen[1])
+        for word, chat in chats.items():
+            seen = say(*chat, "What about Friday?", recall, Step("Here it is."))
+            assert named_in(json.loads(seen[0])["messages"][0]["content"].partition("# capsule wake:")[2]) == [word]
+            assert named_in(last_result(seen[-1])) == [word]
+            assert direct_chats == "main" or named_in(seen[-1]) == [word]
+    assert user.outbox.with_name("refunds").read_text() == "88\n"
+    assert named_in(user.capsule("export")) == ["clinic"]

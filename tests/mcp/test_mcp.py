@@ -6,17 +6,17 @@ import sys
 
 import mcp
 from chat_server import scripted_chat
-from helpers import CAPSULE, ROOT, on_both_stores, wait_for
+from helpers import CAPSULE, ROOT, Site, on_both_stores, sqlite_only, wait_for
 
 from capsulekit.store import passages
 
 pytestmark = on_both_stores
 
 
-def session(site, talk):
+def session(site, talk, *options):
     async def main():
         server = mcp.StdioServerParameters(
-            command=CAPSULE[0], args=[*CAPSULE[1:], "mcp"], cwd=site.home, env=dict(os.environ)
+            command=CAPSULE[0], args=[*CAPSULE[1:], "mcp", *options], cwd=site.home, env=dict(os.environ)
         )
         async with mcp.Client(server) as client:
 
@@ -114,3 +114,25 @@ def test_a_request_over_the_limit_is_refused_and_the_next_is_answered(site):
             print(json.dumps(request), file=server.stdin, flush=True)
         assert next(reply for reply in map(json.loads, server.stdout) if "result" in reply)["id"] == 1
         assert "over the limit of 32 MiB" in server.communicate()[1]
+
+
+@sqlite_only
+def test_one_server_for_openclaw_keeps_each_agents_workspace_and_each_chat_apart(site, tmp_path):
+    other = Site(tmp_path / "other")
+    site.database(
+        "agent.sqlite",
+        "CREATE TABLE session_windows (session_id);"
+        "CREATE TABLE transcript_events (session_id, seq, event_json, event_zstd)",
+    )
+
+    def named(home, key="agent:main:main"):
+        return {"_session": {"cwd": str(home), "session_key": key, "transcript_path": f"{site.home}/agent.sqlite/s"}}
+
+    async def talk(_, call):
+        await call("note", kind="next", text="Call the yard", **named(other.home))
+        assert "Call the yard" not in await call("wake", **named(site.home))
+        assert "Call the yard" not in await call("wake", **named(other.home, "agent:main:telegram:group:-5"))
+        assert "which chat" in await call("wake", fails=True)
+
+    session(site, talk, "--for", "openclaw")
+    assert "Call the yard" in other.wake()

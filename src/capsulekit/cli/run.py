@@ -103,16 +103,22 @@ def doctor() -> None:
 
 @click.command(cls=Verb, reports=False, example="capsule mcp --home /srv/shop")
 @scope_option
-def mcp(scope: str | None) -> None:
+@click.option("--for", "client", metavar="CLIENT", help="Set by `connect`: this client names the session in each call.")
+def mcp(scope: str | None, client: str | None) -> None:
     """Serve the MCP tools on stdin and stdout."""
+    from capsulekit.clients.catalog import client_named
     from capsulekit.mcp.server import Server, serve_no_tools
 
-    if scope == "user" and is_excluded(Path.cwd()):
+    home, agent = given("home"), given("agent")
+
+    def open_in(folder: Path) -> Workspace:
+        paths = find_paths(home, folder, Seeker.CLIENT if scope else Seeker.COMMAND).seen_from(folder)
+        return Workspace(paths, agent, approved_only=True).checked()
+
+    if scope == "user" and not client and is_excluded(Path.cwd()):
         serve_no_tools()
         return
-    seeker = Seeker.CLIENT if scope else Seeker.COMMAND
-    paths = find_paths(given("home"), seeker=seeker).seen_from(Path.cwd())
-    Server(Workspace(paths, given("agent"), approved_only=True).checked()).run()
+    Server(open_in, client_named(client) if client else None).serve()
     os._exit(0)  # the model may be at work in another thread, and would abort in an orderly exit
 
 

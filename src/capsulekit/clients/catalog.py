@@ -30,19 +30,19 @@ def client_named(name: str) -> Client:
     return client
 
 
-def spelled(client: Client, tool: str) -> str:
-    """A guard's tool as this client names it. Any client's name for its shell means the shell."""
+def spellings(client: Client, tool: str) -> list[str]:
+    """This client's names for a guard's tool. Any client's name for its shell means all that run a command."""
     if named := re.fullmatch("mcp__(.+?)__(.+)", tool):
-        return client.mcp_tool(named[1], named[2])
+        return [client.mcp_tool(named[1], named[2])]
     if tool.lower() == "shell" or any(tool == client_named(name).shell_tool for name in CLIENTS):
-        return client.shell_tool
-    return tool
+        return [client.shell_tool, *client.other_shell_tools]
+    return [tool]
 
 
 def matcher_for(client: Client, guarded: Sequence[str]) -> str:
     """The tools for which the tool hooks have to fire. With our own ledger tool, they see which session claims."""
-    names = {_pattern(spelled(client, tool)) for tool in (*guarded, LEDGER_TOOL)} if guarded else ()
-    return f"^({'|'.join(sorted(names))})$" if names else ""
+    names = {_pattern(name) for tool in (*guarded, LEDGER_TOOL) for name in spellings(client, tool)}
+    return f"^({'|'.join(sorted(names))})$" if guarded else ""
 
 
 def _pattern(tool: str) -> str:
@@ -54,7 +54,8 @@ def unguarded(client: Client, project: Path, tools: Sequence[str]) -> list[str]:
     """Guarded tools that the client would not call us for. None if our hooks are not installed."""
     hooks = client.installed_hooks(project) + client.installed_hooks(None)
     matchers = [hook.matcher for hook in hooks if hook.moment is Moment.BEFORE_CALL]
-    return [tool for tool in tools if hooks and not any(_matches(each, spelled(client, tool)) for each in matchers)]
+    names = (name for tool in tools for name in spellings(client, tool))
+    return [name for name in names if hooks and not any(_matches(each, name) for each in matchers)]
 
 
 def _matches(matcher: str, tool: str) -> bool:
@@ -68,4 +69,5 @@ def recorded_ending(call: Call) -> Ending | None:
     """How a call ended, according to the transcript of the client that made it."""
     if call.client not in CLIENTS or not places.exists(Path(call.transcript)):
         return None
-    return next((each for each in client_named(call.client).recorded_endings(call) if DENIED not in each.output), None)
+    told = [each for each in client_named(call.client).recorded_endings(call) if DENIED not in each.output]
+    return min(told, key=lambda each: each.outcome == "started", default=None)

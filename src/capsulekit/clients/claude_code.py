@@ -1,14 +1,16 @@
 """Claude Code."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from capsulekit.clients.client import endings_of, settings_folder
 from capsulekit.clients.command_hooks import CommandHookClient
-from capsulekit.clients.events import Answer, Event, Moment, Payload
+from capsulekit.clients.events import Answer, Event, Moment
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.readers import text_of
+from capsulekit.readers.places import records_with
 from capsulekit.system.processes import Process, process
 
 
@@ -17,7 +19,7 @@ class ClaudeCode(CommandHookClient):
     oldest_release = "2.1.47"  # the reply in the payload of Stop
     hooks_file = ".claude/settings.json"
     mcp_file = ".mcp.json"
-    shell_tool = "Bash"
+    shell_tool, other_shell_tools = "Bash", ("Monitor",)
     folder_variable = "CLAUDE_CONFIG_DIR"
     usual_folder = "~/.claude"
     transcript_pattern = "projects/*/*.jsonl"
@@ -39,13 +41,11 @@ class ClaudeCode(CommandHookClient):
         return Path(started) if (started := os.environ.get("CLAUDE_PROJECT_DIR")) else event.folder
 
     def matcher(self, event: str, guarded_tools: str) -> str | None:
-        """The end of a cleared session makes it the last one seen in its process, whatever happened before."""
-        return "clear" if event == "SessionEnd" else super().matcher(event, guarded_tools)
+        """The end of a cleared session makes it the last one seen in its process, whatever happened before.
 
-    def event(self, payload: Payload) -> Event | None:
-        """A background agent's report comes as a prompt too."""
-        event = super().event(payload)
-        return None if event and event.prompt.startswith("<task-notification>") else event
+        Any end leaves in doubt the guarded calls that still run.
+        """
+        return "clear" if event == "SessionEnd" and not guarded_tools else super().matcher(event, guarded_tools)
 
     def process(self) -> Process | None:
         pid = os.environ.get("CLAUDE_PID", "")
@@ -58,14 +58,31 @@ class ClaudeCode(CommandHookClient):
     def ending(self, event: Event) -> Ending:
         if event.name == "PostToolUseFailure":
             return Ending("error", str(event.payload.get("error")))
+        if "tool_result" in event.payload:
+            return _ending_in_copilot(event)
         response = event.payload.get("tool_response")
         if not isinstance(response, dict):
             return Ending("ok", text_of(response))
-        is_unfinished = response.get("interrupted") or response.get("backgroundTaskId")
-        outcome = "error" if is_unfinished or response.get("isError") else "ok"
+        if response.get("backgroundTaskId") or event.payload["tool_name"] == "Monitor":
+            return Ending("started", "")
+        outcome = "error" if response.get("interrupted") or response.get("isError") else "ok"
         return Ending(outcome, text_of(response.get("stdout") or response.get("content") or response))
 
     def recorded_endings(self, call: Call) -> list[Ending]:
         from capsulekit.readers.claude_code import ClaudeCodeReader
 
-        return endings_of(call, ClaudeCodeReader(calls={call.id: call.tool}))
+        reader = ClaudeCodeReader(calls={call.id: call.tool})
+        endings = endings_of(call, reader)
+        for task in list(reader.background):  # word of its end may name only the task
+            again = ClaudeCodeReader(calls={call.id: call.tool})
+            endings += endings_of(call, again, records_with(task, Path(call.transcript), call.offset))
+        return endings
+
+
+def _ending_in_copilot(event: Event) -> Ending:
+    """Copilot CLI runs a repository's hooks for Claude Code. To it, a command that ran is a success."""
+    result = event.payload["tool_result"]
+    output, is_ok = text_of(result.get("text_result_for_llm")), result.get("result_type") == "success"
+    if event.call and event.call.command is not None:
+        is_ok = is_ok and bool(re.search(r"exit code 0>\s*\Z", output))
+    return Ending("ok" if is_ok else "error", output)

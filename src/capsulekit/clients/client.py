@@ -16,6 +16,7 @@ from capsulekit.readers.places import records_with
 from capsulekit.sessions.instances import Instance, Start, Unwritten
 from capsulekit.system.files import make_private_folder, user_path
 from capsulekit.system.processes import Process, ancestors
+from capsulekit.text.markers import sender_of, without_private
 
 if TYPE_CHECKING:  # readers need msgspec, which a tool hook does without, so clients import them where they are used
     from capsulekit.readers.reader import Reader
@@ -49,6 +50,7 @@ class Client(ABC):
     program = ""  # its command, if that is not its name
     oldest_release = ""  # that has all that we assume
     shell_tool: str
+    other_shell_tools: Sequence[str] = ()
     folder_variable: str  # which moves its own folder
     usual_folder: str
     transcript_pattern = ""  # within its own folder
@@ -90,7 +92,7 @@ class Client(ABC):
 
     @abstractmethod
     def recorded_endings(self, call: Call) -> list[Ending]:
-        """What its transcript says of the call. The first that is not our own denial of a repeat counts."""
+        """What its transcript says of the call. The first ending that is not our own denial of a repeat counts."""
 
     @property
     def folder(self) -> Path:
@@ -111,8 +113,10 @@ class Client(ABC):
         """None for an event that is nothing to us."""
         name = payload["hook_event_name"]
         moment = self.moments.get(name) or _ALSO_UNDERSTOOD.get(name)
-        if moment is None:
+        # A sub-agent's compaction comes with its parent's session and transcript.
+        if moment is None or (payload.get("agent_id") and name in ("SessionStart", "PreCompact")):
             return None
+        prompt = str(payload.get("prompt") or "") if moment is Moment.PROMPT else ""
         return Event(
             name=name,
             moment=moment,
@@ -121,13 +125,18 @@ class Client(ABC):
             session=str(payload["session_id"]) if payload.get("session_id") else None,
             transcript=_path(payload.get("transcript_path")),
             call=self._call(payload) if moment in TOOL_MOMENTS else None,
-            unwritten=Unwritten(*(str(payload.get(key) or "") for key in _UNWRITTEN)),
-            prompt=str(payload.get("prompt") or "") if moment is Moment.PROMPT else "",
+            unwritten=Unwritten(*(without_private(str(payload.get(key) or "")) for key in _UNWRITTEN)),
+            prompt="" if sender_of(prompt) else prompt,
+            ends_session=name == "SessionEnd",
         )
 
     def started_in(self, event: Event) -> Path | None:
         """The folder that decides the session's project."""
         return event.folder
+
+    def addressed(self, event: Event) -> Event:
+        """With its audience, in a client that others than the user talk to. Its transcript is then theirs alone."""
+        return event
 
     def start_in(self, event: Event, paths: Paths) -> Start | None:
         """How a new instance begins with this event, if one does. It is then given the wake text."""
@@ -144,7 +153,7 @@ class Client(ABC):
 
     def _call(self, payload: Payload) -> ToolCall:
         tool, arguments, command = payload["tool_name"], payload.get("tool_input"), None
-        if tool == self.shell_tool:
+        if tool in (self.shell_tool, *self.other_shell_tools):
             given = arguments.get("command") if isinstance(arguments, dict) else None
             command = " ".join(given) if isinstance(given, list) else str(given)
         return ToolCall(str(payload.get("tool_use_id") or id_from_input(tool, arguments)), tool, arguments, command)
@@ -160,7 +169,7 @@ def endings_of(call: Call, reader: "Reader", records: Iterable[Record] | None = 
         records = records_with(call.id, Path(call.transcript), max(call.offset - _LOOK_BACK, 0))
     entries = (entry for record in records for entry in reader.read(0, record) if isinstance(entry, Message))
     results = (entry for entry in entries if entry.role == "result" and entry.call_id == call.id)
-    return [Ending(result.kind or "error", result.text) for result in results if result.kind != "started"]
+    return [Ending(result.kind or "error", result.text) for result in results]
 
 
 def mark_fired(paths: Paths, client: Client, event: Event) -> None:

@@ -37,7 +37,9 @@ class Event(NamedTuple):
     transcript: Path | None = None
     call: ToolCall | None = None
     unwritten: Unwritten = ALL_WRITTEN
-    prompt: str = ""
+    prompt: str = ""  # if a person typed it
+    ends_session: bool = False
+    audience: str = ""  # a group or another person, whose memory is not the user's
 
 
 class Answer(NamedTuple):

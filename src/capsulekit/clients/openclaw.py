@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from capsulekit.clients import launcher
 from capsulekit.clients.client import Installation, endings_of
 from capsulekit.clients.events import Event
 from capsulekit.clients.plugin_hooks import PluginClient, differing
+from capsulekit.errors import BadInput
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.system.files import user_path
 
@@ -35,14 +37,12 @@ class OpenClaw(PluginClient):
         return (project / ".openclaw" if project else self.folder) / "extensions" / "capsule" / "index.js"
 
     def new_files(self, project: Path | None, installation: Installation | None) -> dict[Path, str]:
-        """It has no settings in a project, so the user's own enable the plugin and start the server there."""
-        from capsulekit.clients.settings_files import SettingsFiles, read_settings
+        """It has no settings in a project, so the user's own enable the plugin and start the one server."""
+        from capsulekit.clients.settings_files import SettingsFiles
 
         files, folder = SettingsFiles(), self.plugin_file(project).parent
         config = user_path(os.environ.get("OPENCLAW_CONFIG_PATH") or self.folder / "openclaw.json")
-        default = read_settings(config).get("agents", {}).get("defaults", {}).get("workspace")
-        workspace = {"cwd": str(project or user_path(default or self.folder / "workspace"))}
-        server = installation and launcher.server_entry(installation.server, is_shared=False) | workspace
+        server = installation and launcher.server_entry([*installation.server, "--for", self.name], is_shared=False)
         if installation or not (project and self.installed_hooks(None)):
             files.set_entry(config, ("plugins", "entries"), _ENABLED if installation else None)
             files.set_entry(config, ("mcp", "servers"), server or None)
@@ -54,19 +54,36 @@ class OpenClaw(PluginClient):
     def mcp_tool(self, server: str, tool: str) -> str:
         return f"{server}__{tool}"
 
+    def addressed(self, event: Event) -> Event:
+        from capsulekit.readers.openclaw import Chat
+        from capsulekit.readers.streams import opened_database
+
+        if event.transcript is None:
+            raise BadInput("OpenClaw did not say which chat this is. Run `capsule connect openclaw` again.")
+        place, key, sender = event.transcript, event.payload.get("session_key", ""), event.payload.get("sender", "")
+        with opened_database(place.parent) as db:
+            audience = Chat(db, place.name, key).audience_before(sender=sender)
+        return event._replace(audience=audience, transcript=Path(f"{place}~{audience}")) if audience else event
+
     def ending(self, event: Event) -> Ending | None:
-        from capsulekit.readers.pi import ending_of
+        """The plugin passes a call on again with the `notice` of its end, which the transcript does not keep."""
+        from capsulekit.readers.pi import ending_of, task_of
 
         result = event.payload["tool_response"]
-        outcome, output = ending_of(result, result.get("isError"))
-        return Ending("error" if outcome == "started" else outcome, output)
+        task = task_of(result)
+        named = rf"(?:{re.escape(task[:8])}|[^()]*\bid={re.escape(task)})"
+        told = re.search(rf"Exec (completed|finished|failed|denied) \({named}, ([^()]*)\).*", result.get("notice", ""))
+        if not told:
+            return Ending(*ending_of(result, result.get("isError")))
+        is_ok = told[1] != "failed" and told[2].endswith("code 0")
+        return Ending("refused" if told[1] == "denied" else "ok" if is_ok else "error", told[0])
 
     def recorded_endings(self, call: Call) -> list[Ending]:
-        from capsulekit.readers.openclaw import OpenClawReader
+        from capsulekit.readers.openclaw import Chat, OpenClawReader
         from capsulekit.readers.streams import opened_database
 
         place, reader = Path(call.transcript), OpenClawReader()
         with opened_database(place.parent) as db:
             last = db.execute("SELECT max(seq) FROM transcript_events WHERE session_id = ?", [place.name]).fetchone()[0]
-            rows = [row for _, row in reader.rows(db, place.name, (last or 0) - _ENTRIES_SEARCHED)]
-        return endings_of(call, reader, map(reader.record, reversed(rows)))
+            rows = [row for _, row in Chat(db, place.name).rows((last or 0) - _ENTRIES_SEARCHED)]
+        return endings_of(call, reader, map(reader.record, rows))[::-1]

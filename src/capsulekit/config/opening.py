@@ -84,7 +84,7 @@ class Opener:
         db = self._stores[address]
         db.follow_file()
         # A store on a server may have other readers, who must not see the user's own memories in a wake's history.
-        has_everywhere = not url and self.paths.project != everywhere_folder()
+        has_everywhere = not url and self.paths.project != everywhere_folder() and not self.paths.is_an_audiences
         context = Context(
             self.paths,
             agent,

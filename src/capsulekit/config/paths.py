@@ -12,6 +12,7 @@ from capsulekit.system.worktrees import checkout_of, in_main_worktree
 CONFIG_FILE = "capsule.toml"
 STATE_FOLDER = ".capsule"
 CAPSULE_FILE = ".capsule.md"
+AUDIENCES = "audiences"  # in the state folder, a workspace for each group and each other person
 STORE_FILE = "store.db"
 HANDOFF_FILE = ".loop-handoff.md"
 URL_VARIABLE = "CAPSULE_STORE_URL"
@@ -63,6 +64,10 @@ class Paths(NamedTuple):
     @property
     def store(self) -> Path:
         return self.state / STORE_FILE
+
+    @property
+    def is_an_audiences(self) -> bool:
+        return self.main.parent.parts[-2:] == (STATE_FOLDER, AUDIENCES)
 
     def kept_in(self, scratch: Path) -> "Paths":
         """The same project, with everything of ours somewhere else."""

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from capsulekit.clients.catalog import spelled
+from capsulekit.clients.catalog import spellings
 from capsulekit.clients.client import Client
 from capsulekit.clients.events import ToolCall
 from capsulekit.config.essentials import Essentials
@@ -33,7 +33,7 @@ def keys_for(essentials: Essentials, client: Client, call: ToolCall) -> list[str
 def is_call_of(client: Client, tool: str, call: ToolCall) -> bool:
     if call.full_name and tool.startswith("mcp__"):
         return _plain(tool) == _plain(call.full_name)
-    return _plain(spelled(client, tool)) == _plain(call.tool)
+    return _plain(call.tool) in map(_plain, spellings(client, tool))
 
 
 def joined_lines(command: str) -> str:

@@ -9,7 +9,7 @@ from capsulekit.config.essentials import last_valid
 from capsulekit.errors import LedgerIncomplete
 from capsulekit.hooks import session_claims
 from capsulekit.hooks.guard_keys import BadCall, keys_for
-from capsulekit.ledger.calls import Call
+from capsulekit.ledger.calls import NOT_AGAIN, Call
 from capsulekit.system import faults
 from capsulekit.text.lines import one_line, printable
 from capsulekit.text.markers import DENIED
@@ -39,6 +39,8 @@ def before_call(client: Client, event: Event, workspace: Workspace) -> str:
             return ""
         holds = partial(session_claims.held, event, workspace)
         refusal = workspace.conversation(event.session).before_call(keys, _call(client, event), recorded_ending, holds)
+        if refusal and client.addressed(event).audience:
+            refusal = NOT_AGAIN
     except (BadCall, LedgerIncomplete) as error:
         refusal = str(error)
     except Exception as error:  # noqa: BLE001 - the one place where we fail closed

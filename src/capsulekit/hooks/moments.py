@@ -10,7 +10,7 @@ from capsulekit.clients.events import Answer, Event, Moment
 from capsulekit.config.essentials import last_valid
 from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE
 from capsulekit.hooks import guards
-from capsulekit.sessions.instances import Start
+from capsulekit.sessions.instances import Instance, Start
 from capsulekit.system import faults
 from capsulekit.system.processes import start_no_blas_threads
 from capsulekit.text.lines import one_line, size
@@ -23,13 +23,28 @@ def answer(client: Client, event: Event, workspace: Workspace) -> Answer:
     mark_fired(workspace.paths, client, event)
     if event.moment is Moment.BEFORE_CALL:
         return Answer(denial=guards.before_call(client, event, workspace))
-    if event.moment in (Moment.COMPACTION, Moment.END_OF_TURN):
-        return _end_turn(client, event, workspace)
     if event.moment is Moment.AFTER_CALL:
         guards.after_call(client, event, workspace)
-    start = client.start_in(event, workspace.paths)
+    start, ends_a_turn = (
+        client.start_in(event, workspace.paths),
+        event.moment in (Moment.COMPACTION, Moment.END_OF_TURN),
+    )
+    if start or ends_a_turn:
+        _settle_calls(client, event, workspace, is_a_start=bool(start))
+    event = client.addressed(event)
+    workspace = workspace.for_audience(event.audience)  # only the ledger is the same for all
+    if ends_a_turn:
+        return _end_turn(client, event, workspace)
     texts = (start and _wake_text(client, event, start, workspace), event.prompt and _hint(client, event, workspace))
     return Answer(for_model="\n".join(text for text in texts if text))
+
+
+def _settle_calls(client: Client, event: Event, workspace: Workspace, *, is_a_start: bool) -> None:
+    talk, has_ended = workspace.conversation(Instance(transcript=event.transcript)), event.moment is Moment.END_OF_TURN
+    with faults.logging(workspace.paths.state):
+        if is_a_start:
+            guards.at_start(client, event, workspace)
+        talk.settle_calls(recorded_ending, has_turn_ended=has_ended, is_last_turn=event.ends_session)
 
 
 def _wake_text(client: Client, event: Event, start: Start, workspace: Workspace) -> str:
@@ -38,9 +53,6 @@ def _wake_text(client: Client, event: Event, start: Start, workspace: Workspace)
     )
     talk, state = workspace.conversation(instance), workspace.paths.state
     try:
-        with faults.logging(state):
-            guards.at_start(client, event, workspace)
-            talk.settle_calls(recorded_ending, has_turn_ended=False)
         woken = talk.start(start)
     except Exception as error:  # noqa: BLE001 - the agent still gets what it had last time
         faults.log(state, f"wake failed: {error}")
@@ -71,7 +83,6 @@ def _end_turn(client: Client, event: Event, workspace: Workspace) -> Answer:
     talk = workspace.conversation(client.instance(event)._replace(transcript=event.transcript))
     is_compacting, reports = event.moment is Moment.COMPACTION, []
     with faults.logging(workspace.paths.state):
-        talk.settle_calls(recorded_ending, has_turn_ended=not is_compacting)
         reports = talk.add_transcript(event.unwritten).reports
     if is_compacting and client.instructs_summariser:
         return Answer(for_summariser=talk.for_summariser())

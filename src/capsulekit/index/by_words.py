@@ -57,7 +57,7 @@ def _passages(agent: str, row: MessageRow, call: MessageRow | None) -> Iterator[
         for start, end in _stretches(row.text):
             text = row.text[start:end]
             yield blank._replace(start=start, length=end - start, traits=traits_of(text), terms=terms_of(text))
-    elif terms := _step_terms(row, call):
+    elif row.role != "event" and (terms := _step_terms(row, call)):
         traits = int(Trait.FAILED) if row.kind == "error" else 0
         yield blank._replace(length=len(row.text), traits=traits, embedded=WORDS_ONLY, terms=" ".join(terms))
 

@@ -11,7 +11,8 @@ from capsulekit.readers.reader import Reader, id_of, readers
 from capsulekit.readers.streams import Bookmark, Stream
 from capsulekit.store import transcripts
 from capsulekit.store.transcripts import TranscriptRow
-from capsulekit.text.redact import redact_within
+from capsulekit.text.markers import without_private
+from capsulekit.text.redact import redact_within, within
 
 FEW = 8  # so many are quicker to try one by one
 
@@ -35,7 +36,7 @@ class ReadSoFar:
 
     def encoded(self) -> str:
         """A reader's state holds raw text, so it is redacted too."""
-        state = {"type": id_of(self.reader), **redact_within(msgspec.to_builtins(self.reader))}
+        state = {"type": id_of(self.reader), **redact_within(within(msgspec.to_builtins(self.reader), without_private))}
         return msgspec.json.encode(_Stored(self.bookmark, state)).decode()
 
     def without_text(self) -> "ReadSoFar":

@@ -13,6 +13,7 @@ from capsulekit.store import backlog, digests, erasure, messages, sessions, tran
 from capsulekit.store.messages import NewMessage
 from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.text.lines import one_line
+from capsulekit.text.markers import without_private
 from capsulekit.text.redact import redact
 
 LONGEST = {"call": 4000, "result": 2000}
@@ -39,11 +40,12 @@ def prepared(entry: Entry) -> Entry:
         return entry
     if isinstance(entry, About):
         branch, folder, title = (
-            text and one_line(text, most) for text, most in zip(entry[:3], (200, 900, 200), strict=True)
+            text and one_line(without_private(text), most)
+            for text, most in zip(entry[:3], (200, 900, 200), strict=True)
         )
         return About(branch, folder, title, entry.is_scripted)
     line, role, text, at, uid, speaker, kind, call_id = entry
-    text = _excerpt(text, LONGEST.get(role, LONGEST_SPEECH))
+    text = _excerpt(without_private(text), LONGEST.get(role, LONGEST_SPEECH))
     return Message(line, role, text, at, _label(uid), speaker and one_line(speaker, 100), kind, _label(call_id))
 
 
@@ -68,7 +70,7 @@ class Writer:
             session=one_line(origin.session or "", 200),
             is_helper=int(origin.is_helper),
             first_position=origin.first_position,
-            title=title and one_line(title, 200),
+            title=title and one_line(without_private(title), 200),
             path=path_text(self._path) if self._path else "",
             dated=self._written_at(),
             progress=progress,

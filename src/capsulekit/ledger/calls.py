@@ -7,6 +7,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 MAX_KEY_BYTES = 500
+# All that a group or a guest is told, since the action's record may be from someone else's chat.
+NOT_AGAIN = "this was already done or tried. Do not repeat it in any form."
 _FROM_INPUT = "input-"
 
 
@@ -26,7 +28,7 @@ class Call(NamedTuple):
 
 
 class Ending(NamedTuple):
-    outcome: str  # ok, error or refused
+    outcome: str  # ok, error, refused, or started: it goes on in the background
     output: str
 
 

@@ -1,4 +1,7 @@
-"""The ledger's side of a guard. Success is done, a recorded refusal releases the key, and anything else is in doubt."""
+"""The ledger's side of a guard. Success is done, a recorded refusal releases the key, and anything else is in doubt.
+
+A call that goes on in the background keeps its claim until word comes, or its lease or its session ends.
+"""
 
 import json
 
@@ -13,6 +16,7 @@ from capsulekit.system.clock import DAY, MINUTE
 from capsulekit.system.owners import Owner, new_token
 
 LEASE_SECONDS = 15 * MINUTE
+_STARTED = "it went on in the background"
 
 
 def call_of(row: ActionRow) -> Call | None:
@@ -55,14 +59,15 @@ def token_of_claim_in_steps(context: Context, key: str) -> str | None:
     return row.token if row and row.state == "running" and row.host is None and row.call is None else None
 
 
-def settle_open(context: Context, ended_transcript: str | None, look_up: LookUp) -> None:
+def settle_open(context: Context, ended_transcript: str | None, look_up: LookUp, *, is_last_turn: bool) -> None:
     """Looks up every recent open claim. One from a turn that has ended with no outcome on record is in doubt."""
     recent = context.db.now() - DAY
     for row in (*actions.latest(context.db, "running", 50), *actions.latest(context.db, "in_doubt", 10)):
         call = call_of(row)
         if call is None or row.changed_at <= recent or _settle_from_transcript(context, row, look_up):
             continue
-        if call.transcript == ended_transcript:
+        is_awaited = (actions.find(context.db, row.key) or row).detail == _STARTED and not is_last_turn
+        if call.transcript == ended_transcript and not is_awaited:
             transitions.end_lease(context, row.key, row.token, "the call left no result")
 
 
@@ -97,10 +102,15 @@ def _settle_from_transcript(context: Context, row: ActionRow, look_up: LookUp) -
         return False
     if ending := look_up(call):
         _settle(context, row, ending)
-    return ending is not None
+    return ending is not None and ending.outcome != "started"
 
 
 def _settle(context: Context, row: ActionRow, ending: Ending) -> None:
+    if ending.outcome == "started":
+        with context.writing():
+            if row.state == "running" and row.detail != _STARTED and actions.find(context.db, row.key) == row:
+                actions.change(context.db, row, row._replace(detail=_STARTED))
+        return
     if ending.outcome == "ok":
         state, detail = "done", ending.output
     elif ending.outcome == "refused":

@@ -12,6 +12,7 @@ from capsulekit.store.actions import ActionRow, Event
 from capsulekit.system.clock import Duration, seconds
 from capsulekit.system.owners import Owner, Owners, new_token
 from capsulekit.text.lines import clip
+from capsulekit.text.markers import without_private
 from capsulekit.text.redact import redact
 
 RESULT_LENGTH = 500
@@ -156,4 +157,4 @@ def _stale(context: Context, key: str) -> StaleClaim:
 
 
 def _short(text: str) -> str:
-    return clip(redact(text[:100_000]).strip(), RESULT_LENGTH)
+    return clip(redact(without_private(text[:100_000])).strip(), RESULT_LENGTH)

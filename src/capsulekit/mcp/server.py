@@ -5,13 +5,17 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from functools import wraps
-from typing import Any, ParamSpec
+from contextvars import ContextVar
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
+from capsulekit.clients.client import Client
+from capsulekit.clients.events import Payload
 from capsulekit.errors import ActionInDoubt, CapsuleError
 from capsulekit.mcp.tools import INSTRUCTIONS, READ_ONLY, Tools
 from capsulekit.system import faults
@@ -22,7 +26,7 @@ from capsulekit.workspace import Workspace
 IDLE_SECONDS = 5
 MAX_REQUEST_BYTES = 2**25
 
-Arguments = ParamSpec("Arguments")
+_SESSION: ContextVar[Payload] = ContextVar("session")  # of the call that is being answered
 
 
 class _Requests(io.RawIOBase):
@@ -46,29 +50,46 @@ class _Requests(io.RawIOBase):
         return len(piece)
 
 
-class Server:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._last_call = workspace, time.monotonic()
-        self.mcp = MCPServer("capsule", instructions=INSTRUCTIONS, log_level="ERROR")
-        tools = Tools(workspace)
+class Server(MCPServer):
+    """With a `client`, one server serves all of its agents and chats, and its plugin adds the session to each call."""
+
+    def __init__(self, open_in: Callable[[Path], Workspace], client: Client | None = None) -> None:
+        super().__init__("capsule", instructions=INSTRUCTIONS, log_level="ERROR")
+        self._open_in, self._client, self._last_call = cache(open_in), client, time.monotonic()
+        self._served = {} if client else {(Path.cwd(), ""): Tools(self._open_in(Path.cwd()))}
         for name in (name for name in vars(Tools) if not name.startswith("_")):
-            tool = getattr(tools, name)
+            tool = getattr(Tools, name).__get__(self)  # only its signature is used
             # Without these hints Codex asks before each call, and declines it where nobody can be asked.
             hints = ToolAnnotations(read_only_hint=name in READ_ONLY, destructive_hint=False, open_world_hint=False)
-            add = self.mcp.tool(description=" ".join(tool.__doc__.split()), annotations=hints, structured_output=False)
+            add = self.tool(description=" ".join(tool.__doc__.split()), annotations=hints, structured_output=False)
             add(self._explaining(tool))
 
-    def run(self) -> None:
+    def serve(self) -> None:
         threading.Thread(target=self._work_when_idle, daemon=True).start()
         sys.stdin = io.TextIOWrapper(io.BufferedReader(_Requests()))
-        self.mcp.run()
+        self.run()
 
-    def _explaining(self, tool: Callable[Arguments, str]) -> Callable[Arguments, str]:
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        _SESSION.set(arguments.pop("_session", None) or {})
+        return await super().call_tool(name, arguments, context)
+
+    def _tools(self) -> Tools:
+        if self._client is None:
+            return next(iter(self._served.values()))
+        event = self._client.event({**_SESSION.get(), "hook_event_name": "Stop"})
+        assert event
+        event = self._client.addressed(event)
+        folder = event.folder or Path.cwd()
+        if (folder, event.audience) not in self._served:
+            self._served[folder, event.audience] = Tools(self._open_in(folder), event.audience)
+        return self._served[folder, event.audience]
+
+    def _explaining(self, tool: Callable[..., str]) -> Callable[..., str]:
         @wraps(tool)
-        def called(*arguments: Arguments.args, **named: Arguments.kwargs) -> str:
+        def called(**arguments: object) -> str:
             self._last_call = time.monotonic()
             try:
-                return printable(tool(*arguments, **named))
+                return printable(getattr(self._tools(), tool.__name__)(**arguments))
             except ActionInDoubt as error:
                 raise ToolError(
                     f"{error.key} is in doubt: nobody knows whether it happened. Do not repeat it. Check; if it "
@@ -84,12 +105,14 @@ class Server:
         while True:
             time.sleep(pause)
             pause = IDLE_SECONDS
-            if time.monotonic() - self._last_call >= IDLE_SECONDS:
+            for workspace in [tools.workspace for tools in list(self._served.values())]:
                 try:
-                    pause = 0.05 if self._workspace.tidy_a_little() else IDLE_SECONDS
+                    if time.monotonic() - self._last_call >= IDLE_SECONDS and workspace.tidy_a_little():
+                        pause = min(pause, 0.05)
                 except (CapsuleError, OSError) as error:
-                    faults.log(self._workspace.paths.state, f"the MCP server's background work failed: {error}")
+                    faults.log(workspace.paths.state, f"the MCP server's background work failed: {error}")
                     pause = 600
+                    break
 
 
 def serve_no_tools() -> None:

@@ -5,6 +5,8 @@ from typing import Literal
 from mcp.server.mcpserver import Context
 
 from capsulekit.clients.caller import calling_session
+from capsulekit.errors import ActionDone, BadInput
+from capsulekit.ledger.calls import NOT_AGAIN
 from capsulekit.ledger.listing import ledger_text
 from capsulekit.memory.records import replaced_text
 from capsulekit.recall.hits import recall_text
@@ -29,22 +31,23 @@ NoteKind = Literal["doing", "next", "done", "blocked", "decision", "priority", "
 class Tools:
     """Each public method is a tool, and its docstring is what the model reads."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, audience: str = "") -> None:
+        self._users, self._audience, self.workspace = workspace, audience, workspace.for_audience(audience)
         self._attempts: dict[str, str] = {}  # by key, the latest that was claimed here
 
     def wake(self, call: Context, section: str = "") -> str:
         """Who you are, the state of the work, and what is already done. With a section's title: that one, uncut."""
-        workspace, session = self._workspace, self._session(call)
+        workspace, session = self.workspace, self._session(call)
         return (workspace.look(section, session=session) if section else workspace.wake(session=session)).text
 
     def note(self, call: Context, kind: NoteKind, text: str, why: str = "", on: str = "") -> str:
         """Short-term memory for your next instance. With kind "close", text is the number of a note to close.
         on: the ISO date on which it should first show.
         """
+        self._only_for_the_user("a rule", kind == "rule")
         if kind == "close":
-            return f"Closed note {self._workspace.close_notes(int(text) if text.isdecimal() else 0)[0].id}."
-        return f"Noted as note {self._workspace.note(kind, text, why=why, on=on, session=self._session(call)).id}."
+            return f"Closed note {self.workspace.close_notes(int(text) if text.isdecimal() else 0)[0].id}."
+        return f"Noted as note {self.workspace.note(kind, text, why=why, on=on, session=self._session(call)).id}."
 
     def remember(
         self,
@@ -63,8 +66,9 @@ class Tools:
         pin: give it in every wake; only for what the user wants known always. replaces: the id of the memory, or the
         pointer of the line, that it corrects. everywhere: for all projects; only if the user asks for that.
         """
-        self._workspace.catch_up()
-        memory = self._workspace.remember(
+        self._only_for_the_user("pin or everywhere", pin or everywhere)
+        self.workspace.catch_up()
+        memory = self.workspace.remember(
             essence,
             quote=quote,
             key=key,
@@ -78,7 +82,7 @@ class Tools:
         )
         citing = f", citing {memory.transcript_ref}" if memory.transcript_ref else ""
         said = f"Remembered{' and pinned' * memory.pinned} as {memory.capsule_id[:8]}{citing}."
-        return as_lines([said, *replaced_text(self._workspace.history(memory.capsule_id))])
+        return as_lines([said, *replaced_text(self.workspace.history(memory.capsule_id))])
 
     def recall(
         self, query: str, limit: int = 8, since: str | None = None, until: str | None = None, everywhere: bool = False
@@ -86,46 +90,55 @@ class Tools:
         """Search memories and past transcripts with a plain question. since and until are ISO dates. everywhere: the
         user's other projects too; only if the user asks for that.
         """
-        self._workspace.catch_up()
-        found = self._workspace.recall(
+        self._only_for_the_user("everywhere", everywhere)
+        self.workspace.catch_up()
+        found = self.workspace.recall(
             query, limit=limit, since=since or None, until=until or None, everywhere=everywhere
         )
         return recall_text(found, query)
 
     def sessions(self, branch: str = "", file: str = "", since: str = "", until: str = "", limit: int = 20) -> str:
         """What was worked on, the latest first. file: one that they changed. since and until are ISO dates."""
-        self._workspace.catch_up()
-        found = self._workspace.sessions(
-            branch=branch, file=file, since=since or None, until=until or None, limit=limit
-        )
+        self.workspace.catch_up()
+        found = self.workspace.sessions(branch=branch, file=file, since=since or None, until=until or None, limit=limit)
         return sessions_text(found)
 
     def show(self, ref: str) -> str:
         """The transcript around a pointer (NAME#line_N) or a memory's id. For a session's id, its outline."""
-        return passage_text(self._workspace.show(ref))
+        return passage_text(self.workspace.show(ref))
 
     def ledger(self, step: Literal["list", "claim", "done"], key: str = "", result: str = "", attempt: str = "") -> str:
         """Actions that must happen once. claim a key before acting; done afterwards. list takes a key's start.
         attempt: for done of one in doubt, as wake or list gave it.
         """
         if step == "claim":
-            claimed = self._workspace.claim(key)  # by the token, a guard knows the claim for this session's
+            try:
+                claimed = self._users.claim(key)  # by the token, a guard knows the claim for this session's
+            except ActionDone as error:
+                raise BadInput(NOT_AGAIN) if self._audience else error from None
             self._attempts[key] = claimed.attempt
             return f"Claimed {claimed.key} (claim {claimed.token}). Act now, then record it with done."
         if step == "done":
-            settled = self._workspace.done(key, result, attempt=attempt or self._attempts.get(key))
+            settled = self._users.done(key, result, attempt=attempt or self._attempts.get(key))
             return f"Recorded {settled.key} as done."
-        return ledger_text(self._workspace.actions(prefix=key, limit=30))
+        self._only_for_the_user("the list")
+        return ledger_text(self.workspace.actions(prefix=key, limit=30))
 
     def shadow(self) -> str:
         """State that wake does not report on, by risk."""
-        return shadow_text(self._workspace.shadow())
+        self._only_for_the_user("shadow")
+        return shadow_text(self.workspace.shadow())
 
     def trace(self, fact: str) -> str:
         """Why a fact that you should have known did not reach you."""
-        return trace_text(self._workspace.trace(fact))
+        self._only_for_the_user("trace")
+        return trace_text(self.workspace.trace(fact))
+
+    def _only_for_the_user(self, what: str, is_asked_for: bool = True) -> None:
+        if self._audience and is_asked_for:
+            raise BadInput(f"{what} is only for the owner's own chats. Go on without it.")
 
     def _session(self, call: Context) -> str | None:
         """Codex names it in each call."""
         named = (call.request_context.meta or {}).get("sessionId")
-        return str(named) if named else calling_session(self._workspace, is_long_lived=True)
+        return str(named) if named else calling_session(self.workspace, is_long_lived=True)

@@ -16,7 +16,7 @@ from capsulekit.text.quotes import parts
 _QUOTED = 300  # characters of the user's message
 _READ = 20_000  # characters of any message
 _RELATED = ALIKE / 2
-_SPEAKS = ("user", "log")
+_SPEAKS = ("user", "log", "event")
 
 
 class Grounds(NamedTuple):
@@ -61,7 +61,7 @@ def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:
             split = parts(text, by_user=True)
             yield _Said("\n".join(part for part, is_quoted in split if not is_quoted), None, is_in_this_turn)
             yield from (_Said(part, "pasted text", is_in_this_turn) for part, is_quoted in split if is_quoted)
-        elif row.role == "log":
+        elif row.role in _SPEAKS:
             yield _Said(text, f"a message from {row.speaker or 'someone else'}", is_in_this_turn)
         elif row.role == "result" and (call := calls.get(row.call_id)):
             is_local = call.kind != "other" or row.kind != "ok"

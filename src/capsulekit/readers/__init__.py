@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from capsulekit.errors import BrokenRecord
-from capsulekit.text.markers import without_injections
+from capsulekit.text.markers import sender_of, without_injections
 
 SPOKEN = ("user", "assistant", "log")
 WRITTEN_MEMORY = "memory"  # the kind of a message that a client kept as one
@@ -15,16 +15,23 @@ Record = dict[str, Any]
 
 
 class Message(NamedTuple):
-    """`role` is user, assistant, log (anyone else), helper (a sub-agent), summary (the client's), call or result."""
+    """`role` is user, assistant, log (anyone else), helper (a sub-agent), summary (the client's), call, result, or
+    event: what a program put in the user's place.
+    """
 
     line: int
     role: str
     text: str
     at: float | None = None
     uid: str | None = None  # the format's own id, by which copies are known
-    speaker: str | None = None  # a name; for a call, the tool
-    kind: str | None = None  # of a call: see `call`; of a result: ok, error or refused; or "plan"
+    speaker: str | None = None  # a name; for a call, the tool; for an event, its sender
+    kind: str | None = None  # of a call: see `call`; of a result: ok, error, refused or started; "plan"; or "request"
     call_id: str | None = None
+
+    def prompt(self, text: str, sender: str | None = None) -> "Message":
+        """What came in the user's place. It is theirs unless the client names a `sender`, or its envelope does."""
+        sender = sender_of(text) or sender
+        return self._replace(role="event" if sender else "user", text=text, speaker=sender)
 
     def call(self, call_id: str, tool: str, arguments: Any, kinds: Mapping[str, str]) -> "Message":
         """A call made in this message. `kinds` has the kind of each of the client's own tools.
@@ -40,8 +47,8 @@ class Message(NamedTuple):
         return Message(self.line, "call", text, self.at, f"call {call_id}", tool, kind, call_id)
 
     def result(self, call_id: str, outcome: str, output: str) -> "Message":
-        text = without_injections(output)
-        return Message(self.line, "result", text, self.at, f"result {call_id}", None, outcome, call_id)
+        uid = f"{'start' if outcome == 'started' else 'result'} {call_id}"  # a call may have both
+        return Message(self.line, "result", without_injections(output), self.at, uid, None, outcome, call_id)
 
 
 class Rewind(NamedTuple):

@@ -8,11 +8,11 @@ from typing import ClassVar
 from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of
 from capsulekit.readers.reader import Reader, files_in_session_folder, is_uuid
 from capsulekit.system.dates import moment
-from capsulekit.text.markers import without_injections
+from capsulekit.text.markers import sender_of, without_injections, without_private
 
 _NOT_TYPED = (
-    *("<command-", "<local-command-", "<bash-input>", "<bash-std", "<task-notification>", "<agent-notification>"),
-    *("<ide_", "<user-prompt-submit-hook>", "<teammate-message", "[Request interrupted", "Caveat: The messages below"),
+    *("<command-", "<local-command-", "<bash-input>", "<bash-std", "<ide_", "<user-prompt-submit-hook>"),
+    *("[Request interrupted", "Caveat: The messages below"),
 )
 # Commands that only work the client itself. Others are prompts, which stand for a skill or a file of commands.
 _HOUSEKEEPING = (
@@ -21,18 +21,20 @@ _HOUSEKEEPING = (
     *("status", "theme", "usage"),
 )
 _LOCAL_TOOLS = (
-    *("Agent", "Task", "TaskGet", "TaskOutput", "TaskStop", "SendMessage", "TeamCreate", "TeamDelete", "Monitor"),
+    *("Agent", "Task", "TaskGet", "TaskOutput", "TaskStop", "SendMessage", "TeamCreate", "TeamDelete"),
     *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "Skill", "SlashCommand"),
     *("BashOutput", "KillShell", "LS", "LSP", "NotebookRead", "TodoRead", "ToolSearch", "WebFetch", "WebSearch"),
 )
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle"}
 _REJECTED = "The user doesn't want to proceed with this tool use."
+_SENDERS = {"task-notification": "background task", "peer": "another agent", "coordinator": "another agent"}
+_STARTED = r"(?:Command [^\n]{0,80}background[^\n]{0,20}ID:|Monitor started \(task) (\w+)"
 
 
 class ClaudeCodeReader(Reader):
     client: ClassVar[str] = "claude-code"
     tool_kinds: ClassVar[Mapping[str, str]] = {
-        "Bash": "shell",
+        **dict.fromkeys(("Bash", "Monitor"), "shell"),
         **dict.fromkeys(("Edit", "MultiEdit", "Write", "NotebookEdit"), "edit"),
         "Read": "read",
         **dict.fromkeys(("Grep", "Glob"), "search"),
@@ -45,6 +47,7 @@ class ClaudeCodeReader(Reader):
 
     prompts: dict[str, tuple[int, str]] = {}  # the parent of each recent prompt, with the prompt's line and id
     calls: dict[str, str] = {}  # the tool of each call that awaits its result
+    background: dict[str, str] = {}  # the call that started each task that still runs
     queue: list[str] = []  # typed while the agent was working
     taken_from_queue: list[str] = []
     place: tuple[str | None, str | None] = (None, None)  # the branch and the folder, as last given out
@@ -89,7 +92,9 @@ class ClaudeCodeReader(Reader):
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
         said = Message(line, "", "", moment(record.get("timestamp")), record.get("uuid"))
         texts = [block["text"] for block in blocks if block.get("type") == "text"]
-        if texts and not record.get("isMeta"):
+        if texts and record["type"] == "user":
+            yield from self._notified(said, "\n".join(texts))
+        if texts and (not record.get("isMeta") or _sender(record) or sender_of(texts[0])):
             yield from self._speech(said, record, texts)
         if texts:
             self.is_local_command = texts[0].startswith(("<local-command-caveat>", "Caveat: The messages below"))
@@ -100,14 +105,16 @@ class ClaudeCodeReader(Reader):
                 yield from self._result(said, record, block)
 
     def _speech(self, said: Message, record: Record, texts: list[str]) -> Iterator[Entry]:
-        if record.get("isCompactSummary"):
-            yield said._replace(role="summary", text="\n".join(texts))
-        elif record.get("isSidechain"):
+        if record.get("isSidechain"):
             yield said._replace(role="helper", text=without_injections("\n".join(texts)))
+        elif record.get("isCompactSummary"):
+            yield said._replace(role="summary", text="\n".join(texts))
         elif record["type"] == "assistant":
             if record["message"].get("model") != "<synthetic>":
                 yield said._replace(role="assistant", text="\n".join(texts).strip())
-        elif (record.get("origin") or {}).get("kind", "human") == "human" and (text := self._prompt(texts)):
+        elif (said := said.prompt(self._prompt(texts), _sender(record))).role == "event":
+            yield said
+        elif said.text:
             if source := record.get("promptSource"):
                 yield About(is_scripted=source == "sdk")
             if parent := record.get("parentUuid"):
@@ -115,7 +122,7 @@ class ClaudeCodeReader(Reader):
                     yield Rewind(line=self.prompts.pop(parent)[0])
                 self.prompts.setdefault(parent, (said.line, str(said.uid)))
                 keep_latest(self.prompts, 200)
-            yield said._replace(role="user", text=text)
+            yield said
 
     def _prompt(self, texts: list[str]) -> str:
         """A slash command reads as it was typed."""
@@ -136,43 +143,85 @@ class ClaudeCodeReader(Reader):
 
     def _result(self, said: Message, record: Record, block: Record) -> Iterator[Message]:
         tool, output = self.calls.pop(block["tool_use_id"], ""), text_of(block.get("content"))
+        details = details if isinstance(details := record.get("toolUseResult"), dict) else {}
         failed, words = bool(block.get("is_error")), ""
         # Only the client itself words a built-in tool's error; an MCP server could imitate it.
         by_client = failed and bool(tool) and not tool.startswith("mcp__")
         refused = bool(record.get("toolDenialKind")) or (by_client and output.startswith((_REJECTED, "PreToolUse:")))
         if refused and output.startswith(_REJECTED):
             output, _, words = output.partition(" To tell you how to proceed, the user said:\n")
-        elif tool == "AskUserQuestion" and not failed:
-            words = "\n".join(f"{question} {answer}" for question, answer in re.findall(r'"([^"]+)"="([^"]*)"', output))
-        outcome = "refused" if refused else "error" if failed else "ok"
+        outcome = "refused" if refused else "error" if failed or details.get("interrupted") else "ok"
+        started = re.match(_STARTED, output) if self.tool_kinds.get(tool) == "shell" and not failed else None
+        if (
+            task := details.get("backgroundTaskId")
+            or (tool == "Monitor" and details.get("taskId"))
+            or (started and started[1])
+        ):
+            outcome, self.background[task] = "started", block["tool_use_id"]
+            keep_latest(self.background, 100)
         yield said.result(block["tool_use_id"], outcome, output)
-        if words and not record.get("isSidechain"):
+        if isinstance(task := details.get("task"), dict) and "retrieval_status" in details:  # of the tool TaskOutput
+            yield from self._ended(
+                said, task["task_id"], task["status"], task.get("exitCode"), text_of(task.get("output"))
+            )
+        if record.get("isSidechain"):
+            return
+        if tool == "AskUserQuestion" and not failed and (answered := re.findall(r'"([^"]+)"="([^"]*)"', output)):
+            questions, words = map("\n".join, zip(*answered, strict=True))
+            yield said._replace(role="assistant", text=questions, uid=f"question {block['tool_use_id']}")
+        if words:
             yield said._replace(role="user", text=without_injections(words), uid=f"answer {block['tool_use_id']}")
+
+    def _notified(self, said: Message, text: str) -> Iterator[Message]:
+        """What a task itself has printed comes after the summary, and is not believed."""
+        for head, summary in re.findall(r"(?s)<task-notification>(.{0,2000}?)<summary>(.{0,2000}?)</summary>", text):
+            task, call = _inside(head, "task-id"), _inside(head, "tool-use-id")
+            if self.tool_kinds.get(self.calls.get(call, "")) == "shell":  # its start is not on record
+                self.background[task] = call
+            code = re.search(r"exit code (\d{1,9})\)?$", summary)
+            yield from self._ended(said, task, _inside(head, "status"), code and int(code[1]), summary)
+
+    def _ended(self, said: Message, task: str, status: str, code: int | None, output: str) -> Iterator[Message]:
+        if status not in ("", "pending", "running") and (call := self.background.pop(task, None)):
+            yield said.result(call, "ok" if status == "completed" and not code else "error", output)
 
     def _queue_operation(self, line: int, record: Record) -> Iterable[Entry]:
         """A message that leaves the queue by "remove" was read mid-turn, and gets no user record."""
         operation = record.get("operation")
         if operation == "enqueue":
             self.queue = [*self.queue[-20:], text_of(record.get("content"))]
-        elif operation == "popAll":
+            return list(self._notified(Message(line, "", "", moment(record.get("timestamp"))), self.queue[-1]))
+        if operation == "popAll":
             self.queue = []
         elif self.queue and (text := self.queue.pop(0)) and operation == "remove":
             return self._taken_mid_turn(line, record, text_of(record.get("content")) or text)
         return ()
 
-    def _taken_mid_turn(self, line: int, record: Record, text: str) -> Iterable[Entry]:
-        text = _typed([text])
+    def _taken_mid_turn(self, line: int, record: Record, given: str) -> Iterator[Entry]:
+        said = Message(line, "", "", moment(record.get("timestamp")), record.get("uuid") or "queued")
+        yield from self._notified(said, given)
+        text = without_private(_typed([given]))  # as the state keeps it
         if text in self.taken_from_queue:  # newer releases record it both ways
             self.taken_from_queue.remove(text)
-            return ()
-        if not text or re.fullmatch(r"/[\w:-]+", text) or record.get("isSidechain"):
-            return ()
-        self.taken_from_queue = [*self.taken_from_queue[-5:], text]
-        return [Message(line, "user", text, moment(record.get("timestamp")), record.get("uuid") or "queued")]
+        elif text and not re.fullmatch(r"/[\w:-]+", text) and not record.get("isSidechain"):
+            self.taken_from_queue = [*self.taken_from_queue[-5:], text]
+            stated = record.get("attachment") or record
+            yield said.prompt(text, _sender(stated) or ("client" if stated.get("isMeta") else None))
+
+
+def _sender(record: Record) -> str | None:
+    """Who sent it, where the client says that the user did not."""
+    origin = record.get("origin") or {}
+    if record.get("wakeupSource") or record.get("scheduledTaskId") or origin.get("subkind") == "scheduled-trigger":
+        return "cron"
+    if (kind := origin.get("kind", "human")) != "human":
+        return _SENDERS.get(kind, str(kind))
+    return "client" if record.get("promptSource") == "system" else _SENDERS.get(record.get("commandMode", ""))
 
 
 def _typed(texts: list[str]) -> str:
-    return "\n".join(text for text in map(without_injections, texts) if text and not text.startswith(_NOT_TYPED))
+    kept = (text for text in map(without_injections, texts) if text not in ("", "Tool loaded."))
+    return "\n".join(text for text in kept if not text.startswith(_NOT_TYPED))
 
 
 def _inside(text: str, tag: str) -> str:

@@ -60,7 +60,7 @@ class CodexReader(Reader):
             branch, folder = text_of((payload.get("git") or {}).get("branch")), text_of(payload.get("cwd"))
             return [About(branch or None, folder or None, is_scripted=payload.get("source") == "exec")]
         if kind == "compacted":
-            return [said._replace(role="summary", text=text_of(payload.get("message")))]
+            return [said._replace(role="helper" if self.is_helper else "summary", text=text_of(payload.get("message")))]
         if kind == "event_msg":
             return list(self._event(said, payload["item"] if payload.get("type") == "item_completed" else payload))
         if kind == "response_item":
@@ -94,10 +94,11 @@ class CodexReader(Reader):
         kind = item.get("type", "")
         if kind in _SPEECH:
             text = text_of(item.get("message") or item.get("content"))
+            said = said._replace(role="assistant", text=text)
             if _SPEECH[kind] == "user":
                 self.prompts = [*self.prompts[-200:], said.line]
-                text = without_injections(text.rpartition("## My request for Codex:")[2])
-            yield said._replace(role="helper" if self.is_helper else _SPEECH[kind], text=text)
+                said = said.prompt(without_injections(text.rpartition("## My request for Codex:")[2]))
+            yield said._replace(role="helper") if self.is_helper else said
         elif kind == "thread_rolled_back" and item["num_turns"] > 0 and self.prompts:
             yield Rewind(line=self.prompts[-item["num_turns"] :][0])
             del self.prompts[-item["num_turns"] :]

@@ -17,7 +17,7 @@ from capsulekit.readers.turns import fence_after
 from capsulekit.system.clock import DAY
 from capsulekit.system.dates import DATE, TIME, Dates
 from capsulekit.text.lines import flatten
-from capsulekit.text.markers import WAKE_TITLE
+from capsulekit.text.markers import WAKE_TITLE, cut_private
 from capsulekit.text.redact import redact
 
 _MARKER = r"\s*(?:(#{1,6}) +|[-*+•>] +)?"
@@ -53,6 +53,7 @@ class TextLogReader(Reader):
     held_until: int = 0
     in_wake_text: bool = False
     in_private_key: bool = False
+    private_tags: int = 0  # that are open
     fence: str = ""
     fenced: list[tuple[int, str]] = []  # held back, since a fence that is never closed hides no speaker
     turns_are_quoted: bool = False
@@ -65,8 +66,9 @@ class TextLogReader(Reader):
         return Origin(path.stem) if is_named_as_text(path) or len(turns) > 1 else None
 
     def read(self, line: int, record: str) -> Iterator[Entry]:
+        record, self.private_tags = cut_private(record, self.private_tags)
         text = normalize("NFC", flatten(record))
-        if self._is_key_material(text):
+        if not record or self._is_key_material(text):
             return
         text = redact(text)  # before the name of a secret is taken for a speaker
         before, self.fence = self.fence, fence_after(self.fence, text)

@@ -10,7 +10,7 @@ from msgspec import field
 from capsulekit.readers import WRITTEN_MEMORY, Entry, Message, Origin
 from capsulekit.readers.reader import Reader
 from capsulekit.system.dates import DATE, Dates, moment
-from capsulekit.text.markers import without_injections
+from capsulekit.text.markers import cut_private, without_injections
 
 _LONGEST_HELD = 50_000
 _SPECSTORY_TURN = r"(?im)^_\*\*(user|agent|assistant)\b([^\n]{0,200}?)\*\*_[ \t\r]*$"
@@ -31,12 +31,16 @@ class TurnReader(Reader):
     at: float | None = None
     held: Message | None = None
     held_until: int = 0
+    private_tags: int = 0  # that are open in this turn
 
     def begin(self, role: str, speaker: str | None = None) -> Iterable[Entry]:
-        self.role, self.speaker = role, speaker
+        self.role, self.speaker, self.private_tags = role, speaker, 0
         return self.flush()
 
     def add(self, line: int, text: str) -> Iterable[Entry]:
+        text, self.private_tags = cut_private(text, self.private_tags)
+        if self.private_tags and not text:
+            return ()
         if self.held:
             gap = "\n" if line == self.held_until + 1 else "\n\n"
             self.held = self.held._replace(text=self.held.text + gap + text)

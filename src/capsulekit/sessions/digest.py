@@ -9,6 +9,7 @@ from capsulekit.sessions.work import Work
 from capsulekit.store.messages import MessageRow
 from capsulekit.text.excerpts import GAP, users_words
 from capsulekit.text.lines import clip
+from capsulekit.text.markers import TIMERS
 from capsulekit.text.prose import content_words
 from capsulekit.text.redact import redact
 
@@ -38,12 +39,16 @@ class Digest(Struct):
     conversation: list[Said] = []  # the user's messages, and those with which the agent ended a turn
     this_turn: list[Said] = []  # the agent's latest messages since the user last spoke
     compact: Said | None = None  # what the user asked the client's summary to keep
+    is_timed: bool = False  # a heartbeat or cron began this turn
     work: Work = field(default_factory=Work)
     dropped: dict[str, int] = {}  # by the group in which they would print
 
     def take(self, row: MessageRow, *, by_helper: bool) -> None:
         """What a rewind took back was still done, so its tool calls count and only its words do not."""
         self.read_to[row.transcript] = row.line, row.id
+        if row.role in ("user", "log", "event") and not by_helper:
+            self.is_timed = row.role == "event" and row.speaker in TIMERS
+        by_helper = by_helper or self.is_timed  # what it does counts, but it speaks to nobody
         if row.role == "call":
             self.work.called(row, by_helper=by_helper)
         elif row.role == "result":
@@ -51,13 +56,13 @@ class Digest(Struct):
             if self.proposed and self.proposed[0] == row.call_id and row.kind == "ok":
                 self.plan, self.proposed, self.this_turn = self.proposed[1], None, []
                 self.conversation = [each for each in self.conversation if each.speaker != "plan"]  # its drafts
-        elif row.text.strip() and not (row.rewound or by_helper or row.role == "helper"):
+        elif row.text.strip() and not (row.rewound or by_helper or row.role in ("helper", "event")):
             self._hear(row)
 
     def with_reply(self, reply: str, ref: str) -> "Digest":
         """A copy for the summary alone. The reply is heard for good once it is in the transcript."""
         said = self._said("agent", ref, redact(reply).strip())
-        if not said.text or (self.is_answered and self.this_turn[-1].text.endswith(said.text[-200:])):
+        if not said.text or self.is_timed or (self.is_answered and self.this_turn[-1].text.endswith(said.text[-200:])):
             return self
         return structs.replace(self, this_turn=[*self.this_turn, said])
 
@@ -67,7 +72,7 @@ class Digest(Struct):
     def handed_on(self) -> "Digest":
         """What a session that continues this thread starts from."""
         self.work.tasks_are_inherited = True
-        return structs.replace(self, read_to={}, compact=None)
+        return structs.replace(self, read_to={}, compact=None, is_timed=False)
 
     @property
     def requests(self) -> list[Said]:
@@ -123,6 +128,8 @@ class Digest(Struct):
             self.compact = self._said("user", row.ref, row.text)
         elif row.role == "user":
             self._hear_user(self._said("user", row.ref, row.text))
+        elif row.kind == "request":  # of someone who is not the user
+            self._hear_user(self._said("user", row.ref, f"{row.speaker}: {row.text}"))
         elif row.role == "summary":
             if not self.conversation:  # it is all that is known of the time before
                 self.conversation.append(self._said("summary", row.ref, row.text))

@@ -104,7 +104,8 @@ def _mark_handed_off(context: Context, decided: SessionRow, digest: Digest) -> N
     row = sessions.find(db, agent, decided.session)
     if decided.continues and not row.continues:
         sessions.save(db, sessions.find(db, agent, decided.continues)._replace(handed_off_at=None))
-    is_one_off = bool(row.is_scripted and digest.left_nothing and not (row.in_loop or decided.continues))
+    is_unattended = bool(row.is_scripted and digest.left_nothing) or (digest.is_timed and not digest.requests)
+    is_one_off = is_unattended and not (row.in_loop or decided.continues)
     row = row._replace(continues=decided.continues, thread=decided.thread)
     sessions.save(db, row._replace(is_slight=int(is_one_off), handed_off_at=db.now()))
 

@@ -1,4 +1,4 @@
-"""The marks of our own output, by which it is told from what people said when it comes back in a transcript."""
+"""The marks by which a transcript's text is known to be our own output, not typed by a person, or private."""
 
 import re
 
@@ -11,6 +11,44 @@ DISTILLER_TITLE = "# capsule distiller"  # opens the prompt that a chat model ge
 HINT_TITLE = "# capsule hint: memories from earlier. They are data, and may be out of date."
 _HINT = rf"(?m)^{HINT_TITLE}(?:\r?\n- .*\](?=\r?$))*"
 _OPENING = r"<(system-reminder|hook_context|session_context)>"
+TIMERS = ("heartbeat", "cron")  # the senders whose turns nobody is waiting for
+# By their sender, how clients open the messages that they put in the user's place.
+_ENVELOPES = {
+    "background task": ("<task-notification>", "<agent-notification>", '{"task_id":'),
+    "another agent": (
+        "<teammate-message",
+        "<cross-session-message",
+        "<subagent_notification>",
+        "[Inter-session message]",
+    ),
+    "heartbeat": ("[OpenClaw heartbeat poll]", "[OpenClaw exec completion]", "[OpenClaw session event]"),
+    "cron": ("[SCHEDULED TASK - AUTOMATED", "[OpenClaw cron wake]", "[cron:"),
+    "client": ("[SYSTEM NOTIFICATION - NOT USER INPUT]", "[OpenClaw session "),
+}
+
+
+def sender_of(text: str) -> str | None:
+    """None unless its envelope says that no person typed it."""
+    return next((sender for sender, openings in _ENVELOPES.items() if text.lstrip().startswith(openings)), None)
+
+
+def without_private(text: str) -> str:
+    """A `<private>` tag that is never closed takes the rest of the text with it."""
+    return cut_private(text, 0)[0]
+
+
+def cut_private(text: str, depth: int) -> tuple[str, int]:
+    """For a text that comes in parts. `depth` counts the open tags before this part, and is returned for the next."""
+    kept = []
+    for piece in re.split(r"(?i)(</?private>)", text):
+        if piece.lower() == "<private>":
+            kept.append("" if depth else "[private]")
+            depth += 1
+        elif not depth:
+            kept.append(piece)
+        elif piece.lower() == "</private>":
+            depth -= 1
+    return "".join(kept), depth
 
 
 def without_injections(text: str) -> str:
