@@ -17,7 +17,7 @@ from capsulekit.config import user_data
 from capsulekit.config.essentials import last_valid
 from capsulekit.config.finding import Seeker, find_paths, named_paths
 from capsulekit.config.opening import Opener
-from capsulekit.config.paths import AUDIENCES, STATE_FOLDER, STORE_FILE, Paths, StrPath, starting_folder
+from capsulekit.config.paths import STATE_FOLDER, STORE_FILE, Paths, StrPath, starting_folder
 from capsulekit.conversation import Conversation
 from capsulekit.errors import BadInput, CapsuleError
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance
@@ -104,8 +104,7 @@ class Workspace:
         """Where a group or another person has its memory: apart from this one, which is the user's and has no name."""
         if not name:
             return self
-        folder = self.paths.state / AUDIENCES / name
-        paths = self.paths._replace(project=folder).kept_in(folder)
+        paths = self.paths.of_audience(name)
         if not paths.config.exists():
             make_private_folder(self.paths.state)
             replace(paths.config, f"[recall]\nmodel = {json.dumps(self.config.recall.model, ensure_ascii=False)}\n")

@@ -204,6 +204,20 @@ def test_senders_who_share_a_session_hear_only_their_own(site):
     assert "parrot" not in site.run("export").stdout
 
 
+def test_redact_reaches_a_guests_store(site):
+    Chat(site).turn(GUEST, "The door code is plum-otter")
+    assert b"plum-otter" in site.stored_bytes()
+    site.run("redact", "-", input="plum-otter")
+    assert b"plum-otter" not in site.stored_bytes()
+
+
+def test_forgetting_the_owners_turn_leaves_a_guests_in_the_same_session(site):
+    shared = Chat(site).turn(OWNER, "Book the clinic visit").turn(GUEST, "Feed the parrot")
+    site.run("forget", f"{shared.id}#line_1")
+    assert b"clinic" not in site.stored_bytes()
+    assert "parrot" in shared.woken(sender=":2")
+
+
 def test_a_sub_agent_works_for_the_chat_that_started_it(site):
     main = Chat(site).turn(OWNER, "Book the clinic visit").turn(GUEST, "Feed the parrot")
     Chat(site, "agent:main:subagent:1", spawned_by=main.key).turn(None, "Buy seeds")

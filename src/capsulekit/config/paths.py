@@ -69,6 +69,10 @@ class Paths(NamedTuple):
     def is_an_audiences(self) -> bool:
         return self.main.parent.parts[-2:] == (STATE_FOLDER, AUDIENCES)
 
+    def of_audience(self, name: str) -> "Paths":
+        folder = self.state / AUDIENCES / name
+        return self._replace(project=folder).kept_in(folder)
+
     def kept_in(self, scratch: Path) -> "Paths":
         """The same project, with everything of ours somewhere else."""
         state = scratch / STATE_FOLDER

@@ -44,7 +44,7 @@ class OpenClawReader(PiReader, TableReader):
 
     @staticmethod
     def origin_of(db: sqlite3.Connection, session: str) -> Origin:
-        return TableReader.origin_of(db, session.partition("~")[0])
+        return Origin(session, session.partition("~")[0])
 
     @staticmethod
     def rows(db: sqlite3.Connection, session: str, start: int) -> Iterator[tuple[int, Any]]:

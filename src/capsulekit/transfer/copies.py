@@ -11,7 +11,7 @@ from capsulekit.config import user_data
 from capsulekit.config.context import Context
 from capsulekit.config.finding import named_paths
 from capsulekit.config.opening import Opener
-from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE, STATE_FOLDER, STORE_FILE
+from capsulekit.config.paths import AUDIENCES, CAPSULE_FILE, CONFIG_FILE, HANDOFF_FILE, STATE_FOLDER, STORE_FILE
 from capsulekit.errors import NoWorkspace
 from capsulekit.ledger.keys import masked_key
 from capsulekit.memory.writing import reword
@@ -62,7 +62,7 @@ _PLACES = (
 
 
 def stores_of(context: Context) -> Iterator[Context]:
-    """The one in use, and those that it has taken the place of."""
+    """The one in use, those that it has taken the place of, and those of its audiences."""
     paths = context.paths
     yield context
     in_worktrees = (folder / STATE_FOLDER / STORE_FILE for folder in in_linked_worktrees(paths.project))
@@ -70,6 +70,9 @@ def stores_of(context: Context) -> Iterator[Context]:
         if path.is_file() and str(path) != context.db.place:
             with closing(SQLite(path)) as db:
                 yield context._replace(db=db, paths=paths._replace(safe=None))
+    for config in paths.state.glob(f"{AUDIENCES}/*/{CONFIG_FILE}"):
+        with closing(Opener(paths.of_audience(config.parent.name), None, 30)) as opener:
+            yield opener.last_valid_context()
 
 
 def readers_of(everywhere: Context) -> Iterator[Opener]:
