@@ -19,6 +19,8 @@ import capsulekit
 from capsulekit.clients import launcher
 from capsulekit.config import user_data
 from capsulekit.config.defaults import personal_config
+from capsulekit.config.paths import Paths
+from capsulekit.sources.approvals import approve_config
 
 EARLIER_SESSIONS = 2500
 GUARD = '[[guard]]\ntool = "shell"\nmatch = \'refund (?P<order>\\d+)\'\nkey = "refund:{order}"\n'
@@ -44,7 +46,7 @@ def in_new_projects() -> None:
             subprocess.run(["git", "init", "--quiet", project], check=True)
             if scope == "project":
                 (project / "capsule.toml").write_text(personal_config(in_git=True))
-                user_data.approve_config(project)
+                approve_config(Paths.in_folder(project))
             payload = json.dumps({"hook_event_name": "SessionStart", "session_id": project.name, "cwd": str(project)})
             return elapsed((launcher.path(), "hook", "claude-code", "--scope", scope), project, payload.encode())
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack, overload
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Self, Unpack, overload
 import capsulekit
 from capsulekit.config import user_data
 from capsulekit.config.essentials import last_valid
-from capsulekit.config.finding import Seeker, find_paths, named_paths
+from capsulekit.config.finding import Seeker, find_paths, known_workspaces, named_paths
 from capsulekit.config.opening import Opener
 from capsulekit.config.paths import STATE_FOLDER, STORE_FILE, Paths, StrPath, starting_folder
 from capsulekit.conversation import Conversation
@@ -59,6 +60,8 @@ class Workspace:
         self, paths: Paths, agent: str | None = None, *, patience: float = 30, approved_only: bool = False
     ) -> None:
         """`patience` is how many seconds to wait for a busy store. Programs call `capsulekit.open` instead."""
+        if paths.is_held and not paths.approved_config.exists():
+            _take_over_from_0_2(paths)
         self.paths, self.home = paths, paths.project
         self._opener = Opener(paths, agent, patience, approved_only=approved_only, on_upgrade=_take_over_from_0_1)
 
@@ -89,16 +92,16 @@ class Workspace:
         return self.context.command(*words)
 
     def approve(self) -> None:
-        """Lets hooks obey `capsule.toml` as it is now, with the sources that run code."""
-        from capsulekit.sources.approvals import approve, needing_approval
+        """Approves all in `capsule.toml` that runs code, reads outside the project or sends text away, as it is now."""
+        from capsulekit.sources.approvals import approve
 
-        approve(self.paths, needing_approval(self.config))
+        approve(self.paths, self.config)
         last_valid(self.paths)  # the present guards outlast a later fault in the file
 
     def unapproved(self) -> list[Section]:
         from capsulekit.sources.approvals import is_approved, needing_approval
 
-        return [section for section in needing_approval(self.config) if not is_approved(self.paths, section)]
+        return [each for each in needing_approval(self.paths, self.config) if not is_approved(self.paths, each)]
 
     def for_audience(self, name: str) -> Workspace:
         """Where a group or another person has its memory: apart from this one, which is the user's and has no name."""
@@ -287,7 +290,7 @@ class Workspace:
         if context.everywhere():
             name = "your memory for all projects"
             others[name] = _recall_if_sound(self._opener.for_all_projects, query, limit, now, options)
-        for paths in map(named_paths, user_data.known_workspaces() if everywhere else ()):
+        for paths in map(named_paths, known_workspaces() if everywhere else ()):
             if paths.state != self.paths.state and not user_data.is_excluded(paths.project):
                 with Workspace(paths._replace(is_apart=True)) as other:
                     others[str(paths.project)] = _recall_if_sound(other._opener.context, query, limit, now, options)
@@ -576,11 +579,18 @@ class Workspace:
         return holder_of(self.context, memory_id)
 
 
+def _take_over_from_0_2(paths: Paths) -> None:
+    from capsulekit.sources.approvals import take_over_from_0_2
+
+    with suppress(CapsuleError, OSError):  # it is tried again once the file is sound and the folder can be written
+        take_over_from_0_2(paths)
+
+
 def _take_over_from_0_1(context: Context) -> None:
     """Part of the store's migration. That release gave each worktree a store, and recorded approval in another way."""
     paths = context.paths
-    if not paths.is_personal and user_data.approved_sources_file(paths.main).exists():
-        user_data.approve_config(paths.main)
+    if not paths.is_personal and paths.approved_sources.exists() and not paths.approved_config.exists():
+        _take_over_from_0_2(paths)
     folders = in_linked_worktrees(paths.project) if in_main_worktree(paths.project) == paths.main else []
     if stores := [store for each in folders if (store := each / STATE_FOLDER / STORE_FILE).is_file()]:
         from capsulekit.transfer.restore import merge_stores

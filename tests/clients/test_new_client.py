@@ -87,13 +87,13 @@ def test_it_is_woken_guarded_and_saved(site, registered, monkeypatch, capsysbina
 def test_its_plugin_is_installed_reaches_the_hook_and_is_removed(site, registered):
     workspace, plugin = capsulekit.open(site.home), site.home / "plugins/capsule.mjs"
     launcher.install()
-    workspace.approve([])
-    connect.write(connect.project_files(workspace, registered, site.home))
+    workspace.approve()
+    connect.write(lambda: connect.project_files(workspace, registered, site.home))
     assert [(each.part, each.ok) for each in diagnose_hooks(workspace)] == [("hooks of plugin", True)]
     script = f'import("{plugin}").then((plugin) => console.log(JSON.stringify(plugin.ask({{}}))))'
     node = require(shutil.which("node"), "Node.js")
     assert subprocess.check_output([node, "-e", script], text=True, cwd=site.home) == "{}\n"
     # The process that the plugin started knows no such client, and does not guess at its payload.
     assert "unknown client 'plugin'" in (site.home / ".capsule/faults.log").read_text()
-    connect.write(registered.new_files(site.home, None))
+    connect.write(lambda: registered.new_files(site.home, None))
     assert not plugin.exists()

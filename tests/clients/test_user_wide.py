@@ -10,6 +10,10 @@ from pathlib import Path
 import pytest
 from helpers import CAPSULE, Session, jsonl
 
+from capsulekit.clients import connect
+from capsulekit.clients.catalog import client_named
+from capsulekit.config.finding import all_workspaces
+
 
 def capsule(folder, *arguments, status=0, **options):
     done = subprocess.run([*CAPSULE, *map(str, arguments)], cwd=folder, capture_output=True, text=True, **options)
@@ -102,14 +106,52 @@ def test_a_workspace_that_scripts_already_use_keeps_its_ledger(site, shop):
     assert "reply:1" in site.run("ledger", "list").stdout
 
 
-def test_a_moved_project_is_joined_to_its_memory(shop, repository):
+def test_a_project_is_joined_to_the_memory_of_another_and_one_workspace_is_left(shop, repository):
     capsule(shop, "remember", "Kettles ship by rail", "--pin")
-    moved = shop.rename(shop.with_name("moved"))
-    capsule(moved, "remember", "Lids come from Ghent", "--pin")
-    assert f"{shop} (gone" in capsule(moved, "projects")
-    capsule(moved, "projects", "--join", shop)
-    assert all(word in fire(moved) for word in ("by rail", "Ghent"))
-    assert "by rail" not in fire(repository("shop"))
+    shutil.rmtree(shop)
+    new = repository("new")
+    git(new, "remote", "add", "origin", "https://example.com/new")
+    capsule(new, "remember", "Lids come from Ghent", "--pin")
+    assert f"{shop} (gone" in capsule(new, "projects")
+    capsule(new, "projects", "--join", shop)
+    assert all(word in fire(new) for word in ("by rail", "Ghent"))
+    assert len(all_workspaces()) == 1
+
+
+def test_init_takes_the_personal_workspace_in_and_deletes_it_but_for_settings_of_the_users_own(shop):
+    capsule(shop, "remember", "Kettles ship by rail", "--pin")
+    [personal] = all_workspaces()
+    personal.config.write_text("[budget]\nlines = 50\n")
+    kept = Path(capsule(shop, "init").partition("They are kept in ")[2].partition(".\n")[0])
+    assert "by rail" in fire(shop)
+    assert (personal.main.exists(), personal.safe.exists(), "lines = 50" in kept.read_text()) == (False, False, True)
+    assert [paths.main for paths in all_workspaces()] == [shop]
+
+
+def test_a_session_that_changes_into_an_excluded_folder_stores_nothing_there(shop, repository, tmp_path):
+    private, session = repository("private"), Session(tmp_path).user("Mend the sail.", cwd=str(shop))
+    capsule(shop, "projects", "--exclude", private)
+    started = {"env": os.environ | {"CLAUDE_PROJECT_DIR": str(shop)}, "transcript_path": str(session.path)}
+    session.user("Draft the letter.", cwd=str(private))
+    assert fire(private, source="compact", **started) == ""
+    session.user("Coil the rope.", cwd=str(shop))
+    fire(shop, "Stop", **started)
+    assert "letter" not in capsule(shop, "export")
+    assert all(word in capsule(shop, "show", session.id) for word in ("sail", "rope"))
+
+
+def test_what_a_client_writes_while_connect_works_is_kept():
+    file, client, written = Path.home() / ".claude.json", client_named("claude-code"), {}
+
+    def plan_and_be_overtaken():
+        texts = connect.user_files(client)
+        if len(written) < 3:
+            written[f"key{len(written)}"] = [1]
+            file.write_text(json.dumps(written))
+        return texts
+
+    connect.write(plan_and_be_overtaken)
+    assert list(json.loads(file.read_text())) == ["key0", "key1", "key2", "mcpServers"]
 
 
 def test_an_excluded_folder_gets_nothing(shop, repository):
@@ -196,16 +238,6 @@ def test_remove_leaves_the_settings_as_they_were(repository, client, name, text)
     assert settings() == before
 
 
-def test_connect_upgrades_the_entries_of_the_first_release(tmp_path):
-    project = shutil.copytree(Path(__file__).parent.parent / "releases/0.1.0/connected", tmp_path / "project")
-    for path in filter(Path.is_file, project.rglob("*")):
-        path.write_text(path.read_text().replace("$CAPSULE", "/old/bin/capsule").replace("$HOME", str(project)))
-    for client in ("claude-code", "codex", "gemini"):
-        capsule(project, "connect", client)
-    assert not [path for path in project.glob(".*/*.*") if b"/old/bin" in path.read_bytes()]
-    assert len(json.loads((project / ".claude/settings.json").read_text())["hooks"]["Stop"]) == 1
-
-
 def test_redact_reaches_the_memory_for_all_projects(shop):
     capsule(shop, "remember", "--everywhere", "--pin", "The gate opens with heron-4-moss")
     assert "1 memory" in capsule(shop, "redact", "heron-4-moss")
@@ -220,6 +252,9 @@ def test_a_damaged_memory_for_all_projects_costs_a_project_only_that(shop):
     for said in (fire(shop), capsule(shop, "recall", "keel")):
         assert "of lead" in said
         assert "for all projects" in said
+    memory = json.loads(capsule(shop, "remember", "cart.py rounds per line, as the tax office demands", "--json"))
+    assert "tax office" in fire(shop, "UserPromptSubmit", prompt="why does cart.py round?")
+    capsule(shop, "forget", memory["capsule_id"])
 
 
 def test_an_unattended_agent_does_not_run_without_its_own_configuration(shop, repository):

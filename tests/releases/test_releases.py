@@ -101,7 +101,7 @@ def test_the_hook_commands_that_connect_wrote_still_work(tmp_path, kept, client,
     home, program = tmp_path / "project", Path(sys.executable).with_name("capsule")
     shutil.copytree(kept / "connected", home)
     launcher.install()
-    user_data.approve_config(home)
+    user_data.link_approved(home, home)
     hooks = json.loads((home / file).read_text())["hooks"]
     transcript = Session(tmp_path).user("Mend the sail.").path
 

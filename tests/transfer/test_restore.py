@@ -106,6 +106,7 @@ def test_a_session_that_was_saved_again_meanwhile_is_not_doubled(used, tmp_path)
 def test_a_few_snapshots_are_kept_and_a_damaged_one_is_passed_over(used, later):
     for _ in range(5):
         later(DAY)
+        used.workspace.note("done", "Swept the studio")
         used.workspace.handoff()
     assert len(copies()) == 3
     copies()[-1].write_text("torn" * 999)
@@ -191,3 +192,14 @@ def test_what_was_written_or_changed_since_the_last_snapshot_comes_back(used):
     assert used.workspace.memories(everything=True) == before
     woken = used.workspace.wake()
     assert (woken.loop, new.capsule_id in woken.memories, "Swept the studio" in woken.text) == (loop + 1, True, True)
+
+
+def test_a_store_too_large_for_a_hook_is_copied_in_an_idle_moment_and_only_when_it_has_changed(used, later):
+    used.workspace.context.db.run("CREATE TABLE ballast AS SELECT zeroblob(33 * 1048576)")
+    later(DAY)
+    used.workspace.handoff()
+    assert len(copies()) == 1
+    for _ in range(2):
+        used.workspace.tidy_a_little()
+        later(DAY)
+    assert [copy.stat().st_size > 2**25 for copy in copies()] == [False, True]

@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import click
@@ -14,8 +16,9 @@ from capsulekit.clients import launcher
 from capsulekit.clients.catalog import CLIENTS, client_named
 from capsulekit.clients.client import Client
 from capsulekit.config import user_data
-from capsulekit.config.finding import Seeker
-from capsulekit.config.paths import URL_VARIABLE, starting_folder
+from capsulekit.config.finding import Seeker, find_paths
+from capsulekit.config.parsing import parse
+from capsulekit.config.paths import CONFIG_FILE, URL_VARIABLE, starting_folder
 from capsulekit.errors import BadInput, CapsuleError, ModelError, NoWorkspace, choose
 from capsulekit.hooks.entry import run
 from capsulekit.sources import approvals
@@ -41,7 +44,7 @@ class Connecting:
         self.dry_run, self.result, self.lines = dry_run, Connected(), list[str]()
 
     def for_the_user(self, client: Client) -> None:
-        self.change(connecting.user_files(client))
+        self.change(partial(connecting.user_files, client))
         if self.dry_run:
             return
         launcher.install()
@@ -77,34 +80,41 @@ class Connecting:
                 self.welcome(workspace)
 
     def register(self, workspace: Workspace, client: Client | None, project: Path | None) -> None:
-        sections = approvals.needing_approval(workspace.config)
+        sections = approvals.needing_approval(workspace.paths, workspace.config)
         if not self.dry_run:
             workspace.approve()
         if client:
-            self.change(connecting.project_files(workspace, client, project or workspace.home))
+            self.change(partial(connecting.project_files, workspace, client, project or workspace.home))
         else:
             self.say("Approved", "Would approve", f"{workspace.paths.config}.")
             for name in user_data.connected_clients():  # its guards may be new to their hooks
-                self.change(connecting.user_files(client_named(name)), says_if_nothing=False)
+                self.change(partial(connecting.user_files, client_named(name)), says_if_nothing=False)
         self.result.server = connecting.server_for_any_client(workspace)
         self.result.sources = [one_line(f"{each.title}: {approvals.code_of(each)}", 2000) for each in sections]
         for source in self.result.sources:
             self.say("Approved", "Would approve", f"to run at each wake: {source}")
+        for table in workspace.config.tables_unlike(workspace.config.held_to(parse(""))):
+            self.say("Approved", "Would approve", f"[{table}] as it stands.")
         if os.environ.get(URL_VARIABLE) and not workspace.config.store.url:
             warn(f"a client may hide {URL_VARIABLE} from its hooks and MCP servers. Put the URL in [store] url.")
 
     def remove(self, client: Client, project: Path | None) -> None:
-        self.change(client.new_files(project, None))
+        self.change(partial(client.new_files, project, None))
         if project is None and not self.dry_run:
             user_data.set_connected(client.name, connected=False)
 
-    def change(self, texts: dict[Path, str], *, says_if_nothing: bool = True) -> None:
+    def withdraw(self) -> None:
+        paths = find_paths(given("home"), seeker=Seeker.PROGRAM)
         if not self.dry_run:
-            connecting.write(texts)
-        self.result.changed += map(str, texts)
-        for path in texts:
+            approvals.withdraw(paths)
+        self.say("Withdrew", "Would withdraw", f"the approval of {paths.home / CONFIG_FILE}.")
+
+    def change(self, plan: Callable[[], dict[Path, str]], *, says_if_nothing: bool = True) -> None:
+        changed = list(plan()) if self.dry_run else connecting.write(plan)
+        self.result.changed += map(str, changed)
+        for path in changed:
             self.say("Changed", "Would change", f"{path}.")
-        if says_if_nothing and not texts:
+        if says_if_nothing and not changed:
             self.lines.append("The settings need no change.")
 
     def welcome(self, workspace: Workspace) -> None:
@@ -130,7 +140,7 @@ class Connecting:
 @click.command(cls=Verb, example="capsule connect claude-code --user\ncapsule connect codex")
 @click.argument("client", required=False, shell_complete=completing(CLIENTS))
 @click.option("--user", is_flag=True, help="For all your projects at once. Nothing is written into any of them.")
-@click.option("--remove", is_flag=True, help="Take our entries out again.")
+@click.option("--remove", is_flag=True, help="Take our entries out again. With no CLIENT, withdraw the approval.")
 @click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
 @click.option(
     "--project",
@@ -141,16 +151,16 @@ def connect(client: str | None, user: bool, remove: bool, dry_run: bool, project
     """Register hooks and the MCP server with a client.
 
     CLIENT is claude-code, codex, gemini, opencode, pi or openclaw. With `mcp`, it prints the server's entry for any
-    other client. Without --user it writes the project's settings, and approves the project's capsule.toml with the
-    command and Python sources that it lists. With no CLIENT it only approves.
+    other client. Without --user it writes the project's settings, and approves the project's capsule.toml with all in
+    it that runs code, reads outside the project or sends text away. With no CLIENT it only approves.
     """
     name = client and choose("client", client, (*CLIENTS, _ANY_MCP_CLIENT))
     chosen, work = client_named(name) if name in CLIENTS else None, Connecting(dry_run=dry_run)
     if user and (project or not chosen):
         raise BadInput("--user needs a client and no --project, as in `capsule connect claude-code --user`.")
     if remove and not name:
-        raise BadInput("--remove needs a client, as in `capsule connect claude-code --remove`.")
-    if remove and chosen:
+        work.withdraw()
+    elif remove and chosen:
         work.remove(chosen, None if user else project or _project_here())
     elif remove:
         work.lines.append("`connect mcp` changed no settings. Take its entry out of your client's settings yourself.")

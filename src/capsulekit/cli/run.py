@@ -9,8 +9,8 @@ import click
 
 from capsulekit.cli.shared import Verb, given, opened, report, say, scope_option, tell_of_approval, warn
 from capsulekit.clients.connect import diagnose_hooks
-from capsulekit.config.finding import Seeker, find_paths, named_paths
-from capsulekit.config.user_data import is_excluded, known_workspaces
+from capsulekit.config.finding import Seeker, find_paths, known_workspaces, named_paths
+from capsulekit.config.user_data import is_excluded
 from capsulekit.errors import BadInput, NoWorkspace
 from capsulekit.system.clock import seconds
 from capsulekit.workspace import Workspace

@@ -98,6 +98,8 @@ def tell_of_approval(workspace: Workspace, *, insist: bool) -> None:
         raise BadInput(f"{waiting} is not approved yet. Read it, then run `capsule connect` here.")
     if waiting:
         warn(f"{waiting} is not approved, so your own workspace for this project is used. `capsule connect` approves.")
+    for table in workspace.context.unapproved:
+        warn(f"[{table}] has changed, and is obeyed as it was. Read it, then run `capsule connect` here.")
 
 
 def find_workspace(seeker: Seeker = Seeker.COMMAND) -> Workspace:
@@ -110,7 +112,7 @@ def find_or_borrow(seeker: Seeker = Seeker.COMMAND) -> Iterator[Workspace]:
     from tempfile import TemporaryDirectory
 
     with TemporaryDirectory() as scratch:
-        paths = Paths.in_folder(starting_folder(given("home")).resolve(strict=True)).kept_in(Path(scratch))
+        paths = Paths.apart(starting_folder(given("home")).resolve(strict=True), Path(scratch))
         try:
             workspace = find_workspace(seeker)
         except NoWorkspace:

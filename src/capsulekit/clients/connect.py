@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,8 +14,10 @@ from capsulekit.clients.client import Client, Installation, InstalledHook, last_
 from capsulekit.clients.events import Moment
 from capsulekit.config import user_data
 from capsulekit.config.essentials import last_valid
-from capsulekit.config.finding import named_paths
+from capsulekit.config.finding import known_workspaces, named_paths
+from capsulekit.config.identity import root_of, top_of
 from capsulekit.config.paths import Paths
+from capsulekit.errors import CapsuleError
 from capsulekit.runner.doctor import Diagnosis
 from capsulekit.system.capture import capture
 from capsulekit.system.clock import ago
@@ -24,6 +26,7 @@ from capsulekit.system.worktrees import in_main_worktree
 from capsulekit.workspace import Workspace
 
 _SECONDS_TO_ANSWER = 20
+_ATTEMPTS = 20
 
 
 def project_files(workspace: Workspace, client: Client, project: Path) -> dict[Path, str]:
@@ -38,7 +41,7 @@ def project_files(workspace: Workspace, client: Client, project: Path) -> dict[P
 
 def user_files(client: Client) -> dict[Path, str]:
     """The tool hooks fire for what any of the user's projects guards."""
-    guarded = [tool for home in user_data.known_workspaces() for tool in last_valid(named_paths(home)).guarded_tools]
+    guarded = [tool for home in known_workspaces() for tool in last_valid(named_paths(home)).guarded_tools]
     return client.new_files(None, _installation(client, ["--scope", "user"], guarded))
 
 
@@ -48,15 +51,31 @@ def server_for_any_client(workspace: Workspace) -> dict[str, object]:
     return {"command": words[0], "args": words[1:], **({"env": {"XDG_STATE_HOME": state}} if state else {})}
 
 
-def write(texts: dict[Path, str]) -> None:
-    for path, text in texts.items():
-        if text.strip():
-            replace(path.resolve(), text)
-        elif path.is_symlink():  # the file that it leads to is not ours to delete
-            replace(path.resolve(), "{}\n" if path.suffix == ".json" else "")
-        else:
-            path.unlink()
-            _remove_empty_folders(path.parent)
+def write(plan: Callable[[], dict[Path, str]]) -> list[Path]:
+    """Writes the files of the plan. If a running client writes to one meanwhile, the plan is made again."""
+    planned = dict.fromkeys(plan())
+    for _ in range(_ATTEMPTS):
+        versions = {path: _version(path) for path in planned}
+        if not (texts := plan()):
+            return list(planned)
+        planned |= dict.fromkeys(texts)
+        for path in texts.keys() & versions.keys():
+            _write_unless_changed(path, texts[path], versions[path])
+    raise CapsuleError(f"{next(iter(texts))} keeps changing, so it was left as it is. Close the client, and try again.")
+
+
+def _write_unless_changed(path: Path, text: str, version: object) -> None:
+    if text.strip() or path.is_symlink():  # the file that a link leads to is not ours to delete
+        text = text if text.strip() else "{}\n" if path.suffix == ".json" else ""
+        replace(path.resolve(), text, provided=lambda: _version(path) == version)
+    elif _version(path) == version:
+        path.unlink()
+        _remove_empty_folders(path.parent)
+
+
+def _version(path: Path) -> object:
+    status = path.stat() if path.exists() else None
+    return status and (status.st_ino, status.st_size, status.st_mtime_ns)
 
 
 def earlier_sessions(paths: Paths) -> list[Path]:
@@ -64,8 +83,8 @@ def earlier_sessions(paths: Paths) -> list[Path]:
     root = in_main_worktree(paths.project)
 
     def belongs(folder: Path) -> bool:
-        if (user_data.top_of(folder) / ".git").exists() or (paths.is_personal and folder.is_dir()):
-            is_same_project = user_data.root_of(folder) == user_data.root_of(root)
+        if (top_of(folder) / ".git").exists() or (paths.is_personal and folder.is_dir()):
+            is_same_project = root_of(folder) == root_of(root)
             return is_same_project and in_main_worktree(folder).is_relative_to(root)
         return folder.is_relative_to(root)
 
@@ -97,6 +116,10 @@ def diagnose_hooks(workspace: Workspace) -> Iterator[Diagnosis]:
     for section in workspace.unapproved():
         state = f"the source of {section.title!r} is not approved, so hooks do not run it"
         yield Diagnosis("hooks", False, state, f"Read it, then run `{workspace.command('connect')}`.")
+    for table in workspace.context.unapproved:
+        yield Diagnosis(
+            "hooks", False, f"a change to [{table}] is not approved", "Read it, then run `capsule connect`."
+        )
     if waiting := workspace.paths.waiting:
         yield Diagnosis("hooks", True, f"{waiting} is not approved", "Read it, then run `capsule connect`.")
 

@@ -6,7 +6,7 @@ An edit changes only what differs, so that undoing it gives the same text again.
 import ast
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
@@ -132,25 +132,40 @@ def edited(text: str, wanted: Any) -> str:
 
 
 def _tree(text: str) -> Node:
-    tokens = re.finditer(_TOKEN, text)
-    root = _node(next(tokens), tokens)
-    _expect(next(tokens), "")
+    root = _node(_token(text, 0))
+    _expect(_token(text, root.end), "")
     return root
 
 
-def _node(first: re.Match[str], tokens: Iterator[re.Match[str]]) -> Node:
+def _token(text: str, place: int) -> re.Match[str]:
+    token = re.compile(_TOKEN).match(text, place)
+    assert token
+    return token
+
+
+def _member_node(first: re.Match[str]) -> Node:
+    """Plain JSON is read without its members, which is quick enough for a file that a client keeps writing to."""
+    with suppress(ValueError):
+        if first[1] in ("{", "["):
+            value, end = json.JSONDecoder().raw_decode(first.string, first.start(1))
+            return Node(value, first.start(1), end, [])
+    return _node(first)
+
+
+def _node(first: re.Match[str]) -> Node:
     if first[1] not in ("{", "["):
         return Node(_scalar(first), *first.span(1), [])
-    closing, members, token = "}" if first[1] == "{" else "]", [], next(tokens)
+    text, closing, members = first.string, "}" if first[1] == "{" else "]", []
+    token = _token(text, first.end())
     while token[1] != closing:
         key, start = None, token.start(1)
         if closing == "}":
             key = token[1] if token[1].replace("$", "_").isidentifier() else str(_scalar(token))
-            _expect(next(tokens), ":")
-            token = next(tokens)
-        node, token = _node(token, tokens), next(tokens)
+            token = _token(text, _expect(_token(text, token.end()), ":").end())
+        node = _member_node(token)
+        token = _token(text, node.end)
         members.append(Member(key, start, node, token.start(1) if token[1] == "," else None))
-        token = next(tokens) if token[1] == "," else _expect(token, closing)
+        token = _token(text, token.end()) if token[1] == "," else _expect(token, closing)
     value = {each.key: each.node.value for each in members} if closing == "}" else [each.node.value for each in members]
     return Node(value, first.start(1), token.end(1), members)
 
@@ -182,6 +197,7 @@ class _Edit(NamedTuple):
         """The text with the first difference put right."""
         if type(node.value) is not type(wanted) or not isinstance(wanted, dict | list):
             return self.text[: node.start] + self._written(wanted, self._margin(node.start)) + self.text[node.end :]
+        node = node if node.members else _node(_token(self.text, node.start))
         if isinstance(wanted, dict):
             for member in reversed(node.members):  # of a key that stands twice, the last counts
                 if member.key not in wanted:

@@ -1,14 +1,16 @@
 """One agent in one workspace, with its store: what every verb starts from."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from capsulekit.config.paths import Paths
+from capsulekit.errors import StoreError
 from capsulekit.store import agents, journal, snapshots
 from capsulekit.store.database import Database
+from capsulekit.store.migrations import born
 from capsulekit.system.files import user_path
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ class Context(NamedTuple):
     db: Database
     read_config: "Callable[[], Config]"  # called on demand, since a guarded call has no time to parse it
     approved_only: bool = False  # run no source that needs approval and lacks it
+    unapproved: Sequence[str] = ()  # the tables of `capsule.toml` that have changed, and are obeyed as they were
     names_a_server: bool = False  # it has a `[store] workspace`
     everywhere: "Callable[[], Context | None]" = lambda: None  # the user's memories for all projects
 
@@ -59,7 +62,11 @@ class Context(NamedTuple):
         return agents.find(self.db, self.agent).has_started_this_process
 
     def and_everywhere(self) -> "list[Context]":
-        return [self, *filter(None, [self.everywhere()])]
+        """Without the store for all projects while that is damaged, which wake tells of."""
+        try:
+            return [self, *(other for other in [self.everywhere()] if other and born(other.db))]
+        except StoreError:
+            return [self]
 
     def with_config(self, config: "Config") -> "Context":
         return self._replace(read_config=lambda: config)

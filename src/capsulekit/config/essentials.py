@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from capsulekit.config.paths import Paths
 from capsulekit.errors import BadInput, CapsuleError
+from capsulekit.system.files import make_private_folder, read_handwritten, replace
 
 if TYPE_CHECKING:
     from capsulekit.config.schema import Config
@@ -24,9 +25,10 @@ class Essentials(NamedTuple):
     has_store_url: bool  # the URL itself may hold a password
     agents: Sequence[str]
     store_workspace: str | None
+    unapproved: Sequence[str] = ()  # the tables that have changed, and are obeyed as they were
 
     @classmethod
-    def of(cls, config: "Config", checksum: int = 0) -> "Essentials":
+    def of(cls, config: "Config", unapproved: Sequence[str] = (), checksum: int = 0) -> "Essentials":
         return cls(
             checksum=checksum,
             first_agent=config.agent.name,
@@ -34,6 +36,7 @@ class Essentials(NamedTuple):
             has_store_url=config.store.url is not None,
             agents=config.agent.names,
             store_workspace=config.store.workspace,
+            unapproved=unapproved,
         )
 
     @property
@@ -41,9 +44,30 @@ class Essentials(NamedTuple):
         return [tool for tool, _, _ in self.guards]
 
 
+def texts_of(paths: Paths) -> tuple[str, str]:
+    """`capsule.toml` as it is, and as it was approved."""
+    text = read_handwritten(paths.config)
+    return text, read_handwritten(paths.approved_config) if _is_held(paths) else text
+
+
+def obeyed(text: str, approved: str) -> "tuple[Config, list[str]]":
+    """With the names of the tables that wait for approval."""
+    from capsulekit.config.parsing import parse
+
+    written = parse(text)
+    config = written if text == approved else written.held_to(parse(approved))
+    return config, config.tables_unlike(written)
+
+
+def _is_held(paths: Paths) -> bool:
+    return paths.is_held and paths.approved_config.exists()
+
+
 def last_valid(paths: Paths, *, logs_a_fault: bool = True) -> Essentials:
     kept = _kept(paths)
     checksum = zlib.crc32(paths.config.read_bytes()) if paths.config.is_file() else -1
+    if _is_held(paths) and (approved := zlib.crc32(paths.approved_config.read_bytes())) != checksum:
+        checksum += approved << 32
     if kept and kept.checksum == checksum:
         return kept
     return _renewed(paths, kept, checksum, logs_a_fault=logs_a_fault)
@@ -58,10 +82,9 @@ def _kept(paths: Paths) -> Essentials | None:
 def _renewed(paths: Paths, kept: Essentials | None, checksum: int, *, logs_a_fault: bool) -> Essentials:
     from capsulekit.config.parsing import parse
     from capsulekit.system import faults
-    from capsulekit.system.files import make_private_folder, read_handwritten, replace
 
     try:
-        essentials = Essentials.of(parse(read_handwritten(paths.config)), checksum)
+        essentials = Essentials.of(*obeyed(*texts_of(paths)), checksum)
     except BadInput as error:
         consequence = "the last valid guards apply" if kept else "no guard applies"
         if logs_a_fault:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from capsulekit.config.essentials import Essentials, last_valid
+from capsulekit.config.essentials import Essentials, last_valid, obeyed, texts_of
 from capsulekit.config.paths import URL_VARIABLE, Paths, no_workspace
 from capsulekit.config.user_data import everywhere_folder
 from capsulekit.errors import BadInput, StoreError, unknown
-from capsulekit.system.files import make_private_folder, read_handwritten
+from capsulekit.system.files import make_private_folder
 
 if TYPE_CHECKING:  # a tool hook that has nothing to do loads none of these
     from capsulekit.config.context import Context
@@ -33,23 +33,16 @@ class Opener:
         self.paths, self.agent = paths, agent or environment.get("CAPSULE_AGENT")
         self._url = None if paths.is_personal else environment.get(URL_VARIABLE)
         self._patience, self._approved_only, self._on_upgrade = patience, approved_only, on_upgrade
-        self._parsed: tuple[str, Config] | None = None  # with its text
+        self._parsed: tuple[tuple[str, str], Config, list[str]] | None = None  # what `obeyed` took and gave
         self._stores: dict[tuple[str | None, str | None], Database] = {}  # by URL and `[store] workspace`
         self._for_all_projects: Opener | None = None
 
     def config(self) -> "Config":
-        from capsulekit.config.parsing import parse
-
-        if not self.paths.config.exists():
-            raise no_workspace(f"in {self.paths.config.parent}")
-        text, parsed = read_handwritten(self.paths.config), self._parsed
-        if parsed is None or parsed[0] != text:
-            parsed = self._parsed = text, parse(text)
-        return parsed[1]
+        return self._obeyed()[0]
 
     def context(self) -> "Context":
-        config = self.config()
-        return self._context(Essentials.of(config), lambda: config)
+        config, unapproved = self._obeyed()
+        return self._context(Essentials.of(config, unapproved), lambda: config)
 
     def last_valid_context(self, *, logs_a_fault: bool = True) -> "Context":
         """It parses nothing, and so reaches the ledger also while `capsule.toml` is broken."""
@@ -70,6 +63,14 @@ class Opener:
             db.close()
         if self._for_all_projects:
             self._for_all_projects.close()
+
+    def _obeyed(self) -> "tuple[Config, list[str]]":
+        if not self.paths.config.exists():
+            raise no_workspace(f"in {self.paths.config.parent}")
+        texts, parsed = texts_of(self.paths), self._parsed
+        if parsed is None or parsed[0] != texts:
+            parsed = self._parsed = texts, *obeyed(*texts)
+        return parsed[1:]
 
     def _context(self, essentials: Essentials, read_config: "Callable[[], Config]") -> "Context":
         from capsulekit.config.context import Context
@@ -92,6 +93,7 @@ class Opener:
             db,
             read_config,
             self._approved_only,
+            unapproved=essentials.unapproved,
             names_a_server=essentials.store_workspace is not None,
             everywhere=lambda: self.for_all_projects() if has_everywhere and everywhere_folder().is_dir() else None,
         )

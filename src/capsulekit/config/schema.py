@@ -146,5 +146,19 @@ class Config(Struct):
             return self
         return structs.replace(self, budget=Budget(self.budget.lines, most_bytes))
 
+    def held_to(self, approved: "Config") -> "Config":
+        """With the tables that run code, read outside the project or send text away as they were approved."""
+        return structs.replace(
+            self,
+            llm=self.llm and approved.llm,
+            alert=approved.alert if self.alert.command or self.alert.urls else self.alert,
+            store=approved.store,
+            recall=self.recall if self.recall.model.lower() == "none" else approved.recall,
+            shadow=ShadowSettings(approved.shadow.places, self.shadow.accepted),
+        )
+
+    def tables_unlike(self, other: "Config") -> list[str]:
+        return [name for name in self.__struct_fields__ if getattr(self, name) != getattr(other, name)]
+
     def sections_of(self, agent: str) -> list[Section]:
         return [section for section in self.section if not section.agents or agent in section.agents]

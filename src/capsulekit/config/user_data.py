@@ -1,6 +1,7 @@
 """The user's data folder: a workspace for each project that has none of its own, and what the user has decided.
 
-Each hook comes through here, so a fact is a file or a link, and is read with one system call.
+Each hook comes through here, so a fact is a file or a link, and is read with one system call. A project's facts are
+filed under what it is `known_as`.
 """
 
 import os
@@ -9,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from capsulekit.system.files import read_handwritten, replace, user_path
-from capsulekit.system.worktrees import checkout_of, in_main_worktree
+from capsulekit.system.worktrees import in_main_worktree
 
 PROJECT_FILE = "project"  # in a personal workspace; it names the folder
 
@@ -32,17 +33,6 @@ def key_of(folder: Path) -> str:
     return f"{folder.name[:40]}-{zlib.crc32(path):08x}{zlib.adler32(path):08x}"
 
 
-def top_of(folder: Path) -> Path:
-    """The top of its worktree, or itself. A repository of the whole home folder does not make all of it one project."""
-    top = checkout_of(folder)
-    return top if top and top != user_path("~").resolve() else folder
-
-
-def root_of(folder: Path) -> Path:
-    """The one folder that stands for a repository with all its worktrees."""
-    return in_main_worktree(top_of(folder))
-
-
 def connected_clients() -> list[str]:
     """Those that `connect --user` has connected."""
     folder = data_folder() / "connected"
@@ -57,25 +47,32 @@ def set_connected(client: str, *, connected: bool) -> None:
         mark.unlink(missing_ok=True)
 
 
-def personal_workspace(root: Path) -> Path | None:
-    link = _place(root)
+def personal_workspace(known_as: Path) -> Path | None:
+    link = _place(known_as)
     return link.resolve() if link.is_dir() else None
 
 
-def start_personal_workspace(root: Path, files: dict[str, str]) -> Path:
+def personal_workspaces() -> list[Path]:
+    return [link.resolve() for link in (data_folder() / "places").glob("*") if (link / "capsule.toml").is_file()]
+
+
+def start_personal_workspace(known_as: Path, root: Path, files: dict[str, str]) -> Path:
     """Of two hooks that race, both get the workspace of the first."""
-    folder = data_folder() / "projects" / f"{root.name[:40]}-{os.urandom(4).hex()}"
+    folder, place = data_folder() / "projects" / f"{root.name[:40]}-{os.urandom(4).hex()}", _place(known_as)
     folder.mkdir(mode=0o700, parents=True)
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
     (folder / PROJECT_FILE).write_bytes(os.fsencode(root))
-    if _place(root).is_symlink() and not _place(root).exists():  # its workspace was deleted
-        forget_place(root)
-    if not _link(_place(root), folder):
+    if place.is_symlink() and not place.exists():  # its workspace was deleted
+        place.unlink(missing_ok=True)
+    place.parent.mkdir(exist_ok=True)
+    try:
+        place.symlink_to(folder)
+    except FileExistsError:
         for file in folder.iterdir():
             file.unlink()
         folder.rmdir()
-    return _place(root).resolve()
+    return place.resolve()
 
 
 def project_of(workspace: Path) -> Path | None:
@@ -84,35 +81,41 @@ def project_of(workspace: Path) -> Path | None:
     return Path(os.fsdecode((workspace / PROJECT_FILE).read_bytes())) if is_personal else None
 
 
+def set_project(workspace: Path, root: Path) -> None:
+    with suppress(OSError):  # a sandbox may only read it
+        (workspace / PROJECT_FILE).write_bytes(os.fsencode(root))
+
+
 def move_place(old: Path, new: Path) -> None:
-    workspace = _place(old).resolve()
-    (workspace / PROJECT_FILE).write_bytes(os.fsencode(new))
-    forget_place(new)
-    _place(old).rename(_place(new))
+    _place(old).replace(_place(new))
 
 
-def forget_place(root: Path) -> None:
-    _place(root).unlink(missing_ok=True)
+def forget_place(known_as: Path) -> None:
+    _place(known_as).unlink(missing_ok=True)
 
 
-def approve_config(main: Path) -> None:
-    _link(data_folder() / "approved" / key_of(main), main)
+def approval_of(known_as: Path) -> Path:
+    """A link to the workspace, which is there while its `capsule.toml` is approved."""
+    return data_folder() / "approved" / key_of(known_as)
 
 
-def is_config_approved(main: Path) -> bool:
-    return (data_folder() / "approved" / key_of(main)).is_symlink()
+def approved_workspace(known_as: Path) -> Path | None:
+    """Where it was last seen."""
+    link = approval_of(known_as)
+    return link.readlink() if link.is_symlink() else None
 
 
-def approved_sources_file(folder: Path) -> Path:
-    from hashlib import sha256
+def approved_workspaces() -> list[tuple[str, Path]]:
+    """Each with its key, if there is still a folder where it was last seen."""
+    return [(link.name, link.resolve()) for link in (data_folder() / "approved").glob("*") if link.is_dir()]
 
-    return user_state_folder() / "approved" / sha256(os.fsencode(folder)).hexdigest()[:32]
 
-
-def known_workspaces() -> list[Path]:
-    """The personal ones, and the approved ones that are still there."""
-    links = (link for name in ("places", "approved") for link in (data_folder() / name).glob("*"))
-    return sorted({link.resolve() for link in links if (link / "capsule.toml").is_file()})
+def link_approved(known_as: Path, main: Path) -> None:
+    link = approval_of(known_as)
+    draft = link.with_name(f".{os.urandom(4).hex()}")
+    link.parent.mkdir(parents=True, exist_ok=True)
+    draft.symlink_to(main)
+    draft.replace(link)
 
 
 def excluded() -> list[Path]:
@@ -131,13 +134,9 @@ def is_excluded(folder: Path) -> bool:
     return any(place.is_relative_to(each) for each in folders for place in places)
 
 
-def _place(root: Path) -> Path:
-    return data_folder() / "places" / key_of(root)
+def has_left_for_an_excluded_folder(started_in: Path, now_in: Path) -> bool:
+    return now_in != started_in and is_excluded(now_in) and not is_excluded(started_in)
 
 
-def _link(link: Path, target: Path) -> bool:
-    link.parent.mkdir(parents=True, exist_ok=True)
-    with suppress(FileExistsError):
-        link.symlink_to(target)
-        return True
-    return False
+def _place(known_as: Path) -> Path:
+    return data_folder() / "places" / key_of(known_as)

@@ -13,6 +13,7 @@ from capsulekit.clients.client import Client
 from capsulekit.clients.events import Answer, Event, Moment
 from capsulekit.config.finding import Seeker, find_paths
 from capsulekit.config.paths import Paths
+from capsulekit.config.user_data import has_left_for_an_excluded_folder
 from capsulekit.errors import CapsuleError, NoWorkspace
 from capsulekit.hooks.both_ways import is_our_turn
 from capsulekit.hooks.guards import failed_closed
@@ -33,7 +34,7 @@ def run(client_name: str, home: str | None = None, agent: str | None = None, sco
         client, given = client_named(client_name), _input()
         if (event := client.event(json.loads(given))) and DISTILLING not in os.environ:
             folder = client.started_in(event) or folder
-            if is_our_turn(client, folder, scope, given):
+            if is_our_turn(client, folder, scope, given) and not _is_private(event, folder):
                 paths = find_paths(home, folder, seeker)
                 reply = _reply(client, event, paths.seen_from(event.folder) if event.folder else paths, agent)
     except NoWorkspace:
@@ -44,6 +45,13 @@ def run(client_name: str, home: str | None = None, agent: str | None = None, sco
                 find_paths(home, folder, seeker).state, f"`capsule hook` failed: {type(error).__name__}: {error}"
             )
     _print(reply)
+
+
+def _is_private(event: Event, started_in: Path) -> bool:
+    """Only the guards of its project go with a session into an excluded folder."""
+    if event.folder in (None, started_in) or event.moment is Moment.BEFORE_CALL:
+        return False
+    return has_left_for_an_excluded_folder(started_in.resolve(), (event.folder or started_in).resolve())
 
 
 def _reply(client: Client, event: Event, paths: Paths, agent: str | None) -> str:

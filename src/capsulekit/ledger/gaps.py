@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capsulekit.config.context import Context
-from capsulekit.config.paths import URL_VARIABLE
+from capsulekit.config.finding import rivals_of
+from capsulekit.config.paths import STATE_FOLDER, URL_VARIABLE
 from capsulekit.errors import CapsuleError, LedgerIncomplete
-from capsulekit.store import journal, snapshots, tables
+from capsulekit.store import actions, journal, snapshots, tables
+from capsulekit.store.actions import ActionRow
 from capsulekit.store.migrations import born
 from capsulekit.store.sqlite import SQLite
 from capsulekit.system.files import make_private_folder, replace
+from capsulekit.system.owners import new_token
 
 
 class Cause(Enum):
@@ -22,6 +25,7 @@ class Cause(Enum):
     LEFT_IN_SQLITE = "THE SQLITE STORE WAS LEFT BEHIND"
     REPLACED = "THE STORE HAS CHANGED"
     NO_URL = "THE STORE'S URL IS MISSING"
+    UNAPPROVED = "THE STORE IS NOT APPROVED"
 
 
 class Gap(NamedTuple):
@@ -42,6 +46,18 @@ def require_whole(context: Context) -> None:
     mark_acted_on(context)
 
 
+def doubted(context: Context, key: str, row: ActionRow | None) -> ActionRow | None:
+    """The key's row, put in doubt if another ledger of this project has later word of it. Call it inside `writing`."""
+    for rival in rivals_of(context.paths):
+        for file in filter(Path.is_file, (rival.store, *([rival.safe / journal.FILE] if rival.safe else ()))):
+            acted = None if file == context.paths.store else snapshots.last_acted(file, key)
+            if acted and (row is None or (row.state in ("released", "done") and acted > row.changed_at)):
+                why, now = f"another ledger of this project, {file}, has it", context.db.now()
+                doubt = ActionRow(key, "in_doubt", context.agent, now, why, new_token(), None, None, 0)
+                return actions.change(context.db, row, doubt)
+    return row
+
+
 def mark_acted_on(context: Context) -> None:
     """From now on, any other store in this one's place is a gap."""
     db, before = context.db, _acted_on(context)
@@ -53,9 +69,13 @@ def mark_acted_on(context: Context) -> None:
         replace(_mark(context), json.dumps(_ActedOn(born(db), db.place, is_local)))
         if not is_local:
             journal.discard(context.paths)
+        if context.paths.safe:  # which tells that the user works with this workspace
+            context.paths.safe.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 def explained(context: Context, gap: Gap) -> str:
+    if gap.cause is Cause.UNAPPROVED:
+        return f"[store] in {gap.place} is not approved. The user has to read it, and run `capsule connect` there."
     restore, afresh = f"`{context.command('restore')}`", f"`{context.command('restore', '--afresh')}`"
     state = {
         Cause.VANISHED: f"The store {gap.place} was deleted or set back, as by `git clean`. {restore} brings it back.",
@@ -72,6 +92,8 @@ def explained(context: Context, gap: Gap) -> str:
 def gap_in(context: Context) -> Gap | None:
     db, paths, before = context.db, context.paths, _acted_on(context)
     file, is_same = paths.store, before is not None and before.born == born(db)
+    if "store" in context.unapproved or (paths.waiting and (paths.waiting.parent / STATE_FOLDER / "remote").exists()):
+        return Gap(Cause.UNAPPROVED, str(paths.waiting or paths.config))
     if isinstance(db, SQLite):
         if journal.is_ahead(paths, db):
             return Gap(Cause.VANISHED, str(file))

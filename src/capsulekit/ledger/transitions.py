@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from capsulekit.config.context import Context
 from capsulekit.errors import ActionDone, ActionInDoubt, ActionRunning, BadInput, CapsuleError, StaleClaim
-from capsulekit.ledger.gaps import gap_in, mark_acted_on, require_whole
+from capsulekit.ledger.gaps import doubted, gap_in, mark_acted_on, require_whole
 from capsulekit.ledger.keys import key_named
 from capsulekit.ledger.listing import ALL, Action, as_it_stands, attempt_of, describe, owner_of, settling
 from capsulekit.store import actions
@@ -21,7 +21,7 @@ RESULT_LENGTH = 500
 def claim(context: Context, key: str, owner: Owner, lease: float, every: float | None = None) -> ActionRow:
     """The new claim, or the row that stands in its way: tell them apart by the token."""
     with context.writing():
-        row, now = current(context, key), context.db.now()
+        row, now = doubted(context, key, current(context, key)), context.db.now()
         if row is None or row.state == "released" or (every and row.state == "done" and now - row.changed_at >= every):
             require_whole(context)
             row = actions.change(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
+from capsulekit.config.user_data import has_left_for_an_excluded_folder
 from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of
 from capsulekit.readers.reader import Reader, files_in_session_folder, is_uuid
 from capsulekit.system.dates import moment
@@ -65,7 +66,9 @@ class ClaudeCodeReader(Reader):
         return Origin(session, session)
 
     def read(self, line: int, record: Record) -> Iterable[Entry]:
-        kind = record.get("type")
+        kind, first, folder = record.get("type"), self.place[1], text_of(record.get("cwd"))
+        if first and folder and has_left_for_an_excluded_folder(Path(first), Path(folder)):
+            return ()
         if kind in ("user", "assistant"):
             return [*self._moved(record), *self._conversation(line, record)]
         if kind in _TITLES and (kind == "custom-title" or not self.has_users_title):

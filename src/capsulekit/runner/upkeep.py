@@ -99,10 +99,11 @@ def work_a_little(context: Context) -> bool:
     index_backlog(context)
     if context.config.llm is None and backlog.waiting(context.db, context.agent, Step.DISTIL, 1):
         distil(context, _embedder(context, insist=False))
-    if not passages.not_embedded(context.db, 1):
-        return False
-    model = _embedder(context, insist=False)
-    return bool(model and embed_backlog(context, model, seconds=1))
+    model = _embedder(context, insist=False) if passages.not_embedded(context.db, 1) else None
+    if model and embed_backlog(context, model, seconds=1):
+        return True
+    snapshots.take_if_due(context.db, context.paths, in_a_hurry=False)  # a hook has no time for a large store
+    return False
 
 
 def _distilled(context: Context, progress: Progress | None, *, with_embedder: bool) -> Distilled:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capsulekit.config.context import Context
+from capsulekit.config.paths import Paths
 from capsulekit.sessions.digest import Digest, is_bare
 from capsulekit.sessions.from_transcript import unread
 from capsulekit.sessions.outward_actions import IN_GIT
@@ -25,7 +26,7 @@ def audit_transcript(context: Context, path: Path) -> Shadow:
     items: list[ShadowItem] = []
     compactions, digest = 0, Digest()
     with tempfile.TemporaryDirectory() as folder:
-        paths = context.paths.kept_in(Path(folder))
+        paths = Paths.apart(context.paths.project, Path(folder))
         scratch = context._replace(paths=paths, db=SQLite(paths.store))
         session, ingest = hand_off(scratch, path, None)
         files = [

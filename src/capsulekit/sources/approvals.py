@@ -1,47 +1,103 @@
-"""Which sources may run code from a hook or the MCP server.
+"""What in `capsule.toml` runs code, reads outside the project or sends text away, and whether the user has approved it.
 
 The record is outside the workspace, beyond a `git pull`.
 """
 
 import json
+import os
 import re
-from hashlib import sha256
 from pathlib import Path
 
-from capsulekit.config.paths import Paths
-from capsulekit.config.schema import Config, Section
-from capsulekit.config.user_data import approve_config, approved_sources_file
-from capsulekit.sources import traits_of
-from capsulekit.system.files import replace
+from capsulekit.config import user_data
+from capsulekit.config.context import Context
+from capsulekit.config.parsing import parse
+from capsulekit.config.paths import CONFIG_FILE, Paths
+from capsulekit.config.schema import PARTS, Config, Section
+from capsulekit.sources import SOURCES, traits_of
+from capsulekit.system.files import read_handwritten, replace, user_path
 
+NOT_APPROVED = "it is new or changed, and is not run until the user approves it with `capsule connect`"
+_PATH_KEYS = ("path", "done", "database")
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl")
 
 
-def needing_approval(config: Config) -> list[Section]:
-    return [section for section in config.section if traits_of(section.source).needs_approval]
+def needing_approval(paths: Paths, config: Config) -> list[Section]:
+    """A file in the boot order counts as a section."""
+    files = [Section(title=entry, file=entry) for entry in config.boot.order if entry not in PARTS]
+    return [section for section in (*config.section, *files) if _needs_approval(paths, section)]
 
 
 def code_of(section: Section) -> str:
     options = section.options
-    return str(options.get("command") or options.get("function") or json.dumps(options, sort_keys=True, default=str))
+    code = section.file or options.get("command") or options.get("function")
+    return str(code or json.dumps(options, sort_keys=True, default=str))
 
 
-def approve(paths: Paths, sections: list[Section]) -> None:
-    replace(approved_sources_file(paths.home), "".join(f"{_fingerprint(paths.project, each)}\n" for each in sections))
+def approve(paths: Paths, config: Config) -> None:
+    replace(paths.approved_sources, _fingerprints(paths, needing_approval(paths, config)))
     if not paths.is_personal:
-        approve_config(paths.main)
+        approve_config(paths)
+
+
+def approve_config(paths: Paths) -> None:
+    replace(paths.approved_config, read_handwritten(paths.config), mode=0o600)
+    user_data.link_approved(paths.known_as, paths.main if (paths.main / CONFIG_FILE).exists() else paths.project)
+
+
+def withdraw(paths: Paths) -> None:
+    for record in (user_data.approval_of(paths.known_as), paths.approved_config, paths.approved_sources):
+        record.unlink(missing_ok=True)
+
+
+def take_over_from_0_2(paths: Paths) -> None:
+    """That release recorded only the sources that run code, and obeyed all else in an approved file as it stood."""
+    sections = needing_approval(paths, parse(read_handwritten(paths.config)))
+    if others := [section for section in sections if not traits_of(section.source).needs_approval]:
+        replace(paths.approved_sources, _recorded(paths) + _fingerprints(paths, others))
+    approve_config(paths)
 
 
 def is_approved(paths: Paths, section: Section) -> bool:
-    """What is approved in the main worktree holds in the others, as long as their scripts are the same."""
-    fingerprint = _fingerprint(paths.project, section).encode()
-    records = map(approved_sources_file, {paths.home, paths.config.parent, paths.main})
-    return any(record.is_file() and fingerprint in record.read_bytes().split() for record in records)
+    """What is approved in one worktree holds in the others, as long as their scripts are the same."""
+    return not _needs_approval(paths, section) or _fingerprint(paths.project, section) in _recorded(paths).split()
+
+
+def is_withheld(context: Context, section: Section) -> bool:
+    return (context.approved_only or context.paths.is_held) and not is_approved(context.paths, section)
+
+
+def _needs_approval(paths: Paths, section: Section) -> bool:
+    """A personal `capsule.toml` is the user's own, and a pull can change only the scripts that it names."""
+    traits = traits_of(section.source)
+    if traits.needs_approval or paths.is_personal:
+        return traits.needs_approval
+    may_bring_settings = section.source == "git" and section.options.get("path", ".") != "."  # which git would obey
+    return traits.is_service or may_bring_settings or bool(_read_outside(paths.project, section))
+
+
+def _read_outside(project: Path, section: Section) -> list[str]:
+    """Where its paths lead in the end, since a link inside the project can lead out of it."""
+    options = section.options if section.source in SOURCES else {}
+    written = [str(each).replace("\0", "") for each in (section.file, *map(options.get, _PATH_KEYS)) if each]
+    places = [each if "://" in each else os.path.realpath(project / user_path(each)) for each in written]
+    return [place for place in places if not Path(place).is_relative_to(project)]
+
+
+def _recorded(paths: Paths) -> str:
+    return read_handwritten(paths.approved_sources) if paths.approved_sources.is_file() else ""
+
+
+def _fingerprints(paths: Paths, sections: list[Section]) -> str:
+    return "".join(f"{_fingerprint(paths.project, each)}\n" for each in sections)
 
 
 def _fingerprint(project: Path, section: Section) -> str:
     """Covers the workspace's own scripts that it names, though not what those go on to import."""
+    from hashlib import sha256  # slow to load, and most wakes need none
+
     code = code_of(section)
+    if not traits_of(section.source).needs_approval:
+        return sha256(ascii((section.source, code, _read_outside(project, section))).encode()).hexdigest()
     words = re.findall(r"[\w./-]{1,200}", code)
     modules = [word.replace(".", "/") + ending for word in words for ending in (".py", "/__init__.py", "/__main__.py")]
     names = [*words, *modules, *(["Makefile"] if "make" in words else [])]

@@ -22,7 +22,7 @@ from capsulekit.store.sqlite import SQLite
 
 FILE = "journal.db"
 _SCHEMA = (
-    "CREATE TABLE about (born, last_event, folder, inode, lost_to)",
+    "CREATE TABLE about (born, last_event, folder, lost_to)",
     f"CREATE TABLE actions ({', '.join(ActionRow._fields)}, PRIMARY KEY (key))",
     f"CREATE TABLE events (id INTEGER PRIMARY KEY, key, {', '.join(Event._fields)})",
     "CREATE TABLE rows (change INTEGER PRIMARY KEY, table_name, row_id, columns, UNIQUE (table_name, row_id))",
@@ -46,8 +46,6 @@ class Paths(Protocol):
     def safe(self) -> Path | None: ...
     @property
     def main(self) -> Path: ...
-    @property
-    def project(self) -> Path: ...
 
 
 class _Damaged(StoreError):
@@ -58,8 +56,7 @@ class About(NamedTuple):
     born: float  # when the store that it copies was made
     last_event: int
     folder: bytes  # the project's
-    inode: str
-    lost_to: float | None  # when the store was born that was found in its place
+    lost_to: float | None  # the same as `born`, once that store was found set back
 
 
 def keep(db: Database, paths: Paths) -> None:
@@ -71,10 +68,11 @@ def keep(db: Database, paths: Paths) -> None:
             return
         with _opened(paths.safe) as journal:
             about = _about(journal)
-            if about and _has_vanished(journal, about, paths, db):
+            if about and _has_vanished(journal, about, db):
                 return
-            if about is None or about.born != born(db):
-                about = _started(journal, paths, db)
+            about = about or _started(journal, paths, db)
+            if about.folder != bytes(paths.main):
+                journal.execute("UPDATE about SET folder = ?", [bytes(paths.main)])
             _copy_actions(journal, db, about.last_event)
             _copy_rows(journal, db)
 
@@ -92,7 +90,7 @@ def is_ahead(paths: Paths, db: Database | None) -> bool:
         return False
     with suppress(_Damaged), _opened(paths.safe, lock=False) as journal:  # the next write makes a new one
         about = _about(journal)
-        return about is not None and _has_vanished(journal, about, paths, db)
+        return about is not None and _has_vanished(journal, about, db)
     return False
 
 
@@ -165,15 +163,13 @@ def _is_from_release_0_2(journal: sqlite3.Connection) -> bool:
 def _about(journal: sqlite3.Connection) -> About | None:
     if not journal.execute("SELECT 1 FROM sqlite_master").fetchall():
         return None
-    return About(*journal.execute("SELECT * FROM about").fetchall()[0])
+    return About(*journal.execute(f"SELECT {', '.join(About._fields)} FROM about").fetchall()[0])
 
 
 def _started(journal: sqlite3.Connection, paths: Paths, db: Database) -> About:
-    for table in ("about", "actions", "events", "rows"):
-        journal.execute(f"DROP TABLE IF EXISTS {table}")
     for statement in _SCHEMA:
         journal.execute(statement)
-    new = About(born(db), 0, bytes(paths.main), str(paths.main.stat().st_ino), None)
+    new = About(born(db), 0, bytes(paths.main), None)
     journal.execute(f"INSERT INTO about VALUES ({marks(new)})", new)
     return new
 
@@ -199,32 +195,11 @@ def _copy_rows(journal: sqlite3.Connection, db: SQLite) -> None:
         journal.execute("REPLACE INTO rows VALUES (?, ?, ?, ?)", (change, table, row_id, row and json.dumps(row)))
 
 
-def _has_vanished(journal: sqlite3.Connection, about: About, paths: Paths, db: Database | None) -> bool:
-    if db is None:
-        return not _is_another_project(about, paths, None)
-    present = born(db)
-    if about.lost_to == present:
+def _has_vanished(journal: sqlite3.Connection, about: About, db: Database | None) -> bool:
+    if db is None or about.born != (present := born(db)) or about.lost_to == present:
         return True
-    if about.born == present:
-        is_lost = about.last_event > tables.last_id(db, "action_events")
-    else:
-        is_lost = not _is_another_project(about, paths, present)
+    is_lost = about.last_event > tables.last_id(db, "action_events")
     if is_lost:  # the signs fade as work goes on, so the verdict is kept
         with suppress(sqlite3.OperationalError):  # not in a sandbox that can only read it
             journal.execute("UPDATE about SET lost_to = ?", [present])
     return is_lost
-
-
-def _is_another_project(about: About, paths: Paths, store_born: float | None) -> bool:
-    """One that was moved here with its store, or made anew: then none of its files is older than the journal."""
-    assert paths.safe
-    written = (paths.safe / FILE).stat().st_mtime
-    is_same_folder = str(paths.main.stat().st_ino) == about.inode
-    if store_born and store_born < written and not is_same_folder:
-        return True
-    for entry in (*paths.main.iterdir(), *paths.project.iterdir(), *paths.main.glob(".git/*")):
-        with suppress(FileNotFoundError):
-            status = entry.lstat()  # a copy can set the mtime back, and `chmod -R` moves the ctime on
-            if status.st_ctime < written or (is_same_folder and status.st_mtime < written):
-                return False
-    return True

@@ -35,6 +35,7 @@ def take_if_due(db: Database, paths: Paths, *, in_a_hurry: bool) -> None:
         journal.keep(db, paths)
         size, own = db.size(), of_store(paths.safe, born(db))
         is_fresh = own and size > _FREE_BYTES and 0 <= time.time() - own[0].stat().st_mtime < size / _BYTES_A_SECOND
+        is_fresh = is_fresh or (own and _last_change(db) < own[0].stat().st_mtime)
         if not (is_fresh or (in_a_hurry and size > QUICK_BYTES) or journal.is_ahead(paths, db)):
             _take(db, paths.safe)
 
@@ -51,6 +52,10 @@ def renew(db: Database, paths: Paths) -> None:
 def of_store(safe: Path, store_born: float) -> list[Path]:
     """The latest first."""
     return sorted(safe.glob(f"snapshot-*-{_mark(store_born)}.db"), reverse=True)
+
+
+def _last_change(db: SQLite) -> float:
+    return max(file.stat().st_mtime for file in (db.path, Path(f"{db.path}-wal")) if file.exists())
 
 
 def _take(db: SQLite, safe: Path) -> None:
@@ -103,6 +108,15 @@ def knows_more(path: Path, db: Database) -> bool:
                 return True
         rules = side.execute("SELECT written_at FROM notes WHERE kind = 'rule' AND open_until > ?", [db.now()])
         return any(not db.run("SELECT 1 FROM notes WHERE written_at = ?", *rule) for rule in rules)
+
+
+def last_acted(path: Path, key: str) -> float | None:
+    """When that store, or that journal, last recorded that the action has or may have happened."""
+    with _reading(path) as side:
+        if not side.execute("SELECT 1 FROM sqlite_master WHERE name = 'actions'").fetchall():
+            return None
+        rows = side.execute("SELECT changed_at FROM actions WHERE key = ? AND state <> 'released'", [key]).fetchall()
+        return float(rows[0][0]) if rows else None
 
 
 def copy(path: Path, scratch: Path) -> None:

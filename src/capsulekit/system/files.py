@@ -1,6 +1,7 @@
 """Reading the files that people write, replacing the ones we write, telling SQLite's, and walking a folder."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from stat import S_ISREG
@@ -36,8 +37,8 @@ def read_handwritten(path: Path) -> str:
         raise BadInput(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
 
 
-def replace(path: Path, text: str, mode: int | None = None) -> None:
-    """Writes the file so that a reader sees the old text or the new, never a part."""
+def replace(path: Path, text: str, mode: int | None = None, *, provided: Callable[[], bool] = lambda: True) -> None:
+    """Writes the file so that a reader sees the old text or the new, never a part. `provided` has the last word."""
     draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -45,13 +46,26 @@ def replace(path: Path, text: str, mode: int | None = None) -> None:
             draft.write_bytes(text.encode())
             if mode or path.exists():
                 draft.chmod(mode or path.stat().st_mode)
-            draft.replace(path)
+            if provided():
+                draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise CapsuleError(
             f"cannot write {path}: {error.strerror}. Check the folder's permissions and space."
         ) from None
+
+
+def birth_of(path: Path) -> int:
+    """When it was made, in nanoseconds, which no renaming changes. 0 if the file system does not keep that."""
+    if sys.platform != "linux":
+        return int(path.stat().st_birthtime * 1e9)
+    import ctypes  # Python has no statx(2)
+
+    status, here, birth = (ctypes.c_uint32 * 64)(), -100, 0x800  # struct statx, AT_FDCWD and STATX_BTIME
+    statx = getattr(ctypes.CDLL(None), "statx", None)
+    is_known = statx and statx(here, bytes(path), 0, birth, status) == 0 and status[0] & birth
+    return int(status[20] * 10**9 + status[22]) if is_known else 0
 
 
 def is_sqlite(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 DETACHED = "HEAD"
@@ -20,7 +21,7 @@ def in_main_worktree(folder: Path) -> Path:
     top = checkout_of(folder)
     if top is None or not (top / ".git").is_file():
         return folder
-    common = _common_folder(top)
+    common = common_folder(top)
     if common is None or common == _own_folder(top):  # a submodule has such a file too
         return folder
     return _main_worktree(common) / folder.relative_to(top)
@@ -29,7 +30,7 @@ def in_main_worktree(folder: Path) -> Path:
 def in_linked_worktrees(folder: Path) -> list[Path]:
     """The same folder in each worktree that `git worktree add` made."""
     top = checkout_of(folder)
-    common = _common_folder(top) if top else None
+    common = common_folder(top) if top else None
     if top is None or common is None:
         return []
     pointers = sorted(common.glob("worktrees/*/gitdir"))
@@ -48,7 +49,7 @@ def branch_of(top: Path) -> str | None:
 
 def commit_of(top: Path) -> str | None:
     """The one that is checked out. None before the first, and where the refs are in a reftable."""
-    head, common = _own_folder(top) / "HEAD", _common_folder(top)
+    head, common = _own_folder(top) / "HEAD", common_folder(top)
     if common is None or not head.is_file():
         return None
     _, is_ref, ref = (commit := head.read_text("utf-8", errors="replace").strip()).partition("ref: ")
@@ -61,9 +62,59 @@ def commit_of(top: Path) -> str | None:
 
 
 def has_branch(top: Path, branch: str) -> bool:
-    common = _common_folder(top) or top
+    common = common_folder(top) or top
     packed, ref = common / "packed-refs", f"refs/heads/{branch}"
     return os.path.lexists(common / ref) or (packed.is_file() and f" {ref}\n".encode() in packed.read_bytes())
+
+
+def is_submodule(top: Path, outer: Path) -> bool:
+    """On a branch without the submodule, only the place of its git folder tells."""
+    git = common_folder(outer)
+    is_kept_there = git and _own_folder(top).is_relative_to(git) and not (_own_folder(top) / "commondir").exists()
+    return bool(is_kept_there) or top in submodules_of(outer)
+
+
+def submodules_of(top: Path) -> list[Path]:
+    """Those that are checked out."""
+    listed = (top / path.strip('"') for path in re.findall(r"(?m)^\s*path *= *(.*\S)", _text(top / ".gitmodules")))
+    return [folder for folder in listed if os.path.lexists(folder / ".git")]
+
+
+def lost_main_worktree(top: Path) -> Path | None:
+    """Where a linked worktree looks for its main one, which has moved."""
+    own = _own_folder(top)
+    return own.parents[2] if own.match("*/.git/worktrees/*") else None
+
+
+def first_commit(git: Path) -> str:
+    """The first that was checked out here: where it was cloned, or where its history begins."""
+    with suppress(OSError), (git / "logs" / "HEAD").open("rb") as log:
+        if found := re.match(rb"[0-9a-f]+ (?!0+ )([0-9a-f]+) ", log.readline()):
+            return found[1].decode()
+    return ""
+
+
+def origin_of(git: Path) -> str:
+    """Its address, the same by SSH and by HTTPS."""
+    found = re.search(
+        r'(?m)^\[remote "origin"\][^[]*?^\s*url *= *(?:\w+://)?(?:[^@/\n]*@)?(\S.*)', _text(git / "config")
+    )
+    return found[1].strip().rstrip("/").removesuffix(".git").replace(":", "/") if found else ""
+
+
+def has_commit(git: Path, commit: str) -> bool | None:
+    """Whether it is in the history of any branch. None if git cannot tell."""
+    from capsulekit.system.capture import capture
+
+    with suppress(OSError):  # it is not installed, or too slow
+        if capture(("git", "--git-dir=.", "for-each-ref", "--count=1", "--contains", commit), git, 3).output:
+            return True
+        return None if (git / "shallow").exists() else False
+    return None
+
+
+def _text(file: Path) -> str:
+    return file.read_text("utf-8", errors="replace") if file.is_file() else ""
 
 
 def _branch_by_git(top: Path) -> str:
@@ -78,7 +129,7 @@ def _own_folder(top: Path) -> Path:
     return _followed(git) if git.is_file() else git
 
 
-def _common_folder(top: Path) -> Path | None:
+def common_folder(top: Path) -> Path | None:
     """None if the repository is out of reach, as in a container that holds only the worktree."""
     own = _own_folder(top)
     if (own / "commondir").is_file():

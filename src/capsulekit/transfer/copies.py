@@ -7,9 +7,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from capsulekit.config import user_data
 from capsulekit.config.context import Context
-from capsulekit.config.finding import named_paths
+from capsulekit.config.finding import all_workspaces, named_paths
 from capsulekit.config.opening import Opener
 from capsulekit.config.paths import AUDIENCES, CAPSULE_FILE, CONFIG_FILE, HANDOFF_FILE, STATE_FOLDER, STORE_FILE
 from capsulekit.errors import NoWorkspace
@@ -77,7 +76,8 @@ def stores_of(context: Context) -> Iterator[Context]:
 
 def readers_of(everywhere: Context) -> Iterator[Opener]:
     """The workspaces that may have been given the memories for all projects."""
-    for home in dict.fromkeys((*user_data.known_workspaces(), *map(Path, GIVEN_TO.get(everywhere.db)))):
+    homes = (paths.home for paths in all_workspaces() if paths.main != everywhere.paths.main)
+    for home in dict.fromkeys((*homes, *map(Path, GIVEN_TO.get(everywhere.db)))):
         with suppress(NoWorkspace), closing(Opener(named_paths(home)._replace(is_apart=True), None, 30)) as opener:
             yield opener
 

@@ -35,7 +35,7 @@ def restore(context: Context, file: Path | None, *, afresh: bool) -> Restored:
         work.take_file(file)
         work.steps.append(f"Merged {file}.")
         work.warnings += [explained(context, gap)] if (gap := gap_in(context)) else []
-    elif (gap := gap_in(context)) and afresh:
+    elif (gap := gap_in(context)) and afresh and gap.cause is not Cause.UNAPPROVED:
         _accept(context)
         work.steps.append(f"Going on with {context.db.place} as it is. Earlier actions may run again.")
     elif gap:

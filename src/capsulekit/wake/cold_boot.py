@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from capsulekit.config.context import Context
 from capsulekit.config.paths import CONFIG_FILE, HANDOFF_FILE
 from capsulekit.config.schema import PARTS
-from capsulekit.config.user_data import approved_sources_file
 from capsulekit.store import agents
 from capsulekit.system.clock import DAY, ago
 from capsulekit.system.files import MAX_HANDWRITTEN_BYTES
@@ -80,7 +79,7 @@ def _essentials(context: Context, blocks: list[Block], *, needs_priority: bool) 
 
 def _takes_prompts(context: Context) -> bool:
     """In a connected client the user says what matters now."""
-    is_connected = context.paths.is_personal or approved_sources_file(context.paths.home).exists()
+    is_connected = context.paths.is_personal or context.paths.approved_sources.exists()
     return is_connected and not agents.find(context.db, context.agent).ended_loop
 
 

@@ -79,6 +79,8 @@ def rehearse(context: Context, only: str | None = None) -> list[Delivery]:
 def title_line(context: Context, loop: int, alarm: str = "") -> str:
     if context.paths.waiting:
         alarm += ". This project's capsule.toml is not obeyed: it is waiting for the user to run `capsule connect` here"
+    elif context.unapproved:
+        alarm += f". A change to [{context.unapproved[0]}] is waiting for the user to run `capsule connect` here"
     return f"# capsule wake: {context.agent}, loop {loop}, {stamp(time.time())}{alarm}\n"
 
 

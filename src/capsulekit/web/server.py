@@ -19,7 +19,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import Route
 
 from capsulekit.config import user_data
-from capsulekit.config.finding import named_paths
+from capsulekit.config.finding import known_workspaces, named_paths
 from capsulekit.errors import BadInput, CapsuleError, choose, unknown
 from capsulekit.system.clock import day, local, span
 from capsulekit.text.lines import count
@@ -151,7 +151,7 @@ class Site:
     def _answer(self, query: Query, respond: Callable[[Visit], Response]) -> Response:
         visit = Visit(self._own, "", {"token": self.token}, query, {})
         try:
-            projects = {user_data.key_of(home): named_paths(home) for home in user_data.known_workspaces()}
+            projects = {user_data.key_of(home): named_paths(home) for home in known_workspaces()}
             project = query.get("project", "")
             if project and project not in projects:
                 raise BadInput("that project has no workspace any more. Choose another.")

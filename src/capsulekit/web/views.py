@@ -6,7 +6,6 @@ from functools import partial
 from itertools import groupby
 
 from capsulekit.clients.catalog import CLIENTS, client_named
-from capsulekit.config.user_data import approved_sources_file
 from capsulekit.ledger.listing import STATES, settling
 from capsulekit.recall.options import MOST_HITS, time_of
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance, Start
@@ -35,7 +34,7 @@ def wake(workspace: Workspace, query: Query) -> Values:
         each.name: each for each in everyone if each.installed_hooks(workspace.home) or each.installed_hooks(None)
     }
     client = clients.get(query.get("client", ""))
-    is_connected = bool(clients) or approved_sources_file(workspace.paths.home).exists()
+    is_connected = bool(clients) or workspace.paths.approved_sources.exists()
     instance = (
         Instance("a new session", Start.NEW, client.name, most_bytes=client.most_bytes) if client else ANY_INSTANCE
     )

@@ -8,6 +8,7 @@ from capsulekit.config.context import Context
 from capsulekit.config.schema import Section
 from capsulekit.errors import BadInput
 from capsulekit.sources import Scope
+from capsulekit.sources.approvals import NOT_APPROVED, is_withheld
 from capsulekit.system.files import read_handwritten
 from capsulekit.text.lines import one_line
 from capsulekit.text.redact import redact
@@ -19,6 +20,8 @@ LIST_MARKER = r"(?:[-*+•]|\d{1,3}[.)])\s"
 def text_of(context: Context, section: Section) -> str:
     if section.file is None:
         return dedent(section.text or "")
+    if is_withheld(context, section):
+        raise BadInput(NOT_APPROVED)
     # The section has a title already.
     return re.sub(r"\A\s*# .*\n(?=\s*\S)", "", read_handwritten(context.path(section.file)))
 

@@ -13,6 +13,7 @@ from capsulekit.config.context import Context
 from capsulekit.config.schema import Section
 from capsulekit.errors import CapsuleError, SourceError
 from capsulekit.sources import Reading, Request, Scope, Source, traits_of
+from capsulekit.sources.approvals import NOT_APPROVED, is_withheld
 from capsulekit.store.settings import Failing
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet, one_line
@@ -28,19 +29,11 @@ def identity_of(section: Section) -> str:
     return f"{zlib.crc32(repr((section.title, section.source, sorted(section.options.items()))).encode()):08x}"
 
 
-def _is_unapproved(context: Context, section: Section) -> bool:
-    if not traits_of(section.source).needs_approval:
-        return False
-    from capsulekit.sources.approvals import is_approved  # hashlib is slow to load
-
-    return not is_approved(context.paths, section)
-
-
 class _Unapproved(NamedTuple):
     scope: Scope
 
     def __call__(self, request: Request) -> Reading:
-        raise SourceError("it is new or changed, and is not run until the user approves it with `capsule connect`")
+        raise SourceError(NOT_APPROVED)
 
 
 class Probe(threading.Thread):
@@ -59,7 +52,7 @@ class Probe(threading.Thread):
         self._cause = f"timed out after {section.timeout:g}s"
         self._deadline = time.monotonic() + section.timeout + _GRACE_SECONDS
         self._is_run = not is_audit or traits_of(section.source).is_run_by_audits
-        if self._is_run and context.approved_only and _is_unapproved(context, section):
+        if self._is_run and is_withheld(context, section):
             self._source = _Unapproved(source.scope)
         self.start()
 

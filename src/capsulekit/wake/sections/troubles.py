@@ -65,7 +65,7 @@ def alarm(context: Context, gap: Gap | None) -> str:
     """For the first line of wake."""
     if gap is None:
         return ""
-    way_on = "" if gap.cause in (Cause.NO_URL, Cause.REPLACED) else f" until `{context.command('restore')}`"
+    way_on = f" until `{context.command('restore')}`" if gap.cause in (Cause.VANISHED, Cause.LEFT_IN_SQLITE) else ""
     return f". {gap.cause.value}, so actions are refused{way_on}."
 
 
