@@ -55,22 +55,23 @@ def write(plan: Callable[[], dict[Path, str]]) -> list[Path]:
     """Writes the files of the plan. If a running client writes to one meanwhile, the plan is made again."""
     planned = dict.fromkeys(plan())
     for _ in range(_ATTEMPTS):
-        versions = {path: _version(path) for path in planned}
-        if not (texts := plan()):
-            return list(planned)
+        versions, texts = {path: _version(path) for path in planned}, plan()
         planned |= dict.fromkeys(texts)
-        for path in texts.keys() & versions.keys():
-            _write_unless_changed(path, texts[path], versions[path])
-    raise CapsuleError(f"{next(iter(texts))} keeps changing, so it was left as it is. Close the client, and try again.")
+        if not (left := [path for path, text in texts.items() if not _is_written(path, text, versions.get(path))]):
+            return list(planned)
+    raise CapsuleError(f"{left[0]} keeps changing, so it was left as it is. Close the client, and try again.")
 
 
-def _write_unless_changed(path: Path, text: str, version: object) -> None:
+def _is_written(path: Path, text: str, version: object) -> bool:
+    """It is written only while it is still at this version."""
     if text.strip() or path.is_symlink():  # the file that a link leads to is not ours to delete
         text = text if text.strip() else "{}\n" if path.suffix == ".json" else ""
         replace(path.resolve(), text, provided=lambda: _version(path) == version)
-    elif _version(path) == version:
-        path.unlink()
+        return path.is_file() and path.read_bytes() == text.encode()
+    if _version(path) == version:
+        path.unlink(missing_ok=True)
         _remove_empty_folders(path.parent)
+    return not path.exists()
 
 
 def _version(path: Path) -> object:
