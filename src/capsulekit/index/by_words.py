@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from collections.abc import Iterator, Sequence
 
 from capsulekit.config.context import Context
@@ -9,8 +10,10 @@ from capsulekit.readers import SPOKEN
 from capsulekit.store import backlog, messages, passages
 from capsulekit.store.backlog import Step
 from capsulekit.store.messages import MessageRow
-from capsulekit.store.passages import WORDS_ONLY, PassageRow, Trait, terms_of, traits_of
+from capsulekit.store.passages import NOT_EMBEDDED, WORDS_ONLY, PassageRow, Trait, terms_of, traits_of
+from capsulekit.store.settings import OLD_PASSAGES
 from capsulekit.system.clock import Progress
+from capsulekit.text.languages import other_forms
 from capsulekit.text.terms import identifiers_in, terms_in
 
 PASSAGE_LENGTH = 800
@@ -28,12 +31,28 @@ _ONLY_LOOKS = (
 def index_backlog(context: Context, progress: Progress | None = None) -> None:
     """All that waits, oldest first."""
     db, agent = context.db, context.agent
+    renew_old_passages(context)
     total, done = backlog.count(db, agent, Step.INDEX) if progress else 0, 0
     while ids := backlog.waiting(db, agent, Step.INDEX, _BATCH):
         index_messages(context, ids)
         done += len(ids)
         if progress:
             progress("Indexing", done, total)
+
+
+def renew_old_passages(context: Context, seconds: float = math.inf) -> None:
+    """Gives what releases 0.1 and 0.2 indexed its other forms, the newest first. In the upgrade, a hook would wait."""
+    db, deadline = context.db, time.monotonic() + seconds
+    while OLD_PASSAGES.get(db) and time.monotonic() < deadline:
+        with db.writing():
+            last = OLD_PASSAGES.get(db)
+            rows = passages.prose_between(db, last - _BATCH + 1, last)
+            texts = passages.texts(db, [row.id for row in rows]) if rows else {}
+            for row in rows:
+                if (forms := other_forms(texts[row.id] or "")) and forms[0] not in row.terms:
+                    passages.add(db, [row._replace(embedded=NOT_EMBEDDED, terms=" ".join((row.terms, *forms)))])
+                    passages.remove(db, "id = ?", row.id)
+            OLD_PASSAGES.put(db, max(last - _BATCH, 0))
 
 
 def index_messages(context: Context, ids: Sequence[int]) -> None:

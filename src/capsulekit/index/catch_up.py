@@ -9,7 +9,7 @@ from typing import NamedTuple
 from capsulekit.config.context import Context
 from capsulekit.errors import ModelError
 from capsulekit.index.by_meaning import embed_backlog, embedder_of
-from capsulekit.index.by_words import index_messages
+from capsulekit.index.by_words import index_messages, renew_old_passages
 from capsulekit.store import backlog, messages, passages
 from capsulekit.store.backlog import Step
 from capsulekit.text.embedder import Embedder
@@ -33,6 +33,7 @@ class CaughtUp(NamedTuple):
 def catch_up(context: Context, query: str) -> CaughtUp:
     """It distils nothing, and so never calls a chat model."""
     db, finish = context.db, f"`{context.command('consolidate')}`"
+    renew_old_passages(context, INDEXING_SECONDS)
     has_seen_all, notices = _index_some(context, query), []
     if waiting := backlog.count(db, context.agent, Step.INDEX):
         searched = "searched only for the query's words" if has_seen_all else "not all searched"

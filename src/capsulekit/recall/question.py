@@ -11,10 +11,11 @@ from capsulekit.errors import BadInput
 from capsulekit.store import passages
 from capsulekit.store.database import Database
 from capsulekit.system.clock import midnight_before
+from capsulekit.text.languages import terms_asked
 from capsulekit.text.lines import flatten
 from capsulekit.text.prose import content_words, is_cjk
 from capsulekit.text.redact import redact
-from capsulekit.text.terms import identifiers_in, stems, terms_in
+from capsulekit.text.terms import identifiers_in, stems
 
 LONGEST_QUERY = 4000
 _MOST_TERMS = 32
@@ -79,9 +80,8 @@ def question_of(db: Database, query: str, now: float) -> Question:
     period = period_in(text, now)
     undated = re.sub(re.escape(period.words), " ", text, flags=re.IGNORECASE) if period else text
     identifiers = dict(list(identifiers_in(undated, with_parts=False).items())[:_MOST_TERMS])
-    terms = list(
-        dict.fromkeys((*identifiers, *terms_in(undated if undated.isascii() else re.sub(_CJK_GRAMMAR, " ", undated))))
-    )[: 4 * _MOST_TERMS]
+    words = terms_asked(undated if undated.isascii() else re.sub(_CJK_GRAMMAR, " ", undated), db.frequencies)
+    terms = list(dict.fromkeys((*identifiers, *words)))[: 4 * _MOST_TERMS]
     total = max(passages.count(db) + passages.count_steps(db), _SMALLEST_CORPUS)
     counts = db.frequencies(terms)
     rarity = {term: _rarity(term, count, total) for term, count in counts.items()}

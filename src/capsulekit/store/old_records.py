@@ -29,6 +29,8 @@ def upgrade_all(db: Database) -> None:
         else:
             tables.insert(db, "settings", setting(name) | {"value": value})
     db.run("DROP TABLE old_settings")
+    if last := db.run("SELECT max(id) FROM passages")[0][0]:
+        settings.OLD_PASSAGES.put(db, last)
     for page in tables.pages(db, "memories", MemoryRow._fields, ("id",)):
         for old in page:
             row, note_id = memory(MemoryRow(**old))

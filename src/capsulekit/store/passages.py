@@ -9,6 +9,7 @@ from typing import NamedTuple
 from capsulekit.store.database import Database, marks
 from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.store.tables import Table, add_to_total, total
+from capsulekit.text.languages import other_forms
 from capsulekit.text.prose import FIRST_PERSON, TIME_SAID
 from capsulekit.text.terms import identifiers_in, terms_in
 
@@ -114,6 +115,10 @@ def turns(db: Database, transcript_id: int, first_line: int, last_line: int, rol
     return {row[0]: number for number, row in enumerate(rows, turn + 1)}
 
 
+def prose_between(db: Database, first_id: int, last_id: int) -> list[PassageRow]:
+    return _PASSAGES.where(db, f"id BETWEEN ? AND ? AND embedded <> {WORDS_ONLY} ORDER BY id", first_id, last_id)
+
+
 def first_of(db: Database, message_id: int) -> PassageRow | None:
     return _PASSAGES.first(db, "message_id = ? AND memory_id IS NULL ORDER BY id LIMIT 1", message_id)
 
@@ -205,7 +210,7 @@ def memory_passage(db: Database, row: MemoryRow, pointers: Sequence[Pointer]) ->
 
 
 def terms_of(text: str) -> str:
-    return " ".join((*terms_in(text), *identifiers_in(text, with_parts=True)))
+    return " ".join((*terms_in(text), *identifiers_in(text, with_parts=True), *other_forms(text)))
 
 
 def traits_of(text: str) -> int:

@@ -51,3 +51,4 @@ EXPORTED = {each.name: each.shape for each in (BLIND_SPOTS, FAILING_SOURCES, FOL
 EMBEDDING_MODEL = Setting[str | None]("embedding_model", str, None)
 REMEMBER_LINES_READ = Setting("remember_lines_read", int, 0)  # up to this message
 GIVEN_TO = Setting[list[str]]("given_to", list[str], [])  # of the store for all projects: the workspaces with copies
+OLD_PASSAGES = Setting("old_passages", int, 0)  # up to this id, they may have been indexed as if they were English

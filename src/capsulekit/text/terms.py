@@ -20,7 +20,7 @@ _local = threading.local()  # a stemmer keeps state
 
 def terms_in(text: str) -> list[str]:
     """Stems in order. A name in camelCase or snake_case counts whole and in parts; CJK, in pairs and singly."""
-    text = _plain(text)
+    text = plain(text)
     joined = re.findall(r"\b(?:[a-z\d]+|[A-Z]+[a-z\d]+)[A-Z_]\w+", text)
     parts = re.sub(r"_|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", " ".join(joined))
     words = [word.strip("_")[:_LONGEST] for word in content_words(f"{text} {parts}") if word.strip("_")]
@@ -40,7 +40,7 @@ def identifiers_in(text: str, *, with_parts: bool) -> dict[str, str]:
     These terms start with an underscore, so they match nothing but the same identifier.
     """
     found: dict[str, str] = {}
-    for token in dict.fromkeys(re.findall(_TOKEN, _plain(text))):
+    for token in dict.fromkeys(re.findall(_TOKEN, plain(text))):
         if token.isalpha() and (token[1:].islower() or len(token) == 1):
             continue
         pieces = [token] if re.fullmatch(r"[\d./:-]+", token) and token.count(":") != 1 else re.split("[/:]", token)
@@ -52,7 +52,7 @@ def identifiers_in(text: str, *, with_parts: bool) -> dict[str, str]:
     return found
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Without accents on Latin letters, and without the commas inside numbers."""
     if not text.isascii():
         text = re.sub("[\u00c0-\u024f]", lambda letter: normalize("NFD", letter[0])[0], normalize("NFKC", text))
