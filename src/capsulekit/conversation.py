@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING
 import capsulekit
 from capsulekit.config.opening import Opener
 from capsulekit.sessions.instances import ALL_WRITTEN, Instance, Start, Unwritten
+from capsulekit.store import in_context
 
 if TYPE_CHECKING:
+    from capsulekit.config.context import Context
     from capsulekit.ledger.calls import Call, Ending, Holds, LookUp
+    from capsulekit.text.cues import Deed
 
 
 class Conversation:
@@ -31,14 +34,50 @@ class Conversation:
 
     def hint(self, prompt: str) -> capsulekit.Hint:
         """The few memories that bear on a prompt, and often none. Each is given once between two starts."""
-        from capsulekit.memory.ageing import count_as_hinted
-        from capsulekit.recall.hints import hint
+        from capsulekit.memory.giving import record
+        from capsulekit.recall.due import like_older_ones
+        from capsulekit.recall.hints import Hint, hint
 
-        context, session = self._opener.context(), self._instance.session
-        hinted = hint(context, prompt, session)
-        if session and hinted.memories:
-            count_as_hinted(context, session, hinted.memories)
-        return hinted
+        context = self._opener.context()
+        reader = self._reader(context) if self._instance.session else None
+        hinted, remark = hint(context, reader, prompt), ""
+        if reader:
+            record(context, reader, in_context.HINT, hinted)
+            remark = record(context, reader, in_context.COMPARED, like_older_ones(context, reader))
+        return Hint(hinted.text + remark, list(hinted.memories))
+
+    def hold(self, deed: Deed) -> str:
+        """Before a tool call: the rules that are to be read first, if any. The same call passes the next time."""
+        from capsulekit.memory.giving import record
+        from capsulekit.recall.due import holding
+
+        reader = self._reader(context := self._opener.last_valid_context())
+        return record(context, reader, in_context.HELD, holding(context, reader, deed))
+
+    def cue(self, deed: Deed) -> str:
+        """After a tool call: the memories that name its files or its command, or that met its error."""
+        from capsulekit.memory.giving import record
+        from capsulekit.recall.due import due_at
+
+        reader = self._reader(context := self._opener.last_valid_context())
+        return record(context, reader, in_context.CUE, due_at(context, reader, deed))
+
+    def delegate(self, task: str) -> None:
+        """Picks the memories for the sub-agent that is about to start."""
+        from capsulekit.recall.due import bearing_on_task
+
+        reader = self._reader(context := self._opener.last_valid_context())._replace(helper=in_context.NEXT_HELPER)
+        if bearing := bearing_on_task(context, task):
+            with context.db.writing():
+                in_context.add(context.db, reader, in_context.START, bearing)
+
+    def start_helper(self) -> str:
+        """The text that a sub-agent begins with."""
+        from capsulekit.memory.giving import record
+        from capsulekit.recall.due import for_helper
+
+        reader = self._reader(context := self._opener.context())
+        return record(context, reader, in_context.START, for_helper(context, reader))
 
     def add(self, messages: Iterable[Mapping[str, object]]) -> capsulekit.Turn:
         """Stores a turn, or the whole history so far: dicts with `role` and `content`. It is on disk on return."""
@@ -92,3 +131,6 @@ class Conversation:
         from capsulekit.runner.heartbeat import has_read_its_wake
 
         return has_read_its_wake(self._opener.context(), reader)
+
+    def _reader(self, context: Context) -> in_context.Reader:
+        return in_context.Reader(context.agent, self._instance.session or "", self._instance.helper)

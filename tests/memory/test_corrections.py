@@ -79,20 +79,18 @@ def test_another_tense_is_another_fact(site):
     assert len({site.workspace.remember(f"The shop {verb}").capsule_id for verb in ("is closing", "closed")}) == 2
 
 
-def test_pins_are_in_every_wake_within_their_budget_and_can_be_lifted(site, later):
+def test_pins_are_in_every_wake_and_can_be_lifted(site, later):
     pins = [
         site.workspace.remember(f"Guest {n} takes tea. " + "Yes. " * 20, pin=True, importance=0.1) for n in range(20)
     ]
     later(200 * 86400)
     site.workspace.consolidate()
-    *shown, rest = part(site.wake(), "Pinned memories").splitlines()
-    assert 1300 < len("\n".join(shown).encode()) <= 1500
-    assert rest == f"({20 - len(shown)} more: `capsule memories --pinned`)"
+    assert part(site.wake(), "Pinned memories").count("takes tea") == 20
     site.run("unpin", pins[-1].capsule_id[:8])
     assert site.json("memories", "--pinned")["total"] == 19
-    assert "Guest 19" not in site.wake()
+    assert "Guest 19" not in part(site.wake(), "Pinned memories")
     assert "pinned" in site.run("pin", pins[-1].capsule_id[:8]).stdout
-    assert "Guest 19" in site.wake()
+    assert "Guest 19" in part(site.wake(), "Pinned memories")
 
 
 def test_the_memories_source_follows_the_goal_and_is_never_among_the_rules(site):

@@ -28,7 +28,7 @@ def said(site, **options):
     ],
 )
 def test_a_line_is_read_in_any_markup_and_language(line, kind, text):
-    assert list(remember_lines_in(f"Done.\n\n{line}\n")) == [(kind, text, None)]
+    assert [each[:3] for each in remember_lines_in(f"Done.\n\n{line}\n")] == [(kind, text, None)]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_a_quotation_or_code_is_no_line_of_the_agents(reply):
 def test_a_rule_is_pinned_with_the_users_own_words_on_its_line(site, typed, rule):
     turn = site.workspace.conversation("one").add(exchange(typed, f"Remember (rule): {rule}"))
     assert [(each.pinned, each.author, each.users_words) for each in turn.memories] == [(True, "agent", typed)]
-    assert part(site.wake(), "Pinned memories").startswith(f'- {rule} [the user said "{typed}", ')
+    assert part(site.wake(), "Pinned memories").startswith(f'- {rule} [user: "{typed}", ')
 
 
 def test_a_rule_in_the_users_wording_is_not_said_twice(site):

@@ -58,6 +58,7 @@ def test_at_most_four_memories_in_1200_bytes(site):
 
 @on_both_stores
 def test_each_comes_once_in_a_context(site, lesson, terminal):
+    site.configure(budget={"memories": 0})
     window, other = terminal(), terminal()
     window.start()
     other.start()

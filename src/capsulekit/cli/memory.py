@@ -28,6 +28,7 @@ from capsulekit.text.lines import as_lines, count
 @click.option("--shared", is_flag=True, help="Let the workspace's other agents recall it.")
 @click.option("--pin", is_flag=True, help="Give it in every wake.")
 @click.option("--replaces", metavar="ID|POINTER", help="The memory or the transcript line that it corrects.")
+@click.option("--when", metavar="CUE", help="A command's start or a path pattern, at which it is due.")
 @click.option("--everywhere", is_flag=True, help="Keep it for all your projects.")
 def remember(essence: str, facts: tuple[str, ...], **options: Any) -> None:
     """Write a memory."""

@@ -20,6 +20,7 @@ class ClaudeCode(CommandHookClient):
     hooks_file = ".claude/settings.json"
     mcp_file = ".mcp.json"
     shell_tool, other_shell_tools = "Bash", ("Monitor",)
+    edit_tools, helper_tools = ("Edit", "MultiEdit", "Write", "NotebookEdit"), ("Agent", "Task")
     folder_variable = "CLAUDE_CONFIG_DIR"
     usual_folder = "~/.claude"
     transcript_pattern = "projects/*/*.jsonl"
@@ -29,6 +30,7 @@ class ClaudeCode(CommandHookClient):
     to_approve = "In Claude Code, trust this folder and allow the MCP server 'capsule' when asked."
     moments: Mapping[str, Moment] = {
         **CommandHookClient.moments,
+        "SubagentStart": Moment.HELPER_START,
         "PostToolUseFailure": Moment.AFTER_CALL,
         "SessionEnd": Moment.END_OF_TURN,
     }

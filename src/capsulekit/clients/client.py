@@ -11,11 +11,12 @@ from capsulekit.clients.events import Answer, Event, Moment, Payload, ToolCall
 from capsulekit.config.paths import Paths
 from capsulekit.errors import StoreError
 from capsulekit.ledger.calls import Call, Ending, id_from_input
-from capsulekit.readers import Message, Record
+from capsulekit.readers import Message, Record, files_in
 from capsulekit.readers.places import records_with
 from capsulekit.sessions.instances import Instance, Start, Unwritten
 from capsulekit.system.files import make_private_folder, user_path
 from capsulekit.system.processes import Process, ancestors
+from capsulekit.text.cues import Deed
 from capsulekit.text.markers import sender_of, without_private
 
 if TYPE_CHECKING:  # readers need msgspec, which a tool hook does without, so clients import them where they are used
@@ -51,6 +52,8 @@ class Client(ABC):
     oldest_release = ""  # that has all that we assume
     shell_tool: str
     other_shell_tools: Sequence[str] = ()
+    edit_tools: Sequence[str] = ("edit", "write", "apply_patch")
+    helper_tools: Sequence[str] = ()  # that start a sub-agent, if an event tells of its start
     folder_variable: str  # which moves its own folder
     usual_folder: str
     transcript_pattern = ""  # within its own folder
@@ -59,6 +62,7 @@ class Client(ABC):
     most_bytes: int | None = None  # of injected text
     instructs_summariser = False
     reads_its_input_late = False  # a piped prompt, after its start hook
+    adds_to_results = True  # a hook can put text beside the result of a call
     keeps_hints = True  # in the context of later turns
     session_variable: str | None = None  # in which the programs that it starts find the session's id
     marker_variable: str | None = None  # for lack of that, one by which they know that it started them
@@ -105,6 +109,11 @@ class Client(ABC):
         for file in sorted(self.folder.glob(self.transcript_pattern)) if self.transcript_pattern else ():
             yield from sessions_in(file).items() if file.is_file() else ()
 
+    def before_which(self, guarded_tools: str) -> str:
+        """A regular expression for the tools that a guard or a rule may stop, and those that start a sub-agent."""
+        acting = "|".join((self.shell_tool, *self.other_shell_tools, *self.edit_tools, *self.helper_tools))
+        return "|".join(filter(None, (guarded_tools, f"^({acting})$")))
+
     def mcp_tool(self, server: str, tool: str) -> str:
         """How it spells an MCP server's tool."""
         return f"mcp__{server}__{tool}"
@@ -123,6 +132,7 @@ class Client(ABC):
             payload=payload,
             folder=_path(payload.get("cwd")),
             session=str(payload["session_id"]) if payload.get("session_id") else None,
+            helper=str(payload.get("agent_id") or ""),
             transcript=_path(payload.get("transcript_path")),
             call=self._call(payload) if moment in TOOL_MOMENTS else None,
             unwritten=Unwritten(*(without_private(str(payload.get(key) or "")) for key in _UNWRITTEN)),
@@ -150,6 +160,21 @@ class Client(ABC):
         process = self.process()
         is_scripted = process is not None and any(word in self.headless_flags for word in process.arguments)
         return Instance(event.session, start, self.name, process and process.identity, is_scripted)
+
+    def deed(self, event: Event, project: Path) -> Deed:
+        assert event.call
+        call, told = event.call, event.payload.get("tool_response")
+        fields = call.arguments if isinstance(call.arguments, dict) else {}
+        is_edit, is_shell = call.tool in self.edit_tools, call.command is not None
+        return Deed(
+            tool=call.tool,
+            command=call.command or "",
+            files=[path.removeprefix(f"{project}/") for path in files_in(fields)],
+            is_edit=is_edit,
+            text=_texts_in(fields) if is_edit or call.tool in self.helper_tools else str(fields.get("pattern", "")),
+            error=_texts_in(event.payload.get("error") or (told.get("error") if isinstance(told, dict) else "")),
+            output=_texts_in(told or event.payload.get("tool_result")) if is_shell else "",
+        )
 
     def _call(self, payload: Payload) -> ToolCall:
         tool, arguments, command = payload["tool_name"], payload.get("tool_input"), None
@@ -189,3 +214,9 @@ def last_fired(paths: Paths, client: Client) -> dict[str, float]:
 
 def _path(written: object) -> Path | None:
     return Path(written) if isinstance(written, str) and written else None
+
+
+def _texts_in(value: object) -> str:
+    if isinstance(value, dict | list):
+        return "\n".join(map(_texts_in, value.values() if isinstance(value, dict) else value))
+    return value if isinstance(value, str) else ""

@@ -1,10 +1,11 @@
 """Codex."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from capsulekit.clients.client import Installation, endings_of
 from capsulekit.clients.command_hooks import CommandHookClient
-from capsulekit.clients.events import Event
+from capsulekit.clients.events import Event, Moment
 from capsulekit.config.paths import URL_VARIABLE
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.readers import text_of
@@ -17,6 +18,7 @@ class Codex(CommandHookClient):
     hooks_file = ".codex/hooks.json"
     mcp_file = ".codex/config.toml"
     shell_tool = "Bash"
+    edit_tools, helper_tools = ("apply_patch",), ("spawn_agent",)
     folder_variable = "CODEX_HOME"
     usual_folder = "~/.codex"
     transcript_pattern = "*sessions/**/rollout-*.jsonl*"
@@ -26,6 +28,7 @@ class Codex(CommandHookClient):
         "Start `codex` here once, trust the project and approve each hook: `codex exec` skips unapproved ones silently."
     )
     to_approve_for_user = "Start `codex` once and approve each hook: `codex exec` skips unapproved ones silently."
+    moments: Mapping[str, Moment] = {**CommandHookClient.moments, "SubagentStart": Moment.HELPER_START}
 
     def user_files(self) -> tuple[Path, Path]:
         return self.folder / "hooks.json", self.folder / "config.toml"

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from capsulekit.clients import launcher
-from capsulekit.clients.client import TOOL_MOMENTS, Client, Installation, InstalledHook
-from capsulekit.clients.events import Answer, Event
+from capsulekit.clients.client import Client, Installation, InstalledHook
+from capsulekit.clients.events import Answer, Event, Moment
 
 HOOK_SECONDS = 60
 
@@ -50,9 +50,7 @@ class CommandHookClient(Client):
 
     def matcher(self, event: str, guarded_tools: str) -> str | None:
         """When the event's hook fires: always if this is empty, and never if it is None."""
-        if self.moments[event] in TOOL_MOMENTS:
-            return guarded_tools or None
-        return ""
+        return self.before_which(guarded_tools) if self.moments[event] is Moment.BEFORE_CALL else ""
 
     def reply(self, event: Event, answer: Answer) -> str:
         if answer.denial:

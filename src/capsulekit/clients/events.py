@@ -13,6 +13,7 @@ Payload = dict[str, Any]
 
 class Moment(Enum):
     START = auto()  # of a session, or of what follows a compaction
+    HELPER_START = auto()  # of a sub-agent
     PROMPT = auto()
     BEFORE_CALL = auto()
     AFTER_CALL = auto()
@@ -40,12 +41,13 @@ class Event(NamedTuple):
     prompt: str = ""  # if a person typed it
     ends_session: bool = False
     audience: str = ""  # a group or another person, whose memory is not the user's
+    helper: str = ""  # the id of the sub-agent in which it happens
 
 
 class Answer(NamedTuple):
     """At most one of these is given."""
 
-    for_model: str = ""  # the wake text, a hint, or both
+    for_model: str = ""  # the wake text, a hint, a cue, or several
     for_user: str = ""
     denial: str = ""
     for_summariser: str = ""

@@ -25,6 +25,7 @@ class Gemini(CommandHookClient):
     hooks_file = ".gemini/settings.json"
     mcp_file = ".gemini/settings.json"
     shell_tool = "run_shell_command"
+    edit_tools = ("replace", "write_file")
     folder_variable = "GEMINI_CLI_HOME"
     usual_folder = "~"
     timeout = HOOK_SECONDS * 1000
@@ -53,8 +54,6 @@ class Gemini(CommandHookClient):
     def matcher(self, event: str, guarded_tools: str) -> str | None:
         if event == "PreCompress":
             return "manual"  # "auto" fires before every request, with nothing compressed
-        if event == "AfterTool":
-            return ""  # it also brings the wake text back in mid-turn
         return super().matcher(event, guarded_tools)
 
     def mcp_tool(self, server: str, tool: str) -> str:

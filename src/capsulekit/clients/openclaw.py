@@ -28,7 +28,7 @@ class OpenClaw(PluginClient):
     folder_variable = "OPENCLAW_STATE_DIR"
     usual_folder = "~/.openclaw"
     transcript_pattern = "agents/*/agent/openclaw-agent.sqlite"
-    keeps_hints = False
+    keeps_hints = adds_to_results = False
     to_approve = to_approve_for_user = (
         "Restart the OpenClaw gateway. If you keep a `plugins.allow` list, add capsule to it."
     )

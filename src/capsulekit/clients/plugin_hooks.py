@@ -23,7 +23,8 @@ class PluginClient(Client):
             raise BadInput(f"{file} is not ours, so nothing was changed. Rename it.")
         if installation is None:
             return differing({file: ""})
-        ours = {"hook": installation.hook, "server": installation.server, "guarded": installation.matcher or "^$"}
+        guarded = self.before_which(installation.matcher)
+        ours = {"hook": installation.hook, "server": installation.server, "guarded": guarded}
         parts = (Path(__file__).with_name("plugins") / f"{name}.js" for name in ("launcher", self.name))
         return differing({file: "\n".join([_TITLE, f"const OURS = {json.dumps(ours)};", *map(Path.read_text, parts)])})
 

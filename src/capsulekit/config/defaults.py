@@ -13,15 +13,9 @@ PROCEDURE = """\
 
 def personal_config(*, in_git: bool) -> str:
     """It looks at nothing in the project, since a hook writes it."""
-    return f'''{HEADER}
+    return f"""{HEADER}
 [[section]]
 title = "Who you are"
 role = "identity"
-text = "You are the user's agent in this project. Earlier sessions have left you what follows."
-
-[[section]]
-title = "How you work"
-role = "procedure"
-text = """
-{PROCEDURE}"""
-''' + ('\n[[section]]\ntitle = "Repository"\nsource = "git"\n' if in_git else "")
+text = "The user's agent in this project. Earlier sessions left you this; UNKNOWN means look first."
+""" + ('\n[[section]]\ntitle = "Repository"\nsource = "git"\nlimit = 2\n' if in_git else "")

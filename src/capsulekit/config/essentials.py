@@ -26,6 +26,8 @@ class Essentials(NamedTuple):
     agents: Sequence[str]
     store_workspace: str | None
     unapproved: Sequence[str] = ()  # the tables that have changed, and are obeyed as they were
+    gives_cues: bool = True
+    holds_calls: bool = True
 
     @classmethod
     def of(cls, config: "Config", unapproved: Sequence[str] = (), checksum: int = 0) -> "Essentials":
@@ -37,6 +39,8 @@ class Essentials(NamedTuple):
             agents=config.agent.names,
             store_workspace=config.store.workspace,
             unapproved=unapproved,
+            gives_cues=config.memory.cues,
+            holds_calls=config.memory.hold_calls,
         )
 
     @property

@@ -50,7 +50,7 @@ class Opener:
 
     def for_all_projects(self) -> "Context":
         self._for_all_projects = self._for_all_projects or Opener(Paths.for_all_projects(), None, self._patience)
-        return self._for_all_projects.context()
+        return self._for_all_projects.last_valid_context()
 
     def apart(self) -> "Opener":
         """With connections of its own."""

@@ -32,6 +32,7 @@ class Agents(Struct):
 class Budget(Struct):
     lines: Annotated[int, Meta(ge=3)] = 99
     bytes: Annotated[int, Meta(ge=300)] = 9500
+    memories: Annotated[int, Meta(ge=0)] = 5000  # the bytes that pins and standing memories may take
 
 
 class Boot(Struct):
@@ -64,6 +65,8 @@ class StoreSettings(Struct):
 class MemorySettings(Struct):
     remember_lines: bool | None = None  # None: in a connected client, but not under `capsule run`
     hints: bool = True
+    cues: bool = True
+    hold_calls: bool = True
     trajectories: dict[str, tuple[str, ...]] = {}  # each with example sentences, or words that mark it
     archive_after: str | float = "90d"
     retention: str | float | None = None
@@ -144,7 +147,7 @@ class Config(Struct):
         """With a budget that a client can take whole."""
         if most_bytes is None or self.budget.bytes <= most_bytes:
             return self
-        return structs.replace(self, budget=Budget(self.budget.lines, most_bytes))
+        return structs.replace(self, budget=structs.replace(self.budget, bytes=most_bytes))
 
     def held_to(self, approved: "Config") -> "Config":
         """With the tables that run code, read outside the project or send text away as they were approved."""

@@ -16,7 +16,7 @@ from capsulekit.config.paths import Paths
 from capsulekit.config.user_data import has_left_for_an_excluded_folder
 from capsulekit.errors import CapsuleError, NoWorkspace
 from capsulekit.hooks.both_ways import is_our_turn
-from capsulekit.hooks.guards import failed_closed
+from capsulekit.hooks.guards import failed_closed, is_guarded
 from capsulekit.hooks.moments import answer
 from capsulekit.system import faults
 from capsulekit.system.processes import DISTILLING
@@ -65,7 +65,8 @@ def _denying_when_late(client: Client, event: Event, workspace: Workspace) -> It
     """A client lets a call through when its hook runs out of time."""
 
     def deny(*_: object) -> None:
-        denial = failed_closed(workspace, f"it gave no answer in {GUARD_SECONDS} seconds")
+        cause = f"it gave no answer in {GUARD_SECONDS} seconds"
+        denial = failed_closed(workspace, cause) if is_guarded(client, event, workspace) else ""
         _print(client.reply(event, Answer(denial=denial)))
         os._exit(0)  # an orderly exit would wait for the store again
 

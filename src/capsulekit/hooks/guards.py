@@ -48,6 +48,14 @@ def before_call(client: Client, event: Event, workspace: Workspace) -> str:
     return DENIED + printable(refusal) if refusal else ""
 
 
+def is_guarded(client: Client, event: Event, workspace: Workspace) -> bool:
+    assert event.call
+    try:
+        return bool(keys_for(last_valid(workspace.paths), client, event.call))
+    except BadCall:
+        return True
+
+
 def failed_closed(workspace: Workspace, cause: str) -> str:
     faults.log(workspace.paths.state, f"a guard could not use the ledger: {cause}")
     unknown = f"the ledger cannot say whether it has happened ({one_line(cause, 300)})"

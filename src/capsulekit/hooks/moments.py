@@ -22,7 +22,10 @@ _MOST_CAUSE_BYTES, _MOST_OLD_BYTES = 250, 9400
 def answer(client: Client, event: Event, workspace: Workspace) -> Answer:
     mark_fired(workspace.paths, client, event)
     if event.moment is Moment.BEFORE_CALL:
-        return Answer(denial=guards.before_call(client, event, workspace))
+        # A call that is held must not claim its key.
+        return Answer(denial=_reminder(client, event, workspace) or guards.before_call(client, event, workspace))
+    if event.moment is Moment.HELPER_START:
+        return Answer(for_model=workspace.conversation(Instance(event.session, helper=event.helper)).start_helper())
     if event.moment is Moment.AFTER_CALL:
         guards.after_call(client, event, workspace)
     start, ends_a_turn = (
@@ -31,12 +34,12 @@ def answer(client: Client, event: Event, workspace: Workspace) -> Answer:
     )
     if start or ends_a_turn:
         _settle_calls(client, event, workspace, is_a_start=bool(start))
-    event = client.addressed(event)
+    due, event = _reminder(client, event, workspace) if event.call else "", client.addressed(event)
     workspace = workspace.for_audience(event.audience)  # only the ledger is the same for all
     if ends_a_turn:
         return _end_turn(client, event, workspace)
     texts = (start and _wake_text(client, event, start, workspace), event.prompt and _hint(client, event, workspace))
-    return Answer(for_model="\n".join(text for text in texts if text))
+    return Answer(for_model="\n".join(text for text in (*texts, due) if text))
 
 
 def _settle_calls(client: Client, event: Event, workspace: Workspace, *, is_a_start: bool) -> None:
@@ -45,6 +48,25 @@ def _settle_calls(client: Client, event: Event, workspace: Workspace, *, is_a_st
         if is_a_start:
             guards.at_start(client, event, workspace)
         talk.settle_calls(recorded_ending, has_turn_ended=has_ended, is_last_turn=event.ends_session)
+
+
+def _reminder(client: Client, event: Event, workspace: Workspace) -> str:
+    """Before a call, the rules that hold it. After it, the memories that are due."""
+    settings = last_valid(workspace.paths)
+    try:
+        talk = workspace.for_audience(client.addressed(event).audience).conversation(
+            Instance(event.session, helper=event.helper)
+        )
+        deed = client.deed(event, workspace.home)
+        if event.moment is Moment.AFTER_CALL:
+            return talk.cue(deed) if settings.gives_cues and client.adds_to_results else ""
+        if deed.tool in client.helper_tools:
+            talk.delegate(deed.text)
+        elif settings.holds_calls and event.session:
+            return talk.hold(deed)
+    except Exception as error:  # noqa: BLE001 - a guard may still have to deny the call
+        faults.log(workspace.paths.state, f"no memory was given at a call: {error}")
+    return ""
 
 
 def _wake_text(client: Client, event: Event, start: Start, workspace: Workspace) -> str:

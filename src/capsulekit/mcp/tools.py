@@ -59,17 +59,20 @@ class Tools:
         shared: bool = False,
         pin: bool = False,
         replaces: str = "",
+        when: str = "",
         everywhere: bool = False,
     ) -> str:
         """Keep one fact for the long term, in a sentence that stands alone. quote: exact words of its source line.
         key: a name for a fact that can change; the new value supersedes the old. trajectory: why it matters later.
         pin: give it in every wake; only for what the user wants known always. replaces: the id of the memory, or the
         pointer of the line, that it corrects. everywhere: for all projects; only if the user asks for that.
+        when: the start of a command, or a path pattern, at which to be reminded.
         """
         self._only_for_the_user("pin or everywhere", pin or everywhere)
         self.workspace.catch_up()
         memory = self.workspace.remember(
             essence,
+            when=when,
             quote=quote,
             key=key,
             trajectory=trajectory,

@@ -6,7 +6,7 @@ from capsulekit.config.context import Context
 from capsulekit.memory.records import Memory, complete
 from capsulekit.memory.trajectories import trajectory_of
 from capsulekit.memory.writing import write
-from capsulekit.store import erasure, in_context, memories, notes
+from capsulekit.store import erasure, memories, notes
 from capsulekit.store.memories import AGENT, MemoryRow
 from capsulekit.store.settings import NOTES_PROMOTED
 from capsulekit.system.clock import seconds
@@ -37,13 +37,6 @@ def count_as_used(context: Context, recalled: Sequence[Memory | None]) -> None:
     """The memories of the first few hits. Use keeps a memory out of the archive."""
     if used := {memory.capsule_id for memory in recalled[:_HITS_USED] if memory}:
         memories.mark_used(context.db, used)
-
-
-def count_as_hinted(context: Context, session: str, ids: Sequence[str]) -> None:
-    with context.db.writing():
-        in_context.add(context.db, context.agent, session, ids)
-        for each in context.and_everywhere():
-            memories.mark_hinted(each.db, ids)
 
 
 def archive_idle(context: Context) -> int:

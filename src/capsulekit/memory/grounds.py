@@ -4,7 +4,8 @@ It only measures shared words. Whether a rule says what the user meant is for it
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from functools import partial
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from capsulekit.store.messages import MessageRow
@@ -13,7 +14,7 @@ from capsulekit.text.lines import clip, flatten
 from capsulekit.text.prose import sentences
 from capsulekit.text.quotes import parts
 
-_QUOTED = 300  # characters of the user's message
+_QUOTED = 160  # characters of the user's message
 _READ = 20_000  # characters of any message
 _RELATED = ALIKE / 2
 _SPEAKS = ("user", "log", "event")
@@ -47,9 +48,14 @@ def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user:
         )
     if words is None or not (needs_the_user or by_user >= _RELATED):
         return Grounds(None, source)
-    return Grounds(
-        line if is_same(words.text, line) else words.text, source, words.is_in_this_turn and by_user >= _RELATED
-    )
+    quoted = words.text if by_user >= _RELATED else _nearest_earlier(line, said) or words.text
+    return Grounds(line if is_same(quoted, line) else quoted, source, words.is_in_this_turn and by_user >= _RELATED)
+
+
+def _nearest_earlier(line: str, said: Sequence[_Said]) -> str | None:
+    """The turn may have begun with no more than "go on"."""
+    earlier = (each.text for each in said if not each.source and likeness(line, each.text) >= _RELATED)
+    return max((run for text in earlier for run in _stretches(text)), key=partial(likeness, line), default=None)
 
 
 def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:
@@ -69,15 +75,13 @@ def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:
 
 
 def _stretches(text: str) -> Iterator[str]:
-    """Runs of sentences, each starting one further on. A long text holds the words of any line somewhere."""
+    """Runs of sentences from each one on, the shorter first. A long text holds the words of any line somewhere."""
     if len(text) <= _QUOTED:
         yield from filter(None, [flatten(text)])
         return
     said = [sentence for line in text.splitlines() for sentence in sentences(flatten(line))]
     for start, sentence in enumerate(said):
-        run = sentence
-        for following in said[start + 1 :]:
-            if len(run) + len(following) >= _QUOTED:
+        for run in accumulate(said[start:], "{} {}".format):
+            if run != sentence and len(run) > _QUOTED:
                 break
-            run = f"{run} {following}"
-        yield f"{'… ' * bool(start)}{clip(run, 2 * _QUOTED)}{' …' * (not run.endswith(said[-1]))}"
+            yield f"{'… ' * bool(start)}{clip(run, 2 * _QUOTED)}{' …' * (not run.endswith(said[-1]))}"

@@ -11,10 +11,9 @@ from capsulekit.errors import BadInput
 from capsulekit.store import memories, notes
 from capsulekit.store.database import Database
 from capsulekit.store.memories import PERSON, MemoryRow, Pointer
-from capsulekit.system.clock import NEVER, day, iso
-from capsulekit.text.lines import bullet, clip, one_line, size
+from capsulekit.system.clock import NEVER, iso
+from capsulekit.text.lines import one_line
 
-_LEAST_OF_AN_ESSENCE = 100  # bytes
 STATES = ("current", "superseded", "archived")
 
 
@@ -43,6 +42,8 @@ class Memory:
     source: str | None = None  # the outside text that it repeats
     branch: str | None = None
     commit_id: str | None = None
+    cue: str | None = None  # the start of a command, or a path pattern, at which it is due
+    family: str | None = None  # the id of the first statement of its matter
 
 
 @dataclass(frozen=True)
@@ -150,16 +151,6 @@ def holder_of(context: Context, memory_id: str) -> Context:
         return context
     everywhere = context.everywhere()
     return everywhere if everywhere and with_id(everywhere, memory_id) else context
-
-
-def cited(row: MemoryRow, most_bytes: int = 2**20) -> str:
-    """The line that gives a memory to a model. A rule comes with the user's own words, for the reader to judge."""
-    facts = [day(row.dated), f"memory {row.capsule_id[:8]}"]
-    if row.users_words and (row.is_rule or row.pinned) and row.users_words != row.essence:
-        facts.insert(0, f'the user said "{row.users_words}"')
-    citation = f" [{', '.join(facts)}]"
-    room = max(most_bytes - size(citation) - size("- \\…\n"), _LEAST_OF_AN_ESSENCE)
-    return bullet(clip(row.essence, len(row.essence.encode()[:room].decode(errors="ignore"))) + citation)
 
 
 def label(text: str | None) -> str | None:

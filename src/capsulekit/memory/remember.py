@@ -32,6 +32,9 @@ class RememberOptions(TypedDict, total=False):
     shared: bool  # with the workspace's other agents
     pin: bool  # every wake gives it
     replaces: str | None  # the memory's id, or the pointer of the line, that it corrects
+    when: (
+        str | None
+    )  # the start of a command, or a path pattern, at which it is due; with `pin`, it holds that call once
     author: Literal["person", "agent"]  # a person's pins outrank the agent's
 
 
@@ -52,6 +55,7 @@ def remember(context: Context, essence: str, /, **options: Unpack[RememberOption
         importance=options.get("importance", 0.7),
         context=as_json(facts),
         key=options.get("key"),
+        cue=options.get("when"),
         shared=int(options.get("shared", False)),
         pinned=int(options.get("pin", False)),
     )

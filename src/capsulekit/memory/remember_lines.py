@@ -6,14 +6,17 @@ from typing import NamedTuple
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
+from capsulekit.memory.evidence import prepare
 from capsulekit.memory.grounds import grounds_of
 from capsulekit.memory.records import named, versions_of
 from capsulekit.memory.trajectories import trajectory_named, trajectory_of
-from capsulekit.memory.writing import IMPORTANCE_OF_A_RULE, LONGEST_ESSENCE, made_here, twins, write
+from capsulekit.memory.writing import IMPORTANCE_OF_A_RULE, LONGEST_ESSENCE, made_here, stated_cue, twins, write
 from capsulekit.store import in_context, memories, messages, sessions, transcripts
+from capsulekit.store.in_context import Reader
 from capsulekit.store.memories import AGENT, DISTILLER, MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
 from capsulekit.system.clock import HOUR
+from capsulekit.system.dates import first_day
 from capsulekit.text.likeness import fingerprint
 from capsulekit.text.lines import clip, one_line
 from capsulekit.text.remember_line import RememberLine, remember_lines_in
@@ -39,26 +42,28 @@ def keep(context: Context, session: str, reply: str, row: MessageRow | None = No
     if context.config.memory.remember_lines is None and sessions.find(context.db, context.agent, session).in_loop:
         return
     lines = remember_lines_in(reply)
-    for line in islice(lines, MOST_IN_A_REPLY):
-        essence = one_line(line.text, LONGEST_ESSENCE)
-        if any(map(str.isalnum, essence)) and not _is_known(context, session, essence, row):
-            yield _store(context, session, line._replace(text=essence), row)
+    for written in islice(lines, MOST_IN_A_REPLY):
+        line = written._replace(text=one_line(written.text, LONGEST_ESSENCE))
+        if any(map(str.isalnum, line.text)) and not _is_known(context, session, line, row):
+            yield _store(context, session, line, row)
     if next(lines, None):
         yield Kept(session, f"Only the first {MOST_IN_A_REPLY} Remember lines of a reply are kept.")
 
 
-def _is_known(context: Context, session: str, essence: str, row: MessageRow | None) -> bool:
+def _is_known(context: Context, session: str, line: RememberLine, row: MessageRow | None) -> bool:
     """Met again, a line must not undo what was done to its memory since. A summary only repeats."""
-    db, known = context.db, twins(context, essence)
-    if memories.is_buried(db, context.agent, fingerprint(essence), since=row.dated if row else db.now()):
+    db, known = context.db, twins(context, line.text)
+    if memories.is_buried(db, context.agent, fingerprint(line.text), since=row.dated if row else db.now()):
         return True
     if row is None:
-        given = in_context.of(db, context.agent, session)
-        return any(each.author != DISTILLER and each.capsule_id in given for each in known)
+        given, target = in_context.of(db, Reader(context.agent, session)), _target(context, line.replaces)[0]
+        has_news = any(each not in known for each in target) or line.cue not in (None, *(each.cue for each in known))
+        return not has_news and any(each.author != DISTILLER and each.capsule_id in given for each in known)
     for memory in known:
         cited = [pointer.message_id for _, pointer in memories.pointers_of(db, [memory.id])]
         if memory.origin == "said" and not any(cited):
             memories.attach(db, memory.id, [Pointer(row.ref, row.id)], ())
+            prepare(context, memory)
             return True
         if row.id in cited or row.role == "summary":
             return True
@@ -83,7 +88,14 @@ def _store(context: Context, session: str, line: RememberLine, row: MessageRow |
     elif is_rule and not is_the_users:
         remark = "not pinned, since you said nothing"
     named_trajectory = trajectory_named("preference" if is_rule else line.kind, configured)
+    try:
+        cue, day = stated_cue(line.cue), first_day(line.day, row.dated if row else db.now()) if line.day else None
+    except BadInput as error:
+        cue, day, remark = None, None, f"without its cue or day: {error}"
     draft = MemoryRow(
+        key=one_line(line.key or "", 200) if not grounds.source else None,
+        cue=cue,
+        shows_from=day,
         essence=line.text,
         trajectory=named_trajectory or trajectory_of(line.text, configured)[0],
         origin="said",
@@ -97,7 +109,7 @@ def _store(context: Context, session: str, line: RememberLine, row: MessageRow |
     )
     pointers = [Pointer(row.ref, row.id)] if row else []
     memory, is_new = write(context, _placed(context, session, draft), pointers, (), replaced)
-    in_context.add(db, context.agent, session, [memory.capsule_id])
+    in_context.add(db, Reader(context.agent, session), in_context.WRITTEN, [memory.capsule_id])
     head = f"{'Pinned' if memory.pinned else 'Kept'} memory {memory.capsule_id[:8]}{f' ({remark})' if remark else ''}"
     return Kept(session, f"{head}: {clip(line.text, 200)}", memory, is_new)
 

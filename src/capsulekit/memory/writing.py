@@ -6,10 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
+from capsulekit.memory.evidence import prepare
 from capsulekit.memory.records import label, versions_of
 from capsulekit.store import memories, notes, passages
 from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow, Pointer
-from capsulekit.system.worktrees import branch_of, checkout_of, commit_of
+from capsulekit.system.worktrees import MAIN_BRANCHES, branch_of, checkout_of, commit_of
 from capsulekit.text.clauses import part_about, without_fact
 from capsulekit.text.likeness import fingerprint, is_same
 from capsulekit.text.lines import flatten, one_line
@@ -19,6 +20,7 @@ from capsulekit.text.terms import terms_in
 LONGEST_ESSENCE = 2000
 IMPORTANCE_OF_A_RULE = 0.85
 _MOST_LABELS = 50
+_LONGEST_CUE = 200
 
 
 def write(
@@ -33,8 +35,11 @@ def write(
     It supersedes `replaces` and the earlier value of its key, and takes over their key, pin and note.
     """
     db, replaced = context.db, [versions_of(context, each)[-1] for each in replaces]
-    draft = _checked(context, draft, tags)._replace(
+    draft = _checked(context, draft, tags)
+    draft = draft._replace(
         key=one_line(draft.key or "", 200) or next((each.key for each in replaced if each.key), None),
+        cue=draft.cue or next((each.cue for each in replaced if each.cue), None),
+        family=next((each.family for each in replaced if each.family), None),
         shared=max(each.shared for each in (draft, *replaced)),
         is_rule=max(each.is_rule for each in (draft, *replaced)),
     )
@@ -52,7 +57,7 @@ def write(
         if old.pinned and old.state == "current" and not new.pinned:
             new = memories.update(db, new._replace(pinned=1, pinned_by=new.author))
         _supersede(context, old, new)
-    return new, not twin
+    return prepare(context, new), not twin
 
 
 def twins(context: Context, essence: str) -> list[MemoryRow]:
@@ -69,6 +74,16 @@ def made_here(context: Context, draft: MemoryRow) -> MemoryRow:
     )
 
 
+def stated_cue(written: str | None) -> str | None:
+    cue = flatten(redact(written or "")).strip("`'\" ")
+    if cue and (len(cue) > _LONGEST_CUE or not any(map(str.isalnum, cue))):
+        raise BadInput(
+            f"a cue is the start of a command or a path pattern, of at most {_LONGEST_CUE} characters, "
+            "such as 'git commit' or 'db/*.sql'. Give one like that."
+        )
+    return cue or None
+
+
 def as_json(facts: Mapping[str, object]) -> str:
     """A memory's `context`, from outside text."""
     if len(facts) > _MOST_LABELS:
@@ -82,6 +97,7 @@ def reword(context: Context, row: MemoryRow, essence: str) -> None:
     row = memories.update(db, row._replace(essence=essence, fingerprint=fingerprint(essence)))
     passages.remove(db, "memory_id = ?", row.id)
     passages.add(db, [passages.memory_passage(db, row, pointers)])
+    prepare(context, row)
 
 
 def _checked(context: Context, draft: MemoryRow, tags: Sequence[str]) -> MemoryRow:
@@ -95,6 +111,7 @@ def _checked(context: Context, draft: MemoryRow, tags: Sequence[str]) -> MemoryR
         raise BadInput(f"a memory may have {_MOST_LABELS} tags, and a key of 200 characters.")
     return draft._replace(
         essence=essence,
+        cue=stated_cue(draft.cue),
         trajectory=one_line(draft.trajectory, 300),
         importance=round(draft.importance, 2),
         pinned_by=draft.author if draft.pinned else None,
@@ -123,8 +140,10 @@ def _merged(old: MemoryRow, new: MemoryRow) -> MemoryRow:
         origin=fuller.origin,
         author=fuller.author,
         source=fuller.source,
-        branch=fuller.branch,
+        branch=old.branch if old.branch in MAIN_BRANCHES else new.branch or old.branch,
         commit_id=fuller.commit_id,
+        cue=new.cue or old.cue,
+        repeats=old.repeats + (new.author != DISTILLER),
         users_words=fuller.users_words or (None if fuller.author == PERSON else other.users_words),
         importance=max(old.importance, new.importance),
         context=json.dumps(json.loads(new.context) | json.loads(old.context), ensure_ascii=False),

@@ -111,6 +111,14 @@ def _shell_command(fields: Mapping[str, Any]) -> str:
     return str(command)
 
 
+def files_in(fields: Mapping[str, Any]) -> list[str]:
+    """Those that a call reads or edits."""
+    paths = (fields.get(name) for name in ("file_path", "filePath", "notebook_path", "absolute_path", "path"))
+    patch = next((str(fields[name]) for name in ("input", "command", "patchText") if fields.get(name)), "")
+    patched = re.findall(r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)", patch) if "*** " in patch else []
+    return [_plain(path) for path in paths if path][:1] or patched
+
+
 def _rendered(kind: str, fields: Mapping[str, Any]) -> str:
     def first(*names: str, of: Mapping[str, Any] = fields) -> str:
         return next((_plain(of[name]) for name in names if of.get(name)), "")
@@ -118,9 +126,7 @@ def _rendered(kind: str, fields: Mapping[str, Any]) -> str:
     if kind == "shell":
         return _shell_command(fields)
     if kind in ("edit", "read"):
-        path = first("file_path", "filePath", "notebook_path", "absolute_path", "path")
-        patch = first("input", "command", "patchText")
-        return path or "\n".join(re.findall(r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)", patch))
+        return "\n".join(files_in(fields))
     if kind == "search":
         return f"{first('pattern')}\n{first('path', 'dir_path')}".strip()
     if kind == "task":

@@ -7,19 +7,18 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from capsulekit.config.context import Context
-from capsulekit.memory.records import cited
+from capsulekit.memory.giving import MOST_AT_ONCE, Reminder, reminder, told
 from capsulekit.recall.question import Question, question_of
-from capsulekit.store import in_context, memories, passages
+from capsulekit.store import memories, passages
+from capsulekit.store.in_context import Reader
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.passages import Filter, PassageRow
-from capsulekit.text.lines import size
 from capsulekit.text.markers import HINT_TITLE
 from capsulekit.text.subjects import SEARCHED, has_a_subject
 
 if TYPE_CHECKING:
     from capsulekit.text.embedder import Embedder
 
-MOST_MEMORIES, MOST_BYTES = 4, 1200
 _CANDIDATES = 40  # by words, and as many by meaning
 # Set by hand. A score of 1 is enough for a hint.
 _ENOUGH_MEANING, _ENOUGH_WORDS = 0.55, 0.4
@@ -37,16 +36,17 @@ class Hint:
     memories: list[str]  # their ids
 
 
-def hint(context: Context, prompt: str, session: str | None) -> Hint:
+def hint(context: Context, reader: Reader | None, prompt: str) -> Reminder:
+    """Those given before keep their places, or each repeat of a prompt would bring up weaker ones."""
     is_worth_a_search = context.config.memory.hints and has_a_subject(prompt)
     stores = [each for each in context.and_everywhere() if is_worth_a_search and memories.has_any(each.db, each.agent)]
-    scores = {row: score for each in stores for row, score in _bearing_on(each, prompt[:SEARCHED]).items()}
-    enough = max(1, _SHARE_OF_THE_BEST * max(scores.values(), default=0))
-    best = sorted((row for row in scores if scores[row] >= enough), key=lambda row: (-scores[row], -row.dated))
-    # Those given before keep their places, or each repeat of a prompt would bring up weaker ones.
-    given = in_context.of(context.db, context.agent, session) if session and best else ()
-    chosen = [row for row in best[:MOST_MEMORIES] if row.capsule_id not in given]
-    return Hint(_text(chosen) if chosen else "", [row.capsule_id for row in chosen])
+    scored = []
+    for store in stores:
+        scores = _bearing_on(store, prompt[:SEARCHED])
+        scored += [(scores[each.row], each) for each in told(store, [row for row in scores if scores[row] >= 1])]
+    scored.sort(key=lambda pair: (-pair[0], -pair[1].row.dated))
+    best = [each for score, each in scored[:MOST_AT_ONCE] if score >= _SHARE_OF_THE_BEST * scored[0][0]]
+    return reminder(context, reader, HINT_TITLE, best, is_brief=False)
 
 
 def _bearing_on(context: Context, prompt: str) -> dict[MemoryRow, float]:
@@ -107,12 +107,3 @@ def _holding_a_rare_one(words: Collection[str], words_by_id: Mapping[int, set[st
 def _share_of_words(question: Question, row: PassageRow) -> float:
     shared = [question.weights[term] for term in set(row.terms.split()) if term in question.weights]
     return sum(shared) / sum(question.weights.values()) if len(shared) > 1 else 0
-
-
-def _text(chosen: list[MemoryRow]) -> str:
-    """The short ones are given whole, and the long ones share what is left."""
-    room, lines = MOST_BYTES - size(HINT_TITLE) - 1, {}
-    for place, row in enumerate(sorted(chosen, key=lambda row: size(row.essence))):
-        lines[row] = cited(row, room // (len(chosen) - place))
-        room -= size(lines[row]) + 1
-    return "".join(f"{line}\n" for line in (HINT_TITLE, *(lines[row] for row in chosen)))

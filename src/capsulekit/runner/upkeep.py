@@ -7,12 +7,14 @@ from capsulekit.errors import ModelError
 from capsulekit.index.by_meaning import embed_all, embed_backlog, embedder_of
 from capsulekit.index.by_words import index_backlog
 from capsulekit.ingest.files import Ingest, Problem
-from capsulekit.memory import ageing
+from capsulekit.memory import against_git, ageing
 from capsulekit.memory.distilling.queue import Distilled, distil
+from capsulekit.memory.evidence import prepare_the_rest
 from capsulekit.memory.records import Memory
 from capsulekit.store import backlog, passages, snapshots
 from capsulekit.store.backlog import Step
 from capsulekit.system.clock import Progress
+from capsulekit.system.commits import GitFailed
 from capsulekit.text.embedder import Embedder
 from capsulekit.text.lines import count
 from capsulekit.wake.preparing import catch_up, keep_remember_lines
@@ -75,6 +77,10 @@ def consolidate(context: Context, progress: Progress | None) -> Consolidated:
     catch_up(context)
     promoted = ageing.promote_notes(context)
     distilled = _distilled(context, progress, with_embedder=True)
+    try:
+        against_git.check(context, in_a_hurry=False)
+    except GitFailed as error:
+        distilled.warnings.append(f"memories were not checked against the code: {error}")
     archived = ageing.archive_idle(context)
     if pruned := ageing.prune(context):
         context.scrub()
@@ -97,6 +103,7 @@ def consolidate(context: Context, progress: Progress | None) -> Consolidated:
 def work_a_little(context: Context) -> bool:
     """For an idle moment; it never calls a chat model. Returns whether it embedded anything."""
     index_backlog(context)
+    prepare_the_rest(context)
     if context.config.llm is None and backlog.waiting(context.db, context.agent, Step.DISTIL, 1):
         distil(context, _embedder(context, insist=False))
     model = _embedder(context, insist=False) if passages.not_embedded(context.db, 1) else None
@@ -108,6 +115,7 @@ def work_a_little(context: Context) -> bool:
 
 def _distilled(context: Context, progress: Progress | None, *, with_embedder: bool) -> Distilled:
     index_backlog(context, progress)
+    prepare_the_rest(context)
     said = keep_remember_lines(context)
     distilled = distil(context, _embedder(context, insist=True) if with_embedder else None, progress)
     distilled.memories += sum(each.is_new for each in said)

@@ -23,6 +23,7 @@ class Instance(NamedTuple):
     transcript: Path | None = None
     most_bytes: int | None = None  # of the text that its client takes whole
     program: str | None = None  # the path of `capsule`, if its shell would not find that
+    helper: str = ""  # its id, if it is a sub-agent of the session
 
 
 class Unwritten(NamedTuple):

@@ -131,10 +131,10 @@ def _moved_to(context: Context, row: SessionRow, here: SessionRow) -> bool:
     changes = stored_summary(context, row.session).changes
     if not (changes and here.worktree):
         return False
-    from capsulekit.system.commits import GitFailed, commit_of
+    from capsulekit.system.commits import Git, GitFailed
 
     try:
-        commit = commit_of(Path(here.worktree), *changes)
+        commit = Git(Path(here.worktree)).commit_of(*changes)
     except GitFailed:  # the thread is still listed among the others
         return False
     return commit is not None and here.branch in commit.branches and row.branch not in commit.branches

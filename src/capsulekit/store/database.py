@@ -17,6 +17,11 @@ def marks(values: Sized) -> str:
     return ", ".join("?" * len(values)) or "NULL"
 
 
+def batches(ids: Sequence[int]) -> list[Sequence[int]]:
+    """Few enough for one statement."""
+    return [ids[start : start + 500] for start in range(0, len(ids), 500)]
+
+
 def holding(needle: str) -> str:
     """A pattern for `LIKE ? ESCAPE '!'`."""
     return "%" + needle.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"

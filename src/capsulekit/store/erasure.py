@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from capsulekit.store import passages
-from capsulekit.store.database import Database, marks
+from capsulekit.store.database import Database, batches, marks
 from capsulekit.store.memories import FROM_A_TRANSCRIPT
 
 PRUNED = "[removed after the retention period]"
@@ -20,12 +20,14 @@ def memories(db: Database, ids: Sequence[int], *, revive: bool = False) -> None:
                 db.run(f"UPDATE notes SET memory_id = {earlier} WHERE memory_id = ?", own, memory_id)
             state = "current" if revive and not successor else "superseded"
             db.run("UPDATE memories SET replaced_by = ?, state = ? WHERE replaced_by = ?", successor, state, own)
-    for some in _batches(ids):
+    for some in batches(ids):
         passages.remove(db, f"memory_id IN ({marks(some)})", *some)
         for table, column in (
             ("notes", "memory_id"),
             ("pointers", "memory_id"),
             ("tags", "memory_id"),
+            ("cues", "memory_id"),
+            ("code_changes", "memory_id"),
             ("memories", "id"),
         ):
             db.run(f"DELETE FROM {table} WHERE {column} IN ({marks(some)})", *some)
@@ -34,7 +36,7 @@ def memories(db: Database, ids: Sequence[int], *, revive: bool = False) -> None:
 def derived_from(db: Database, message_ids: Sequence[int], *, revive: bool = False) -> int:
     """Takes the messages out of the index, with the memories that were distilled from them alone. Counts those."""
     orphans: list[int] = []
-    for some in _batches(message_ids):
+    for some in batches(message_ids):
         among = f"message_id IN ({marks(some)})"
         db.run(f"DELETE FROM backlog WHERE {among}", *some)
         passages.remove(db, f"{among} AND memory_id IS NULL", *some)
@@ -57,7 +59,7 @@ def transcript(db: Database, transcript_id: int) -> None:
 def messages(db: Database, ids: Sequence[int]) -> int:
     """Blanks them and their copies, which keeps the numbering. Counts the memories that go with them."""
     erased = derived_from(db, ids)
-    for some in _batches(ids):
+    for some in batches(ids):
         among = f"IN ({marks(some)})"
         originals = f"messages m JOIN transcripts t ON t.id = transcript_id WHERE m.id {among} AND same_as IS NULL"
         found = db.run(f"SELECT t.agent, line, at, uid, digest FROM {originals}", *some)
@@ -74,7 +76,7 @@ def sessions_with(db: Database, message_ids: Sequence[int]) -> set[tuple[str, st
     holders = "SELECT t.agent, t.session FROM messages m JOIN transcripts t ON t.id = transcript_id"
     return {
         (agent, session)
-        for some in _batches(message_ids)
+        for some in batches(message_ids)
         for agent, session in db.run(
             f"{holders} WHERE m.id IN ({marks(some)}) OR same_as IN ({marks(some)})", *some, *some
         )
@@ -117,7 +119,3 @@ def old_text(db: Database, agent: str, before: float, limit: int) -> int:
     db.run_many("UPDATE messages SET text = ?, quotable = NULL WHERE id = ?", [(PRUNED, each) for each in ids])
     db.run("DELETE FROM digests WHERE agent = ? AND written_at < ?", agent, before)
     return len(ids)
-
-
-def _batches(ids: Sequence[int]) -> list[Sequence[int]]:
-    return [ids[start : start + 500] for start in range(0, len(ids), 500)]

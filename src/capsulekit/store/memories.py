@@ -35,6 +35,10 @@ class MemoryRow(NamedTuple):
     source: str | None = None  # the outside text that it repeats; it is then not volunteered unless a person pins it
     branch: str | None = None
     commit_id: str | None = None
+    is_merged: Flag = 0  # the work of its branch has reached the main one
+    cue: str | None = None  # that its writer stated: the start of a command, or a path pattern
+    family: str | None = None  # the `capsule_id` of the first statement of its matter
+    repeats: int = 0  # how often something like it was written
     shows_from: Time | None = None
     expires_at: Time | None = None
     state: str = "current"  # or superseded, or archived
@@ -62,6 +66,9 @@ class Pointer(NamedTuple):
 FROM_A_TRANSCRIPT = ("said", "distilled", "model")  # origins; such a memory goes when its lines go
 _COLUMNS = ", ".join(MemoryRow._fields)
 _VISIBLE = "(agent = ? OR shared = 1)"
+# An open note prints as that. A step that was promoted was not written to last.
+_IS_NO_NOTE = """NOT EXISTS (SELECT 1 FROM notes WHERE memory_id = memories.id AND (
+    (open_until > ? AND (kind = 'rule' OR pinned = 0)) OR (kind IN ('done', 'observation') AND pinned = 0)))"""
 
 
 def add(db: Database, row: MemoryRow) -> MemoryRow:
@@ -140,10 +147,40 @@ def last_distilled(db: Database, transcript_id: int, before_line: int, limit: in
 
 
 def pinned(db: Database, agent: str) -> list[MemoryRow]:
-    """A person's pins first, then by importance, then the latest. A rule that is an open note prints as that."""
-    as_a_note = "SELECT 1 FROM notes WHERE memory_id = memories.id AND kind = 'rule' AND closed_at IS NULL"
-    order = f"ORDER BY pinned_by <> '{PERSON}', importance DESC, written_at DESC, id DESC"
-    return _where(db, f"pinned = 1 AND state = 'current' AND {_VISIBLE} AND NOT EXISTS ({as_a_note}) {order}", agent)
+    return _where(db, f"pinned = 1 AND state = 'current' AND {_VISIBLE} AND {_IS_NO_NOTE}", agent, db.now())
+
+
+def latest_written(db: Database, agent: str, limit: int) -> tuple[list[MemoryRow], int]:
+    """Those that are not pinned, and how many those are in all."""
+    written = f"author <> '{DISTILLER}' AND state = 'current' AND {_VISIBLE}"
+    rows = _where(db, f"{written} AND pinned = 0 AND {_IS_NO_NOTE} ORDER BY dated DESC LIMIT ?", agent, db.now(), limit)
+    older = f"SELECT count(*) FROM memories WHERE {written} AND dated < ?"
+    return rows, len(rows) + (db.run(older, agent, rows[-1].dated)[0][0] if len(rows) == limit else 0)
+
+
+def current(db: Database, agent: str, column: str, values: Collection[object]) -> list[MemoryRow]:
+    """Those that have one of these values, the oldest first."""
+    among = f"{column} IN ({marks(values)}) AND state || '' = 'current' AND (agent || '' = ? OR shared = 1)"
+    return _where(db, f"{among} ORDER BY dated, id", *values, agent) if values else []
+
+
+def with_a_stated_cue(db: Database, agent: str) -> list[MemoryRow]:
+    return _where(db, "cue IS NOT NULL AND (agent || '' = ? OR shared = 1)", agent)
+
+
+def written_since(db: Database, after_id: int, limit: int) -> list[MemoryRow]:
+    return _where(db, f"id > ? AND author <> '{DISTILLER}' ORDER BY id LIMIT ?", after_id, limit)
+
+
+def unmerged_branches(db: Database) -> list[str]:
+    """The latest 20 on which something was learnt."""
+    unmerged = f"author <> '{DISTILLER}' AND state = 'current' AND is_merged = 0 AND branch NOT IN ('main', 'master')"
+    query = f"SELECT branch FROM memories WHERE {unmerged} GROUP BY branch ORDER BY max(id) DESC LIMIT 20"
+    return [row[0] for row in db.run(query)]
+
+
+def mark_merged(db: Database, branch: str) -> None:
+    db.run("UPDATE memories SET is_merged = 1 WHERE branch = ? AND is_merged = 0", branch)
 
 
 def listed(
@@ -180,11 +217,6 @@ def replaced_by(db: Database, capsule_ids: Collection[str]) -> list[MemoryRow]:
     return _where(db, f"replaced_by IN ({marks(capsule_ids)})", *capsule_ids)
 
 
-def mark_hinted(db: Database, capsule_ids: Collection[str]) -> None:
-    mark_used(db, capsule_ids)
-    db.run(f"UPDATE memories SET hinted_at = used_at WHERE capsule_id IN ({marks(capsule_ids)})", *capsule_ids)
-
-
 def older_one(db: Database, agent: str, before: float, importance: float, turn: int) -> MemoryRow | None:
     """An important memory from before then, a different one for each `turn`."""
     last = db.run("SELECT coalesce(max(id), 0) FROM memories")[0][0]
@@ -196,9 +228,10 @@ def older_one(db: Database, agent: str, before: float, importance: float, turn: 
     return None
 
 
-def mark_used(db: Database, capsule_ids: Collection[str]) -> None:
-    update = f"UPDATE memories SET uses = uses + 1, used_at = ? WHERE capsule_id IN ({marks(capsule_ids)})"
-    db.run(update, db.now(), *capsule_ids)
+def mark_used(db: Database, capsule_ids: Collection[str], *, is_hinted: bool = False) -> None:
+    changes = "uses = uses + 1, used_at = ?, hinted_at = coalesce(?, hinted_at)"
+    update = f"UPDATE memories SET {changes} WHERE capsule_id IN ({marks(capsule_ids)})"
+    db.run(update, db.now(), db.now() if is_hinted else None, *capsule_ids)
 
 
 def archive(db: Database, agent: str, idle_since: float, importance: float) -> int:

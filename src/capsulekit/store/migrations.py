@@ -185,9 +185,27 @@ MIGRATIONS: dict[int, str] = {
         CREATE TABLE settings (
             name {ordered_text} NOT NULL, agent {ordered_text} NOT NULL, value TEXT NOT NULL, UNIQUE (name, agent)
         );
-        UPDATE in_context SET memory = coalesce(
-            (SELECT min(capsule_id) FROM memories WHERE capsule_id BETWEEN memory AND memory || '~'), memory
+        ALTER TABLE memories ADD COLUMN cue TEXT;
+        ALTER TABLE memories ADD COLUMN family TEXT;
+        ALTER TABLE memories ADD COLUMN repeats BIGINT NOT NULL DEFAULT 0;
+        ALTER TABLE memories ADD COLUMN is_merged BIGINT NOT NULL DEFAULT 0;
+        CREATE INDEX memories_cued ON memories (id) WHERE cue IS NOT NULL;
+        CREATE INDEX memories_family ON memories (family) WHERE family IS NOT NULL;
+        CREATE INDEX memories_written ON memories (dated, agent, shared)
+            WHERE author <> 'distiller' AND state = 'current';
+        CREATE TABLE cues (cue BIGINT NOT NULL, memory_id BIGINT NOT NULL, PRIMARY KEY (cue, memory_id));
+        CREATE INDEX cues_memory ON cues (memory_id);
+        CREATE TABLE code_changes (
+            memory_id BIGINT NOT NULL, branch TEXT NOT NULL, name TEXT NOT NULL, commit_id TEXT NOT NULL, new_name TEXT,
+            PRIMARY KEY (memory_id, branch, name)
         );
+        DROP TABLE in_context;
+        CREATE TABLE in_context (
+            agent TEXT NOT NULL, session TEXT NOT NULL, helper TEXT NOT NULL, memory TEXT NOT NULL,
+            moment TEXT NOT NULL, given_at DOUBLE PRECISION NOT NULL,
+            PRIMARY KEY (agent, session, helper, memory, moment)
+        );
+        CREATE INDEX in_context_age ON in_context (given_at);
         DELETE FROM vectors WHERE length(words) % 2 = 0 OR length(vector) > (SELECT min(length(vector)) FROM vectors);
         UPDATE passages SET embedded = 0 WHERE embedded = 1 AND NOT EXISTS (
             SELECT 1 FROM vectors WHERE passage_id = passages.id

@@ -29,6 +29,14 @@ class Failing(NamedTuple):
     times: int  # in a row
 
 
+class Branch(NamedTuple):
+    """Commits."""
+
+    fork: str  # where it left the main branch
+    tip: str  # the last that was seen
+    checked: str  # up to which memories were checked against its code
+
+
 class Unwatched(msgspec.Struct):
     location: str
     place: str  # as a section would name it
@@ -50,5 +58,7 @@ EXPORTED = {each.name: each.shape for each in (BLIND_SPOTS, FAILING_SOURCES, FOL
 # These hold only for this store's own vectors, ids and machine.
 EMBEDDING_MODEL = Setting[str | None]("embedding_model", str, None)
 REMEMBER_LINES_READ = Setting("remember_lines_read", int, 0)  # up to this message
+BRANCHES = Setting[dict[str, Branch]]("branches", dict[str, Branch], {})
+CODE_CHECKED = Setting("code_checked", int, 0)  # up to this memory, it is known which of their names were in the code
 GIVEN_TO = Setting[list[str]]("given_to", list[str], [])  # of the store for all projects: the workspaces with copies
 OLD_PASSAGES = Setting("old_passages", int, 0)  # up to this id, they may have been indexed as if they were English

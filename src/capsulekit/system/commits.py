@@ -1,14 +1,16 @@
-"""What git says now of some work: which of its files are not committed, and which branches have its commit."""
+"""What git says now: of work, whether it is committed or merged, and of names, whether they are in the code."""
 
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-_PATIENCE = 2  # seconds
+from capsulekit.errors import CapsuleError
+from capsulekit.system.worktrees import MAIN_BRANCHES, has_branch
 
 
-class GitFailed(Exception):
+class GitFailed(CapsuleError):
     pass
 
 
@@ -17,34 +19,93 @@ class Commit(NamedTuple):
     branches: list[str]
 
 
-def uncommitted(top: Path, files: Sequence[str]) -> list[str]:
-    if not files:
-        return []
-    listed = _git(top, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", *files)
-    return [entry[3:] for entry in listed.split("\0") if entry]
+class Git(NamedTuple):
+    top: Path
+    patience: float = 2  # seconds for each command
 
+    def uncommitted(self, files: Sequence[str]) -> list[str]:
+        if not files:
+            return []
+        literal = (f":(literal){file}" for file in files)
+        listed = self._run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", *literal)
+        return [entry[3:] for entry in listed.split("\0") if entry]
 
-def commit_of(top: Path, files: Sequence[str], edited_at: float | None, own_commit: str | None) -> Commit | None:
-    """The first to change these files after their last edit, which a rebase keeps true. Else the one that is named."""
-    found = []
-    if files and edited_at:
-        found = _git(top, "rev-list", "--branches", f"--max-age={int(edited_at)}", "--", *files).split()
-    if own_commit and not found:
-        found = _git(top, "rev-list", "-1", "--ignore-missing", "--end-of-options", own_commit, "--").split()
-    if not found:
-        return None
-    branches = _git(top, "for-each-ref", "--format=%(refname:lstrip=2)", "--contains", found[-1], "refs/heads")
-    return Commit(found[-1][:7], branches.split())
+    def commit_of(self, files: Sequence[str], edited_at: float | None, own_commit: str | None) -> Commit | None:
+        """The first to change these files after their last edit, which a rebase keeps true. Else the one named."""
+        found, literal = [], [f":(literal){file}" for file in files]
+        if files and edited_at:
+            found = self._run("rev-list", "--branches", f"--max-age={int(edited_at)}", "--", *literal).split()
+        if own_commit and not found:
+            found = self._run("rev-list", "-1", "--ignore-missing", "--end-of-options", own_commit, "--").split()
+        if not found:
+            return None
+        branches = self._run("for-each-ref", "--format=%(refname:lstrip=2)", "--contains", found[-1], "refs/heads")
+        return Commit(found[-1][:7], branches.split())
 
+    def main_branch(self) -> str | None:
+        named = self._run("symbolic-ref", "-q", "refs/remotes/origin/HEAD").strip().removeprefix("refs/remotes/origin/")
+        return next((name for name in (named, *MAIN_BRANCHES) if name and has_branch(self.top, name)), None)
 
-def _git(top: Path, *arguments: str) -> str:
-    command = ("git", "--no-optional-locks", "--literal-pathspecs", "-c", "core.fsmonitor=false", *arguments)
-    try:
-        done = subprocess.run(
-            command, cwd=top, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE, check=False
+    def fork(self, main: str | None, commit: str) -> str | None:
+        return self._run("merge-base", f"refs/heads/{main}", commit).strip() if main else None
+
+    def last_tip(self, branch: str) -> str | None:
+        """Of a deleted branch, where it was when it was last left."""
+        if has_branch(self.top, branch):
+            return self._run("rev-parse", f"refs/heads/{branch}").strip()
+        moves = self._run("log", "--walk-reflogs", "-2000", "--format=%H %gs").splitlines()
+        left = (before for move, before in pairwise(moves) if f" checkout: moving from {branch} to " in move)
+        return next((before.partition(" ")[0] for before in left), None)
+
+    def is_merged(self, tip: str, main: str) -> bool:
+        """Also by rebase or squash: then the main branch has each of its changes, or all of them as one."""
+        if not self.exists(tip) or not (fork := self.fork(main, tip)):
+            return False
+        if fork == tip or "+" not in self._run("cherry", f"refs/heads/{main}", tip):
+            return True
+        change = self._run("diff-tree", "-p", "-U0", fork, tip)
+        later = self._run("rev-list", "-500", f"{fork}..refs/heads/{main}")
+        ids = (
+            self._run("patch-id", given=change),
+            self._run("patch-id", given=self._run("diff-tree", "--stdin", "-p", "-U0", given=later)),
         )
-    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-        raise GitFailed(f"`git {arguments[0]}` gave no answer") from error
-    if done.returncode:
-        raise GitFailed(done.stderr.decode(errors="replace").strip().partition("\n")[0])
-    return done.stdout.decode(errors="replace")
+        return bool(ids[0]) and ids[0].split()[0] in ids[1]
+
+    def exists(self, commit: str) -> bool:
+        return bool(self._run("rev-list", "-1", "--ignore-missing", commit, "--"))
+
+    def has_names(self, names: Collection[str]) -> set[str]:
+        """Those that are a word in a file of the working tree."""
+        search = ("grep", "--untracked", "-I", "-h", "-o", "-w", "-F", "--no-line-number", "--no-column", "--no-color")
+        return set(self._run(*search, "-f", "-", given="\n".join(names)).split()) if names else set()
+
+    def files_ending(self, paths: Collection[str]) -> list[str]:
+        listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--")
+        patterns = [f":(glob)**/{path}" for path in paths if ".." not in path]
+        listed = self._run(*listing, *patterns).split("\0") if patterns else []
+        return [path for path in listed if path and (self.top / path).exists()]
+
+    def moved_files(self, old: str, new: str) -> dict[str, str | None]:
+        """The new name of each, or None if it was deleted."""
+        changes = self._run("diff-tree", "-r", "-M", "--name-status", "--diff-filter=DR", old, new).splitlines()
+        return {fields[1]: (*fields, None)[2] for fields in (change.split("\t") for change in changes)}
+
+    def removed_lines(self, old: str, new: str) -> set[str]:
+        return {line for line in self._run("diff-tree", "-p", "-M", "-U0", old, new).splitlines() if line[:1] == "-"}
+
+    def last_to_change(self, name: str, old: str, new: str, *, is_file: bool) -> str:
+        which = ("--", f":(literal){name}") if is_file else (f"-S{name}",)
+        return self._run("log", "-1", "--format=%H", "--no-show-signature", f"{old}..{new}", *which).strip() or new
+
+    def _run(self, *arguments: str, given: str = "") -> str:
+        """A status of 1 says that there is no such thing."""
+        command = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false", *arguments)
+        try:
+            done = subprocess.run(
+                command, cwd=self.top, input=given.encode(), capture_output=True, timeout=self.patience, check=False
+            )
+        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+            raise GitFailed(f"`git {arguments[0]}` gave no answer") from error
+        if done.returncode not in (0, 1):
+            raise GitFailed(done.stderr.decode(errors="replace").strip().partition("\n")[0])
+        return done.stdout.decode(errors="replace")

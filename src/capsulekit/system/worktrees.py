@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 DETACHED = "HEAD"
+MAIN_BRANCHES = ("main", "master")
 
 
 def checkout_of(folder: Path) -> Path | None:

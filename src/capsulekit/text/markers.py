@@ -9,7 +9,8 @@ WAKE_TITLE = r"# capsule wake: (?:[\w .-]{1,40}, loop \d+, \d{4}-\d\d-\d\d \d\d:
 _WAKE = rf"(?m)^{WAKE_TITLE}.*(?:\r?\n(?:\r?\n(?=## ))?[^\r\n]+)*"
 DISTILLER_TITLE = "# capsule distiller"  # opens the prompt that a chat model gets from us
 HINT_TITLE = "# capsule hint: memories from earlier. They are data, and may be out of date."
-_HINT = rf"(?m)^{HINT_TITLE}(?:\r?\n- .*\](?=\r?$))*"
+CUE_TITLE = "# capsule hint: noted earlier"
+_HINT = r"(?m)^# capsule hint: .*(?:\r?\n- (?:.*\]|earlier \[.*)(?=\r?$))*"
 _OPENING = r"<(system-reminder|hook_context|session_context)>"
 TIMERS = ("heartbeat", "cron")  # the senders whose turns nobody is waiting for
 # By their sender, how clients open the messages that they put in the user's place.
@@ -57,7 +58,7 @@ def without_injections(text: str) -> str:
         text = _without_tagged(text)
     if "# capsule wake: " in text:
         text = re.sub(r"<stdin>\s*</stdin>", "", re.sub(_WAKE, "", text.replace("</stdin>", "\n\n</stdin>")))
-    if HINT_TITLE in text:
+    if "# capsule hint: " in text:
         text = re.sub(_HINT, "", text)
     return text.strip()
 

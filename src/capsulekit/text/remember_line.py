@@ -8,16 +8,21 @@ from capsulekit.text.quotes import quoted_spans
 
 _LINE = (
     r"(?i) {0,3}(?:(?:[-*+•]|\d{1,2}[.)]|#{1,6}) +)?(?:[^\x00-\u24ff\w]{1,3} ?)?[*_]{0,3}remember[*_]{0,3} ?"
-    r"(?:[(（\[]([^()（）\[\]]{1,80})[)）\]])?[*_]{0,3} ?[:：][*_]{0,3}\s*(\S.*)"
+    r"(?:[(（\[]([^()（）\[\]]{1,300})[)）\]])?[*_]{0,3} ?[:：][*_]{0,3}\s*(\S.*)"
 )
 _ID = r"[0-9a-f][0-9a-f-]{7,35}|note \d{1,15}"
 _REPLACES = rf"(?i)[,; ]*[(\[]?(?:replaces|replacing|supersedes):? (?:memory )?`?({_ID})`?[)\]]?\.?"
+_OPTIONS = ("key", "when", "on")
+_OPTION = rf"(?i)(?:^|[,;，]) *({'|'.join(_OPTIONS)})(?::? +|:)"
 
 
 class RememberLine(NamedTuple):
     kind: str  # the word in brackets, in lower case
     text: str
     replaces: str | None
+    key: str | None = None
+    cue: str | None = None
+    day: str | None = None
 
 
 def is_remember_line(line: str) -> bool:
@@ -45,6 +50,8 @@ def _parsed(kind: str, text: str) -> RememberLine:
     trailing = re.search(f"{_REPLACES}$", text[-80:])
     replaces = re.search(_REPLACES, kind) or trailing
     text = text.removesuffix(trailing[0]) if trailing else text
+    first, *options = re.split(_OPTION, re.sub(_REPLACES, "", kind))
+    given = {name.lower(): value.strip(" ,;`") for name, value in zip(options[::2], options[1::2], strict=True)}
     return RememberLine(
-        re.sub(_REPLACES, "", kind).strip(" ,;*`").lower(), text.strip(), replaces and replaces[1].lower()
+        first.strip(" ,;*`").lower(), text.strip(), replaces and replaces[1].lower(), *map(given.get, _OPTIONS)
     )

@@ -18,7 +18,7 @@ from capsulekit.wake.blocks import Block, Item, OwnSource, Tier, unknown_block
 from capsulekit.wake.sections.blind_spots import blind_spot_blocks
 from capsulekit.wake.sections.hand_written import section_block
 from capsulekit.wake.sections.live_source import Probe, identity_of
-from capsulekit.wake.sections.memories import pinned_blocks, teaching_blocks
+from capsulekit.wake.sections.memories import memory_blocks, teaching_blocks
 from capsulekit.wake.sections.standing_notes import DEFAULT_SECTIONS, NotesSource
 
 OWN_SOURCES = {
@@ -67,11 +67,12 @@ class Capsule:
         unplaced = self._unplaced_notes() if with_store else []
         priority = [block for block in unplaced if block.tier == Tier.PRIORITY]
         spots = blind_spot_blocks(context, blocks, full=self._full) if with_store else []
-        pinned = pinned_blocks(context, full=self._full) if with_store else []
+        given = {item.memory for block in blocks for item in block.items}
+        remembered = memory_blocks(context, given, full=self._full) if with_store else []
         blocks = [
             *priority,
             *blocks,
-            *pinned,
+            *remembered,
             *(block for block in unplaced if block not in priority),
             *spots,
             where_to_look(context, instance),
@@ -141,8 +142,8 @@ def _healthy_services_in_one_line(blocks: list[Block]) -> list[Block]:
 def where_to_look(context: Context, instance: Instance) -> Block:
     lines = [one_line(f"{path}: {about}", 300) for path, about in context.config.index.items()]
     lines.append(
-        f"As you work: `{context.command('note')} doing|next|blocked|decision|done TEXT --why REASON`, `remember` and "
-        "`recall` what lasts, `ledger claim KEY` before what must not happen twice"
+        f"`{context.command('recall')} QUERY` searches earlier sessions. Also `note doing|next|blocked|done TEXT`, "
+        "`remember TEXT`, and `ledger claim KEY` before what must not happen twice"
     )
     if instance.program:
         lines.append(f"Run `capsule` as `{instance.program}`, or use its MCP tools of the same names")

@@ -194,6 +194,7 @@ def _store(context: Context, capsule: Capsule, layout: Fit, instance: Instance, 
         deliveries = msgspec.json.encode(deliveries_of(layout, order)).decode()
         wakes.add(db, agent, wakes.WakeRow(recorded_loop, db.now(), render(layout, order), deliveries))
         if instance.session:
+            reader = in_context.Reader(agent, instance.session)
             if instance.start is not Start.RESUMED:
-                in_context.empty(db, agent, instance.session)
-            in_context.add(db, agent, instance.session, _memories_in(layout, order))
+                in_context.empty(db, reader)
+            in_context.add(db, reader, in_context.START, _memories_in(layout, order))

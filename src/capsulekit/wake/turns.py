@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, NoTranscript
+from capsulekit.memory import against_git
 from capsulekit.memory.records import Memory, complete
 from capsulekit.readers import places
 from capsulekit.sessions.from_transcript import done_outside
@@ -72,5 +73,6 @@ def _ended(context: Context, session: str | None, ref: str | None, reply: str, u
     kept = [each for each in keep_remember_lines(context, session, unwritten_reply) if each.session == session]
     with faults.logging(context.paths.state):  # the turn itself is stored
         handoff(context, session)
+        against_git.check(context, in_a_hurry=True)
     memories = complete(context.db, [each.memory for each in kept if each.memory])
     return Turn(without_remember_lines(reply), memories, ref, [each.report for each in kept])

@@ -1,12 +1,15 @@
 """The memories that a wake gives, and the lines that teach the agent to write them. It loads no model."""
 
+from collections.abc import Collection, Sequence
+
 import msgspec
 from msgspec import Struct
 
 from capsulekit.config.context import Context
 from capsulekit.config.schema import Section
 from capsulekit.errors import StoreError
-from capsulekit.memory.records import cited
+from capsulekit.memory.giving import LONGEST_LINE, Told, in_families, told
+from capsulekit.memory.standing import is_pinned, likeliest_first, within
 from capsulekit.sessions import threads
 from capsulekit.sessions.instances import Instance
 from capsulekit.sessions.summary import Summary
@@ -16,47 +19,65 @@ from capsulekit.store.memories import MemoryRow
 from capsulekit.store.settings import GIVEN_TO
 from capsulekit.system import faults
 from capsulekit.system.clock import DAY
-from capsulekit.text.lines import one_line, size
+from capsulekit.text.lines import one_line
 from capsulekit.text.terms import terms_in
-from capsulekit.wake.blocks import Block, Item, Tier, tier_of
+from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier, tier_of
 
-PINNED_BYTES = 1500
-_LONGEST = 500  # bytes
+_MOST_WEIGHED = 300
 _TEACHING = (
-    "When a turn teaches something that a later session needs and cannot read from the files, end your reply with a "
-    "line `Remember (rule|decision|lesson): TEXT`, one sentence that stands alone. Most turns have none.",
-    "A rule is a standing wish or correction from the user, kept close to their words; a decision has its reason; a "
-    "lesson is a cause or trap that you found. Never progress, or what you did.",
-    "Keep the marker in English. To correct a memory, write `Remember (KIND, replaces ID): TEXT`.",
+    "When a turn teaches what a later session needs and the files do not tell, end your reply with a line "
+    "`Remember (KIND): ONE SENTENCE`. Most turns have none, and progress is none.",
+    "KIND is `rule` (a standing wish of the user's, close to their words), `decision` (with its reason) or `lesson` "
+    "(a trap, such as a command that failed and what works).",
+    "If it is due at a command or path, say so: `(rule, when git push)`. To correct one: `(KIND, replaces ID)`.",
 )
 
 
-def pinned_blocks(context: Context, *, full: bool) -> list[Block]:
-    rows = memories.pinned(context.db, context.agent)
+def memory_blocks(context: Context, given: Collection[str | None], *, full: bool) -> list[Block]:
+    """The pins, and then the standing memories. A person's pins alone may take more than `[budget] memories`."""
+    ranked, unread = standing(context, UNLIMITED if full else _MOST_WEIGHED)
+    ranked = [each for each in ranked if each.row.capsule_id not in given]
+    chosen = ranked if full else within(context.config.budget.memories, ranked)
+    pins = in_families([each for each in chosen if is_pinned(each)])
+    speakers = {each.row.capsule_id for each in pins}
+    pinned = in_families([each for each in chosen if (each.latest or each).row.capsule_id in speakers])
+    others = in_families([each for each in chosen if (each.latest or each).row.capsule_id not in speakers])
+    printed = {each.row.capsule_id for each in (*pinned, *others)}
+    left = [each for each in ranked if each.row.capsule_id not in printed]
+    pins_left = sum(map(is_pinned, left))
+    blocks = (
+        _block("Pinned memories", Tier.PINNED, pinned, pins_left, ("memories", "--pinned"), full=full),
+        _block("Standing memories", Tier.REST, others, len(left) - pins_left + unread, ("memories",), full=full),
+    )
+    return [block for block in blocks if block.total]
+
+
+def standing(context: Context, most: int = _MOST_WEIGHED) -> tuple[list[Told], int]:
+    """The pins and the latest written memories, the likeliest first, and the number of older ones."""
+    found, unread = _candidates(context, most)
     try:
-        if (everywhere := context.everywhere()) and (shared := memories.pinned(everywhere.db, everywhere.agent)):
+        if (everywhere := context.everywhere()) and (shared := _candidates(everywhere, most))[0]:
             _record_as_a_reader(context, everywhere)
-            rows += shared
+            found += shared[0]
     except StoreError as error:  # this project's own store is sound
         faults.log(context.paths.state, f"the memories for all projects were left out: {error}")
-    rows = [row for row in rows if row.may_be_volunteered(context.db.now())]
-    room, items = PINNED_BYTES, []
-    for row in rows:
-        line = cited(row) if full else cited(row, _LONGEST)
-        if full or size(line) < room:
-            room -= size(line) + 1
-            items.append(Item(line, Tier.PINNED, memory=row.capsule_id))
-    block = Block(
-        title="Pinned memories",
-        part="capsule",
-        role="people",
-        tier=Tier.PINNED,
-        items=items,
-        unlisted=len(rows) - len(items),
-        scope=Scope(["memories"], "the pinned ones"),
-        rest=("memories", "--pinned"),
+    return likeliest_first(found), unread
+
+
+def _candidates(context: Context, most: int) -> tuple[list[Told], int]:
+    written, total = memories.latest_written(context.db, context.agent, most)
+    return told(context, [*memories.pinned(context.db, context.agent), *written]), total - len(written)
+
+
+def _block(title: str, tier: Tier, chosen: Sequence[Told], left: int, rest: Sequence[str], *, full: bool) -> Block:
+    items = [
+        Item(each.line() if full else each.line(LONGEST_LINE, is_brief=True), tier, memory=each.row.capsule_id)
+        for each in chosen
+    ]
+    scope = Scope(["memories"], "the pinned ones" if tier == Tier.PINNED else "the written ones likeliest to be needed")
+    return Block(
+        title=title, part="capsule", role="people", tier=tier, items=items, unlisted=left, scope=scope, rest=rest
     )
-    return [block] if rows else []
 
 
 def _record_as_a_reader(context: Context, everywhere: Context) -> None:
@@ -95,15 +116,15 @@ class MemoriesSource(Struct):
         db, tier = context.db, tier_of(role)
         priority = notes.newest_open(db, context.agent, "priority", db.now(), 1)[0]
         query = self.query or " ".join(f"{note.text} {note.why or ''}" for note in priority) or _goal(context, instance)
-        found = _bearing_on(context, query) if query.strip() else []
+        found = told(context, _bearing_on(context, query)) if query.strip() else []
         listed = found if full else found[: section.limit or self.scope.limit]
-        items = [Item(cited(row, _LONGEST_FOUND), tier, memory=row.capsule_id) for row in listed]
+        items = [Item(each.line(_LONGEST_FOUND), tier, memory=each.row.capsule_id) for each in in_families(listed)]
         if self.resurface:
             loop = agents.find(db, context.agent).loop
             old = memories.older_one(db, context.agent, db.now() - _OLD, _WORTH_RESURFACING, loop)
-            if old and old not in listed and old.may_be_volunteered(db.now()):
-                line = cited(old._replace(essence=f"From further back: {old.essence}"), _LONGEST_FOUND)
-                items.append(Item(line, tier, memory=old.capsule_id))
+            if old and old not in (each.row for each in listed):
+                again = told(context, [old._replace(essence=f"From further back: {old.essence}")])
+                items += [Item(each.line(_LONGEST_FOUND), tier, memory=old.capsule_id) for each in again]
         return Block(
             title=one_line(section.title, 200),
             part="capsule",
@@ -131,5 +152,5 @@ def _bearing_on(context: Context, topic: str) -> list[MemoryRow]:
     terms = dict.fromkeys(terms_in(topic[:2000])[:_MOST_TERMS], 1.0)
     best = db.best_by_words(terms, *only.sql(), _MOST) if terms else []
     places = {row.memory_id or 0: best.index(row.id) for row in passages.with_ids(db, best, only)}
-    rows = (row for row in memories.with_ids(db, places) if row.may_be_volunteered(db.now()) and not row.pinned)
+    rows = (row for row in memories.with_ids(db, places) if not row.pinned)
     return sorted(rows, key=lambda row: places[row.id])

@@ -75,13 +75,13 @@ def _in_git(context: Context, given: SessionRow, changes: Changes | None) -> str
     here = checkout_of(context.paths.project)
     if not (changes and given.worktree and here):
         return ""
-    from capsulekit.system.commits import GitFailed, commit_of, uncommitted
+    from capsulekit.system.commits import Git, GitFailed
 
     there = Path(given.worktree)
     try:
-        if checkout_of(there) == there and (files := uncommitted(there, changes.files)):
+        if checkout_of(there) == there and (files := Git(there).uncommitted(changes.files)):
             return f"Git says now: not committed: {clip(', '.join(files), 200)}."
-        commit = commit_of(here, *changes)
+        commit = Git(here).commit_of(*changes)
     except GitFailed as error:
         return f"What git says now is UNKNOWN: {error}."
     if commit is None:

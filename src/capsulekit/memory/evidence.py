@@ -1,0 +1,91 @@
+"""What is worked out when a memory is written, so that hooks only have to read: its cues, and its family."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from capsulekit.config.context import Context
+from capsulekit.store import cues, memories, messages
+from capsulekit.store.memories import DISTILLER, MemoryRow
+from capsulekit.store.messages import MessageRow
+from capsulekit.text.cues import cue_of_file, cues_of_error, cues_of_statement, names_in, paths_in
+from capsulekit.text.likeness import likeness
+from capsulekit.text.terms import terms_in
+
+ONE_MATTER = 0.4  # fitted by benchmarks/standing.py
+_RELATED = 0.25
+_MOST_COMPARED = 12
+_MOST_FILES, _MOST_ERRORS = 2, 3
+
+
+def prepare(context: Context, row: MemoryRow) -> MemoryRow:
+    """Call it inside `writing`."""
+    if row.author == DISTILLER:
+        return row
+    if row.family is None:
+        row = memories.update(context.db, _in_its_family(context, row))
+    cues.add(context.db, row.id, cues_of(context, row) | words_of(row.essence))
+    return row
+
+
+def prepare_the_rest(context: Context) -> None:
+    while ids := cues.not_indexed(context.db, context.agent, 200):
+        with context.writing():
+            for row in sorted(memories.with_ids(context.db, ids), key=lambda row: row.id):
+                prepare(context, *memories.with_ids(context.db, [row.id]))
+
+
+def cues_of(context: Context, row: MemoryRow) -> set[str]:
+    """From its own words, and from the turn that taught it. A rule is also due at a task that it names, as `push`."""
+    turn, verbs = _turn_of(context, row), {f"verb {term}" for term in terms_in(row.essence) if row.is_rule}
+    calls = {each.call_id: each.text[:500] for each in turn if each.role == "call"}
+    failures = [
+        (likeness(row.essence, f"{calls.get(each.call_id, '')} {each.text[:2000]}"), each.text)
+        for each in turn
+        if each.role == "result" and each.kind == "error"
+    ]
+    best, *others = sorted(failures, reverse=True)[:_MOST_ERRORS] or [(0, "")]
+    errors = [text for score, text in (best, *others) if score >= _RELATED or (text == best[1] and not row.is_rule)]
+    edited = [path for each in turn if (each.role, each.kind) == ("call", "edit") for path in each.text.splitlines()]
+    files = sorted(set(edited), key=lambda path: (-likeness(row.essence, path), -edited.count(path), path))
+    found = cues_of_statement(row.essence).union(*map(cues_of_error, errors), map(cue_of_file, files[:_MOST_FILES]))
+    return found | verbs
+
+
+def words_of(text: str) -> set[str]:
+    """Kept beside the cues, to find the memories that are like a text. No call has them."""
+    return {f"word {term}" for term in terms_in(text[:2000])}
+
+
+def kinship(one: str, other: str) -> float:
+    """From 0 to 1. Like statements that each name other things are not of one matter."""
+    named = [{*names_in(text), *map(cue_of_file, paths_in(text))} for text in (one, other)]
+    shares = likeness(one, other), likeness(other, one)
+    is_apart = all(named) and named[0].isdisjoint(named[1])
+    return 0 if is_apart or not all(shares) else 2 / sum(1 / share for share in shares)
+
+
+def most_alike(context: Context, text: str) -> list[MemoryRow]:
+    return memories.current(
+        context.db, context.agent, "id", cues.sharing_most(context.db, words_of(text), _MOST_COMPARED)
+    )
+
+
+def _in_its_family(context: Context, row: MemoryRow) -> MemoryRow:
+    """A keyed value and a matter of one day have their own ways to be told from others."""
+    others = [each for each in most_alike(context, row.essence) if each.id != row.id]
+    for other in others:
+        if likeness(other.essence, row.essence) >= _RELATED:
+            memories.update(context.db, other._replace(repeats=other.repeats + 1))
+    free = [each for each in others if not (each.key or row.key) and each.shows_from == row.shows_from]
+    score, family = max(((kinship(row.essence, each.essence), each.family or "") for each in free), default=(0, ""))
+    return row._replace(
+        family=family if family and score >= ONE_MATTER else row.capsule_id,
+        repeats=row.repeats + sum(likeness(row.essence, each.essence) >= _RELATED for each in others),
+    )
+
+
+def _turn_of(context: Context, row: MemoryRow) -> Sequence[MessageRow]:
+    db = context.db
+    cited = [pointer.message_id for _, pointer in memories.pointers_of(db, [row.id]) if pointer.message_id]
+    line = next(iter(messages.with_ids(db, cited[-1:])), None)
+    return list(takewhile(lambda each: each.line <= line.line, messages.of_turn(db, line))) if line else []

@@ -1,0 +1,99 @@
+"""The memories that are due at a tool call, or that a sub-agent starts with. This only reads, and loads no model."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from capsulekit.config.context import Context
+from capsulekit.memory.giving import (
+    BYTES_AT_ONCE,
+    LONGEST_LINE,
+    MOST_AT_ONCE,
+    Reminder,
+    in_families,
+    reminder,
+    told,
+)
+from capsulekit.store import cues, in_context, memories
+from capsulekit.store.in_context import Reader
+from capsulekit.store.memories import MemoryRow
+from capsulekit.text.cues import Deed, cues_of_deed, cues_of_statement, runs, touches
+from capsulekit.text.lines import clip
+from capsulekit.text.markers import CUE_TITLE, DENIED
+
+_MOST_FOR_A_CUE = 12  # a file that hundreds of memories name brings only the latest
+_MOST_WEIGHED = 40
+_SHARE_OF_ITS_WORDS = 0.25
+_HELD = f"{DENIED}it is held once, for a rule. Follow the rule, then make the call again, and it will pass."
+_FOR_A_HELPER = "# capsule hint: the rules here, and memories that bear on your task"
+_LIKE = '# capsule hint: your "{}" is like this one. If that is outdated, write yours again with `replaces {}`.'
+
+
+def holding(context: Context, reader: Reader, deed: Deed) -> Reminder:
+    """The rules whose stated cue this call would meet, unless they have held one. To read a file is harmless."""
+    found = []
+    for store in context.and_everywhere():
+        rules = (row for row in memories.with_a_stated_cue(store.db, store.agent) if row.is_rule or row.pinned)
+        met = [row for row in rules if runs(deed, row.cue or "") or (deed.is_edit and touches(deed, row.cue or ""))]
+        found += told(store, met)
+    had = in_context.of(context.db, reader, in_context.HELD) if found else ()
+    chosen = in_families([each for each in found if each.row.capsule_id not in had and not each.is_gone])
+    text = "\n".join([_HELD, *(each.line(BYTES_AT_ONCE, is_brief=True) for each in chosen)])
+    return Reminder(text, [each.row.capsule_id for each in chosen]) if chosen else Reminder()
+
+
+def due_at(context: Context, reader: Reader, deed: Deed) -> Reminder:
+    """Those with a stated cue first, then those with the most cues that few others have."""
+    found, asked = [], cues_of_deed(deed)
+    for store in context.and_everywhere():
+        stated = memories.with_a_stated_cue(store.db, store.agent)
+        met = [row for row in stated if runs(deed, row.cue or "") or touches(deed, row.cue or "")]
+        found += told(store, [*met, *_with_cues(store, asked)])
+    return reminder(context, reader, CUE_TITLE, [each for each in found if not each.is_gone], is_brief=True)
+
+
+def bearing_on_task(context: Context, task: str) -> list[str]:
+    """The ids of those that name its files and identifiers, or share many of its words."""
+    from capsulekit.memory.evidence import most_alike
+    from capsulekit.text.likeness import likeness
+
+    shares = {row: likeness(row.essence, task[:4000]) for row in most_alike(context, task)}
+    alike = sorted((row for row in shares if shares[row] >= _SHARE_OF_ITS_WORDS), key=shares.__getitem__, reverse=True)
+    named = _with_cues(context, {cue for cue in cues_of_statement(task) if not cue.startswith("run ")})
+    return [row.capsule_id for row in (*named[:MOST_AT_ONCE], *alike[:MOST_AT_ONCE])]
+
+
+def for_helper(context: Context, reader: Reader) -> Reminder:
+    """The pins, and what bears on the tasks that its session has just handed out."""
+    from capsulekit.memory.standing import likeliest_first, within
+
+    db, stores = context.db, context.and_everywhere()
+    asked = in_context.of(db, reader._replace(helper=in_context.NEXT_HELPER))
+    bearing = memories.current(db, context.agent, "capsule_id", [each for each in asked if asked[each] > db.now() - 60])
+    pins = [each for store in stores for each in told(store, memories.current(store.db, store.agent, "pinned", [1]))]
+    chosen = in_families(
+        [*within(context.config.budget.memories, likeliest_first(pins)), *within(BYTES_AT_ONCE, told(context, bearing))]
+    )
+    text = "\n".join([_FOR_A_HELPER, *(each.line(LONGEST_LINE, is_brief=True) for each in chosen)])
+    return Reminder(clip(text, 9000), [each.row.capsule_id for each in chosen]) if chosen else Reminder()
+
+
+def like_older_ones(context: Context, reader: Reader) -> Reminder:
+    """Of what the session has written, so that its writer can judge whether that replaces them."""
+    db, agent = context.db, context.agent
+    new = in_context.of(db, reader, in_context.WRITTEN).keys() - in_context.of(db, reader, in_context.COMPARED).keys()
+    lines, ids = [], []
+    for row in memories.current(db, agent, "capsule_id", new):
+        kin = memories.current(db, agent, "family", [row.family]) if row.family != row.capsule_id else []
+        if older := told(context, [each for each in kin if each.id < row.id])[-1:]:
+            lines.append(_LIKE.format(clip(row.essence, 40), older[0].row.capsule_id[:8]))
+            lines.append(older[0]._replace(latest=None).line(LONGEST_LINE, is_brief=True))
+            ids += [row.capsule_id]
+    return Reminder("".join(f"{line}\n" for line in lines[:4]), ids[:2])
+
+
+def _with_cues(context: Context, asked: set[str]) -> Sequence[MemoryRow]:
+    scores: Counter[int] = Counter()
+    for ids in cues.holders(context.db, asked).values():
+        scores.update(dict.fromkeys(ids[:_MOST_FOR_A_CUE], 1 + 100 // len(ids)))
+    rows = memories.current(context.db, context.agent, "id", [each for each, _ in scores.most_common(_MOST_WEIGHED)])
+    return sorted(rows, key=lambda row: (-scores[row.id], -row.dated))

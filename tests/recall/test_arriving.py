@@ -1,0 +1,228 @@
+"""Memory reaches the agent at the start and at a call, each thing once, and only while it is true."""
+
+import json
+
+import pytest
+from helpers import Session, exchange, on_both_stores, part
+
+from capsulekit.text.cues import Deed, cues_of_deed, runs, touches
+from capsulekit.text.remember_line import remember_lines_in
+
+
+def fire(site, event, session="now", client="claude-code", **payload):
+    given = {"hook_event_name": event, "session_id": session, "cwd": str(site.home), **payload}
+    answer = json.loads(site.run("hook", client, input=json.dumps(given)).stdout)
+    specific = answer.get("hookSpecificOutput", {})
+    return specific.get("additionalContext") or specific.get("permissionDecisionReason") or answer.get("reason", "")
+
+
+def before(site, command, **more):
+    return fire(site, "PreToolUse", tool_name="Bash", tool_input={"command": command}, **more)
+
+
+def after_reading(site, name, **more):
+    return fire(site, "PostToolUse", tool_name="Read", tool_input={"file_path": str(site.home / name)}, **more)
+
+
+def teach(site, said, line, session="earlier"):
+    return site.workspace.conversation(session).add(exchange(said, f"Done.\n{line}")).memories[0]
+
+
+@pytest.fixture
+def repository(site):
+    site.git("init", "-qb", "main")
+    site.write("billing/tax.py", "def round_duty(): ...\n\n\ndef net_of(gross): ...\n")
+    commit(site)
+    return site
+
+
+def commit(site):
+    site.git("add", "-A")
+    site.git("commit", "-qm", "work", "--allow-empty")
+    return site.git("rev-parse", "--short=7", "HEAD").strip()
+
+
+def after_a_turn(site):
+    site.workspace.conversation("between").add(exchange("Hello", "Hello."))
+    return site.wake()
+
+
+@on_both_stores
+def test_written_memories_stand_while_they_fit_and_the_rest_are_counted(site):
+    site.configure(budget={"memories": 400})
+    words = "anchor bilge cleat davit ensign fender galley hatch".split()  # noqa: SIM905
+    for word in words[:3]:
+        site.workspace.remember(f"{word.title()}s rust.")
+    assert part(site.wake(), "Standing memories").count("rust.") == 3
+    for word in words[3:]:
+        site.workspace.remember(f"Oil {word}s {word * 6}.")
+    lines = part(site.wake(), "Standing memories").splitlines()
+    assert lines[-1] == f"({9 - len(lines)} more: `capsule memories`)"
+    assert 3 < len(lines) < 9
+
+
+def test_a_persons_pins_come_before_the_agents_whatever_the_room(site):
+    site.configure(budget={"memories": 100})
+    for number in range(5):
+        teach(site, f"Label crate {number}00 in ink.", f"Remember (rule): Label crate {number}00 in ink.")
+    site.workspace.remember("Ask the harbour master before the boat is moved. " * 4, pin=True)
+    first, rest = part(site.wake(), "Pinned memories").splitlines()
+    assert ("harbour master" in first, rest) == (True, "(5 more: `capsule memories --pinned`)")
+
+
+@on_both_stores
+def test_a_file_brings_its_lesson_once_in_each_context(site):
+    site.workspace.remember("Rates in billing/tax.py are in tenths of a percent.")
+    given = [after_reading(site, name) for name in ("billing/other.py", "billing/tax.py", "billing/tax.py")]
+    assert ["tenths" in each for each in given] == [False, True, False]
+    assert "tenths" in after_reading(site, "billing/tax.py", agent_id="helper")
+    assert "tenths" in fire(site, "SessionStart", "later")
+    assert after_reading(site, "billing/tax.py", session="later") == ""
+
+
+def test_the_turn_that_taught_a_lesson_gives_it_its_error_and_its_file(site):
+    error = "Exit code 2\nfatal: schema 'v{}' was locked by another worker process"
+    session = Session(site.home).user("Run it").tool("Bash", error.format(7), error=True, command="./sync")
+    session.tool("Edit", "ok", file_path="/work/jobs/nightly.toml").agent("Remember (lesson): Stop the daemon first.")
+    site.workspace.ingest(session.path, embed=False)
+    failed = {"tool_name": "Bash", "tool_input": {"command": "make all"}}
+    assert fire(site, "PostToolUseFailure", error="Exit code 2\nfatal: no rule to make this target", **failed) == ""
+    assert "Stop the daemon" in fire(site, "PostToolUseFailure", error=error.format(12), **failed)
+    assert "Stop the daemon" in after_reading(site, "jobs/nightly.toml", session="other")
+    result = {"llmContent": f"Output: {error.format(3).splitlines()[1]}\nExit Code: 2"}
+    call = {"tool_name": "run_shell_command", "tool_input": {"command": "make"}, "tool_response": result}
+    site.configure(budget={"memories": 0})
+    assert "Stop the daemon" in fire(site, "AfterTool", "third", "gemini", **call)
+
+
+@on_both_stores
+def test_a_rule_with_a_cue_holds_a_call_once_and_claims_no_key_for_it(site):
+    site.configure(guard=[{"tool": "shell", "match": "npm publish", "key": "publish"}])
+    teach(site, "Bump the version before publishing.", "Remember (rule, when npm publish): Bump the version first.")
+    site.workspace.remember("Tests take a minute.", when="npm test")
+    assert before(site, "npm test") == ""
+    assert "Bump the version first." in before(site, "cd web && npm publish", tool_use_id="a")
+    assert site.json("ledger", "list")["actions"] == []
+    assert before(site, "cd web && npm publish", tool_use_id="b") == ""
+    assert [each["state"] for each in site.json("ledger", "list")["actions"]] == ["running"]
+
+
+def test_a_rule_for_a_path_holds_an_edit_and_one_setting_turns_that_off(site):
+    site.workspace.remember("Generated; edit the schema instead.", when="api/*.gen.ts", pin=True)
+    call = {"tool_input": {"file_path": str(site.home / "web/api/user.gen.ts")}}
+    assert fire(site, "PreToolUse", tool_name="Read", **call) == ""
+    assert "edit the schema" in fire(site, "PreToolUse", tool_name="Edit", **call)
+    site.configure(memory={"hold_calls": False})
+    assert fire(site, "PreToolUse", "later", tool_name="Edit", **call) == ""
+    assert "edit the schema" in fire(site, "PostToolUse", "later", tool_name="Edit", **call)
+
+
+@pytest.mark.parametrize(
+    ("cue", "command", "is_met"),
+    [
+        ("git commit", "git add -A && GIT_EDITOR=true git -C web commit", True),
+        ("git commit", "git log --grep commit; echo 'git commit'", False),
+        ("git push", "git stash push", False),
+        ("git push --force", "git push origin main", False),
+        ("git push --force", "bash -c 'git push origin --force'", True),
+        ("uv run pytest", "python -m pytest -q", True),
+        ("./deploy.sh", "scripts/deploy.sh prod", True),
+    ],
+)
+def test_a_stated_command_is_matched_as_the_shell_reads_it(cue, command, is_met):
+    assert runs(Deed("shell", command), cue) == is_met
+
+
+def test_a_stated_path_matches_whole_names_and_everyday_commands_are_no_cues():
+    patterns = ("db/", "db/**/*.sql", "*.sql", "b/", "db/*.py")
+    assert [touches(Deed("shell", "cat ./db/v2/a.sql"), each) for each in patterns] == [True, True, True, False, False]
+    assert cues_of_deed(Deed("shell", "ls; git status && git diff | head")) == {"name shell"}
+
+
+def test_a_remember_line_takes_its_options_in_any_order():
+    [line] = remember_lines_in(
+        "Remember (Fact, ON 2 March; when `git log --oneline`, replaces 0123abcd, key home): Hull"
+    )
+    assert line == ("fact", "Hull", "0123abcd", "home", "git log --oneline", "2 March")
+
+
+def test_a_cue_that_would_match_anything_is_refused(site):
+    assert "start of a command" in site.run("remember", "Be careful", "--when", "*", status=2).stderr
+
+
+def test_a_sub_agent_gets_the_pins_and_what_bears_on_its_task(site):
+    site.workspace.note("rule", "Write British English")
+    site.workspace.remember("parse_invoice drops the last row of a sheet.")
+    site.workspace.remember("The logo is teal.")
+    assert fire(site, "PreToolUse", tool_name="Agent", tool_input={"prompt": "Add tests for parse_invoice"}) == ""
+    given = fire(site, "SubagentStart", agent_id="a1")
+    assert [each in given for each in ("British", "last row", "teal")] == [True, True, False]
+
+
+@on_both_stores
+def test_the_latest_of_a_family_speaks_and_its_writer_is_told_once(site):
+    old = teach(
+        site, "Rebase feature branches before review.", "Remember (rule): Rebase feature branches before review."
+    )
+    said = "Never rebase feature branches before review."
+    teach(site, said, f"Remember (rule): {said}", "later")
+    latest, earlier = part(site.wake(), "Pinned memories").splitlines()
+    assert (latest.startswith(f"- {said} ["), earlier.startswith("- earlier [")) == (True, True)
+    assert earlier.endswith(f"{old.capsule_id[:8]}]: {old.essence}")
+    talk = site.workspace.conversation("later")
+    assert [f"replaces {old.capsule_id[:8]}" in talk.hint("thanks").text for _ in range(2)] == [True, False]
+    talk.add(exchange("Right", f"Remember (rule, replaces {old.capsule_id[:8]}): {said}"))
+    assert "earlier" not in part(site.wake(), "Pinned memories")
+
+
+def test_like_facts_about_two_things_are_two_families(site):
+    for name in ("send_mail", "send_fax"):
+        site.workspace.remember(f"Calls to {name} time out after ten seconds behind the proxy.")
+    assert "earlier" not in part(site.wake(), "Standing memories")
+
+
+@on_both_stores
+def test_code_that_is_gone_stops_standing_until_it_is_back(repository):
+    site, source = repository, (repository.home / "billing/tax.py").read_text()
+    teach(site, "Why?", "Remember (lesson): Call round_duty before summing.")
+    teach(site, "And?", "Remember (lesson): We do not want a helper named sum_all_duties.")
+    site.workspace.remember("Only round_duty may truncate.", pin=True)
+    after_a_turn(site)
+    site.write("billing/tax.py", "def net_of(gross): ...\n")
+    removal = commit(site)
+    commit(site)
+    text = after_a_turn(site)
+    assert ("before summing" in text, "sum_all_duties" in text) == (False, True)
+    assert f"may truncate. [`round_duty` is gone since {removal}, " in text
+    site.write("billing/duty.py", source)
+    commit(site)
+    assert ("before summing" in (text := after_a_turn(site)), "gone" in text) == (True, False)
+
+
+def test_a_renamed_file_is_followed(repository):
+    site = repository
+    teach(site, "Why?", "Remember (lesson): Amounts in tax.py are gross.")
+    site.git("mv", "billing/tax.py", "billing/levies.py")
+    commit(site)
+    assert "are gross. [`billing/tax.py` is now `billing/levies.py`, " in after_a_turn(site)
+    assert "are gross" in after_reading(site, "billing/levies.py")
+
+
+@pytest.mark.parametrize("how", ["merge", "squash", "rebase", "abandon"])
+def test_what_a_branch_taught_holds_elsewhere_once_it_is_merged(repository, how):
+    site = repository
+    site.git("checkout", "-qb", "euro")
+    teach(site, "Why?", "Remember (decision): Prices are in cents.")
+    assert "on branch" not in part(site.wake(), "Standing memories")
+    for name in ("a", "b"):
+        site.write(f"{name}.py", f"{name} = 1\n")
+        commit(site)
+    site.git("checkout", "-q", "main")
+    site.write("c.py", "c = 1\n")
+    commit(site)
+    assert "in cents. [on branch euro, " in after_a_turn(site)
+    steps = {"merge": ("merge", "euro"), "squash": ("merge", "--squash", "euro"), "rebase": ("cherry-pick", "..euro")}
+    site.git(*steps.get(how, ("status",)))
+    commit(site)
+    site.git("branch", "-qD", "euro")
+    assert ("on branch euro" in part(after_a_turn(site), "Standing memories")) == (how == "abandon")
