@@ -86,9 +86,14 @@ def in_families(chosen: Sequence[Told]) -> list[Told]:
 
 
 def reminder(context: Context, reader: Reader | None, title: str, due: Sequence[Told], *, is_brief: bool) -> Reminder:
-    """What is news to the reader. Where it has the latest of a family, the earlier statements are none."""
+    """`due` has the best first. An earlier statement is no news if the reader has a latest that fits better."""
     had = in_context.of(context.db, reader) if reader and due else {}
-    fresh = [each for each in due if not had.keys() & {each.row.capsule_id, (each.latest or each).row.capsule_id}]
+    fresh = [
+        each
+        for place, each in enumerate(due)
+        if each.row.capsule_id not in had
+        and not (each.latest and each.latest in due[:place] and each.latest.row.capsule_id in had)
+    ]
     chosen = in_families(fresh)[:MOST_AT_ONCE]
     met = [each.row.capsule_id for each in due if (each.row.used_at or 0) < had.get(each.row.capsule_id, 0)]
     return Reminder(as_text(title, chosen, is_brief=is_brief), [each.row.capsule_id for each in chosen], met)

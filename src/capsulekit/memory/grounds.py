@@ -37,7 +37,7 @@ def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user:
     """A rule needs the user: if they typed nothing like it, it is put down to any outside text of its turn."""
     said = [each for each in _all_said(latest_first) if not each.is_local or (needs_the_user and each.is_in_this_turn)]
     likely = (each for each in said if (each.is_in_this_turn and not each.source) or likeness(line, each.text) >= ALIKE)
-    scored = [(likeness(line, run), each._replace(text=run)) for each in likely for run in _stretches(each.text)]
+    scored = [(likeness(line, run), each._replace(text=run)) for each in likely for run in _stretches(each.text, line)]
     typed = [(score, each) for score, each in scored if not each.source and (each.is_in_this_turn or score >= ALIKE)]
     by_user, words = max(typed, key=lambda pair: pair[0], default=(0, None))
     by_other, other = max((pair for pair in scored if pair[1].source), key=lambda pair: pair[0], default=(0, None))
@@ -49,13 +49,14 @@ def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user:
     if words is None or not (needs_the_user or by_user >= _RELATED):
         return Grounds(None, source)
     quoted = words.text if by_user >= _RELATED else _nearest_earlier(line, said) or words.text
-    return Grounds(line if is_same(quoted, line) else quoted, source, words.is_in_this_turn and by_user >= _RELATED)
+    is_own = is_same(quoted.strip(" …"), line)
+    return Grounds(line if is_own else quoted, source, words.is_in_this_turn and by_user >= _RELATED)
 
 
 def _nearest_earlier(line: str, said: Sequence[_Said]) -> str | None:
     """The turn may have begun with no more than "go on"."""
     earlier = (each.text for each in said if not each.source and likeness(line, each.text) >= _RELATED)
-    return max((run for text in earlier for run in _stretches(text)), key=partial(likeness, line), default=None)
+    return max((run for text in earlier for run in _stretches(text, line)), key=partial(likeness, line), default=None)
 
 
 def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:
@@ -74,14 +75,15 @@ def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:
             yield _Said(text, f"the result of {call.speaker}", is_in_this_turn, is_local)
 
 
-def _stretches(text: str) -> Iterator[str]:
+def _stretches(text: str, line: str) -> Iterator[str]:
     """Runs of sentences from each one on, the shorter first. A long text holds the words of any line somewhere."""
-    if len(text) <= _QUOTED:
+    longest = max(_QUOTED, len(line) * 3 // 2)
+    if len(text) <= longest:
         yield from filter(None, [flatten(text)])
         return
-    said = [sentence for line in text.splitlines() for sentence in sentences(flatten(line))]
+    said = [sentence for part in text.splitlines() for sentence in sentences(flatten(part))]
     for start, sentence in enumerate(said):
         for run in accumulate(said[start:], "{} {}".format):
-            if run != sentence and len(run) > _QUOTED:
+            if run != sentence and len(run) > longest:
                 break
-            yield f"{'… ' * bool(start)}{clip(run, 2 * _QUOTED)}{' …' * (not run.endswith(said[-1]))}"
+            yield f"{'… ' * bool(start)}{clip(run, 2 * longest)}{' …' * (not run.endswith(said[-1]))}"

@@ -44,7 +44,7 @@ def memory_blocks(context: Context, given: Collection[str | None], *, full: bool
     others = in_families([each for each in chosen if (each.latest or each).row.capsule_id not in speakers])
     printed = {each.row.capsule_id for each in (*pinned, *others)}
     left = [each for each in ranked if each.row.capsule_id not in printed]
-    pins_left = sum(map(is_pinned, left))
+    pins_left = sum(each.row.pinned for each in left)
     blocks = (
         _block("Pinned memories", Tier.PINNED, pinned, pins_left, ("memories", "--pinned"), full=full),
         _block("Standing memories", Tier.REST, others, len(left) - pins_left + unread, ("memories",), full=full),
