@@ -198,6 +198,7 @@ class History(RuleBasedStateMachine):
         origin = self.main.rename(self.root / f"origin-{uuid.uuid4().hex[:8]}")
         git(self.root, "clone", "-q", "--template=", origin, self.main)
         git(self.main, "fetch", "-qu", "origin", "main:main", "old:old")
+        self.at("main")  # a clone that moves before its first use is one that was made elsewhere
         self.make_the_worktree_anew()
 
     @precondition(lambda self: not (self.main / "lib").exists() and not (self.main / ".git/modules").exists())
