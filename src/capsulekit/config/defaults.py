@@ -17,5 +17,10 @@ def personal_config(*, in_git: bool) -> str:
 [[section]]
 title = "Who you are"
 role = "identity"
-text = "The user's agent in this project. Earlier sessions left you this; UNKNOWN means look first."
+text = "The user's agent in this project."
+
+[[section]]
+title = "How you work"
+role = "procedure"
+text = "1. Look before you act on what is marked UNKNOWN."
 """ + ('\n[[section]]\ntitle = "Repository"\nsource = "git"\nlimit = 2\n' if in_git else "")
