@@ -109,8 +109,10 @@ class Workspace:
             return self
         paths = self.paths.of_audience(name)
         if not paths.config.exists():
+            from capsulekit.index.model_files import lend
+
             make_private_folder(self.paths.state)
-            replace(paths.config, f"[recall]\nmodel = {json.dumps(self.config.recall.model, ensure_ascii=False)}\n")
+            replace(paths.config, f"[recall]\nmodel = {json.dumps(lend(self.context, paths), ensure_ascii=False)}\n")
         return Workspace(paths, approved_only=True)
 
     def conversation(self, session: str | Instance | None = None) -> Conversation:

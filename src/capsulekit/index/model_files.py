@@ -10,14 +10,16 @@ from itertools import chain, count, takewhile
 from pathlib import Path
 
 from capsulekit.config.context import Context
+from capsulekit.config.paths import Paths
 from capsulekit.errors import ModelError
 from capsulekit.system.clock import HOUR
-from capsulekit.system.files import replace
+from capsulekit.system.files import make_private_folder, replace
 from capsulekit.text.embedder import POOLING, PROMPTS, ModelFiles, weights_of
 from capsulekit.text.lines import one_line
 
 _NETWORKS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
+_FOUND = "model.json"  # in the cache: where the files are
 _REVISIONS = {"Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9"}  # the fitted weights suit this
 _HUB_SETTINGS = {
     "HF_HUB_DISABLE_TELEMETRY": "1",  # details of the machine in each request
@@ -44,6 +46,15 @@ def present(context: Context) -> ModelFiles | None:
     return _with_checksum(context, *paths) if paths else None
 
 
+def lend(context: Context, other: Paths) -> str:
+    """The model's name for another workspace, which is told where it was found: a server may not see HF_HOME."""
+    name, found = context.config.recall.model, context.paths.cache / _FOUND
+    if found.is_file():
+        make_private_folder(other.state)
+        replace(other.cache / found.name, found.read_text())
+    return str(context.path(name)) if _is_folder(context, name) else name
+
+
 def _with_checksum(context: Context, network: Path, tokenizer: Path) -> ModelFiles:
     """It is remembered for as long as the files look the same, so that no prompt waits for it."""
     memo, files = context.paths.cache / "model-checksum.json", (network, *weights_of(network))
@@ -64,7 +75,7 @@ def _with_checksum(context: Context, network: Path, tokenizer: Path) -> ModelFil
 
 def _from_the_hub(context: Context, name: str, insist: bool, may_download: bool) -> _Paths:
     """The answer is remembered, since importing huggingface_hub takes longer than a search."""
-    memo = context.paths.cache / "model.json"
+    memo = context.paths.cache / _FOUND
     with suppress(OSError, ValueError, LookupError, TypeError):  # a cache that cannot be read is made again
         known = json.loads(memo.read_bytes())[name]
         if isinstance(known, str) and not insist and 0 <= time.time() - memo.stat().st_mtime < HOUR:
