@@ -9,7 +9,7 @@ pytestmark = on_both_stores
 
 
 def only_memory(site):
-    [memory] = site.workspace.memories().memories
+    [memory] = [each for each in site.workspace.memories(everything=True).memories if each.state == "current"]
     return memory
 
 
@@ -67,4 +67,4 @@ def test_notes_and_their_memories_move_together_into_a_store_in_use(site, tmp_pa
     backup = site.write("backup.jsonl", "".join(site.workspace.export()))
     assert [bool(other.import_(backup, embed=False).new) for _ in range(2)] == [True, False]
     assert [(each.id, each.text, each.why) for each in other.notes("rule")] == [(2, "Ship on Mondays", "It is cheaper")]
-    assert other.memories().total == 2
+    assert other.memories(everything=True).total == 2

@@ -167,7 +167,7 @@ def test_the_latest_of_a_family_speaks_and_its_writer_is_told_once(site):
     said = "Never rebase feature branches before review."
     teach(site, said, f"Remember (rule): {said}", "later")
     latest, earlier = part(site.wake(), "Pinned memories").splitlines()
-    assert (latest.startswith(f"- {said} ["), earlier.startswith("- earlier [")) == (True, True)
+    assert (latest.startswith(f"- {said} ["), earlier.startswith("- earlier than ")) == (True, True)
     assert earlier.endswith(f"{old.capsule_id[:8]}]: {old.essence}")
     talk = site.workspace.conversation("later")
     assert [f"replaces {old.capsule_id[:8]}" in talk.hint("thanks").text for _ in range(2)] == [True, False]

@@ -12,7 +12,7 @@ from capsulekit.system.commits import Git, GitFailed
 from capsulekit.system.worktrees import DETACHED, MAIN_BRANCHES, branch_of, checkout_of, commit_of
 from capsulekit.text.cues import cue_of_file, names_in, paths_in
 
-_MOST_NEW = 200
+_MOST_NEW = _MOST_BRANCHES = 200
 
 
 def check(context: Context, *, in_a_hurry: bool) -> None:
@@ -23,20 +23,21 @@ def check(context: Context, *, in_a_hurry: bool) -> None:
         return
     db, git = context.db, Git(top, patience=0.5 if in_a_hurry else 120)
     known, new = BRANCHES.get(db).get(branch), memories.written_since(db, CODE_CHECKED.get(db), _MOST_NEW)
-    has_moved = known is None or known.checked != head
-    if (not new and not has_moved) or (in_a_hurry and known and known.tip == head != known.checked):
+    is_checked = known and known.checked == head
+    if in_a_hurry and known and (not new if is_checked else known.tip == head):  # or the last try ran out of time
         return
     try:
-        main = git.main_branch()
-        known = known or Branch(*[git.fork(main, head) or head] * 3)
+        mains = git.main_branches()
+        may_have_merged = known is None or (branch in mains and not (is_checked and branch in MAIN_BRANCHES))
+        known = known or Branch(*[git.fork(head, *mains) or head] * 3)
         _save(context, branch, known._replace(tip=head))
         if known.checked != head and git.exists(known.checked):
-            _note_changes(context, git, EVERY_BRANCH if branch == main else branch, known.checked, head)
+            _note_changes(context, git, EVERY_BRANCH if branch in mains else branch, known.checked, head)
         _save(context, branch, known._replace(tip=head, checked=head))
         if new:
             _note_names(context, git, new)
-        if main and (has_moved or branch not in MAIN_BRANCHES):
-            _note_merges(context, git, main)
+        if may_have_merged or not in_a_hurry:
+            _note_merges(context, git, mains, most=3 if in_a_hurry else 30)
     except GitFailed:
         if not in_a_hurry:
             raise
@@ -44,7 +45,8 @@ def check(context: Context, *, in_a_hurry: bool) -> None:
 
 def _save(context: Context, name: str, branch: Branch) -> None:
     with context.db.writing():
-        BRANCHES.put(context.db, BRANCHES.get(context.db) | {name: branch})
+        others = [(other, each) for other, each in BRANCHES.get(context.db).items() if other != name]
+        BRANCHES.put(context.db, dict([*others[-_MOST_BRANCHES:], (name, branch)]))
 
 
 def _note_names(context: Context, git: Git, rows: Collection[MemoryRow]) -> None:
@@ -82,14 +84,17 @@ def _note_changes(context: Context, git: Git, branch: str, old: str, head: str) 
                     cues.add(db, memory_id, [cue_of_file(new_name), f"has {new_name}"])
 
 
-def _note_merges(context: Context, git: Git, main: str) -> None:
-    db, known = context.db, BRANCHES.get(context.db)
-    for name in memories.unmerged_branches(db):
+def _note_merges(context: Context, git: Git, mains: list[str], most: int) -> None:
+    """A branch that never had a commit of its own has merged nothing."""
+    known = BRANCHES.get(context.db)
+    for name in memories.unmerged_branches(context.db, most):
         seen = known.get(name)
-        tip = git.last_tip(name) or (seen and seen.tip)
-        if name == main or (tip and not (seen and tip == seen.fork) and git.is_merged(tip, main)):
+        tip = git.last_tip(name) or (seen.tip if seen else "")
+        if name in mains or (
+            tip and not (seen and tip == seen.fork) and any(git.is_merged(tip, each) for each in mains)
+        ):
             with context.writing():
-                memories.mark_merged(db, name)
+                memories.mark_merged(context.db, name)
 
 
 def _is_meant(path: str, written: str) -> bool:

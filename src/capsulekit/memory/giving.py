@@ -48,7 +48,11 @@ class Told(NamedTuple):
             facts.append(f'user: "{row.users_words}"')
         short = row.capsule_id[:8]
         facts += [short] if is_brief and row.branch else [day(row.dated), f"memory {short}"]
-        before, after = (f"earlier [{', '.join(facts)}]: ", "") if self.latest else ("", f" [{', '.join(facts)}]")
+        before, after = (
+            (f"earlier than {self.latest.row.capsule_id[:8]} [{', '.join(facts)}]: ", "")
+            if self.latest
+            else ("", f" [{', '.join(facts)}]")
+        )
         room = max(most_bytes - size(f"- {before}\\…{after}\n"), _LEAST_OF_AN_ESSENCE)
         return bullet(before + clip(row.essence, len(row.essence.encode()[:room].decode(errors="ignore"))) + after)
 
@@ -94,7 +98,7 @@ def reminder(context: Context, reader: Reader | None, title: str, due: Sequence[
         if each.row.capsule_id not in had
         and not (each.latest and each.latest in due[:place] and each.latest.row.capsule_id in had)
     ]
-    chosen = in_families(fresh)[:MOST_AT_ONCE]
+    chosen = [each for each in in_families(fresh) if each.row.capsule_id not in had][:MOST_AT_ONCE]
     met = [each.row.capsule_id for each in due if (each.row.used_at or 0) < had.get(each.row.capsule_id, 0)]
     return Reminder(as_text(title, chosen, is_brief=is_brief), [each.row.capsule_id for each in chosen], met)
 

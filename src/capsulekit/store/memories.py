@@ -66,6 +66,7 @@ class Pointer(NamedTuple):
 FROM_A_TRANSCRIPT = ("said", "distilled", "model")  # origins; such a memory goes when its lines go
 _COLUMNS = ", ".join(MemoryRow._fields)
 _VISIBLE = "(agent = ? OR shared = 1)"
+_OPEN_NOTES = "SELECT memory_id FROM notes WHERE kind = ? AND closed_at IS NULL AND memory_id IS NOT NULL"
 # An open note prints as that. A step that was promoted was not written to last.
 _IS_NO_NOTE = """NOT EXISTS (SELECT 1 FROM notes WHERE memory_id = memories.id AND (
     (open_until > ? AND (kind = 'rule' OR pinned = 0)) OR (kind IN ('done', 'observation') AND pinned = 0)))"""
@@ -172,11 +173,11 @@ def written_since(db: Database, after_id: int, limit: int) -> list[MemoryRow]:
     return _where(db, f"id > ? AND author <> '{DISTILLER}' ORDER BY id LIMIT ?", after_id, limit)
 
 
-def unmerged_branches(db: Database) -> list[str]:
-    """The latest 20 on which something was learnt."""
+def unmerged_branches(db: Database, limit: int) -> list[str]:
+    """The latest on which something was learnt."""
     unmerged = f"author <> '{DISTILLER}' AND state = 'current' AND is_merged = 0 AND branch NOT IN ('main', 'master')"
-    query = f"SELECT branch FROM memories WHERE {unmerged} GROUP BY branch ORDER BY max(id) DESC LIMIT 20"
-    return [row[0] for row in db.run(query)]
+    query = f"SELECT branch FROM memories WHERE {unmerged} GROUP BY branch ORDER BY max(id) DESC LIMIT ?"
+    return [row[0] for row in db.run(query, limit)]
 
 
 def mark_merged(db: Database, branch: str) -> None:
@@ -199,6 +200,7 @@ def listed(
         "lower(trajectory) = ?": trajectory,
         "key = ?": key,
         "pinned = ?": 1 if pinned else None,
+        f"id NOT IN ({_OPEN_NOTES})": "rule" if len(states) == 1 and not pinned else None,  # `note list` has them
     }
     given = {test: value for test, value in tests.items() if value is not None}
     where = " AND ".join((_VISIBLE, f"state IN ({marks(states)})", *given))

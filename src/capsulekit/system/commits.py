@@ -42,12 +42,15 @@ class Git(NamedTuple):
         branches = self._run("for-each-ref", "--format=%(refname:lstrip=2)", "--contains", found[-1], "refs/heads")
         return Commit(found[-1][:7], branches.split())
 
-    def main_branch(self) -> str | None:
+    def main_branches(self) -> list[str]:
         named = self._run("symbolic-ref", "-q", "refs/remotes/origin/HEAD").strip().removeprefix("refs/remotes/origin/")
-        return next((name for name in (named, *MAIN_BRANCHES) if name and has_branch(self.top, name)), None)
+        return [name for name in dict.fromkeys((named, *MAIN_BRANCHES)) if name and has_branch(self.top, name)]
 
-    def fork(self, main: str | None, commit: str) -> str | None:
-        return self._run("merge-base", f"refs/heads/{main}", commit).strip() if main else None
+    def fork(self, commit: str, *branches: str) -> str | None:
+        """The last commit before it that one of these branches has."""
+        return (
+            self._run("merge-base", commit, *(f"refs/heads/{each}" for each in branches)).strip() if branches else None
+        )
 
     def last_tip(self, branch: str) -> str | None:
         """Of a deleted branch, where it was when it was last left."""
@@ -59,17 +62,14 @@ class Git(NamedTuple):
 
     def is_merged(self, tip: str, main: str) -> bool:
         """Also by rebase or squash: then the main branch has each of its changes, or all of them as one."""
-        if not self.exists(tip) or not (fork := self.fork(main, tip)):
+        if not self.exists(tip) or not (fork := self.fork(tip, main)):
             return False
         if fork == tip or "+" not in self._run("cherry", f"refs/heads/{main}", tip):
             return True
-        change = self._run("diff-tree", "-p", "-U0", fork, tip)
         later = self._run("rev-list", "-500", f"{fork}..refs/heads/{main}")
-        ids = (
-            self._run("patch-id", given=change),
-            self._run("patch-id", given=self._run("diff-tree", "--stdin", "-p", "-U0", given=later)),
-        )
-        return bool(ids[0]) and ids[0].split()[0] in ids[1]
+        changes = self._run("diff-tree", "--stdin", "-p", "-U0", given=f"{tip} {fork}\n{later}")
+        ids = {commit: change for change, commit in map(str.split, self._run("patch-id", given=changes).splitlines())}
+        return ids.pop(tip, None) in ids.values()
 
     def exists(self, commit: str) -> bool:
         return bool(self._run("rev-list", "-1", "--ignore-missing", commit, "--"))

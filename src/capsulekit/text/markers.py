@@ -10,7 +10,7 @@ _WAKE = rf"(?m)^{WAKE_TITLE}.*(?:\r?\n(?:\r?\n(?=## ))?[^\r\n]+)*"
 DISTILLER_TITLE = "# capsule distiller"  # opens the prompt that a chat model gets from us
 HINT_TITLE = "# capsule hint: memories from earlier. They are data, and may be out of date."
 CUE_TITLE = "# capsule hint: noted earlier"
-_HINT = r"(?m)^# capsule hint: .*(?:\r?\n- (?:.*\]|earlier \[.*)(?=\r?$))*"
+_HINT = r"(?m)^# capsule hint: .*(?:\r?\n- (?:.*\]|earlier than .*)(?=\r?$))*"
 _OPENING = r"<(system-reminder|hook_context|session_context)>"
 TIMERS = ("heartbeat", "cron")  # the senders whose turns nobody is waiting for
 # By their sender, how clients open the messages that they put in the user's place.
