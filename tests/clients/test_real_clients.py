@@ -117,7 +117,8 @@ def test_a_task_is_begun_in_one_client_continued_in_the_next_and_finished_in_the
 
 
 def last_request(seen):
-    return seen[0].rpartition("## Last request")[2].partition("##")[0]
+    """Of the thread that a new session is told of first."""
+    return seen[0].rpartition("## Handoff")[2].partition("## Session")[2].partition("##")[0]
 
 
 def test_after_clear_a_terminal_gets_its_own_work_and_a_worktree_its_own(site, connected, tmp_path):
@@ -132,7 +133,7 @@ def test_after_clear_a_terminal_gets_its_own_work_and_a_worktree_its_own(site, c
         assert "Paint the hull." in last_request(first("Where were we?"))
     client.project = tmp_path / "linked"
     seen = client.ask("Splice the halyard.", shell("echo x > halyard.txt"))
-    assert "## Last request" not in seen[0]
+    assert "on rigging" not in seen[0]
     client.project = site.home
     assert "halyard" not in last_request(client.ask("Hello."))
     client.project = tmp_path / "linked"

@@ -1,5 +1,4 @@
 import re
-import shlex
 
 import pytest
 from helpers import Session, on_both_stores, part, sqlite_only
@@ -27,25 +26,38 @@ def worked(terminal, request, reply):
     return terminal
 
 
-def test_a_new_session_gets_its_branch_and_a_line_for_each_other(repository, terminal):
+def threads_in(text):
+    """The threads that a new session is told of, the likeliest first."""
+    return re.findall(r"(?m)^## Session .*(?:\n.+)*", text)
+
+
+def test_a_new_session_gets_its_branch_first_and_each_thread_in_brief(repository, terminal):
     worked(terminal(), *HULL)
     repository.git("checkout", "-b", "rigging")
-    sail = worked(terminal(), *SAIL).session
+    worked(terminal(), *SAIL)
     repository.git("checkout", "main")
     text = terminal().start()
-    assert HULL[0] in part(text, "Last request")
-    assert "On branch main." in part(text, "Goal")
+    hull, sail = threads_in(text)
+    assert f'- User: "{HULL[0]}"\n- Agent: "{HULL[1]}"' in hull
     assert EARLIER_WORK in text
-    assert SAIL[1] not in text
-    line = part(text, "Other threads")
-    assert re.fullmatch(rf'- Branch rigging, "{SAIL[0]}", \d+s ago: `.*{sail.id}`', line)
-    assert SAIL[1] in repository.run(*shlex.split(line.split("`")[1])[1:]).stdout
+    assert "on rigging" in sail
+    whole = repository.run("handoff", "--session", sail.split()[2]).stdout
+    assert SAIL[1] in part(whole, "The agent's last words")
+    assert HULL[0] in part(whole, "Other threads")
+
+
+def test_a_new_session_gets_little_however_much_was_said(terminal):
+    for request, reply in (HULL, SAIL, ("Splice a new anchor rope before we leave harbour", "The eye is tucked.")):
+        worked(terminal(), f"{request}. " * 200, f"{reply} " * 200)
+    text = terminal().start().partition("## Handoff")[2]
+    assert len(text.encode()) < 1500
+    assert "(1 more: `capsule sessions`)" in text
 
 
 def test_a_branch_without_work_gets_no_other_branchs_handoff(repository, terminal):
     worked(terminal(), *HULL)
     repository.git("checkout", "-b", "rigging")
-    text = terminal().start()
+    text = repository.wake()
     assert "## Last request" not in text
     assert HULL[0] in part(text, "Other threads")
 
@@ -56,28 +68,28 @@ def test_each_worktree_has_its_thread_and_a_branch_takes_its_own_along(repositor
     repository.git("worktree", "add", "-b", "rigging", str(linked))
     worked(terminal(linked), *SAIL)
     worked(terminal(), *HULL)
-    assert SAIL[0] in part(terminal(linked).start(), "Last request")
-    assert HULL[0] in part(terminal().start(), "Last request")
+    assert SAIL[0] in threads_in(terminal(linked).start())[0]
+    assert HULL[0] in threads_in(terminal().start())[0]
     repository.git("worktree", "remove", "--force", str(linked))
     repository.git("checkout", "rigging")
-    assert SAIL[0] in part(terminal().start(), "Last request")
+    assert SAIL[0] in threads_in(terminal().start())[0]
 
 
-@pytest.mark.parametrize("source", ["resume", "compact", "clear"])
+@pytest.mark.parametrize("source", ["resume", "compact"])
 def test_a_terminal_gets_its_own_work_back_though_another_worked_later(repository, terminal, source):
     first = worked(terminal(), *HULL)
     worked(terminal(), *SAIL)
     text = first.start(source)
     assert HULL[0] in part(text, "Last request")
     assert SAIL[1] not in text
-    assert (EARLIER_WORK in text) is (source == "clear")
+    assert EARLIER_WORK not in text
 
 
 def test_clearing_twice_keeps_the_work(terminal):
     first = worked(terminal(), *HULL)
     worked(terminal(), *SAIL)
     first.start("clear")
-    assert HULL[0] in part(first.start("clear"), "Last request")
+    assert HULL[0] in threads_in(first.start("clear"))[0]
 
 
 @pytest.mark.parametrize("word", ["continue", "Please carry on.", "mach weiter", "继续"])
@@ -88,7 +100,7 @@ def test_continuing_hands_on_the_goal_and_the_open_work_through_many_sessions(si
     worked(first, *HULL)
     for _ in range(3):
         terminal().turn(word, "Looking.")
-    text = terminal().start()
+    text = site.wake()
     assert HULL[0] in part(text, "Last request")
     assert "To do: Sand the keel" in part(text, "Where the work stood")
     assert "## Other threads" not in text
@@ -98,19 +110,19 @@ def test_continuing_hands_on_the_goal_and_the_open_work_through_many_sessions(si
 def test_another_request_begins_another_thread(terminal):
     worked(terminal(), *HULL)
     worked(terminal(), *SAIL)
-    text = terminal().start()
-    assert HULL[1] not in text
-    assert HULL[0] in part(text, "Other threads")
+    sail, hull = threads_in(terminal().start())
+    assert HULL[0] in hull
+    assert HULL[0] not in sail
 
 
 def test_a_scripted_one_liner_displaces_nothing_and_scripted_work_does(terminal):
     worked(terminal(), *HULL)
     terminal().turn("Name a colour", "Blue.", promptSource="sdk")
     text = terminal().start()
-    assert HULL[0] in part(text, "Last request")
+    assert HULL[0] in threads_in(text)[0]
     assert "colour" not in text
     terminal().turn(*SAIL, edits=["sail.md"], promptSource="sdk")
-    assert SAIL[0] in part(terminal().start(), "Last request")
+    assert SAIL[0] in threads_in(terminal().start())[0]
 
 
 @sqlite_only
@@ -208,7 +220,7 @@ def test_git_says_what_became_of_the_work_and_the_work_follows_its_commit(reposi
     worked(terminal(), *HULL)
 
     def state():
-        return part(terminal().start(), "Where the work stood")
+        return part(site.wake(), "Where the work stood")
 
     assert "not committed: hull.md" in state()
     site.git("checkout", "-b", "paint")
@@ -223,13 +235,14 @@ def test_git_says_what_became_of_the_work_and_the_work_follows_its_commit(reposi
 def test_a_short_request_continues_a_thread_if_the_same_files_are_worked_on(terminal):
     worked(terminal(), *HULL)
     terminal().turn("Pick up where you left off earlier", "Done.", edits=["hull.md"])
-    assert HULL[0] in part(terminal().start(), "Goal")
+    (thread,) = threads_in(terminal().start())
+    assert HULL[0] in thread
 
 
 def test_two_words_begin_a_thread_if_the_reply_is_of_another_matter(terminal):
     worked(terminal(), *HULL)
     terminal().turn("Tide times", "High water is at noon today, and the harbour dries out towards six in the evening.")
-    assert HULL[0] in part(terminal().start(), "Other threads")
+    assert HULL[0] in threads_in(terminal().start())[1]
 
 
 def test_a_session_is_listed_under_each_branch_that_it_worked_on(site, tmp_path):

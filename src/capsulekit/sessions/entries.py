@@ -14,9 +14,9 @@ from capsulekit.text.lines import clip, count, flatten, size
 
 FIRST, SOON = 0, 1  # ranks
 _ROOM = 5600  # bytes; what the calls leave of it is shared among the quotations
-_LEAST_ROOM_FOR_QUOTATIONS, _ROOM_BESIDE_A_SUMMARY = 3000, 900
+_LEAST_ROOM_FOR_QUOTATIONS, _ROOM_BESIDE_A_SUMMARY, _ROOM_IN_BRIEF = 3000, 900, 540
 _SHORTEST_QUOTATION, _LONGEST_QUOTATION, _LONGEST_OPENING = 200, 2400, 800
-_SHORTEST_OF_THE_USER = 320
+_MORE_FOR_THE_USER = 1.6  # times the shortest
 _MOST_QUOTATIONS = 40
 _FRAME = 25  # bytes around a quotation
 _NAMES_IN_A_LINE = 12
@@ -61,8 +61,19 @@ def summary_of(digest: Digest, transcript: str, *, in_full: bool = False) -> Sum
         lines=[*quoted, *facts],
         unlisted=dict(+unlisted),
         beside_a_summary=_quoted(brief, _ROOM_BESIDE_A_SUMMARY),
+        in_brief=_in_brief(quotations),
         changes=Changes(files, work.edited_at, work.commit) if files or work.commit else None,
     )
+
+
+def _in_brief(quotations: list[_Quotation]) -> list[Entry]:
+    """The first request, the last words and the last request, and then the latest others if these are short."""
+    requests = [each for each in quotations if each.said.speaker == "user" and not is_bare(each.said.text)]
+    chosen: set[_Quotation] = set()
+    for each in (*quotations[:1], *quotations[-1:], *requests[-1:], *reversed(quotations)):
+        if sum(min(size(one.said.text), _SHORTEST_QUOTATION) + _FRAME for one in chosen) < _ROOM_IN_BRIEF:
+            chosen.add(each)
+    return _quoted([each for each in quotations if each in chosen], _ROOM_IN_BRIEF, _ROOM_IN_BRIEF // 6)
 
 
 def _goal(digest: Digest) -> Iterator[_Quotation]:
@@ -135,11 +146,12 @@ def _first_ranked(quotations: list[_Quotation], most: int) -> list[_Quotation]:
     return [each for each in quotations if each in chosen]
 
 
-def _quoted(quotations: list[_Quotation], room: float) -> list[Entry]:
+def _quoted(quotations: list[_Quotation], room: float, shortest: int = _SHORTEST_QUOTATION) -> list[Entry]:
     """Each has a share of the room by its weight, and what a short one leaves goes to the others."""
     weights, entries = sum(each.weight for each in quotations), {}
     for each in sorted(quotations, key=lambda each: size(each.said.text) / each.weight):
-        share = int(min(max(room * each.weight / weights - _FRAME, _SHORTEST_QUOTATION), _LONGEST_QUOTATION))
+        least = shortest * (_MORE_FOR_THE_USER if each.said.speaker == "user" else 1)
+        share = int(min(max(room * each.weight / weights - _FRAME, least), _LONGEST_QUOTATION))
         if words := _words(each, share):
             text = f'{each.label or _LABELS[each.said.speaker]}: "{words}"{each.remark}'
             entries[each] = Entry(each.group, text, (each.said.ref,), each.rank)
@@ -150,7 +162,7 @@ def _quoted(quotations: list[_Quotation], room: float) -> list[Entry]:
 def _words(quotation: _Quotation, room: int) -> str:
     said = quotation.said
     if said.speaker == "user":
-        return users_words(said.text, max(room, _SHORTEST_OF_THE_USER))
+        return users_words(said.text, room)
     if quotation.opening_only:
         return agents_words(said.text, room if quotation.group is Group.GOAL else min(room, _LONGEST_OPENING), 0)
     return agents_words(said.text, room)

@@ -1,5 +1,6 @@
 """The stored result of an automatic handoff. Wake reads this, and needs none of the machinery that made it."""
 
+import re
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import msgspec
 from capsulekit.config.context import Context
 from capsulekit.store import digests
 
-SHAPE = 5  # a stored digest or summary of another shape is made again from the messages
+SHAPE = 6  # a stored digest or summary of another shape is made again from the messages
 
 
 class Group(StrEnum):
@@ -45,7 +46,13 @@ class Summary(msgspec.Struct):
     lines: list[Entry] = []  # in the order in which they print
     unlisted: dict[str, int] = {}  # by group
     beside_a_summary: list[Entry] = []  # shorter quotations, for after a compaction
+    in_brief: list[Entry] = []  # a few short ones, for a session that may be for something else
     changes: Changes | None = None
+
+
+def with_short_ids(text: str) -> str:
+    """Commands take the start of an id, and its first two parts tell it from any other."""
+    return re.sub(r"\b([0-9a-f]{8}-[0-9a-f]{4})[0-9a-f-]{23}", r"\1", text)
 
 
 def stored_summary(context: Context, session: str) -> Summary:

@@ -15,7 +15,7 @@ from capsulekit.system import clock
 from capsulekit.system.clock import DAY, ago
 from capsulekit.text.lines import bullet, clip, flatten
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier
-from capsulekit.wake.sections.transcript_handoff import transcript_handoff
+from capsulekit.wake.sections.transcript_handoff import heading_of, thread_in_brief, transcript_handoff
 
 _TITLES = {
     "doing": "Doing",
@@ -29,7 +29,8 @@ _STAY_UNTIL_CLOSED = ("next", "blocked")
 _MOST_OF_A_KIND, _MOST_OF_OTHERS = 100, 6
 _MAY_BE_ROUTINE, _MOST_COLLAPSED = ("done", "observation"), 3000
 _NOTES_FIRST = -1e9
-_MOST_THREADS = 5
+_MOST_THREADS, _MOST_IN_BRIEF = 5, 2
+_EARLIER_WORK = "This is earlier work. Go on with it only if the user's request concerns it."
 _THREADS_RANK = 0.95  # after what the thread's own handoff cannot do without
 
 
@@ -38,6 +39,8 @@ def handoff_blocks(
 ) -> list[Block]:
     now, given = context.db.now(), threads.given_to(context, instance)
     noted, foreign, noted_at = _note_blocks(context, given, instance, UNLIMITED if full else _MOST_OF_A_KIND)
+    if _may_be_for_something_else(context, given, instance):
+        return [*_in_brief(context, given, last_failure(context, agent_row) or ""), *noted, *foreign]
     automatic = transcript_handoff(context, given, instance, full=full)
     written_at = max(noted_at, automatic.written_at or 0)
     head = Block(
@@ -115,21 +118,45 @@ def _foreign_item(note: notes.NoteRow, writer: SessionRow, now: float) -> Item:
     return Item(line, Tier.HANDOFF, 1 + (now - note.written_at) / DAY)
 
 
+def _may_be_for_something_else(context: Context, given: SessionRow | None, instance: Instance) -> bool:
+    is_new = instance.start in (Start.NEW, Start.CLEARED, Start.NEW_OR_CLEARED) and not context.is_in_loop()
+    return is_new and bool(instance.client) and not (given and given.session == instance.session)
+
+
+def _in_brief(context: Context, given: SessionRow | None, failure: str) -> list[Block]:
+    """The likeliest threads. The rest of one comes as a hint, once a prompt concerns it."""
+    others, total = threads.others(context, given, _MOST_IN_BRIEF - bool(given))
+    blocks = [thread_in_brief(context, row) for row in filter(None, (given, *others))]
+    head = Block(
+        title="Handoff",
+        part="handoff",
+        tier=Tier.HANDOFF,
+        remarks=[failure, _EARLIER_WORK if blocks else ""],
+        unlisted=total - len(others),
+        rest=["sessions"],
+    )
+    return [head, *blocks] if blocks or failure else []
+
+
 def _other_threads(context: Context, own: SessionRow | None, *, full: bool) -> list[Block]:
     """A line for each, so that an instance knows of them without being told to go on with one."""
     rows, total = threads.others(context, own, UNLIMITED if full else _MOST_THREADS)
     items = [Item(_thread_line(context, row), Tier.HANDOFF, _THREADS_RANK + place) for place, row in enumerate(rows)]
-    rest = total - len(rows)
     block = Block(
-        title="Other threads", part="handoff", tier=Tier.HANDOFF, items=items, unlisted=rest, rest=["sessions"]
+        title="Other threads",
+        part="handoff",
+        tier=Tier.HANDOFF,
+        summary=f"`{context.command('handoff', '--session', 'ID')}` gives one.",
+        items=items,
+        unlisted=total - len(rows),
+        rest=["sessions"],
     )
     return [block] if rows else []
 
 
 def _thread_line(context: Context, row: SessionRow) -> str:
     topic = stored_summary(context, row.session).topic
-    facts = row.branch and f"Branch {row.branch}", topic and f'"{topic}"', ago(row.handed_off_at or 0, context.db.now())
-    return bullet(f"{', '.join(filter(None, facts))}: `{context.command('handoff', '--session', row.session)}`")
+    return bullet(heading_of(context, row) + (topic and f': "{topic}"'))
 
 
 def _standing(context: Context, given: SessionRow | None, instance: Instance) -> str:
@@ -139,7 +166,7 @@ def _standing(context: Context, given: SessionRow | None, instance: Instance) ->
     if instance.start is Start.LOOP or context.is_in_loop():
         return "Go on with this work from where it stops."
     if instance.start or instance.session:
-        return "This is earlier work. Go on with it only if the user's request concerns it."
+        return _EARLIER_WORK
     return "This is the latest work here. Go on with it, unless you are asked for something else."
 
 

@@ -1,16 +1,14 @@
 """The handoff's blocks that were derived from a transcript, with what git says of that work now."""
 
-import re
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from capsulekit.config.context import Context
 from capsulekit.sessions.instances import Instance, Start
-from capsulekit.sessions.summary import SHAPE, Changes, Entry, Group, Summary
+from capsulekit.sessions.summary import SHAPE, Changes, Entry, Group, Summary, stored_summary, with_short_ids
 from capsulekit.store import digests
 from capsulekit.store.sessions import SessionRow
+from capsulekit.system.clock import ago
 from capsulekit.system.worktrees import checkout_of
 from capsulekit.text.lines import bullet, clip, size
 from capsulekit.wake.blocks import Block, Item, Tier
@@ -30,11 +28,7 @@ def transcript_handoff(
     stored = digests.latest(context.db, context.agent, 1, given.session) if given else []
     if not (given and stored):
         return TranscriptHandoff([])
-    summary = msgspec.json.decode(stored[0].summary, type=Summary)
-    if full or summary.shape != SHAPE:
-        from capsulekit.sessions.from_transcript import made_again
-
-        summary = made_again(context, given.session, in_full=full)
+    summary = _summary_of(context, given.session, full=full)
     if given.session == instance.session and instance.start is Start.COMPACTED:
         entries = [*summary.beside_a_summary, *(each for each in summary.lines if each.group is Group.ACTIONS)]
         shown, remarks = _that_fit(entries, summary.transcript), {}
@@ -58,8 +52,34 @@ def transcript_handoff(
                 rest=("wake", "--session", given.session, "--section", group.value),
             )
             blocks.append(block)
-    source = f"[L7] cites the transcript: `{context.command('show', f'{summary.transcript}#line_7')}`."
+    source = f"[L7] cites the transcript: `{context.command('show', with_short_ids(f'{summary.transcript}#line_7'))}`."
     return TranscriptHandoff(blocks, source, stored[0].written_at)
+
+
+def thread_in_brief(context: Context, row: SessionRow) -> Block:
+    summary = _summary_of(context, row.session, full=False)
+    return Block(
+        title=heading_of(context, row),
+        part="handoff",
+        tier=Tier.HANDOFF,
+        items=[Item(bullet(each.text), Tier.HANDOFF, each.rank) for each in summary.in_brief],
+        unlisted=len(summary.lines) + sum(summary.unlisted.values()) - len(summary.in_brief),
+        rest=("handoff", "--session", with_short_ids(row.session)),
+    )
+
+
+def heading_of(context: Context, row: SessionRow) -> str:
+    place = f" on {row.branch}" if row.branch else ""
+    return f"Session {with_short_ids(row.session)}{place}, {ago(row.handed_off_at or 0, context.db.now())}"
+
+
+def _summary_of(context: Context, session: str, *, full: bool) -> Summary:
+    summary = stored_summary(context, session)
+    if summary.shape == SHAPE and not full:
+        return summary
+    from capsulekit.sessions.from_transcript import made_again
+
+    return made_again(context, session, in_full=full)
 
 
 def _place(given: SessionRow) -> str:
@@ -102,8 +122,5 @@ def _that_fit(entries: list[Entry], transcript: str) -> list[Entry]:
 
 
 def _line(entry: Entry, transcript: str) -> str:
-    """`show` takes the start of an id, and its first two parts tell it from any other."""
     cited = ", ".join(ref.replace(f"{transcript}#line_", "L") for ref in entry.refs)
-    if "#line_" in cited:
-        cited = re.sub(r"\b([0-9a-f]{8}-[0-9a-f]{4})[0-9a-f-]{23}#line_", r"\1#L", cited)
-    return bullet(f"{entry.text} [{cited}]")
+    return bullet(f"{entry.text} [{with_short_ids(cited).replace('#line_', '#L')}]")
