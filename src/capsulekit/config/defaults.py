@@ -23,4 +23,4 @@ text = "The user's agent in this project."
 title = "How you work"
 role = "procedure"
 text = "1. Look before you act on what is marked UNKNOWN."
-""" + ('\n[[section]]\ntitle = "Repository"\nsource = "git"\nlimit = 2\n' if in_git else "")
+""" + ('\n[[section]]\ntitle = "Repository"\nsource = "git"\ncommits = 1\n' if in_git else "")

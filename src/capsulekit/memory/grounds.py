@@ -16,7 +16,7 @@ from capsulekit.text.quotes import parts
 
 _QUOTED = 160  # characters of the user's message
 _READ = 20_000  # characters of any message
-_RELATED = ALIKE / 2
+_SLIGHT, _RELATED, _REPEATED = 0.1, 0.3, 0.7  # shares of the words of a line
 _SPEAKS = ("user", "log", "event")
 
 
@@ -34,18 +34,19 @@ class _Said(NamedTuple):
 
 
 def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user: bool) -> Grounds:
-    """A rule needs the user: if they typed nothing like it, it is put down to any outside text of its turn."""
+    """A rule needs the user: if they typed little like it, it is put down to outside text of its turn."""
     said = [each for each in _all_said(latest_first) if not each.is_local or (needs_the_user and each.is_in_this_turn)]
     likely = (each for each in said if (each.is_in_this_turn and not each.source) or likeness(line, each.text) >= ALIKE)
     scored = [(likeness(line, run), each._replace(text=run)) for each in likely for run in _stretches(each.text, line)]
     typed = [(score, each) for score, each in scored if not each.source and (each.is_in_this_turn or score >= ALIKE)]
     by_user, words = max(typed, key=lambda pair: pair[0], default=(0, None))
     by_other, other = max((pair for pair in scored if pair[1].source), key=lambda pair: pair[0], default=(0, None))
-    source = other.source if other and by_other >= ALIKE and by_other > by_user else None
+    is_a_repeat = by_other >= (ALIKE if needs_the_user else _REPEATED) and by_other > by_user
+    source = other.source if other and is_a_repeat else None
     if needs_the_user and by_user < _RELATED and not source:
-        source = next(
-            (each.source for each in said if each.source and each.is_in_this_turn and not each.is_local), None
-        )
+        outside = (each for each in said if each.source and each.is_in_this_turn and not each.is_local)
+        nearer = (each for each in outside if by_user < _SLIGHT or _best_share(line, each.text) >= by_user)
+        source = next((each.source for each in nearer), None)
     if words is None or not (needs_the_user or by_user >= _RELATED):
         return Grounds(None, source)
     quoted = words.text if by_user >= _RELATED else _nearest_earlier(line, said) or words.text
@@ -57,6 +58,10 @@ def _nearest_earlier(line: str, said: Sequence[_Said]) -> str | None:
     """The turn may have begun with no more than "go on"."""
     earlier = (each.text for each in said if not each.source and likeness(line, each.text) >= _RELATED)
     return max((run for text in earlier for run in _stretches(text, line)), key=partial(likeness, line), default=None)
+
+
+def _best_share(line: str, text: str) -> float:
+    return max((likeness(line, run) for run in _stretches(text, line)), default=0)
 
 
 def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:

@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Sequence
 
 from capsulekit.memory.giving import LONGEST_LINE, Told, in_families
@@ -10,39 +9,21 @@ from capsulekit.store.memories import PERSON
 from capsulekit.text.lines import size
 
 # Log-odds of being needed in a session, fitted by benchmarks/standing.py.
-WEIGHTS = {
-    "rule": 0.5,
-    "decision": -0.5,
-    "family": 0.5,
-    "earlier": -1.0,
-    "repeats": 0.5,
-    "age": -0.3,
-    "uses": 0.3,
-    "idle": -0.3,
-}
-# Set by hand, since the data has none of these.
-_BY_A_PERSON, _OF_ANOTHER_BRANCH, _PER_IMPORTANCE = 1, -0.5, 4
+WEIGHTS = {"rule": 0.9, "repeats": 0.3, "idle": -0.35}
+# Set by hand, since the data tells nothing of these.
+_BY_A_PERSON, _OF_ANOTHER_BRANCH, _PER_IMPORTANCE, _EARLIER = 1, -0.5, 4, -2
 
 
 def signals_of(candidates: Sequence[Told]) -> list[dict[str, float]]:
-    """Time is counted in memories written since, so that a project that rests does not age."""
-    dates, families = sorted(each.row.dated for each in candidates), Counter(each.row.family for each in candidates)
-
-    def since(moment: float) -> float:
-        return math.log1p(len(dates) - bisect_right(dates, moment))
-
+    """A memory is idle since it was written or last came up. That is counted in later memories, and not in days."""
+    dates = sorted(each.row.dated for each in candidates)
     return [
         {
             "rule": row.is_rule,
-            "decision": row.trajectory == "decision",
-            "family": math.log(families[row.family]) if row.family else 0,
-            "earlier": latest is not None,
             "repeats": math.log1p(row.repeats),
-            "age": since(row.dated),
-            "uses": math.log1p(row.uses),
-            "idle": since(max(row.used_at or 0, row.dated)),
+            "idle": math.log1p(len(dates) - bisect_right(dates, max(row.used_at or 0, row.dated))),
         }
-        for row, latest, *_ in candidates
+        for row, *_ in candidates
     ]
 
 
@@ -53,6 +34,7 @@ def likeliest_first(candidates: Sequence[Told]) -> list[Told]:
         each, signals = pair
         odds = sum(WEIGHTS[name] * value for name, value in signals.items()) + _PER_IMPORTANCE * each.row.importance
         odds += _BY_A_PERSON * (each.row.author == PERSON) + _OF_ANOTHER_BRANCH * bool(each.other_branch)
+        odds += _EARLIER * bool(each.latest)
         room = 15 + size(each.row.essence) + size(each.row.users_words or "") * each.row.is_rule
         return each.row.pinned_by == PERSON, is_pinned(each), odds - math.log(room)
 

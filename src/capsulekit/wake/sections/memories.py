@@ -25,11 +25,11 @@ from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier, tier_of
 
 _MOST_WEIGHED = 300
 _TEACHING = (
-    "When a turn teaches what a later session needs and the files do not tell, end your reply with a line "
-    "`Remember (KIND): ONE SENTENCE`. Most turns have none, and progress is none.",
-    "KIND is `rule` (a standing wish of the user's, close to their words), `decision` (with its reason) or `lesson` "
-    "(a trap, such as a command that failed and what works).",
-    "If it is due at a command or path, say so: `(rule, when git push)`. To correct one: `(KIND, replaces ID)`.",
+    "If a turn teaches what later sessions need and the files do not tell, end your reply with a line "
+    "`Remember (KIND): ONE SENTENCE`. Most turns do not; progress never does.",
+    "KIND: `rule` (the user's standing wish, near their words), `decision` (with its reason) or `lesson` (a trap, "
+    "as when a command failed, and what works).",
+    "Name the command or path where it applies, if any: `(rule, when git push)`. To correct: `(KIND, replaces ID)`.",
 )
 
 
