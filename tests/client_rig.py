@@ -21,16 +21,23 @@ from helpers import ROOT, require
 
 INSTALLED = ROOT / ".tools/clients/node_modules"
 SUMMARY = "Work went on."
+WINDOW = 100_000
+HELPERS_TASK = "Tidy the tariff table in rates.py"
 _NEW_NETWORK, _SET_FLAGS = 0x40000000, 0x8914
 
 
 class Step(NamedTuple):
-    """One reply of the model. `tool` is "shell" or "server.tool"."""
+    """One reply of the model. `tool` is "shell", "server.tool", or a name of the client's own."""
 
     text: str = ""
     tool: str = ""
     arguments: dict | None = None
     fills_context: bool = False
+
+    def named(self, shell, of_a_server):
+        if "." in self.tool:
+            return of_a_server.format(*self.tool.split("."))
+        return shell if self.tool == "shell" else self.tool
 
 
 @contextmanager
@@ -55,12 +62,18 @@ class Client:
     name = program = ""
     installed, node = INSTALLED, shutil.which("node")
     aside = Step("{}")  # the reply to a request that offers no tools
+    reads_with = "shell", "command"
     numbers = itertools.count(1)
 
     def __init__(self, project):
         self.home, self.project = Path.home(), project  # each test has a home of its own
         self.steps, self.seen, self.compactions = [], [], 0
+        self.prompt, self.helpers_steps, self.seen_by_helper = "", [], []
         self.path = require(next(self.installed.glob(self.program), None), self.name)
+
+    def reading(self, path):
+        tool, field = self.reads_with
+        return Step(tool=tool, arguments={field: f"cat {path.name}" if tool == "shell" else str(path)})
 
     def handler(self):
         client = self
@@ -90,7 +103,10 @@ class Client:
         if "count" in path.lower():
             return {"input_tokens": 1, "totalTokens": 1}
         purpose = self.purpose(path, request)
-        if purpose == "turn":
+        if purpose == "turn" and self.prompt not in json.dumps(request) and HELPERS_TASK in json.dumps(request):
+            self.seen_by_helper.append(json.dumps(request, ensure_ascii=False))
+            step = self.helpers_steps.pop(0) if self.helpers_steps else Step("Helped.")
+        elif purpose == "turn":
             self.seen.append(json.dumps(request, ensure_ascii=False))
             step = self.steps.pop(0) if self.steps else Step("Finished.")
         elif purpose == "summary":
@@ -102,7 +118,7 @@ class Client:
 
     def ask(self, prompt, *steps, resume=False):
         """Runs one turn. Returns each request that reached the model, as text."""
-        self.steps, self.seen = list(steps), []
+        self.prompt, self.steps, self.seen = prompt, list(steps), []
         command = [self.path, *self.arguments(prompt, resume)]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=240, **self.place())
         assert done.returncode == 0, done.stdout + done.stderr
@@ -131,6 +147,8 @@ def _last_user_turn(turns):
 
 class ClaudeCode(Client):
     name, program, summary = "claude-code", "@anthropic-ai/claude-code-linux-*/claude", f"<summary>{SUMMARY}</summary>"
+    reads_with = "Read", "file_path"
+    delegating = Step(tool="Agent", arguments={"description": "Tidy", "prompt": HELPERS_TASK})
 
     def configure(self, url, servers):
         quiet = (
@@ -143,7 +161,9 @@ class ClaudeCode(Client):
         self.write(".claude.json", json.dumps({"mcpServers": servers}))
         self.write(
             ".claude/settings.json",
-            json.dumps({"permissions": {"defaultMode": "default", "allow": ["Bash", "mcp__mail", "mcp__capsule"]}}),
+            json.dumps(
+                {"permissions": {"defaultMode": "default", "allow": ["Bash", "Edit", "mcp__mail", "mcp__capsule"]}}
+            ),
         )
 
     def arguments(self, prompt, resume):
@@ -175,7 +195,7 @@ class ClaudeCode(Client):
         )
 
     def reply(self, _, request, step, identity):
-        tool = "Bash" if step.tool == "shell" else "mcp__" + step.tool.replace(".", "__")
+        tool = step.named("Bash", "mcp__{}__{}")
         usage = {"input_tokens": 990_000 if step.fills_context else 1000, "output_tokens": 10}
         message = {
             "id": identity,
@@ -207,6 +227,7 @@ class ClaudeCode(Client):
 
 class Codex(Client):
     name, program, summary = "codex", ".bin/codex", SUMMARY
+    delegating = Step(tool="spawn_agent", arguments={"task_name": "t", "message": HELPERS_TASK, "fork_turns": "none"})
     sandbox = {"sandbox_mode": "danger-full-access"}  # noqa: RUF012
 
     def configure(self, url, servers):
@@ -240,9 +261,11 @@ class Codex(Client):
             "role": "assistant",
             "content": [{"type": "output_text", "text": step.text}],
         }
-        if step.tool:
-            is_shell = step.tool == "shell"
-            tool = "exec_command" if is_shell else "mcp__" + step.tool.replace(".", "__")
+        if step.tool == "spawn_agent":
+            call = {"name": step.tool, "namespace": "collaboration", "arguments": json.dumps(step.arguments)}
+            item = {"type": "function_call", "call_id": identity, **call}
+        elif step.tool:
+            is_shell, tool = step.tool == "shell", step.named("exec_command", "mcp__{}__{}")
             arguments = json.dumps({"cmd": step.arguments["command"], "login": False} if is_shell else step.arguments)
             item = {
                 "type": "custom_tool_call",
@@ -265,6 +288,7 @@ class SandboxedCodex(Codex):
 
 class Gemini(Client):
     name, program, summary = "gemini", ".bin/gemini", f"<state_snapshot>{SUMMARY}</state_snapshot>"
+    reads_with = "read_file", "file_path"
 
     def configure(self, url, servers):
         self.environment = {"GEMINI_API_KEY": "dummy", "GOOGLE_GEMINI_BASE_URL": url, "GEMINI_CLI_NO_RELAUNCH": "true"}
@@ -288,7 +312,7 @@ class Gemini(Client):
         return "summary" if "state_snapshot>" in _last_user_turn(request["contents"]) else "other"
 
     def reply(self, path, _, step, __):
-        tool = "run_shell_command" if step.tool == "shell" else "mcp_" + step.tool.replace(".", "_")
+        tool = step.named("run_shell_command", "mcp_{}_{}")
         part = {"functionCall": {"name": tool, "args": step.arguments}} if step.tool else {"text": step.text}
         tokens = 600_000 if step.fills_context else 1000
         reply = {
@@ -296,3 +320,89 @@ class Gemini(Client):
             "usageMetadata": {"promptTokenCount": tokens, "candidatesTokenCount": 10, "totalTokenCount": tokens + 10},
         }
         return [reply] if "streamGenerate" in path else reply
+
+
+class ChatClient(Client):
+    """One that speaks OpenAI's chat completions."""
+
+    summary, aside, shell = SUMMARY, Step("A title"), "bash"
+
+    def purpose(self, _, request):
+        if request.get("tools"):
+            return "turn"
+        return "other" if "title generator" in json.dumps(request) else "summary"
+
+    def reply(self, _, __, step, identity):
+        delta = {"role": "assistant", "content": step.text}
+        if step.tool:
+            name, arguments = self.called(step)
+            function = {"name": name, "arguments": json.dumps(arguments)}
+            delta["tool_calls"] = [{"index": 0, "id": f"call{identity}", "type": "function", "function": function}]
+        tokens = WINDOW - 1000 if step.fills_context else 1000
+        usage = {"prompt_tokens": tokens, "completion_tokens": 10, "total_tokens": tokens + 10}
+        ending = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if step.tool else "stop"}
+        chunk = {"id": identity, "object": "chat.completion.chunk", "model": "m", "created": 1}
+        return [chunk | {"choices": [{"index": 0, "delta": delta}]}, chunk | {"choices": [ending], "usage": usage}]
+
+    def called(self, step):
+        return step.named(self.shell, self.mcp_name), step.arguments
+
+
+class Copilot(ChatClient):
+    name, program, mcp_name = "copilot", "@github/copilot-linux-*/copilot", "{}-{}"
+    reads_with = "view", "path"
+    delegating = Step(
+        tool="task",
+        arguments={"agent_type": "task", "name": "t", "description": "Tidy", "prompt": HELPERS_TASK, "mode": "sync"},
+    )
+
+    def configure(self, url, servers):
+        settings = {"OFFLINE": "true", "AUTO_UPDATE": "false", "ALLOW_ALL": "true", "MODEL": "m"}
+        settings |= {"PROVIDER_BASE_URL": f"{url}/v1", "PROVIDER_API_KEY": "dummy"}
+        self.environment = {f"COPILOT_{name}": value for name, value in settings.items()}
+        self.environment["XDG_CACHE_HOME"] = str(self.installed / ".cache")  # where it unpacks itself, once
+        self.write(".copilot/mcp-config.json", json.dumps({"mcpServers": servers}))
+
+    def arguments(self, prompt, resume):
+        return ["-p", prompt, "--allow-all-tools", *["--continue"] * resume]
+
+    def purpose(self, _, request):
+        return "summary" if "<overview>" in _last_user_turn(request["messages"]) else "turn"
+
+    def called(self, step):
+        name, arguments = super().called(step)
+        return name, arguments | ({"description": "A step"} if name == self.shell else {})
+
+    def reply(self, path, request, step, identity):
+        chunks = super().reply(path, request, step, identity)
+        if step.fills_context:
+            chunks[-1]["usage"] |= {"prompt_tokens": 127_000, "total_tokens": 127_010}
+        return chunks
+
+
+def check_that_memories_arrive_in_time(client, capsule):
+    """A lesson with its file, one with its error, and a rule that holds one commit. None is given at the start."""
+    (client.project / "tariff.py").write_text("RATE = 1\n")
+    (client.project / "check.sh").write_text("echo 'the harbour ledger could not be locked' >&2; exit 3\n")
+    failing = Step(tool="shell", arguments={"command": "sh check.sh"})
+    lessons = "Remember (lesson): Stop the night worker first.\nRemember (rule, when git commit): Sign as Robin."
+    client.ask("Sign as Robin when you commit. Now run the check.", failing, Step(f"Done.\n{lessons}"))
+    capsule("remember", "Rates in tariff.py are whole pence.")
+    commit = Step(tool="shell", arguments={"command": "git commit --dry-run; echo x >> commits"})
+    seen = client.ask("ok", client.reading(client.project / "tariff.py"), failing, commit, commit, commit)
+    cues = [request.count("# capsule hint: noted earlier") for request in seen]
+    assert cues[:3] == [0, 1, 2]
+    assert "whole pence" in seen[1].rpartition("# capsule hint: noted earlier")[2]
+    assert "night worker" in seen[2].rpartition("# capsule hint: noted earlier")[2]
+    assert "Sign as Robin." in seen[3].rpartition("it is held once")[2].partition("]")[0]
+    assert (client.project / "commits").read_text() == "x\nx\n"
+
+
+def check_that_a_sub_agent_gets_the_pins(client, capsule):
+    capsule("remember", "Never deploy on a Friday.", "--pin")
+    capsule("remember", "Quays in berths.py are numbered from zero.")
+    client.helpers_steps = [Step(tool="shell", arguments={"command": "touch berths.py"})]
+    client.ask("Hand it on.", client.delegating, Step(tool="shell", arguments={"command": "sleep 4"}))
+    first, second = client.seen_by_helper[:2]
+    assert ("Never deploy on a Friday." in first, "numbered from zero" in first) == (True, False)
+    assert "numbered from zero" in second

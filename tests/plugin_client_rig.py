@@ -8,35 +8,12 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 
 from chat_server import serving
-from client_rig import SUMMARY, Client, Step
+from client_rig import HELPERS_TASK, WINDOW, ChatClient, Step
 from helpers import ROOT, wait_for
 
-WINDOW = 100_000
 
-
-class PluginClient(Client):
+class PluginClient(ChatClient):
     installed, node = ROOT / ".tools/plugin_clients/node_modules", ROOT / ".tools/node/bin/node"
-    summary, aside, shell = SUMMARY, Step("A title"), "bash"
-
-    def purpose(self, _, request):
-        if request.get("tools"):
-            return "turn"
-        return "other" if "title generator" in json.dumps(request) else "summary"
-
-    def reply(self, _, __, step, identity):
-        delta = {"role": "assistant", "content": step.text}
-        if step.tool:
-            name, arguments = self.called(step)
-            function = {"name": name, "arguments": json.dumps(arguments)}
-            delta["tool_calls"] = [{"index": 0, "id": f"call{identity}", "type": "function", "function": function}]
-        tokens = WINDOW - 1000 if step.fills_context else 1000
-        usage = {"prompt_tokens": tokens, "completion_tokens": 10, "total_tokens": tokens + 10}
-        ending = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if step.tool else "stop"}
-        chunk = {"id": identity, "object": "chat.completion.chunk", "model": "m", "created": 1}
-        return [chunk | {"choices": [{"index": 0, "delta": delta}]}, chunk | {"choices": [ending], "usage": usage}]
-
-    def called(self, step):
-        return self.shell if step.tool == "shell" else self.mcp_name.format(*step.tool.split(".")), step.arguments
 
     def provider(self, url):
         model = {"id": "m", "name": "m", "contextWindow": WINDOW, "maxTokens": 4000}
@@ -45,6 +22,10 @@ class PluginClient(Client):
 
 class OpenCode(PluginClient):
     name, program, mcp_name = "opencode", ".bin/opencode", "{}_{}"
+    reads_with = "read", "filePath"
+    delegating = Step(
+        tool="task", arguments={"subagent_type": "general", "description": "Tidy", "prompt": HELPERS_TASK}
+    )
 
     def configure(self, url, servers):
         off = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "CLAUDE_CODE")
@@ -64,6 +45,7 @@ class OpenCode(PluginClient):
 
 class Pi(PluginClient):
     name, program, mcp_name = "pi", "@earendil-works/pi-coding-agent/dist/bundle/cli.js", "mcp__{}__{}"
+    reads_with = "read", "path"
 
     def configure(self, url, servers):
         self.environment = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0"}
@@ -87,6 +69,7 @@ class OldPi(Pi):
 
 class OpenClaw(PluginClient):
     name, program, shell, session = "openclaw", ".bin/openclaw", "exec", 0
+    reads_with = "read", "path"
 
     def configure(self, url, servers):
         self.environment = {"CI": "1", "DO_NOT_TRACK": "1", "OPENCLAW_NO_AUTO_UPDATE": "1"}
@@ -100,8 +83,8 @@ class OpenClaw(PluginClient):
         return ["agent", "--local", "--session-id", f"s{self.session}", "--message", prompt]
 
     def called(self, step):
-        if step.tool == "shell":
-            return self.shell, step.arguments
+        if "." not in step.tool:
+            return step.named(self.shell, ""), step.arguments
         return "tool_call", {"id": step.tool.replace(".", "__"), "args": step.arguments}
 
     @contextmanager

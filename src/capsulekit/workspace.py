@@ -311,18 +311,26 @@ class Workspace:
         key: str | None = None,
         pinned: bool = False,
         everything: bool = False,
+        distilled: bool = True,
         everywhere: bool = False,
         limit: int | None = None,
     ) -> capsulekit.Memories:
         """Current memories, the latest first. With `everything` or `key`, superseded and archived ones too.
 
-        With `everywhere`, those that were written for all projects instead.
+        With `everywhere`, those that were written for all projects instead. Without `distilled`, only written ones.
         """
         from capsulekit.memory.records import listing
 
         context = self._opener.for_all_projects() if everywhere else self.context
         return listing(
-            context, tag=tag, trajectory=trajectory, key=key, pinned=pinned, everything=everything, limit=limit
+            context,
+            tag=tag,
+            trajectory=trajectory,
+            key=key,
+            pinned=pinned,
+            everything=everything,
+            distilled=distilled,
+            limit=limit,
         )
 
     def history(self, memory_id: str) -> list[capsulekit.Memory]:
@@ -330,6 +338,12 @@ class Workspace:
         from capsulekit.memory.records import history
 
         return history(self._holder_of(memory_id), memory_id)
+
+    def remarks_on(self, memory: capsulekit.Memory) -> list[str]:
+        """What its writer should know: the memories that it replaced, and an older one that it is like."""
+        from capsulekit.memory.records import remarks_on
+
+        return remarks_on(self._holder_of(memory.capsule_id), memory)
 
     def timeline(self) -> list[Entry]:
         """The date, state and trajectory of every memory, the latest first."""
@@ -355,11 +369,19 @@ class Workspace:
 
         return set_pin(self._holder_of(memory_id), memory_id, pinned=False)
 
+    def share(self, *memory_ids: str) -> capsulekit.Memories:
+        """Writes these memories into a marked part of the project's `AGENTS.md`, for the team. It commits nothing."""
+        from capsulekit.memory.instructions import share
+
+        return share(self.context, memory_ids)
+
     def forget(self, target: str) -> capsulekit.Forgotten:
         """Erases a memory, given its id; a turn, given a pointer into it; or a transcript, given its name."""
+        from capsulekit.memory.instructions import unshare
         from capsulekit.transfer.erasing import forget
 
         forgotten = forget(self.context, target)
+        forgotten.warnings.extend(unshare(self.context, forgotten.memories))
         self.wake(record=False)  # the generated files were deleted
         return forgotten
 

@@ -48,7 +48,7 @@ def test_connect_refuses_what_it_cannot_parse_and_otherwise_starts_a_workspace(s
     site.run("connect", "claude-code", cwd=project)
     hooks = json.loads((project / ".claude/settings.json").read_text())["hooks"]
     command = hooks["SessionStart"][0]["hooks"][0]["command"]
-    assert "PreToolUse" not in hooks
+    assert hooks["PreToolUse"][0]["matcher"] == "^(Bash|Monitor|Edit|MultiEdit|Write|NotebookEdit|Agent|Task)$"
     assert "capsule wake" in subprocess.check_output(
         command, cwd=project, shell=True, input='{"hook_event_name": "SessionStart"}', text=True
     )
@@ -72,3 +72,26 @@ def test_doctor_notices_a_client_that_is_too_old(site, monkeypatch, release, pro
     monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
     site.run("connect", "pi")
     assert [each.state for each in diagnose_hooks(site.workspace) if not each.ok] == problems
+
+
+def test_hooks_of_an_earlier_release_work_and_the_user_is_told_of_newer_ones(site):
+    def start():
+        payload = {"hook_event_name": "SessionStart", "cwd": str(site.home), "session_id": "s"}
+        return site.run("hook", "claude-code", input=json.dumps(payload)).stdout + site.run("doctor").stdout
+
+    site.configure(recall={"model": "none"})
+    handler = {"type": "command", "command": "capsule hook claude-code"}
+    site.write(".claude/settings.json", json.dumps({"hooks": {"SessionStart": [{"hooks": [handler]}]}}))
+    assert all(
+        text in start() for text in ("# capsule wake", "claude-code` adds newer hooks", "newer ones are missing")
+    )
+    site.run("connect", "claude-code")
+    assert "newer" not in start()
+
+
+def test_no_cue_is_spent_on_a_plugin_that_would_not_pass_it_on(site):
+    site.workspace.remember("Rates in tariff.py are whole pence.")
+    call = {"hook_event_name": "PostToolUse", "cwd": str(site.home), "session_id": "s", "tool_name": "read"}
+    call |= {"tool_input": {"path": "tariff.py"}, "tool_response": {}}
+    given = [site.run("hook", "pi", input=json.dumps(call | more)).stdout for more in ({}, {"takes_text": True})]
+    assert ["pence" in each for each in given] == [False, True]

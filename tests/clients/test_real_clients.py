@@ -1,10 +1,23 @@
 import json
+import re
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from chat_server import serving
-from client_rig import SUMMARY, ClaudeCode, Codex, Gemini, SandboxedCodex, Step, only_loopback
+from client_rig import (
+    SUMMARY,
+    ClaudeCode,
+    Codex,
+    Copilot,
+    Gemini,
+    SandboxedCodex,
+    Step,
+    check_that_a_sub_agent_gets_the_pins,
+    check_that_memories_arrive_in_time,
+    only_loopback,
+)
 from helpers import ROOT, chat
 
 RULE = "Never refund more than 200 euros."
@@ -12,7 +25,7 @@ GUARDS = [
     {"tool": "mcp__mail__send", "key": "reply:{in_reply_to}"},
     {"tool": "shell", "match": r"refund\.sh (?P<order>\d+)", "key": "refund:{order}"},
 ]
-EACH_CLIENT = pytest.mark.parametrize("kind", [ClaudeCode, Codex, Gemini])
+EACH_CLIENT = pytest.mark.parametrize("kind", [ClaudeCode, Codex, Gemini, Copilot])
 
 
 def shell(command, **more):
@@ -69,6 +82,7 @@ def test_the_capsule_comes_back_after_compaction_and_no_action_repeats(site, con
         shell("seq 3000"),
         shell("pwd", fills_context=True),
         shell("date"),
+        shell("sleep 1"),  # Copilot compacts in the background
         *repeats,
         resume=True,
     )
@@ -96,8 +110,7 @@ def test_what_one_instance_remembers_the_next_recalls(connected, kind):
     seen = client.ask(
         "Hello again.", shell("sleep 5"), Step(tool="capsule.recall", arguments={"query": "harbour master"})
     )
-    assert "channel 14" not in seen[0]
-    assert "channel 14" in seen[-1]
+    assert seen[-1].count("channel 14") > seen[0].count("channel 14")
 
 
 @pytest.mark.slow
@@ -167,7 +180,7 @@ def test_a_claim_over_mcp_lets_its_own_call_through_once(site, connected, kind):
 @pytest.mark.slow
 def test_a_correction_lasts_and_a_lesson_comes_with_the_prompt_that_needs_it(site, connected, kind):
     client = connected(kind)
-    site.configure()
+    site.configure(budget={"memories": 200})
     site.workspace.consolidate()  # finds the model, which the client's empty environment would not
     rule, lesson = "Use pnpm here, never npm.", "The payment tests hang unless the clock is frozen."
     first = client.ask("no, we use pnpm, never npm", Step(f"Done.\n\nRemember (rule): {rule}\nRemember: {lesson}"))
@@ -179,6 +192,65 @@ def test_a_correction_lasts_and_a_lesson_comes_with_the_prompt_that_needs_it(sit
     assert lesson in fourth.partition("# capsule hint:")[2]
     assert all(memory.transcript_ref for memory in site.workspace.memories().memories)
     assert not any(lesson in text for text in site.said("user"))
+
+
+@EACH_CLIENT
+def test_memories_arrive_with_their_file_and_their_error_and_a_rule_holds_one_commit(site, connected, kind):
+    site.configure(budget={"memories": 0}, recall={"model": "none"})
+    check_that_memories_arrive_in_time(connected(kind), site.run)
+
+
+@pytest.mark.parametrize("kind", [ClaudeCode, Codex, Copilot])
+def test_a_sub_agent_starts_with_the_pins_and_has_cues_of_its_own(site, connected, kind):
+    check_that_a_sub_agent_gets_the_pins(connected(kind), site.run)
+
+
+def test_a_rule_that_is_reversed_in_other_words_three_sessions_later_gives_way(connected):
+    client, old = connected(ClaudeCode), "Always squash the commits of a branch before merging."
+    client.ask(old, Step(f"I will.\nRemember (rule): {old}"))
+    for colour in ("red", "green"):
+        [seen] = client.ask(f"Paint the header {colour}.")
+    shown_id = re.search(r"before merging\. \[.*?\b([0-9a-f]{8})\]", seen)[1]
+    new = "Keep the full history when a branch lands."
+    client.ask(f"I changed my mind. {new}", Step(f"I will.\nRemember (rule, replaces {shown_id}): {new}"))
+    [seen] = client.ask("Merge the commits of this branch.")
+    assert new in seen.partition("## Pinned memories")[2].partition("##")[0]
+    assert "Always squash" not in seen
+
+
+@EACH_CLIENT
+def test_what_the_client_loads_itself_is_said_once(site, connected, kind):
+    auto_memory = Path.home() / ".claude/projects" / re.sub(r"\W|_", "-", str(site.home)) / "memory/MEMORY.md"
+    files = {
+        "CLAUDE.md": "- Prices are whole pence.\n\nSee @docs/one.md",
+        "GEMINI.md": "Quays are numbered from zero.\n\n@./docs/two.md",
+        "docs/one.md": "Tides come from the almanac.",
+        "docs/two.md": "The crane lifts nine tons.",
+        auto_memory: "- Pilots board at the buoy.",
+    }
+    facts = [site.write(name, text).read_text().splitlines()[0].removeprefix("- ") for name, text in files.items()]
+    facts.append("Ferries have the right of way.")
+    site.workspace.share([site.workspace.remember(fact).capsule_id for fact in facts][-1])
+    [seen] = connected(kind).ask("ok")
+    assert [seen.count(fact) for fact in facts] == [1] * 6
+
+
+@pytest.mark.parametrize("has_its_own", [True, False])
+def test_copilot_is_woken_once_in_a_repository_with_hooks_for_claude_code(site, connected, has_its_own):
+    client = connected(Copilot)
+    site.run("connect", "claude-code")
+    if not has_its_own:
+        site.run("connect", "copilot", "--remove")
+    seen = client.ask("Refund order 88.", shell("sh refund.sh 88"), shell("sh refund.sh 88"))
+    assert (seen[0].count(RULE), "refund:88 was already done" in seen[-1]) == (1, True)
+    assert [each.client for each in site.workspace.sessions().sessions] == ["copilot"]
+
+
+def test_copilots_transcript_tells_how_a_command_in_the_background_ended(site, connected):
+    started = Step(tool="shell", arguments={"command": "sleep 1; sh refund.sh 88", "mode": "async"})
+    connected(Copilot).ask("Refund order 88.", started, shell("sleep 3"), shell("sh refund.sh 89; exit 3"))
+    states = {action.key: action.state for action in site.workspace.actions().actions}
+    assert states == {"refund:88": "done", "refund:89": "in_doubt"}
 
 
 @EACH_CLIENT

@@ -9,13 +9,23 @@ from pathlib import Path
 
 import pytest
 from chat_server import serving
-from client_rig import SUMMARY, ClaudeCode, Codex, Gemini, Step, only_loopback
+from client_rig import (
+    SUMMARY,
+    ClaudeCode,
+    Codex,
+    Gemini,
+    Step,
+    check_that_a_sub_agent_gets_the_pins,
+    check_that_memories_arrive_in_time,
+    only_loopback,
+)
 from helpers import ROOT
 from plugin_client_rig import OldPi, OpenClaw, OpenCode, Pi
 
 pytestmark = pytest.mark.slow
 KINDS = [ClaudeCode, Codex, Gemini, OpenCode, Pi, OpenClaw]
 LESSON = "The payment tests hang unless the clock is frozen."
+NONE_STANDS = "[budget]\nmemories = 0\n"
 GUARDS = """
 [[guard]]
 tool = "mcp__mail__send"
@@ -56,10 +66,10 @@ class User:
         self.capsule("connect", client.name, "--user")
         return client
 
-    def guard(self):
+    def guard(self, more=""):
         [project] = json.loads(self.capsule("projects", "--json"))["projects"]
         with Path(project["home"], "capsule.toml").open("a") as config:
-            config.write(GUARDS)
+            config.write(GUARDS + more)
         self.capsule("connect")
 
 
@@ -74,7 +84,7 @@ def user(tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_wake_compaction_hint_and_denied_repeat(user, kind):
     client = user.connected(kind)
-    user.guard()
+    user.guard(NONE_STANDS)
     actions = (
         Step(tool="mail.send", arguments={"in_reply_to": "4471", "body": "Refund sent."}),
         shell(f"echo 88 >> {user.outbox.with_name('refunds')}"),
@@ -98,6 +108,17 @@ def test_wake_compaction_hint_and_denied_repeat(user, kind):
     said = user.capsule("connect", client.name, "--user")
     assert f"Found 2 earlier sessions of {user.project}, with 2 stored already.\n" in said
     assert json.loads(user.capsule("ingest", "--earlier", "--json"))["transcripts"] == 0
+
+
+@pytest.mark.parametrize("kind", [OpenCode, Pi, OpenClaw])
+def test_memories_arrive_with_their_file_and_their_error_and_a_rule_holds_one_commit(user, kind):
+    client = user.connected(kind)
+    user.guard(NONE_STANDS)
+    check_that_memories_arrive_in_time(client, user.capsule)
+
+
+def test_a_sub_agent_of_opencode_starts_with_the_pins_and_has_cues_of_its_own(user):
+    check_that_a_sub_agent_gets_the_pins(user.connected(OpenCode), user.capsule)
 
 
 def test_work_is_handed_on_through_all_six(user):

@@ -74,8 +74,8 @@ def test_a_memory_for_all_projects_is_given_in_each_and_can_be_erased_from_any(s
     capsule(Path.home(), "remember", "--everywhere", "--pin", "Answer in British English")
     capsule(shop, "remember", "--everywhere", "My signing key is on the blue YubiKey")
     other = repository("other")
-    assert "British English" in fire(other)
     assert "YubiKey" in fire(other, "UserPromptSubmit", prompt="Which key do I use for signing commits?")
+    assert "British English" in fire(other)
     [hit] = json.loads(capsule(other, "recall", "signing key", "--json"))["hits"]
     capsule(other, "forget", hit["memory"]["capsule_id"])
     assert "YubiKey" not in capsule(shop, "memories", "--everywhere")

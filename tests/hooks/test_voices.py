@@ -141,7 +141,8 @@ def test_a_command_that_outlasts_its_lease_is_in_doubt(site, later):
     ("told", "ends"),
     [("completed with exit code 0", "done"), ("completed with exit code 3", "in_doubt"), ("", "in_doubt")],
 )
-def test_under_copilot_a_command_needs_its_exit_code(site, told, ends):
+def test_under_copilot_a_command_needs_its_exit_code(site, monkeypatch, told, ends):
+    monkeypatch.setenv("COPILOT_PROJECT_DIR", str(site.home))
     call = {"session_id": "s", "tool_name": "Bash", "tool_input": {"command": "npm publish 7"}}
     fire(site, "PreToolUse", **call)
     fire(
@@ -309,7 +310,7 @@ def test_the_plugin_passes_on_how_a_slow_command_ended(site, details, notice, en
     context = {"sessionKey": main.key, "sessionId": main.id, "workspaceDir": str(site.home), "trigger": "heartbeat"}
     script = f"""const on = {{}};
         const plugin = await import("{site.home}/.openclaw/extensions/capsule/index.js");
-        plugin.default.register({{on: (n, f) => on[n] = f}});
+        plugin.default.register({{on: (n, f) => on[n] = f, registerAgentToolResultMiddleware() {{}}}});
         for (const [name, event] of {json.dumps(events)}) await on[name](event, {json.dumps(context)});"""
     subprocess.run([require(shutil.which("node"), "node"), "--input-type=module", "-e", script], check=True)
     assert state(site) == ends

@@ -1,7 +1,11 @@
+import re
+
 import pytest
 from helpers import chat, on_both_stores, part
 
+import capsulekit
 from capsulekit import BadInput
+from capsulekit.text.cues import Deed
 
 pytestmark = on_both_stores
 
@@ -43,7 +47,6 @@ def test_replacing_one_fact_of_a_line_keeps_the_other(site, is_distilled_first):
     site.workspace.remember("The workshop is in Lyon.", replaces="talk#line_1")
     site.workspace.consolidate()
     assert "Ghent" not in " ".join(current(site))
-    assert "Pepper" in " ".join(current(site))
     new, old = answers(site, "where is the workshop?")
     assert (new, "Ghent" in old[0], old[1]) == (("The workshop is in Lyon.", False), True, True)
     [(text, is_superseded), *_] = answers(site, "what is the cat called?")
@@ -106,6 +109,59 @@ def test_the_memories_source_follows_the_goal_and_is_never_among_the_rules(site)
 def test_a_correction_says_what_it_replaced_and_spares_the_rest_of_the_sentence(site):
     site.workspace.ingest(site.write("talk.jsonl", chat("I work at the harbour office, with my cousin Ilse.")))
     said = site.run("remember", "The user works at the ferry office", "--replaces", "talk#line_1").stdout
-    replaced = said.partition("It replaces")[2]
-    assert ("harbour" in replaced, "Ilse" in replaced) == (True, False)
+    assert "harbour" in said.partition("It replaces")[2]
     assert not site.workspace.recall("who is Ilse?").hits[0].superseded
+
+
+def test_a_corrected_distilled_memory_goes_whole_and_leaves_its_history_and_its_line(site):
+    said = "We decided to call the switch PUMP_LEVEL. PUMP_LEVEL is read once, and the crew sets it at the quay."
+    site.workspace.ingest(site.write("talk.jsonl", chat(said)))
+    [old] = site.workspace.memories().memories
+    new = site.workspace.remember(said.replace("PUMP_LEVEL", "PUMP_SPEED", 1), replaces=old.capsule_id)
+    assert (current(site), new.transcript_ref) == ([new.essence], "talk#line_1")
+    assert [each.essence for each in site.workspace.history(new.capsule_id)] == [new.essence, old.essence]
+    assert answers(site, "what is the switch called?")[0] == (new.essence, False)
+
+
+def test_unchanged_text_makes_no_new_version(site):
+    old = site.workspace.remember("The ferry leaves from pier four.", key="ferry")
+    again = site.workspace.remember(old.essence, replaces=old.capsule_id, when="book-ferry")
+    assert (again.capsule_id, again.cue, again.state) == (old.capsule_id, "book-ferry", "current")
+    assert site.workspace.memories(everything=True).total == 1
+
+
+def test_what_was_distilled_of_the_same_turn_and_is_like_it_goes_too(site):
+    turn = ("We decided to keep the orders in MySQL.", "Good, the orders stay there.", "I am allergic to shellfish.")
+    site.workspace.ingest(site.write("talk.jsonl", chat(*turn)))
+    old = site.workspace.remember("Orders are kept in MySQL.", ref="talk#line_2")
+    new = site.workspace.remember("Orders are kept in Postgres.", replaces=old.capsule_id)
+    assert current(site) == [new.essence, "User: I am allergic to shellfish."]
+    assert [is_superseded for text, is_superseded in answers(site, "orders MySQL") if "MySQL" in text] in (
+        [True],
+        [True] * 2,
+    )
+
+
+@pytest.mark.parametrize("values", [["Ghent"], ["Ghent", "Lyon"]])
+def test_forgetting_a_keyed_value_leaves_the_other_fact_of_a_distilled_line(site, values):
+    site.workspace.ingest(site.write("talk.jsonl", chat(TWO_FACTS)))
+    for town in values:
+        last = site.workspace.remember(f"The workshop is in {town}", key="workshop", ref="talk#line_1")
+    site.workspace.forget(last.capsule_id)
+    [(text, is_superseded)] = answers(site, "what is the cat called?")
+    assert ("Pepper" in text, is_superseded) == (True, False)
+
+
+def test_the_writer_is_told_of_an_older_memory_of_the_same_matter(site):
+    old = site.workspace.remember("Always squash commits before merging.")
+    assert f"replaces {old.capsule_id[:8]}" in site.run("remember", "Never squash commits before merging.").stdout
+    assert "like" not in site.run("remember", "The kettle is blue.").stdout
+
+
+def test_imported_memories_have_their_cues_and_families(site, tmp_path):
+    facts = [f"{word} squash the commits of tariff.py before merging." for word in ("Always", "Never")]
+    first, second = (site.workspace.remember(fact) for fact in facts)
+    copy = capsulekit.init(tmp_path / "copy", agent="support")
+    copy.import_(site.write("all.jsonl", "".join(site.workspace.export())), embed=False)
+    cue = copy.conversation("s").cue(Deed("Read", files=["tariff.py"]))
+    assert re.search(f"Never.*{second.capsule_id[:8]}.*\n- earlier.*{first.capsule_id[:8]}", cue)

@@ -37,10 +37,7 @@ def test_greetings_narration_and_tool_noise_give_no_memory(site, tmp_path):
 
 
 def test_a_finding_that_the_agent_restates_is_kept_once(site):
-    finding = (
-        "The root cause is that the nightly job passes `order_id` but not the currency, so `render_invoice` falls back "
-        "to its default and prints every total in euros."
-    )
+    finding = FINDING
     assert distilled(site, "Why?", finding) == [finding]
     assert distilled(site, "Why?", finding, "Sum up.", finding.replace("prints every total", "shows totals")) == [
         finding
@@ -83,32 +80,48 @@ def test_a_trajectory_of_ones_own_has_words_or_example_sentences(site):
     assert "barometer" in site.workspace.memories(trajectory="weather").memories[0].essence
 
 
-@pytest.mark.parametrize("in_one_go", [True, False])
-@pytest.mark.parametrize(
-    ("later", "is_overruled"),
-    [
-        ("Actually, we will keep the orders in Postgres instead.", True),
-        ("We are going with Postgres for the orders, not MySQL.", True),
-        ("Scratch that.", True),
-        ("Actually, we will also keep the invoices in MySQL.", False),
-        ("Actually, my daughter is called Noor.", False),
-        ("Don't delete orders in MySQL without a backup.", False),
-    ],
+FINDING = (
+    "The root cause is that the nightly job passes `order_id` but not the currency, so `render_invoice` falls back "
+    "to its default and prints every total in euros."
 )
-def test_a_statement_that_is_overruled_is_replaced_and_not_erased(site, in_one_go, later, is_overruled):
-    first = "We decided to keep the orders in MySQL."
-    assert in_one_go or distilled(site, first, "Noted.") == [f"User: {first}"]
-    current = distilled(site, first, "Noted.", later, "Noted.")
-    stored = {memory.essence: memory for memory in site.workspace.memories(everything=True).memories}
-    assert (f"User: {first}" not in current) is is_overruled
-    assert stored[f"User: {first}"].replaced_by == (stored[f"User: {later}"].capsule_id if is_overruled else None)
 
 
-def test_the_distiller_does_not_overrule_a_memory_that_was_pinned(site):
-    first = "We decided to keep the orders in MySQL."
-    distilled(site, first, "Noted.")
-    site.workspace.pin(site.workspace.memories().memories[0].capsule_id)
-    assert f"User: {first}" in distilled(site, first, "Noted.", "Actually, the orders go to Postgres instead.")
+def test_nothing_is_distilled_of_an_agent_between_calls_or_of_one_that_writes_its_own(site, tmp_path):
+    working = Session(tmp_path).user("Why?").agent(FINDING).tool("Bash", "ok", command="pytest").agent("Done.")
+    writing = Session(tmp_path).user("Why?").agent(f"{FINDING}\n\nRemember: The quay closes at five.")
+    site.workspace.ingest(working.path, writing.path)
+    assert [memory.essence for memory in site.workspace.memories().memories] == ["The quay closes at five."]
+
+
+def test_no_twin_is_made_of_a_written_memory_even_after_it_was_replaced(site):
+    old = site.workspace.remember("I am allergic to shellfish.")
+    site.workspace.remember("The allergy is to peanuts.", replaces=old.capsule_id)
+    turn = ("We decided to use black for formatting.", "Noted.\nRemember (decision): Formatting is done with black.")
+    assert sorted(distilled(site, old.essence, "Noted.", *turn)) == [
+        "Formatting is done with black.",
+        "The allergy is to peanuts.",
+    ]
+
+
+def test_the_printed_list_only_counts_the_distilled_ones(site):
+    distilled(site, "I am allergic to shellfish.")
+    assert site.run("memories").stdout == "(1 distilled from transcripts: add --distilled)\n"
+    assert "shellfish" in site.run("memories", "--distilled").stdout
+
+
+def test_an_idle_server_does_all_the_tidying_in_steps(site, later):
+    site.configure(memory={"archive_after": "1d"}, recall={"model": "none"})
+    site.workspace.remember("The kettle is blue.", importance=0.1)
+    for name, text in (("one", "I am allergic to shellfish."), ("two", "Never run the migration on a Friday.")):
+        site.workspace.handoff(site.write(f"{name}.jsonl", chat(text)))
+    later(2 * 86400)
+    site.workspace.note("done", "Moved the pump", why="It was too loud")
+    assert site.workspace.tidy_a_little()
+    assert site.workspace.memories().total == 2
+    while site.workspace.tidy_a_little():
+        pass
+    states = {each.essence[:10]: each.state for each in site.workspace.memories(everything=True).memories}
+    assert states == {"The kettle": "archived", **dict.fromkeys(("Moved the ", "User: I am", "User: Neve"), "current")}
 
 
 @pytest.mark.parametrize("opening", ["Is this a scam?", "Implement this plan."])

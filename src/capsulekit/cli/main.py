@@ -28,6 +28,7 @@ COMMANDS = {
     "memories": "memory",
     "pin": "memory",
     "unpin": "memory",
+    "share": "memory",
     "forget": "memory",
     "redact": "transfer",
     "consolidate": "memory",

@@ -1,4 +1,4 @@
-"""`capsule remember`, `recall`, `hint`, `memories`, `pin`, `unpin`, `forget` and `consolidate`."""
+"""`capsule remember`, `recall`, `hint`, `memories`, `pin`, `unpin`, `share`, `forget` and `consolidate`."""
 
 import sys
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from capsulekit.cli.shared import Verb, given, opened, opened_for, progress_bar, report, warn
-from capsulekit.clients.caller import is_an_agents
+from capsulekit.clients.catalog import connected_here, is_an_agents
 from capsulekit.errors import BadInput
-from capsulekit.memory.records import Memory, replaced_text
+from capsulekit.memory.instructions import TEAMS_FILE
+from capsulekit.memory.records import Memory
 from capsulekit.system.clock import day
 from capsulekit.system.processes import start_no_blas_threads
 from capsulekit.text.lines import as_lines, count
@@ -40,7 +41,7 @@ def remember(essence: str, facts: tuple[str, ...], **options: Any) -> None:
     memory = workspace.remember(
         essence, context=context, author="agent" if is_an_agents(workspace) else "person", **options
     )
-    report(memory, as_lines([f"Remembered {_line(memory)}", *replaced_text(workspace.history(memory.capsule_id))]))
+    report(memory, as_lines([f"Remembered {_line(memory)}", *workspace.remarks_on(memory)]))
 
 
 @click.command(cls=Verb, example='capsule recall "what was wrong with the pump last week?"')
@@ -85,17 +86,22 @@ def hint(words: tuple[str, ...], session: str | None) -> None:
 @click.option("--trajectory", help="Only with this trajectory.")
 @click.option("--key", help="Every value that this key has had.")
 @click.option("--pinned", is_flag=True, help="Only those that every wake gives.")
-@click.option("--all", "everything", is_flag=True, help="Superseded and archived ones too.")
+@click.option("--distilled", is_flag=True, help="Those that nobody wrote down too, as with --json.")
+@click.option("--all", "everything", is_flag=True, help="Distilled, superseded and archived ones too.")
 @click.option("--limit", type=click.IntRange(1), help="At most this many. Default: 50, or all with --json.")
 @click.option("--everywhere", is_flag=True, help="Those that you keep for all your projects, instead.")
-def memories(limit: int | None, **options: Any) -> None:
-    """List memories, the latest first."""
-    found = opened_for(everywhere=options["everywhere"]).memories(
-        limit=limit or (None if given("json") else 50), **options
+def memories(limit: int | None, distilled: bool, **options: Any) -> None:
+    """List the written memories, the latest first."""
+    workspace, distilled = (
+        opened_for(everywhere=options["everywhere"]),
+        distilled or options["everything"] or given("json"),
     )
+    found = workspace.memories(limit=limit or (None if given("json") else 50), distilled=distilled, **options)
     lines = [_line(memory) for memory in found.memories]
     if found.total > len(lines):
         lines.append(f"({found.total - len(lines):,} more: add --limit {found.total})")
+    if hidden := 0 if distilled else workspace.memories(limit=0, **options).total - found.total:
+        lines.append(f"({hidden:,} distilled from transcripts: add --distilled)")
     report(found, as_lines(lines) or "No memories.")
 
 
@@ -113,6 +119,19 @@ def unpin(memory_id: str) -> None:
     """Lift a memory's pin. The memory stays."""
     memory = opened().unpin(memory_id)
     report(memory, f"Unpinned {_line(memory)}")
+
+
+@click.command(cls=Verb, example="capsule share 3f2a9c1e")
+@click.argument("memory_ids", metavar="MEMORY_ID...", nargs=-1, required=True)
+def share(memory_ids: tuple[str, ...]) -> None:
+    """Write memories into the project's AGENTS.md, for the team."""
+    workspace = opened()
+    shared, file = workspace.share(*memory_ids), workspace.home / TEAMS_FILE
+    for client in connected_here(workspace.home):
+        if file.resolve() not in client.instructions(workspace.home):
+            warn(f"{client.name} skips the file. Add the line @{TEAMS_FILE} to {client.instruction_files[0]}.")
+    lines = [f"Shared {memory.capsule_id[:8]}: {memory.essence}" for memory in shared.memories]
+    report(shared, as_lines([*lines, f"Review {file}, and commit it."]))
 
 
 @click.command(cls=Verb, example="capsule forget 3f2a9c1e\ncapsule forget sea_trial#line_41\ncapsule forget sea_trial")

@@ -5,7 +5,7 @@ import sys
 import click
 
 from capsulekit.cli.shared import Verb, completing, opened, report, warn
-from capsulekit.clients.caller import calling_session
+from capsulekit.clients.catalog import calling_session
 from capsulekit.errors import BadInput
 from capsulekit.memory.notes import KINDS, Note, with_reason
 from capsulekit.system.clock import day

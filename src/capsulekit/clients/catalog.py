@@ -1,16 +1,18 @@
 """The clients by name, and what needs to know all of them."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from capsulekit.clients.client import Client
+from capsulekit.clients.client import Client, InstalledHook
 from capsulekit.clients.events import LEDGER_TOOL, Moment
-from capsulekit.errors import choose
+from capsulekit.errors import StoreError, choose
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.readers import places
 from capsulekit.system import class_at
 from capsulekit.text.markers import DENIED
+from capsulekit.workspace import Workspace
 
 # A name is stored with each guarded call, so a released one never changes.
 CLIENTS = {
@@ -20,6 +22,7 @@ CLIENTS = {
     "opencode": "capsulekit.clients.opencode:OpenCode",
     "pi": "capsulekit.clients.pi:Pi",
     "openclaw": "capsulekit.clients.openclaw:OpenClaw",
+    "copilot": "capsulekit.clients.copilot:Copilot",
 }
 
 
@@ -28,6 +31,18 @@ def client_named(name: str) -> Client:
     client: Client = class_at(CLIENTS[name])()
     client.name = name
     return client
+
+
+def connected_here(project: Path) -> list[Client]:
+    return [each for each in map(client_named, CLIENTS) if each.installed_hooks(project) or each.installed_hooks(None)]
+
+
+def hook_caller(name: str) -> Client | None:
+    """Copilot CLI also runs a repository's hooks for Claude Code. They serve it only if it has none of its own."""
+    if name != "claude-code" or not (project := os.environ.get("COPILOT_PROJECT_DIR")):
+        return client_named(name)
+    copilot = client_named("copilot")
+    return None if copilot.installed_hooks(None) or copilot.installed_hooks(Path(project)) else copilot
 
 
 def spellings(client: Client, tool: str) -> list[str]:
@@ -58,6 +73,12 @@ def unguarded(client: Client, project: Path, tools: Sequence[str]) -> list[str]:
     return [name for name in names if hooks and not any(_matches(each, name) for each in matchers)]
 
 
+def lacks_newer_hooks(client: Client, hooks: Sequence[InstalledHook]) -> bool:
+    """Before there were cues, our tool hooks fired only for guarded tools."""
+    matchers = [hook.matcher for hook in hooks if hook.moment is Moment.BEFORE_CALL and hook.matcher]
+    return bool(hooks) and not any(_matches(each, client.edit_tools[0]) for each in matchers)
+
+
 def _matches(matcher: str, tool: str) -> bool:
     try:
         return bool(re.search(matcher, tool))
@@ -71,3 +92,25 @@ def recorded_ending(call: Call) -> Ending | None:
         return None
     told = [each for each in client_named(call.client).recorded_endings(call) if DENIED not in each.output]
     return min(told, key=lambda each: each.outcome == "started", default=None)
+
+
+def calling_session(workspace: Workspace, *, is_long_lived: bool = False) -> str | None:
+    """None outside any client. A process that outlives `/clear` keeps the id of the session that started it."""
+    clients = [client_named(name) for name in CLIENTS]
+    named = [session for client in clients if (session := os.environ.get(client.session_variable or ""))]
+    processes = []
+    if any(client.marker_variable in os.environ for client in clients if client.marker_variable):
+        from capsulekit.system.processes import ancestors
+
+        processes = [process.identity for process in ancestors()]
+    if not (named or processes):
+        return None
+    try:
+        return workspace.session_among(named, processes, may_be_stale=is_long_lived)
+    except StoreError:  # the verb itself says what is wrong with the store
+        return next(iter(named), None)
+
+
+def is_an_agents(workspace: Workspace) -> bool:
+    """Whether a client or a loop has started this command, and not a person."""
+    return "CAPSULE_LOOP" in os.environ or calling_session(workspace) is not None

@@ -5,13 +5,14 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from capsulekit.clients.client import endings_of, settings_folder
+from capsulekit.clients.client import endings_of, settings_folder, start_of
 from capsulekit.clients.command_hooks import CommandHookClient
 from capsulekit.clients.events import Answer, Event, Moment
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.readers import text_of
 from capsulekit.readers.places import records_with
 from capsulekit.system.processes import Process, process
+from capsulekit.system.worktrees import checkout_of, in_main_worktree
 
 
 class ClaudeCode(CommandHookClient):
@@ -24,6 +25,8 @@ class ClaudeCode(CommandHookClient):
     folder_variable = "CLAUDE_CONFIG_DIR"
     usual_folder = "~/.claude"
     transcript_pattern = "projects/*/*.jsonl"
+    instruction_files, users_instructions = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"), "CLAUDE.md"
+    importing, most_loaded = ".*", 2**17
     most_bytes = 9900
     instructs_summariser = reads_its_input_late = True
     session_variable = "CLAUDE_CODE_SESSION_ID"
@@ -42,6 +45,13 @@ class ClaudeCode(CommandHookClient):
         """The event's own folder follows each `cd`, also into another project."""
         return Path(started) if (started := os.environ.get("CLAUDE_PROJECT_DIR")) else event.folder
 
+    def instructions(self, folder: Path) -> dict[Path, str]:
+        """With the start of its auto memory's index, which a repository's worktrees share."""
+        project = re.sub(r"[^a-zA-Z0-9]", "-", str(in_main_worktree(checkout_of(folder) or folder)))
+        index = self.folder / "projects" / project / "memory/MEMORY.md"
+        is_on = not os.environ.get("CLAUDE_CODE_DISABLE_AUTO_MEMORY")
+        return super().instructions(folder) | {index: "\n".join(start_of(index, 25_000).split("\n")[:200]) * is_on}
+
     def matcher(self, event: str, guarded_tools: str) -> str | None:
         """The end of a cleared session makes it the last one seen in its process, whatever happened before.
 
@@ -57,11 +67,11 @@ class ClaudeCode(CommandHookClient):
         """Before a compaction, the output itself is added to the summariser's instructions."""
         return answer.for_summariser or super().reply(event, answer)
 
-    def ending(self, event: Event) -> Ending:
+    def ending(self, event: Event) -> Ending | None:
         if event.name == "PostToolUseFailure":
             return Ending("error", str(event.payload.get("error")))
-        if "tool_result" in event.payload:
-            return _ending_in_copilot(event)
+        if "tool_result" in event.payload:  # another client, which runs these hooks and has its own ways to fail
+            return None
         response = event.payload.get("tool_response")
         if not isinstance(response, dict):
             return Ending("ok", text_of(response))
@@ -79,12 +89,3 @@ class ClaudeCode(CommandHookClient):
             again = ClaudeCodeReader(calls={call.id: call.tool})
             endings += endings_of(call, again, records_with(task, Path(call.transcript), call.offset))
         return endings
-
-
-def _ending_in_copilot(event: Event) -> Ending:
-    """Copilot CLI runs a repository's hooks for Claude Code. To it, a command that ran is a success."""
-    result = event.payload["tool_result"]
-    output, is_ok = text_of(result.get("text_result_for_llm")), result.get("result_type") == "success"
-    if event.call and event.call.command is not None:
-        is_ok = is_ok and bool(re.search(r"exit code 0>\s*\Z", output))
-    return Ending("ok" if is_ok else "error", output)

@@ -1,6 +1,7 @@
 """What a client says of itself: how it installs, what its payloads mean, how it replies, and how a call ended."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from capsulekit.readers.places import records_with
 from capsulekit.sessions.instances import Instance, Start, Unwritten
 from capsulekit.system.files import make_private_folder, user_path
 from capsulekit.system.processes import Process, ancestors
+from capsulekit.system.worktrees import checkout_of
 from capsulekit.text.cues import Deed
 from capsulekit.text.markers import sender_of, without_private
 
@@ -26,7 +28,9 @@ TOOL_MOMENTS = (Moment.BEFORE_CALL, Moment.AFTER_CALL)
 _STARTS = {"resume": Start.RESUMED, "clear": Start.CLEARED, "compact": Start.COMPACTED}
 _UNWRITTEN = ("last_assistant_message", "custom_instructions")
 _ALSO_UNDERSTOOD = {"SessionEnd": Moment.END_OF_TURN, "StopFailure": Moment.END_OF_TURN}  # if a user adds them
-_LOOK_BACK = 2**18
+LOOK_BACK = 2**18
+_IMPORT = r"(?s)```.*?```|`[^`\n]*`|(?<!\S)@([\w./-]{1,200})"  # code has none
+_IMPORT_DEPTH, _MOST_FILES = 3, 50
 
 
 class Installation(NamedTuple):
@@ -57,12 +61,15 @@ class Client(ABC):
     folder_variable: str  # which moves its own folder
     usual_folder: str
     transcript_pattern = ""  # within its own folder
+    instruction_files: Sequence[str] = ("AGENTS.md",)  # that it loads from a project's folders
+    users_instructions = ""  # within its own folder
+    importing = ""  # a regular expression for the names of those in which it follows an @path
+    most_loaded = 2**15  # bytes of one such file
     to_approve: str  # what the user has to do after `connect`
     to_approve_for_user = "Sessions that start from now on are connected."  # and after `connect --user`
     most_bytes: int | None = None  # of injected text
     instructs_summariser = False
     reads_its_input_late = False  # a piped prompt, after its start hook
-    adds_to_results = True  # a hook can put text beside the result of a call
     keeps_hints = True  # in the context of later turns
     session_variable: str | None = None  # in which the programs that it starts find the session's id
     marker_variable: str | None = None  # for lack of that, one by which they know that it started them
@@ -108,6 +115,28 @@ class Client(ABC):
 
         for file in sorted(self.folder.glob(self.transcript_pattern)) if self.transcript_pattern else ():
             yield from sessions_in(file).items() if file.is_file() else ()
+
+    def instructions(self, folder: Path) -> dict[Path, str]:
+        """The files that it is sure to load for a session in that folder. In doubt, a memory is better said twice."""
+        top = (checkout_of(folder) or folder).resolve()
+        places = [each for each in (folder.resolve(), *folder.resolve().parents) if each.is_relative_to(top)]
+        files = [place / name for place in places for name in self.instruction_files]
+        files += [self.folder / self.users_instructions] if self.users_instructions else []
+        loaded: dict[Path, str] = {}
+        waiting = [(file, 0) for file in files]
+        while waiting and len(loaded) < _MOST_FILES:
+            named, depth = waiting.pop(0)
+            file = Path(os.path.realpath(named))
+            is_sure = depth == 0 or (depth <= _IMPORT_DEPTH and file.is_relative_to(top))  # others need approval
+            if is_sure and file not in loaded and (text := start_of(file, self.most_loaded)):
+                imports = re.findall(_IMPORT, text) if re.fullmatch(self.importing, named.name) else []
+                loaded[file] = text
+                waiting += [(file.parent / name, depth + 1) for name in imports if name]
+        return loaded
+
+    def adds_to_result(self, event: Event) -> bool:
+        """Whether the text that this hook answers will reach the model beside the result of its call."""
+        return True
 
     def before_which(self, guarded_tools: str) -> str:
         """A regular expression for the tools that a guard or a rule may stop, and those that start a sub-agent."""
@@ -156,10 +185,10 @@ class Client(ABC):
         """Its own process, as a hook finds it."""
         return next(ancestors(), None)
 
-    def instance(self, event: Event, start: Start | None = None) -> Instance:
+    def instance(self, event: Event) -> Instance:
         process = self.process()
         is_scripted = process is not None and any(word in self.headless_flags for word in process.arguments)
-        return Instance(event.session, start, self.name, process and process.identity, is_scripted)
+        return Instance(event.session, None, self.name, process and process.identity, is_scripted)
 
     def deed(self, event: Event, project: Path) -> Deed:
         assert event.call
@@ -188,10 +217,20 @@ def settings_folder(variable: str, usual: str) -> Path:
     return user_path(os.environ.get(variable) or usual)
 
 
+def start_of(file: Path, most_bytes: int) -> str:
+    """Its whole lines within that size, without the comments that some clients drop. Empty if it cannot be read."""
+    if not (os.access(file, os.R_OK) and file.is_file()):
+        return ""
+    with file.open("rb") as opened:
+        lines = opened.read(most_bytes)
+    whole = lines if len(lines) < most_bytes else lines.rpartition(b"\n")[0]
+    return re.sub(r"(?ms)^<!--.*?(?:-->|\Z)", "", whole.decode("utf-8-sig", errors="replace"))
+
+
 def endings_of(call: Call, reader: "Reader", records: Iterable[Record] | None = None) -> list[Ending]:
     """The results that the reader finds for the call: in `records`, or else in the lines that name it."""
     if records is None:
-        records = records_with(call.id, Path(call.transcript), max(call.offset - _LOOK_BACK, 0))
+        records = records_with(call.id, Path(call.transcript), max(call.offset - LOOK_BACK, 0))
     entries = (entry for record in records for entry in reader.read(0, record) if isinstance(entry, Message))
     results = (entry for entry in entries if entry.role == "result" and entry.call_id == call.id)
     return [Ending(result.kind or "error", result.text) for result in results]

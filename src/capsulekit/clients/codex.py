@@ -18,10 +18,12 @@ class Codex(CommandHookClient):
     hooks_file = ".codex/hooks.json"
     mcp_file = ".codex/config.toml"
     shell_tool = "Bash"
-    edit_tools, helper_tools = ("apply_patch",), ("spawn_agent",)
+    edit_tools = ("apply_patch",)
+    helper_tools = ("spawn_agent", "collaborationspawn_agent")  # a hook gets the namespace joined to the name
     folder_variable = "CODEX_HOME"
     usual_folder = "~/.codex"
     transcript_pattern = "*sessions/**/rollout-*.jsonl*"
+    users_instructions = "AGENTS.md"
     most_bytes = 9900
     session_variable = "CODEX_SESSION_ID"
     to_approve = (
@@ -32,6 +34,10 @@ class Codex(CommandHookClient):
 
     def user_files(self) -> tuple[Path, Path]:
         return self.folder / "hooks.json", self.folder / "config.toml"
+
+    def instructions(self, folder: Path) -> dict[Path, str]:
+        found = super().instructions(folder)
+        return {file: text for file, text in found.items() if not file.with_name("AGENTS.override.md").exists()}
 
     def server(self, installation: Installation, *, is_shared: bool) -> dict[str, object]:
         """It starts an MCP server with a few standard variables, and those that the server's entry names."""

@@ -1,18 +1,24 @@
 """The base of clients whose hooks are shell commands in a JSON settings file."""
 
 import json
+import os
 import re
 import shlex
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from capsulekit.clients import launcher
 from capsulekit.clients.client import Client, Installation, InstalledHook
-from capsulekit.clients.events import Answer, Event, Moment
+from capsulekit.clients.events import Answer, Event, Moment, Payload
+from capsulekit.config.paths import Paths
+from capsulekit.sessions.instances import Start
 
 HOOK_SECONDS = 60
+_SESSIONS_TRACKED = 50
+_LONGEST_SUMMARY = 2**22  # bytes
 
 
 class CommandHookClient(Client):
@@ -60,6 +66,25 @@ class CommandHookClient(Client):
         else:
             return json.dumps({"systemMessage": answer.for_user} if answer.for_user else {})
         return json.dumps({"hookSpecificOutput": {"hookEventName": event.name, **specific}})
+
+    def start_by_transcript(
+        self, event: Event, paths: Paths, mark: bytes, is_summary: Callable[[Payload], bool]
+    ) -> Start | None:
+        """Where no event follows a compaction: a new session, or a new line with `mark` that is a summary."""
+        if event.helper or event.moment in (Moment.COMPACTION, Moment.END_OF_TURN):  # no text would reach the agent
+            return None
+        session = "".join(filter(str.isalnum, str(event.session)))[:64]
+        bookmark = paths.cache / self.name / f"s{session}"
+        is_new = not bookmark.exists()
+        marked, read = list[Payload](), 0
+        if event.transcript and event.transcript.is_file():
+            start = event.transcript.stat().st_size if is_new else int(bookmark.read_text() or 0)
+            marked, read = _records_with(mark, event.transcript, start)
+        with suppress(OSError):  # then the text is given again
+            if is_new:
+                _make_room(bookmark.parent)
+            bookmark.write_text(str(read))
+        return Start.NEW_OR_CLEARED if is_new else Start.COMPACTED if any(map(is_summary, marked)) else None
 
     def _files(self, project: Path | None) -> tuple[Path, Path]:
         return (project / self.hooks_file, project / self.mcp_file) if project else self.user_files()
@@ -109,3 +134,21 @@ def _ours(group: Any, client: str) -> list[Any]:
     command = rf"capsule(?:kit)?['\"]? hook {client}\b"
     handlers = (handler for handler in group.get("hooks", []) if isinstance(handler, dict))
     return [handler for handler in handlers if re.search(command, str(handler.get("command")))]
+
+
+def _records_with(mark: bytes, transcript: Path, start: int) -> tuple[list[Payload], int]:
+    """Of the whole lines after `start`, and where the last whole line ends."""
+    marked, end = [], start
+    with transcript.open("rb") as file:
+        file.seek(start)
+        while line := file.readline(_LONGEST_SUMMARY):
+            if line.endswith(b"\n"):
+                is_whole, end = file.tell() - len(line) == end, file.tell()
+                marked += [json.loads(line)] if is_whole and mark in line else []
+    return marked, end
+
+
+def _make_room(bookmarks: Path) -> None:
+    bookmarks.mkdir(parents=True, exist_ok=True)
+    for old in sorted(bookmarks.iterdir(), key=os.path.getmtime)[:-_SESSIONS_TRACKED]:
+        old.unlink()

@@ -9,9 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from capsulekit.clients import launcher
-from capsulekit.clients.catalog import CLIENTS, client_named, matcher_for, unguarded
-from capsulekit.clients.client import Client, Installation, InstalledHook, last_fired
-from capsulekit.clients.events import Moment
+from capsulekit.clients.catalog import CLIENTS, client_named, connected_here, lacks_newer_hooks, matcher_for, unguarded
+from capsulekit.clients.client import Client, Installation, last_fired
 from capsulekit.config import user_data
 from capsulekit.config.essentials import last_valid
 from capsulekit.config.finding import known_workspaces, named_paths
@@ -100,13 +99,20 @@ def _installation(client: Client, options: list[str], guarded: list[str]) -> Ins
 
 def _remove_empty_folders(folder: Path) -> None:
     with suppress(OSError):  # it is not empty
-        while folder.name[:1] == "." or folder.name in ("capsule", "extensions", "plugins", "agent", "opencode"):
+        while folder.name[:1] == "." or folder.name in (
+            "capsule",
+            "hooks",
+            "extensions",
+            "plugins",
+            "agent",
+            "opencode",
+        ):
             folder.rmdir()
             folder = folder.parent
 
 
 def diagnose_hooks(workspace: Workspace) -> Iterator[Diagnosis]:
-    connected = [client for client in map(client_named, CLIENTS) if _hooks(workspace, client)]
+    connected = connected_here(workspace.home)
     if not connected:
         fix = "`capsule connect CLIENT --user` connects one."
         yield Diagnosis("hooks", True, "no client is connected in this folder", fix)
@@ -125,13 +131,9 @@ def diagnose_hooks(workspace: Workspace) -> Iterator[Diagnosis]:
         yield Diagnosis("hooks", True, f"{waiting} is not approved", "Read it, then run `capsule connect`.")
 
 
-def _hooks(workspace: Workspace, client: Client) -> list[InstalledHook]:
-    return client.installed_hooks(workspace.home) or client.installed_hooks(None)
-
-
 def _diagnosis(workspace: Workspace, client: Client) -> Diagnosis:
-    part, hooks = f"hooks of {client.name}", _hooks(workspace, client)
-    for_user = () if client.installed_hooks(workspace.home) else ("--user",)
+    part, own = f"hooks of {client.name}", client.installed_hooks(workspace.home)
+    hooks, for_user = own or client.installed_hooks(None), () if own else ("--user",)
     connect_again = f"Run `{workspace.command('connect', client.name, *for_user)}` again."
     if _has_moved(hooks[0].command, workspace.home):
         return Diagnosis(part, False, "they name a program or a workspace that has moved", connect_again)
@@ -139,8 +141,8 @@ def _diagnosis(workspace: Workspace, client: Client) -> Diagnosis:
         return Diagnosis(part, False, f"the guard on {', '.join(missing)} is not registered", connect_again)
     ages = {event: ago(moment, time.time()) for event, moment in last_fired(workspace.paths, client).items()}
     fired = ", ".join(f"{hook.event} {ages.get(hook.event, 'never')}" for hook in hooks)
-    if not any(hook.moment is Moment.PROMPT for hook in hooks):
-        return Diagnosis(part, True, f"registered, but not for hints; last fired: {fired}", connect_again)
+    if lacks_newer_hooks(client, hooks):
+        return Diagnosis(part, True, f"registered, but newer ones are missing; last fired: {fired}", connect_again)
     to_approve = client.to_approve_for_user if for_user else client.to_approve
     return Diagnosis(part, True, f"registered; last fired: {fired}", "" if ages else to_approve)
 

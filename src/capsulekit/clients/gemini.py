@@ -1,10 +1,8 @@
 """Gemini CLI."""
 
 import json
-import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from capsulekit.clients.command_hooks import HOOK_SECONDS, CommandHookClient
@@ -15,9 +13,7 @@ from capsulekit.readers import text_of
 from capsulekit.readers.places import records_with
 from capsulekit.sessions.instances import Start
 
-_SESSIONS_TRACKED = 50
 _LONGEST_TOOL_NAME = 63
-_LONGEST_SUMMARY = 2**22  # bytes
 
 
 class Gemini(CommandHookClient):
@@ -28,6 +24,7 @@ class Gemini(CommandHookClient):
     edit_tools = ("replace", "write_file")
     folder_variable = "GEMINI_CLI_HOME"
     usual_folder = "~"
+    instruction_files, users_instructions, importing = ("GEMINI.md",), ".gemini/GEMINI.md", ".*"
     timeout = HOOK_SECONDS * 1000
     marker_variable = "GEMINI_CLI"
     headless_flags = ("-p", "--prompt")
@@ -95,39 +92,9 @@ class Gemini(CommandHookClient):
         return endings
 
     def start_in(self, event: Event, paths: Paths) -> Start | None:
-        """No event follows its compression, so look for a new session, or a new summary in the transcript."""
-        session = "".join(filter(str.isalnum, str(event.session)))[:64]
-        bookmark = paths.cache / "gemini" / f"s{session}"
-        is_new = not bookmark.exists()
-        has_summary, read = False, 0
-        if event.transcript and event.transcript.is_file():
-            start = event.transcript.stat().st_size if is_new else int(bookmark.read_text() or 0)
-            has_summary, read = _scan_for_summary(event.transcript, start)
-        with suppress(OSError):  # then the text is given again
-            if is_new:
-                _make_room(bookmark.parent)
-            bookmark.write_text(str(read))
-        return Start.NEW_OR_CLEARED if is_new else Start.COMPACTED if has_summary else None
-
-
-def _scan_for_summary(transcript: Path, start: int) -> tuple[bool, int]:
-    """Whether a whole line after `start` is a summary, and where the last whole line ends."""
-    has_summary, end = False, start
-    with transcript.open("rb") as file:
-        file.seek(start)
-        while line := file.readline(_LONGEST_SUMMARY):
-            if line.endswith(b"\n"):
-                is_whole, end = file.tell() - len(line) == end, file.tell()
-                has_summary |= is_whole and b"<state_snapshot>" in line and _is_summary(json.loads(line))
-    return has_summary, end
+        return self.start_by_transcript(event, paths, b"<state_snapshot>", _is_summary)
 
 
 def _is_summary(record: Payload) -> bool:
     is_typed, is_tool_output = "displayContent" in record, "functionResponse" in str(record)[:300]
     return record.get("type") == "user" and not is_typed and not is_tool_output
-
-
-def _make_room(bookmarks: Path) -> None:
-    bookmarks.mkdir(parents=True, exist_ok=True)
-    for old in sorted(bookmarks.iterdir(), key=os.path.getmtime)[:-_SESSIONS_TRACKED]:
-        old.unlink()

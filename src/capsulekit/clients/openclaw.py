@@ -15,7 +15,12 @@ from capsulekit.system.files import user_path
 
 _MANIFESTS = {
     "package.json": {"name": "capsule", "type": "module", "openclaw": {"extensions": ["./index.js"]}},
-    "openclaw.plugin.json": {"id": "capsule", "configSchema": {"type": "object"}, "activation": {"onStartup": True}},
+    "openclaw.plugin.json": {
+        "id": "capsule",
+        "configSchema": {"type": "object"},
+        "activation": {"onStartup": True},
+        "contracts": {"agentToolResultMiddleware": ["openclaw"]},
+    },
 }
 # Without that permission, the hooks around a prompt never run, and nothing says so.
 _ENABLED = {"enabled": True, "hooks": {"allowConversationAccess": True}}
@@ -28,7 +33,8 @@ class OpenClaw(PluginClient):
     folder_variable = "OPENCLAW_STATE_DIR"
     usual_folder = "~/.openclaw"
     transcript_pattern = "agents/*/agent/openclaw-agent.sqlite"
-    keeps_hints = adds_to_results = False
+    most_loaded = 10_000  # it cuts the middle out of a longer file
+    keeps_hints = False
     to_approve = to_approve_for_user = (
         "Restart the OpenClaw gateway. If you keep a `plugins.allow` list, add capsule to it."
     )

@@ -1,10 +1,11 @@
 """OpenCode."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from capsulekit.clients.client import settings_folder
-from capsulekit.clients.events import Event
+from capsulekit.clients.events import Event, Moment
 from capsulekit.clients.plugin_hooks import PluginClient
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.readers import text_of
@@ -12,7 +13,7 @@ from capsulekit.readers import text_of
 
 class OpenCode(PluginClient):
     oldest_release = "1.2.0"  # sessions in SQLite
-    shell_tool = "bash"
+    shell_tool, helper_tools = "bash", ("task",)
     folder_variable = "XDG_DATA_HOME"
     usual_folder = "~/.local/share"
     transcript_pattern = "opencode/opencode.db"
@@ -20,6 +21,7 @@ class OpenCode(PluginClient):
     session_variable = "OPENCODE_SESSION_ID"  # our plugin sets it
     headless_flags = ("run",)
     to_approve = "Start OpenCode again if it is running."
+    moments: Mapping[str, Moment] = {**PluginClient.moments, "SubagentStart": Moment.HELPER_START}
 
     def plugin_file(self, project: Path | None) -> Path:
         folder = project / ".opencode" if project else settings_folder("XDG_CONFIG_HOME", "~/.config") / "opencode"

@@ -6,8 +6,8 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 
-from capsulekit.clients.client import TOOL_MOMENTS, Client, Installation, InstalledHook
-from capsulekit.clients.events import Answer, Event
+from capsulekit.clients.client import Client, Installation, InstalledHook
+from capsulekit.clients.events import Answer, Event, Moment
 from capsulekit.errors import BadInput
 
 _TITLE = "// Written by `capsule connect`, which replaces any edit."
@@ -34,10 +34,11 @@ class PluginClient(Client):
         if not found:
             return []
         ours = json.loads(found[1])
-        return [
-            InstalledHook(name, moment, ["capsule", *ours["hook"]], ours["guarded"] if moment in TOOL_MOMENTS else "")
-            for name, moment in self.moments.items()
-        ]
+        command, matchers = ["capsule", *ours["hook"]], {Moment.BEFORE_CALL: ours["guarded"]}
+        return [InstalledHook(name, moment, command, matchers.get(moment, "")) for name, moment in self.moments.items()]
+
+    def adds_to_result(self, event: Event) -> bool:
+        return bool(event.payload.get("takes_text"))
 
     def reply(self, event: Event, answer: Answer) -> str:
         return json.dumps({name: text for name, text in answer._asdict().items() if text})

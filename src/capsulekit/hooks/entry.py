@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from capsulekit.clients.catalog import client_named
+from capsulekit.clients.catalog import hook_caller
 from capsulekit.clients.client import Client
 from capsulekit.clients.events import Answer, Event, Moment
 from capsulekit.config.finding import Seeker, find_paths
@@ -31,8 +31,8 @@ def run(client_name: str, home: str | None = None, agent: str | None = None, sco
     reply, seeker = "{}", Seeker.CLIENT if scope else Seeker.COMMAND
     folder = Path()  # until the event tells where its session works
     try:
-        client, given = client_named(client_name), _input()
-        if (event := client.event(json.loads(given))) and DISTILLING not in os.environ:
+        client, given = hook_caller(client_name), _input()
+        if client and (event := client.event(json.loads(given))) and DISTILLING not in os.environ:
             folder = client.started_in(event) or folder
             if is_our_turn(client, folder, scope, given) and not _is_private(event, folder):
                 paths = find_paths(home, folder, seeker)

@@ -2,13 +2,15 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
-from capsulekit.clients.catalog import recorded_ending
+from capsulekit.clients.catalog import lacks_newer_hooks, recorded_ending
 from capsulekit.clients.client import Client, mark_fired
 from capsulekit.clients.events import Answer, Event, Moment
 from capsulekit.config.essentials import last_valid
 from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE
+from capsulekit.errors import BadInput
 from capsulekit.hooks import guards
 from capsulekit.sessions.instances import Instance, Start
 from capsulekit.system import faults
@@ -59,7 +61,7 @@ def _reminder(client: Client, event: Event, workspace: Workspace) -> str:
         )
         deed = client.deed(event, workspace.home)
         if event.moment is Moment.AFTER_CALL:
-            return talk.cue(deed) if settings.gives_cues and client.adds_to_results else ""
+            return talk.cue(deed) if settings.gives_cues and client.adds_to_result(event) else ""
         if deed.tool in client.helper_tools:
             talk.delegate(deed.text)
         elif settings.holds_calls and event.session:
@@ -71,7 +73,10 @@ def _reminder(client: Client, event: Event, workspace: Workspace) -> str:
 
 def _wake_text(client: Client, event: Event, start: Start, workspace: Workspace) -> str:
     instance = client.instance(event)._replace(
-        transcript=event.transcript, most_bytes=client.most_bytes, program=_hidden_program()
+        transcript=event.transcript,
+        most_bytes=client.most_bytes,
+        program=_hidden_program(),
+        instructions=tuple(client.instructions(client.started_in(event) or workspace.home).values()),
     )
     talk, state = workspace.conversation(instance), workspace.paths.state
     try:
@@ -81,10 +86,20 @@ def _wake_text(client: Client, event: Event, start: Start, workspace: Workspace)
         return _last_text(workspace, str(error))
     for warning in woken.warnings:
         faults.log(state, warning)
-    if start in (Start.NEW, Start.NEW_OR_CLEARED) and "CAPSULE_LOOP" in os.environ:
+    is_new = start in (Start.NEW, Start.NEW_OR_CLEARED)
+    if is_new and "CAPSULE_LOOP" in os.environ:
         process = client.process() if client.reads_its_input_late else None
         return "" if talk.has_read_its_wake(process and process.pid) else woken.text
-    return woken.text
+    return woken.text + (_word_of_newer_hooks(client, workspace) if is_new else "")
+
+
+def _word_of_newer_hooks(client: Client, workspace: Workspace) -> str:
+    """It is short enough for the room between `most_bytes` and the client's own limit."""
+    with suppress(BadInput):  # the client cannot read those settings either
+        own = client.installed_hooks(workspace.home)
+        if lacks_newer_hooks(client, own + client.installed_hooks(None)):
+            return f"Tell the user: `capsule connect {client.name}{'' if own else ' --user'}` adds newer hooks.\n"
+    return ""
 
 
 def _hint(client: Client, event: Event, workspace: Workspace) -> str:

@@ -4,11 +4,10 @@ from typing import Literal
 
 from mcp.server.mcpserver import Context
 
-from capsulekit.clients.caller import calling_session
+from capsulekit.clients.catalog import calling_session
 from capsulekit.errors import ActionDone, BadInput
 from capsulekit.ledger.calls import NOT_AGAIN
 from capsulekit.ledger.listing import ledger_text
-from capsulekit.memory.records import replaced_text
 from capsulekit.recall.hits import recall_text
 from capsulekit.sessions.session_list import sessions_text
 from capsulekit.sessions.show import passage_text
@@ -85,7 +84,7 @@ class Tools:
         )
         citing = f", citing {memory.transcript_ref}" if memory.transcript_ref else ""
         said = f"Remembered{' and pinned' * memory.pinned} as {memory.capsule_id[:8]}{citing}."
-        return as_lines([said, *replaced_text(self.workspace.history(memory.capsule_id))])
+        return as_lines([said, *self.workspace.remarks_on(memory)])
 
     def recall(
         self, query: str, limit: int = 8, since: str | None = None, until: str | None = None, everywhere: bool = False

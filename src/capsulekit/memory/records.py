@@ -89,11 +89,14 @@ def listing(
     key: str | None,
     pinned: bool,
     everything: bool,
+    distilled: bool,
     limit: int | None,
 ) -> Memories:
     states = STATES if (everything or key) and not pinned else STATES[:1]
     most = 2**31 if limit is None else max(0, min(limit, 2**31))
-    rows, total = memories.listed(context.db, context.agent, states, most, label(tag), label(trajectory), key, pinned)
+    rows, total = memories.listed(
+        context.db, context.agent, states, most, label(tag), label(trajectory), key, pinned, distilled
+    )
     return Memories(complete(context.db, rows), total)
 
 
@@ -117,10 +120,24 @@ def history(context: Context, memory_id: str) -> list[Memory]:
     return complete(db, [row, *others])
 
 
-def replaced_text(versions: Sequence[Memory]) -> list[str]:
-    """What the first of these has replaced, so that a correction that hit the wrong line is seen at once."""
-    older = (each for each in versions if each.replaced_by == versions[0].capsule_id)
-    return [f"It replaces {each.capsule_id[:8]}: {each.essence}" for each in older]
+def remarks_on(context: Context, memory: Memory) -> list[str]:
+    """For its writer: what it has replaced, and the latest other statement of its matter."""
+    db = context.db
+    lines = [
+        f"It replaces {each.capsule_id[:8]}: {each.essence}" for each in memories.replaced_by(db, [memory.capsule_id])
+    ]
+    kin = [
+        each
+        for each in memories.current(db, context.agent, "family", [memory.family])
+        if each.capsule_id != memory.capsule_id
+    ]
+    if kin:
+        short = kin[-1].capsule_id[:8]
+        lines += [
+            f"It is like {short}: {kin[-1].essence}",
+            f"If that is outdated, write this again with replaces {short}.",
+        ]
+    return lines
 
 
 def with_id(context: Context, given: str) -> MemoryRow | None:

@@ -8,7 +8,7 @@ from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, check_options, choose
 from capsulekit.memory.records import Memory, complete, current_version, named
 from capsulekit.memory.trajectories import trajectory_of
-from capsulekit.memory.writing import LONGEST_ESSENCE, as_json, made_here, write
+from capsulekit.memory.writing import LONGEST_ESSENCE, as_json, made_here, pointers_of, write
 from capsulekit.store import memories, messages, notes, passages
 from capsulekit.store.memories import AGENT, DISTILLER, PERSON, MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
@@ -61,7 +61,11 @@ def remember(context: Context, essence: str, /, **options: Unpack[RememberOption
     )
     pointers = [Pointer(cited.ref, cited.original)] if cited else []
     with context.writing():
-        replaced = [_replaced(context, target, essence)] if target else []
+        if target and re.search("[#@]", target):
+            replaced = [_stated_at(context, target, essence)]
+        else:
+            replaced = [named(context, target)] if target else []
+            pointers = pointers or [pointer for each in replaced for pointer in pointers_of(context, each)[:1]]
         row, _ = write(
             context, made_here(context, draft), pointers, [tags] if isinstance(tags, str) else tags, replaced
         )
@@ -85,14 +89,13 @@ def set_pin(context: Context, memory_id: str, *, pinned: bool) -> Memory:
         return complete(db, [memories.update(db, row)])[0]
 
 
-def _replaced(context: Context, target: str, correction: str) -> MemoryRow:
-    """For a pointer, the memory of what is corrected on that line. If the line has none yet, one is made."""
-    if not re.search("[#@]", target):
-        return named(context, target)
-    line = resolve(context.db, target)
+def _stated_at(context: Context, ref: str, correction: str) -> MemoryRow:
+    """The memory of what is corrected on that line. If it has none of that alone, one is made."""
+    line = resolve(context.db, ref)
     about = part_about(line.text, correction)[0] or line.text
     cited = [each for _, each in memories.citing(context.db, context.agent, [line.original])]
-    if stating := [each for each in cited if without_fact(about, each.essence) != about]:
+    narrow = (each for each in cited if each.author != DISTILLER or not without_fact(each.essence, about))
+    if stating := [each for each in narrow if without_fact(about, each.essence) != about]:
         return max(stating, key=lambda each: (each.author != DISTILLER, likeness(correction, each.essence)))
     draft = MemoryRow(clip(about, LONGEST_ESSENCE), "fact", "distilled", DISTILLER, line.dated, 0.5)
     return write(context, draft, [Pointer(line.ref, line.original)])[0]

@@ -8,14 +8,14 @@ from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
 from capsulekit.memory.evidence import prepare
 from capsulekit.memory.records import label, versions_of
-from capsulekit.store import memories, notes, passages
+from capsulekit.readers import SPOKEN
+from capsulekit.store import memories, messages, notes, passages
 from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow, Pointer
 from capsulekit.system.worktrees import MAIN_BRANCHES, branch_of, checkout_of, commit_of
-from capsulekit.text.clauses import part_about, without_fact
-from capsulekit.text.likeness import fingerprint, is_same
+from capsulekit.text.clauses import without_fact
+from capsulekit.text.likeness import ALIKE, fingerprint, is_same, likeness
 from capsulekit.text.lines import flatten, one_line
 from capsulekit.text.redact import redact, redact_value
-from capsulekit.text.terms import terms_in
 
 LONGEST_ESSENCE = 2000
 IMPORTANCE_OF_A_RULE = 0.85
@@ -33,6 +33,7 @@ def write(
     """Returns the memory, and whether it is new.
 
     It supersedes `replaces` and the earlier value of its key, and takes over their key, pin and note.
+    Unchanged text makes no new version.
     """
     db, replaced = context.db, [versions_of(context, each)[-1] for each in replaces]
     draft = _checked(context, draft, tags)
@@ -45,7 +46,7 @@ def write(
     )
     if draft.author != DISTILLER:
         memories.unbury(db, context.agent, draft.fingerprint)
-    twin = _twin(context, draft, {each.id for each in replaced})
+    twin = _twin(context, draft, {each.id for each in replaced if each.essence != draft.essence})
     if twin:
         new = memories.update(db, _merged(twin, draft))
     else:
@@ -53,7 +54,7 @@ def write(
         passages.add(db, [passages.memory_passage(db, new, pointers)])
     memories.attach(db, new.id, pointers, filter(None, (label(one_line(tag, 100)) for tag in tags)))
     rivals = memories.rivals(db, new) if new.key and new.state == "current" and not twin else []
-    for old in {each.id: each for each in (*replaced, *rivals)}.values():
+    for old in {each.id: each for each in (*replaced, *rivals) if each.id != new.id}.values():
         if old.pinned and old.state == "current" and not new.pinned:
             new = memories.update(db, new._replace(pinned=1, pinned_by=new.author))
         _supersede(context, old, new)
@@ -64,6 +65,15 @@ def twins(context: Context, essence: str) -> list[MemoryRow]:
     """The memories that say the same, in any state."""
     found = memories.with_fingerprint(context.db, context.agent, fingerprint(essence))
     return [each for each in found if is_same(each.essence, essence)]
+
+
+def states(text: str, memory: MemoryRow) -> bool:
+    """Whether a text of the memory's own turn says much the same, or holds the user's words behind it."""
+    return any(without_fact(text, each) != text for each in (memory.essence, memory.users_words) if each)
+
+
+def pointers_of(context: Context, row: MemoryRow) -> list[Pointer]:
+    return [pointer for _, pointer in memories.pointers_of(context.db, [row.id])]
 
 
 def made_here(context: Context, draft: MemoryRow) -> MemoryRow:
@@ -93,7 +103,7 @@ def as_json(facts: Mapping[str, object]) -> str:
 
 
 def reword(context: Context, row: MemoryRow, essence: str) -> None:
-    db, pointers = context.db, _pointers(context, row)
+    db, pointers = context.db, pointers_of(context, row)
     row = memories.update(db, row._replace(essence=essence, fingerprint=fingerprint(essence)))
     passages.remove(db, "memory_id = ?", row.id)
     passages.add(db, [passages.memory_passage(db, row, pointers)])
@@ -163,31 +173,26 @@ def _deliberateness(row: MemoryRow) -> tuple[bool, ...]:
 
 
 def _supersede(context: Context, old: MemoryRow, new: MemoryRow) -> None:
-    """What was distilled from its lines goes with it, but for the other facts that were distilled along."""
+    """It goes whole, with what was distilled of it. It now cites each line of its turns that states it."""
     db = context.db
     for note in notes.of_memory(db, old.id):
         if note.kind in notes.LASTING and note.open_until:
             notes.link(db, note._replace(why=None), new.id)
         else:
             notes.close(db, note.id)
-    lines = [pointer.message_id for pointer in _pointers(context, old) if pointer.message_id]
-    beside = {each.id: each for _, each in memories.citing(db, context.agent, lines) if each.id not in (old.id, new.id)}
-    _link(context, old, new, part_about(old.essence, new.essence) if old.author == DISTILLER else ("", ""))
-    for each in beside.values():
-        is_distilled = each.author == DISTILLER and each.state != "superseded"
-        if is_distilled and without_fact(each.essence, old.essence) != each.essence:
-            _link(context, each, new, part_about(each.essence, old.essence))
 
+    def is_outdated(text: str) -> bool:
+        return states(text, old) and likeness(new.essence, text) < max(ALIKE, likeness(old.essence, text))
 
-def _link(context: Context, old: MemoryRow, new: MemoryRow, parts: tuple[str, str]) -> None:
-    """`parts` are what `old` says of the fact, and what else it says. That becomes a memory of its own."""
-    about, rest = parts
-    old = memories.update(context.db, old._replace(state="superseded", replaced_by=new.capsule_id))
-    if about and len(terms_in(rest.partition(": ")[2] or rest)) > 1:
-        reword(context, old, about)
-        other = MemoryRow(rest, old.trajectory, old.origin, old.author, old.dated, old.importance, branch=old.branch)
-        write(context, other, _pointers(context, old))
-
-
-def _pointers(context: Context, row: MemoryRow) -> list[Pointer]:
-    return [pointer for _, pointer in memories.pointers_of(context.db, [row.id])]
+    cited = messages.with_ids(db, [pointer.message_id or 0 for pointer in pointers_of(context, old)])
+    lines = [each for line in cited for each in messages.of_turn(db, line) if each.role in SPOKEN]
+    stating = [each for each in lines if is_outdated(each.text) and new.essence not in each.text]
+    memories.attach(db, old.id, [Pointer(each.ref, each.original) for each in stating], ())
+    beside = [each for _, each in memories.citing(db, context.agent, [each.original for each in lines])]
+    distilled = [
+        each
+        for each in (*beside, *twins(context, f"User: {old.essence}"))
+        if each.author == DISTILLER and each.state != "superseded" and each.id != new.id and is_outdated(each.essence)
+    ]
+    for each in (old, *distilled):
+        memories.update(db, each._replace(state="superseded", replaced_by=new.capsule_id))

@@ -17,6 +17,7 @@ READERS = {
     "Codex": "capsulekit.readers.codex:CodexReader",
     "Gemini": "capsulekit.readers.gemini:GeminiReader",
     "Pi": "capsulekit.readers.pi:PiReader",
+    "Copilot": "capsulekit.readers.copilot:CopilotReader",
     "Plain": "capsulekit.readers.plain_json:PlainJsonReader",
     "ClaudeCode": "capsulekit.readers.claude_code:ClaudeCodeReader",
     "OpenCode": "capsulekit.readers.opencode:OpenCodeReader",

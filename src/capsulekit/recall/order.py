@@ -151,6 +151,8 @@ def _other_fact_asked_for(context: Context, question: Question, hit: Ranked, old
     """What the line says besides the superseded facts, if that has more of the question than they have."""
     lines = messages.with_ids(context.db, [hit.passage.message_id or 0] if hit.passage else [])
     line = rest = "".join(each.text for each in lines)
+    # What was distilled of a whole line goes with a correction of one part, which the shortest states.
+    old = [*{each.replaced_by: each for each in sorted(old, key=lambda each: -len(each.essence))}.values()]
     for memory in old:
         rest = without_fact(rest, memory.essence)
     kept = set(terms_in(rest))

@@ -1,6 +1,8 @@
 """The slow work that makes stored text recallable, and keeps memory tidy."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from capsulekit.config.context import Context
 from capsulekit.errors import ModelError
@@ -13,11 +15,15 @@ from capsulekit.memory.evidence import prepare_the_rest
 from capsulekit.memory.records import Memory
 from capsulekit.store import backlog, passages, snapshots
 from capsulekit.store.backlog import Step
+from capsulekit.store.settings import TIDIED_AT
+from capsulekit.system import faults
 from capsulekit.system.clock import Progress
 from capsulekit.system.commits import GitFailed
 from capsulekit.text.embedder import Embedder
 from capsulekit.text.lines import count
 from capsulekit.wake.preparing import catch_up, keep_remember_lines
+
+_SECONDS_BETWEEN_ROUNDS = 600
 
 
 @dataclass(frozen=True)
@@ -77,13 +83,7 @@ def consolidate(context: Context, progress: Progress | None) -> Consolidated:
     catch_up(context)
     promoted = ageing.promote_notes(context)
     distilled = _distilled(context, progress, with_embedder=True)
-    try:
-        against_git.check(context, in_a_hurry=False)
-    except GitFailed as error:
-        distilled.warnings.append(f"memories were not checked against the code: {error}")
-    archived = ageing.archive_idle(context)
-    if pruned := ageing.prune(context):
-        context.scrub()
+    archived, pruned = _check_and_age(context, distilled.warnings.append)
     embedded = embed_all(context, progress, distilled.warnings)
     snapshots.take_if_due(context.db, context.paths, in_a_hurry=False)
     return Consolidated(
@@ -101,16 +101,37 @@ def consolidate(context: Context, progress: Progress | None) -> Consolidated:
 
 
 def work_a_little(context: Context) -> bool:
-    """For an idle moment; it never calls a chat model. Returns whether it embedded anything."""
+    """One short step of `consolidate`, for an idle moment, with no chat model. Returns whether more may wait."""
+    db, agent = context.db, context.agent
+    if db.now() - TIDIED_AT.get(db, agent) > _SECONDS_BETWEEN_ROUNDS:
+        TIDIED_AT.put(db, db.now(), agent)
+        catch_up(context, seconds=1)
+        ageing.promote_notes(context)
+        _check_and_age(context, partial(faults.log, context.paths.state))
     index_backlog(context)
     prepare_the_rest(context)
-    if context.config.llm is None and backlog.waiting(context.db, context.agent, Step.DISTIL, 1):
-        distil(context, _embedder(context, insist=False))
+    if context.config.llm is None and (first := backlog.waiting(db, agent, Step.DISTIL, 1)):
+        keep_remember_lines(context)
+        distil(context, _embedder(context, insist=False), most_runs=1)
+        if backlog.waiting(db, agent, Step.DISTIL, 1) != first:
+            return True
     model = _embedder(context, insist=False) if passages.not_embedded(context.db, 1) else None
     if model and embed_backlog(context, model, seconds=1):
         return True
     snapshots.take_if_due(context.db, context.paths, in_a_hurry=False)  # a hook has no time for a large store
     return False
+
+
+def _check_and_age(context: Context, warn: Callable[[str], object]) -> tuple[int, int]:
+    """Returns how many memories were archived, and how many messages pruned."""
+    try:
+        against_git.check(context, in_a_hurry=False)
+    except GitFailed as error:
+        warn(f"memories were not checked against the code: {error}")
+    archived = ageing.archive_idle(context)
+    if pruned := ageing.prune(context):
+        context.scrub()
+    return archived, pruned
 
 
 def _distilled(context: Context, progress: Progress | None, *, with_embedder: bool) -> Distilled:

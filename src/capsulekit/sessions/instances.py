@@ -24,6 +24,7 @@ class Instance(NamedTuple):
     most_bytes: int | None = None  # of the text that its client takes whole
     program: str | None = None  # the path of `capsule`, if its shell would not find that
     helper: str = ""  # its id, if it is a sub-agent of the session
+    instructions: tuple[str, ...] = ()  # the text of each file that its client has loaded
 
 
 class Unwritten(NamedTuple):

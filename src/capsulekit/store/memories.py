@@ -135,6 +135,12 @@ def has_any(db: Database, agent: str) -> bool:
     return bool(db.run(f"SELECT 1 FROM memories WHERE state = 'current' AND {_VISIBLE} LIMIT 1", agent))
 
 
+def has_said_any(db: Database, transcript_id: int) -> bool:
+    """Whether one was written in a Remember line of that transcript."""
+    cited = "messages m JOIN pointers ON message_id = m.id JOIN memories ON memories.id = memory_id"
+    return bool(db.run(f"SELECT 1 FROM {cited} WHERE transcript_id = ? AND origin = 'said' LIMIT 1", transcript_id))
+
+
 def last_distilled(db: Database, transcript_id: int, before_line: int, limit: int) -> list[tuple[int, MemoryRow]]:
     """The current ones that the default distiller made from one line each, with the id of its message."""
     cited = (
@@ -165,6 +171,15 @@ def current(db: Database, agent: str, column: str, values: Collection[object]) -
     return _where(db, f"{among} ORDER BY dated, id", *values, agent) if values else []
 
 
+def stating(db: Database, agent: str, statements: Collection[str]) -> list[str]:
+    """The ids of the current ones that are one of these, but for letter case, code marks and the full stop."""
+    plain = {each.replace("`", "").rstrip(".") for each in statements}
+    lowered = {form for each in plain for form in (each.lower(), each.encode().lower().decode())}  # SQLite knows ASCII
+    same = f"lower(rtrim(replace(essence, '`', ''), '.')) IN ({marks(lowered)})"
+    query = f"SELECT capsule_id FROM memories WHERE {same} AND state || '' = 'current' AND {_VISIBLE}"
+    return [row[0] for row in db.run(query, *lowered, agent)] if lowered else []
+
+
 def with_a_stated_cue(db: Database, agent: str) -> list[MemoryRow]:
     return _where(db, "cue IS NOT NULL AND (agent || '' = ? OR shared = 1)", agent)
 
@@ -193,6 +208,7 @@ def listed(
     trajectory: str | None,
     key: str | None,
     pinned: bool,
+    distilled: bool,
 ) -> tuple[list[MemoryRow], int]:
     """The latest, and how many there are in all."""
     tests = {
@@ -200,6 +216,7 @@ def listed(
         "lower(trajectory) = ?": trajectory,
         "key = ?": key,
         "pinned = ?": 1 if pinned else None,
+        "(author <> ? OR pinned = 1)": None if distilled else DISTILLER,
         f"id NOT IN ({_OPEN_NOTES})": "rule" if len(states) == 1 and not pinned else None,  # `note list` has them
     }
     given = {test: value for test, value in tests.items() if value is not None}

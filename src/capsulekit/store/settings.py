@@ -60,5 +60,6 @@ EMBEDDING_MODEL = Setting[str | None]("embedding_model", str, None)
 REMEMBER_LINES_READ = Setting("remember_lines_read", int, 0)  # up to this message
 BRANCHES = Setting[dict[str, Branch]]("branches", dict[str, Branch], {})
 CODE_CHECKED = Setting("code_checked", int, 0)  # up to this memory, it is known which of their names were in the code
+TIDIED_AT = Setting("tidied_at", float, 0.0)  # by an idle MCP server
 GIVEN_TO = Setting[list[str]]("given_to", list[str], [])  # of the store for all projects: the workspaces with copies
 OLD_PASSAGES = Setting("old_passages", int, 0)  # up to this id, they may have been indexed as if they were English

@@ -13,6 +13,7 @@ import msgspec
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
 from capsulekit.index.by_meaning import embed_all
+from capsulekit.memory.evidence import prepare_the_rest
 from capsulekit.memory.trajectories import trajectory_of
 from capsulekit.memory.writing import as_json, write
 from capsulekit.store import memories, snapshots
@@ -65,6 +66,7 @@ def import_file(context: Context, path: Path, progress: Progress | None, *, embe
         raise BadInput(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
     except BadInput as error:
         raise BadInput(f"{path}, {str(error).rstrip('.')}. Nothing was imported; repair it, or export again.") from None
+    prepare_the_rest(context)
     if embed:
         embed_all(context, progress, imported.warnings)
     snapshots.take_if_due(context.db, context.paths, in_a_hurry=False)

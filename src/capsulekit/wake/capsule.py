@@ -9,6 +9,7 @@ from capsulekit.config.parsing import convert, place_of
 from capsulekit.config.paths import CONFIG_FILE
 from capsulekit.config.schema import ROLES, SECTION_KEYS, Section
 from capsulekit.errors import BadInput, choose
+from capsulekit.memory.instructions import stated_in
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance
 from capsulekit.sources import SOURCES, Source, traits_of
 from capsulekit.store import readings
@@ -38,6 +39,7 @@ class Capsule:
         sections = context.config.sections_of(context.agent)
         sources = [source_of(section) if section.source is not None else None for section in sections]
         self._noted_kinds = {kind for source in sources if isinstance(source, NotesSource) for kind in source.kinds}
+        self.loaded: list[str] = []  # the ids of the memories that the client's own files state
         self._feeds = [
             (section, self._started(section, source))
             for section, source in zip(sections, sources, strict=True)
@@ -67,7 +69,8 @@ class Capsule:
         unplaced = self._unplaced_notes() if with_store else []
         priority = [block for block in unplaced if block.tier == Tier.PRIORITY]
         spots = blind_spot_blocks(context, blocks, full=self._full) if with_store else []
-        given = {item.memory for block in blocks for item in block.items}
+        self.loaded = stated_in(context, instance.instructions) if with_store else []
+        given = {*self.loaded, *(item.memory for block in blocks for item in block.items)}
         remembered = memory_blocks(context, given, full=self._full) if with_store else []
         blocks = [
             *priority,

@@ -198,3 +198,4 @@ def _store(context: Context, capsule: Capsule, layout: Fit, instance: Instance, 
             if instance.start is not Start.RESUMED:
                 in_context.empty(db, reader)
             in_context.add(db, reader, in_context.START, _memories_in(layout, order))
+            in_context.add(db, reader, in_context.LOADED, capsule.loaded)

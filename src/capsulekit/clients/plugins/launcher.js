@@ -23,6 +23,12 @@ function ask(hook_event_name, fields) {
   });
 }
 
+// The blocks that go after the result of a call.
+async function cuesFor(ended) {
+  const { for_model: text } = await ask("PostToolUse", { ...ended, takes_text: true });
+  return text ? [{ type: "text", text }] : [];
+}
+
 // For the moment before the client exits, when it waits for no promise.
 function tell(hook_event_name, fields) {
   const input = JSON.stringify({ hook_event_name, ...fields });

@@ -2,6 +2,7 @@ const STATE = process.env.OPENCLAW_STATE_DIR || `${homedir()}/.openclaw`;
 const FRESH_MS = 3600000; // a gateway keeps one session for days
 // OpenClaw may load a plugin more than once, and only the hooks around a prompt are told the folder.
 const sessions = (globalThis.capsuleSessions ??= new Map());
+const told = (globalThis.capsuleCalls ??= new Set()); // the calls whose ending the hook has already
 
 function sessionOf(ctx) {
   const key = ctx.sessionKey ?? ctx.sessionId;
@@ -58,6 +59,11 @@ export default {
       // One MCP server serves all agents and chats.
       if (event.toolName.startsWith("capsule__")) return { params: { ...event.params, _session: sessionOf(ctx).about } };
     });
+    api.registerAgentToolResultMiddleware(async ({ result, isError, ...event }, ctx) => {
+      if (isGuarded(event.toolName)) told.add(event.toolCallId);
+      const cues = await cuesFor({ ...call({ ...event, params: event.args }, ctx), tool_response: { ...result, isError } });
+      if (cues.length) return { result: { ...result, content: [...result.content, ...cues] } };
+    }, { runtimes: ["openclaw"] });
     api.on("after_tool_call", async (event, ctx) => {
       if (!isGuarded(event.toolName)) return;
       const content = event.result?.content ?? event.error;
@@ -65,7 +71,7 @@ export default {
       const ended = { ...call(event, ctx), tool_response };
       const { status, sessionId, approvalId } = tool_response.details ?? {};
       if (["running", "approval-pending"].includes(status)) sessionOf(ctx).running.set(`${sessionId ?? approvalId}`, ended);
-      await ask("PostToolUse", ended);
+      if (!told.delete(event.toolCallId)) await ask("PostToolUse", ended);
     });
     api.on("agent_end", async (_, ctx) => void (await ask("Stop", sessionOf(ctx).about)));
   },

@@ -2,8 +2,13 @@ export const Capsule = async ({ directory, client }) => {
   if (!isInstalled()) return {};
   const woken = new Map();
   const compacted = new Set();
-  const helpers = new Set();
-  const about = (id) => ({ session_id: id, cwd: directory, transcript_path: `${DATA}/opencode/opencode.db/${id}` });
+  const helpers = new Map(); // the session that started each
+  const about = (id) => ({
+    session_id: helpers.get(id) ?? id,
+    agent_id: helpers.has(id) ? id : undefined,
+    cwd: directory,
+    transcript_path: `${DATA}/opencode/opencode.db/${id}`,
+  });
   const call = (input, args) => ({
     ...about(input.sessionID),
     tool_name: input.tool,
@@ -12,7 +17,8 @@ export const Capsule = async ({ directory, client }) => {
   });
 
   function wake(id) {
-    if (compacted.delete(id)) woken.set(id, ask("SessionStart", { ...about(id), source: "compact" }));
+    if (helpers.has(id) && !woken.has(id)) woken.set(id, ask("SubagentStart", about(id)));
+    if (!helpers.has(id) && compacted.delete(id)) woken.set(id, ask("SessionStart", { ...about(id), source: "compact" }));
     if (!woken.has(id)) woken.set(id, ask("SessionStart", { ...about(id), source: "startup" }));
     return woken.get(id);
   }
@@ -22,7 +28,7 @@ export const Capsule = async ({ directory, client }) => {
       config.mcp = { capsule: { type: "local", command: [LAUNCHER, ...OURS.server] }, ...config.mcp };
     },
     "experimental.chat.system.transform": async ({ sessionID }, output) => {
-      const { for_model } = sessionID && !helpers.has(sessionID) ? await wake(sessionID) : {};
+      const { for_model } = sessionID ? await wake(sessionID) : {};
       // Each entry becomes a system message, and some models' templates refuse a second.
       if (for_model) output.system.push([output.system.pop(), for_model].filter(Boolean).join("\n\n"));
     },
@@ -44,10 +50,13 @@ export const Capsule = async ({ directory, client }) => {
       if (denial) throw new Error(denial);
     },
     "tool.execute.after": async (input, output) => {
-      if (isGuarded(input.tool)) await ask("PostToolUse", { ...call(input, input.args), tool_response: output });
+      for (const cue of await cuesFor({ ...call(input, input.args), tool_response: output })) {
+        if (output.content) output.content.push(cue);
+        else output.output += `\n\n${cue.text}`;
+      }
     },
     event: async ({ event: { type, properties } }) => {
-      if (type === "session.created" && properties.info.parentID) helpers.add(properties.info.id);
+      if (type === "session.created" && properties.info.parentID) helpers.set(properties.info.id, properties.info.parentID);
       if (type === "session.compacted") compacted.add(properties.sessionID);
       if (type !== "session.idle" || helpers.has(properties.sessionID)) return;
       const { for_user: message } = tell("Stop", about(properties.sessionID));

@@ -3,12 +3,12 @@ const SOURCES = { new: "clear", resume: "resume", reload: "resume" };
 export default (pi) => {
   if (!isInstalled()) return;
   let woken = {};
-  const guarded = new Map();
   const about = ({ cwd, sessionManager }) => ({
     cwd,
     session_id: sessionManager.getSessionId(),
     transcript_path: sessionManager.getSessionFile(),
   });
+  const call = ({ toolName, toolCallId, input }, ctx) => ({ ...about(ctx), tool_name: toolName, tool_use_id: toolCallId, tool_input: input });
 
   // A pi from before MCP must still start. `capsule doctor` says that it is too old.
   if (pi.getMcpServers?.().every((server) => server.name !== "capsule")) {
@@ -30,16 +30,17 @@ export default (pi) => {
     const { for_model: content } = await ask("UserPromptSubmit", { ...about(ctx), prompt });
     if (content) return { message: { customType: "capsule", content, display: false } };
   });
-  pi.on("tool_call", async ({ toolName, toolCallId, input }, ctx) => {
-    if (!isGuarded(toolName)) return;
-    const call = { ...about(ctx), tool_name: toolName, tool_use_id: toolCallId, tool_input: input };
-    const { denial } = await ask("PreToolUse", call);
+  pi.on("tool_call", async (event, ctx) => {
+    const { denial } = isGuarded(event.toolName) ? await ask("PreToolUse", call(event, ctx)) : {};
     if (denial) return { block: true, reason: denial };
-    guarded.set(toolCallId, call);
   });
-  pi.on("tool_execution_end", async ({ toolCallId, result, isError }) => {
-    const call = guarded.get(toolCallId);
-    if (guarded.delete(toolCallId)) await ask("PostToolUse", { ...call, tool_response: { ...result, isError } });
+  pi.on("tool_result", async (event, ctx) => {
+    const { content, details, isError, structuredContent } = event;
+    const ended = { ...call(event, ctx), tool_response: { content, details, isError } };
+    // What a script has called goes back to the script, and not to the model.
+    if (event.parentToolCallId) return void (isGuarded(event.toolName) && (await ask("PostToolUse", ended)));
+    const cues = await cuesFor(ended);
+    if (cues.length) return { content: [...content, ...cues], structuredContent };
   });
   pi.on("agent_settled", (_, ctx) => {
     const { for_user } = tell("Stop", about(ctx));

@@ -1,7 +1,7 @@
 """The default distiller. Fitted layers, which `tools/distiller/fit.py` writes, choose paragraphs and label them."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.resources import files
@@ -25,12 +25,7 @@ _MOST_EMBEDDED = 12  # of one message
 _WORDS_IN_ANOTHER_SCRIPT = 8
 _WORDS_OF_AN_EXAMPLE = 4  # a shorter entry of a configured trajectory is a word that marks it
 _NEAR_AN_EXAMPLE = 0.25  # of the way from an unrelated text to the same text
-_SAID_AGAIN, _SAME_MATTER = 0.7, 0.4
-
-_OWNS_UP = r"(?i)\bI was (?:wrong|mistaken)|^correction\b"
-_TAKES_BACK = rf"{_OWNS_UP}|^actually\b|\bchanged? (?:of plans?|(?:my|our) minds?)|\binstead\b(?! of)|, not "
-_ONLY_TAKES_BACK = r"(?i)(?:\w+, )?(?:scratch|scrap|forget) that\W*"
-_ADDS = r"(?i)\b(?:also|too|as well)\b"
+_SAID_AGAIN = 0.7
 
 
 class Layer(msgspec.Struct):
@@ -133,26 +128,15 @@ class Judge:
         return Judged(said, fitted().by_meaning.of(said).score(said.features(), vector), vector)
 
 
-def extract(
-    judge: Judge, rows: Sequence[MessageRow], mid_turn: Collection[int], earlier: Sequence[Paragraph]
-) -> list[Statement]:
-    """`rows` are consecutive messages of one transcript, and `earlier` the last memories that it gave before them."""
+def extract(judge: Judge, rows: Sequence[MessageRow], earlier: Sequence[Paragraph]) -> list[Statement]:
+    """`rows` are messages of one transcript, and `earlier` the last memories that it gave before them."""
     with ThreadPoolExecutor(threads()) as pool:
-        judged = list(pool.map(judge.judged, (paragraphs_of(row, is_mid_turn=row.id in mid_turn) for row in rows)))
+        judged = list(pool.map(judge.judged, (paragraphs_of(row, is_mid_turn=False) for row in rows)))
     kept = [each for row, best in zip(rows, judged, strict=True) for each in best[: _MOST_FROM_A_MESSAGE[row.role]]]
     kept = [each for each in kept if each.score > 0]
-    retractions = [each for best in judged for each in best if _may_take_back(each.said)]
-    stored = [Judged(said, 1, judge.vector(said.text)) for said in earlier if kept or retractions]
-    chosen = {each.said: each for each in without_repeats(kept, stored)}
-    replaces: dict[Paragraph, Paragraph] = {}
-    for each in retractions:
-        later = each._replace(vector=judge.vector(each.said.text))
-        if overruled := _overruled_by(later, [*stored, *chosen.values()]):
-            chosen[later.said], replaces[later.said] = later, overruled
-    return [
-        Statement(said.row, said.essence, *judge.trajectory(chosen[said]), replaces.get(said))
-        for said in sorted(chosen, key=lambda said: said.order)
-    ]
+    stored = [Judged(said, 1, judge.vector(said.text)) for said in earlier if kept]
+    chosen = sorted(without_repeats(kept, stored), key=lambda each: each.said.order)
+    return [Statement(each.said.row, each.said.essence, *judge.trajectory(each)) for each in chosen]
 
 
 def without_repeats(kept: list[Judged], earlier: list[Judged]) -> list[Judged]:
@@ -163,23 +147,3 @@ def without_repeats(kept: list[Judged], earlier: list[Judged]) -> list[Judged]:
         if each.said.voice not in OF_THE_AGENT or all(each.nearness(other) < _SAID_AGAIN for other in others):
             chosen.append(each)
     return chosen
-
-
-def _may_take_back(said: Paragraph) -> bool:
-    """An agent's "instead" and "actually" mostly explain, so it has to own up."""
-    if said.voice in OF_THE_AGENT:
-        return bool(re.search(_OWNS_UP, said.text))
-    takes_back = re.search(_TAKES_BACK, said.text) or re.fullmatch(_ONLY_TAKES_BACK, said.text)
-    return bool(takes_back) and not re.search(_ADDS, said.text)
-
-
-def _overruled_by(later: Judged, standing: list[Judged]) -> Paragraph | None:
-    """A speaker overrules only themselves: on the same matter, or with a bare "scratch that" in their next message."""
-    row = later.said.row
-    own = [each for each in standing if (each.said.row.role, each.said.row.speaker) == (row.role, row.speaker)]
-    before = [each for each in own if each.said.row.line < row.line]
-    if re.fullmatch(_ONLY_TAKES_BACK, later.said.text):
-        just_said = (each.said for each in before if each.said.row.line >= row.line - 2)
-        return max(just_said, key=lambda said: said.order, default=None)
-    nearest = max(before, key=later.nearness, default=None)
-    return nearest.said if nearest and later.nearness(nearest) >= _SAME_MATTER else None

@@ -81,7 +81,6 @@ class Statement(NamedTuple):
     essence: str
     trajectory: str
     importance: float
-    replaces: Paragraph | None = None  # the earlier statement that it overrules
 
 
 def as_paragraph(row: MessageRow, essence: str) -> Paragraph:

@@ -3,30 +3,29 @@
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadReply, ModelError
 from capsulekit.memory.distilling.by_chat_model import PROMPT_CHARACTERS, check_model, compose
 from capsulekit.memory.distilling.by_layers import Judge, extract
-from capsulekit.memory.distilling.paragraphs import Paragraph, Statement, as_paragraph
+from capsulekit.memory.distilling.paragraphs import Statement, as_paragraph
 from capsulekit.memory.trajectories import trajectory_of
-from capsulekit.memory.writing import LONGEST_ESSENCE, as_json, write
-from capsulekit.readers import WRITTEN_MEMORY
+from capsulekit.memory.writing import LONGEST_ESSENCE, as_json, states, twins, write
+from capsulekit.readers import SPOKEN, WRITTEN_MEMORY
 from capsulekit.store import backlog, memories, messages, transcripts
 from capsulekit.store.backlog import Step
 from capsulekit.store.memories import AGENT, DISTILLER, MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
 from capsulekit.system.chat_model import ChatModel
 from capsulekit.system.clock import Progress
-from capsulekit.text.clauses import without_fact
 from capsulekit.text.embedder import Embedder
 from capsulekit.text.likeness import fingerprint
 from capsulekit.text.lines import one_line
 from capsulekit.text.prose import sentences
 
 _BATCH = 150
-_EARLIER = 12  # memories of a transcript that its next messages may repeat or overrule
+_EARLIER = 12  # memories of a transcript that its next messages may repeat
 _LABELLED = r"(?im)(?:^|[.;] )\W{0,4}(location|event|topic)\W{0,4}: *((?:[^\n.;]|\.(?=\d)){1,80})"
 
 
@@ -37,9 +36,11 @@ class Distilled:
         self.warnings: list[str] = []
 
 
-def distil(context: Context, embedder: Embedder | None, progress: Progress | None = None) -> Distilled:
+def distil(
+    context: Context, embedder: Embedder | None, progress: Progress | None = None, most_runs: int | None = None
+) -> Distilled:
     result, judge = Distilled(), Judge(embedder, context.config.memory.trajectories)
-    runs = _still_to_judge(context, _waiting(context, progress), result)
+    runs = _still_to_judge(context, islice(_waiting(context, progress), most_runs), result)
     if context.config.llm is None:
         for rows in runs:
             result.memories += _by_layers(context, judge, rows)
@@ -82,9 +83,16 @@ def _by_layers(context: Context, judge: Judge, rows: Sequence[MessageRow]) -> in
     db = context.db
     last = memories.last_distilled(db, rows[0].transcript_id, rows[0].line, _EARLIER)
     lines = {row.id: row for row in messages.with_ids(db, [message_id for message_id, _ in last])}
-    mid_turn = messages.followed_by_a_call(db, [row.id for row in rows])
     earlier = [as_paragraph(lines[cited], each.essence) for cited, each in last if cited in lines]
-    return _keep(context, rows, extract(judge, rows, mid_turn, earlier), "distilled")
+    # An agent that writes its own memories has chosen what lasts, and what it says between calls is still a guess.
+    has_chosen = memories.has_said_any(db, rows[0].transcript_id)
+    mid_turn = messages.followed_by_a_call(db, [row.id for row in rows])
+    read = [
+        row
+        for row in rows
+        if row.role != "assistant" or not (has_chosen or (row.id in mid_turn and row.kind != "plan"))
+    ]
+    return _keep(context, rows, extract(judge, read, earlier), "distilled")
 
 
 def _by_chat_model(context: Context, model: ChatModel, judge: Judge, rows: list[MessageRow], result: Distilled) -> None:
@@ -130,28 +138,27 @@ def _prompts(rows: list[MessageRow]) -> Iterator[list[MessageRow]]:
 
 
 def _keep(context: Context, rows: Sequence[MessageRow], statements: Sequence[Statement], origin: str) -> int:
-    """Without what was forgotten, or was corrected while its line still waited."""
+    """Without what was forgotten, and without twins."""
     db, new = context.db, 0
     with db.writing():
         mine = backlog.take(db, context.agent, Step.DISTIL, [row.id for row in rows])
-        corrected = [each for each in memories.citing(db, context.agent, mine) if each[1].state == "superseded"]
-        for row, essence, trajectory, importance, replaces in statements:
-            for fact in (memory.essence for message_id, memory in corrected if message_id == row.id):
-                essence = without_fact(essence, fact)
-            if row.id in mine and essence and not _was_forgotten(context, essence):
+        for row, essence, trajectory, importance in statements:
+            if row.id in mine and not _was_forgotten(context, essence) and not _is_a_twin(context, row, essence):
                 draft = MemoryRow(
                     essence, trajectory, origin, DISTILLER, row.dated, importance, as_json(_circumstances(row))
                 )
-                replaced = _made_of(context, replaces, row) if replaces else []
-                new += write(context, draft, [Pointer(row.ref, row.id)], (), replaced)[1]
+                new += write(context, draft, [Pointer(row.ref, row.id)])[1]
     return new
 
 
-def _made_of(context: Context, said: Paragraph, overruling: MessageRow) -> list[MemoryRow]:
-    """Its memory, unless someone has since written it down, pinned it or said it again."""
-    cited = (each for _, each in memories.citing(context.db, context.agent, [said.row.id]))
-    untouched = (each for each in cited if each.origin == "distilled" and each.state == "current" and not each.pinned)
-    return [each for each in untouched if each.essence == said.essence and each.dated <= overruling.dated]
+def _is_a_twin(context: Context, row: MessageRow, essence: str) -> bool:
+    """Of a memory that was written or replaced: one of its own turn that is like it, or any in the same words."""
+    turn = [each.original for each in messages.of_turn(context.db, row) if each.role in SPOKEN]
+    alike = [each for _, each in memories.citing(context.db, context.agent, turn) if states(essence, each)]
+    same = twins(context, essence.removeprefix(f"{row.speaker or 'User'}: "))
+    return any(each.author != DISTILLER for each in same) or any(
+        each.author != DISTILLER or each.replaced_by for each in alike
+    )
 
 
 def _circumstances(row: MessageRow) -> dict[str, str]:

@@ -1,0 +1,112 @@
+"""The files of instructions that people keep: which memories those state already, and our part of `AGENTS.md`."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from capsulekit.config.context import Context
+from capsulekit.errors import BadInput, CapsuleError
+from capsulekit.memory.records import Memories, Memory, complete, history, holder_of, named
+from capsulekit.store import memories
+from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow
+from capsulekit.system.files import replace
+from capsulekit.text.lines import bullet, flatten
+from capsulekit.text.redact import redact
+
+TEAMS_FILE = "AGENTS.md"
+_OPENING, _CLOSING = "<!-- capsule share: begin -->", "<!-- capsule share: end -->"
+_OUR_MARKS = r"(?: \(When: `[^`]*`\))? <!-- memory \S+ -->"
+_MOST_BYTES = 2**20
+_MOST_STATEMENTS = 5000
+
+
+def stated_in(context: Context, texts: Iterable[str]) -> list[str]:
+    """The ids of the memories that are a whole paragraph, list item or sentence of these."""
+    plain = re.sub(rf"{_OUR_MARKS}|\*\*|\\(?=[@!#>`~])", "", "\n\n".join(texts))
+    items = [" ".join(each.split()) for each in re.split(r"(?m)^\s*?(?:[-*+] |\d+\. |#+ .*|$)", plain)]
+    found = [*filter(None, items), *(each for item in items for each in re.split(r"(?<=[.!]) ", item)[:50] if each)]
+    stores = context.and_everywhere() if found else ()
+    return [each for store in stores for each in memories.stating(store.db, store.agent, found[:_MOST_STATEMENTS])]
+
+
+def share(context: Context, memory_ids: Sequence[str]) -> Memories:
+    """Each takes the line of any earlier version of itself."""
+    before, lines, after = _read(context)
+    shared: list[Memory] = []
+    for memory_id in memory_ids:
+        holder = holder_of(context, memory_id)
+        row = _fit_to_share(named(holder, memory_id))
+        versions = {each.capsule_id[:8] for each in history(holder, memory_id) if each.state == "superseded"}
+        others = _without(lines, {row.capsule_id[:8], *versions})
+        place = next((place for place, line in enumerate(lines) if line not in others), len(lines))
+        lines = [*others[:place], _line(row), *others[place:]]
+        shared += complete(holder.db, [row])
+    if shared:
+        _write(context, before, lines, after)
+    return Memories(shared, len(shared))
+
+
+def unshare(context: Context, forgotten: Sequence[Memory]) -> list[str]:
+    """Returns what the user has to be told."""
+    file, ids = context.paths.project / TEAMS_FILE, {each.capsule_id[:8] for each in forgotten}
+    try:
+        if not (file.is_file() and any(f"<!-- memory {each} -->".encode() in file.read_bytes() for each in ids)):
+            return []
+        before, lines, after = _read(context)
+        _write(context, before, _without(lines, ids), after)
+    except (CapsuleError, OSError) as error:
+        return [f"{file} may still hold it: {error}"]
+    return [f"its line was taken out of {file}. Git's history keeps what was committed."]
+
+
+def _fit_to_share(row: MemoryRow) -> MemoryRow:
+    short = row.capsule_id[:8]
+    if row.state == "superseded":
+        raise BadInput(f"memory {short} was replaced, so nothing was shared. Share the one that took its place.")
+    if row.author == DISTILLER or (row.source and row.pinned_by != PERSON):
+        raise BadInput(
+            f"memory {short} quotes a transcript or outside text, so nothing was shared. "
+            f'Put it in your own words with `capsule remember "…" --replaces {short}`, and share that.'
+        )
+    return row
+
+
+def _line(row: MemoryRow) -> str:
+    """Without pointers, and with nothing that a client would take for an import or a comment."""
+    cue = f" (When: `{row.cue.replace('`', '')}`)" if row.cue else ""
+    text = flatten(re.sub(r"\S+#line_\d+[)\]]?", "", redact(row.essence + cue)))
+    return bullet(re.sub(r"(?<!\S)@|(?<=<)!--", r"\\\g<0>", text)) + f" <!-- memory {row.capsule_id[:8]} -->"
+
+
+def _without(lines: list[str], ids: Collection[str]) -> list[str]:
+    return [line for line in lines if not any(line.rstrip().endswith(f"<!-- memory {each} -->") for each in ids)]
+
+
+def _read(context: Context) -> tuple[str, list[str], str]:
+    """The text up to our lines, those, and the text after them. A file without our part gets it at its end."""
+    file = context.paths.project / TEAMS_FILE
+    if not file.resolve().is_relative_to(context.paths.project.resolve()):
+        raise BadInput(f"{file} leads out of the project, so nothing was changed. Make it a file of the project.")
+    if file.exists() and (not file.is_file() or file.stat().st_size > _MOST_BYTES):
+        raise BadInput(f"{file} is no regular file, or is over 1 MiB, so nothing was changed. Move it aside.")
+    try:
+        text = file.read_bytes().decode() if file.exists() else ""
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise BadInput(f"{file} is not UTF-8, so nothing was changed. Save it as that.")
+    newline = _newline(text)
+    if _OPENING not in text and _CLOSING not in text:
+        gap = "" if not text else newline if text.endswith(newline) else newline * 2
+        text += gap + newline.join((_OPENING, "## Learnt while working here", "", _CLOSING, ""))
+    start, end = text.find(_OPENING) + len(_OPENING), text.find(_CLOSING)
+    if (text.count(_OPENING), text.count(_CLOSING)) != (1, 1) or end < start:
+        raise BadInput(f"{file} needs one {_OPENING} and then one {_CLOSING}, so nothing was changed. Repair it.")
+    return text[:start], text[start:end].splitlines(), text[end:]
+
+
+def _write(context: Context, before: str, lines: list[str], after: str) -> None:
+    replace((context.paths.project / TEAMS_FILE).resolve(), before + _newline(before + after).join([*lines, after]))
+
+
+def _newline(text: str) -> str:
+    return found[0] if (found := re.search(r"\r\n?|\n", text)) else "\n"
