@@ -100,7 +100,7 @@ def test_pasted_text_is_not_the_users(site):
 @on_both_stores
 def test_the_hook_keeps_each_line_with_its_pointer_and_tells_the_user(site, terminal):
     window = terminal()
-    assert "Most turns have none" in part(window.start(), "Remembering")
+    assert "Most turns do not" in part(window.start(), "Remembering")
     told = window.turn(CORRECTION, f"Switched.\nRemember (rule): {RULE}\nRemember (lesson): {LESSON}")["systemMessage"]
     lesson, rule = said(site)
     assert (rule.essence, rule.pinned, lesson.trajectory, lesson.pinned) == (RULE, True, "lesson", False)
