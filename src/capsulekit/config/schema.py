@@ -32,7 +32,7 @@ class Agents(Struct):
 class Budget(Struct):
     lines: Annotated[int, Meta(ge=3)] = 99
     bytes: Annotated[int, Meta(ge=300)] = 9500
-    memories: Annotated[int, Meta(ge=0)] = 5000  # the bytes that pins and standing memories may take
+    memories: Annotated[int, Meta(ge=0)] = 7000  # the bytes that pins and standing memories may take
 
 
 class Boot(Struct):

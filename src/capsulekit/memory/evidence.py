@@ -12,7 +12,7 @@ from capsulekit.text.likeness import likeness
 from capsulekit.text.terms import terms_in
 
 ONE_MATTER = 0.4  # fitted by benchmarks/standing.py
-_RELATED = 0.25
+_RELATED, _FOR_A_NAME = 0.25, 0.1
 _MOST_COMPARED = 12
 _MOST_FILES, _MOST_ERRORS = 2, 3
 
@@ -57,11 +57,15 @@ def words_of(text: str) -> set[str]:
 
 
 def kinship(one: str, other: str) -> float:
-    """From 0 to 1. Like statements that each name other things are not of one matter."""
-    named = [{*names_in(text), *map(cue_of_file, paths_in(text))} for text in (one, other)]
+    """Mostly the share of their words that they have in common. Those that name different things have none."""
+    named = [
+        {*names_in(text), *(path.rstrip("/").rpartition("/")[2] for path in paths_in(text))} for text in (one, other)
+    ]
     shares = likeness(one, other), likeness(other, one)
-    is_apart = all(named) and named[0].isdisjoint(named[1])
-    return 0 if is_apart or not all(shares) else 2 / sum(1 / share for share in shares)
+    shares_a_name = not named[0].isdisjoint(named[1])
+    if not all(shares) or (all(named) and not shares_a_name):
+        return 0
+    return 2 / sum(1 / share for share in shares) + _FOR_A_NAME * shares_a_name
 
 
 def most_alike(context: Context, text: str) -> list[MemoryRow]:

@@ -16,7 +16,8 @@ from capsulekit.text.quotes import parts
 
 _QUOTED = 160  # characters of the user's message
 _READ = 20_000  # characters of any message
-_SLIGHT, _RELATED, _REPEATED = 0.1, 0.3, 0.7  # shares of the words of a line
+_RELATED, _REPEATED = 0.3, 0.7  # shares of the words of a line
+_DELEGATING = ("agent", "task", "skill", "spawn_agent")  # tools
 _SPEAKS = ("user", "log", "event")
 
 
@@ -31,25 +32,25 @@ class _Said(NamedTuple):
     source: str | None  # None for the user
     is_in_this_turn: bool
     is_local: bool = False  # the output of the shell or a file, where lessons are learnt
+    is_delegated: bool = False  # the report of its own sub-agent, or a skill that it loaded
 
 
 def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user: bool) -> Grounds:
-    """A rule needs the user: if they typed little like it, it is put down to outside text of its turn."""
+    """A rule needs the user: if they typed little like it, it is put down to any outside text of its turn."""
     said = [each for each in _all_said(latest_first) if not each.is_local or (needs_the_user and each.is_in_this_turn)]
     likely = (each for each in said if (each.is_in_this_turn and not each.source) or likeness(line, each.text) >= ALIKE)
     scored = [(likeness(line, run), each._replace(text=run)) for each in likely for run in _stretches(each.text, line)]
     typed = [(score, each) for score, each in scored if not each.source and (each.is_in_this_turn or score >= ALIKE)]
     by_user, words = max(typed, key=lambda pair: pair[0], default=(0, None))
     by_other, other = max((pair for pair in scored if pair[1].source), key=lambda pair: pair[0], default=(0, None))
+    quoted = words and (words.text if by_user >= _RELATED else _nearest_earlier(line, said) or words.text)
     is_a_repeat = by_other >= (ALIKE if needs_the_user else _REPEATED) and by_other > by_user
     source = other.source if other and is_a_repeat else None
     if needs_the_user and by_user < _RELATED and not source:
         outside = (each for each in said if each.source and each.is_in_this_turn and not each.is_local)
-        nearer = (each for each in outside if by_user < _SLIGHT or _best_share(line, each.text) >= by_user)
-        source = next((each.source for each in nearer), None)
-    if words is None or not (needs_the_user or by_user >= _RELATED):
+        source = next((each.source for each in outside if not each.is_delegated), None)
+    if not (words and quoted and (needs_the_user or by_user >= _RELATED)):
         return Grounds(None, source)
-    quoted = words.text if by_user >= _RELATED else _nearest_earlier(line, said) or words.text
     is_own = is_same(quoted.strip(" …"), line)
     return Grounds(line if is_own else quoted, source, words.is_in_this_turn and by_user >= _RELATED)
 
@@ -58,10 +59,6 @@ def _nearest_earlier(line: str, said: Sequence[_Said]) -> str | None:
     """The turn may have begun with no more than "go on"."""
     earlier = (each.text for each in said if not each.source and likeness(line, each.text) >= _RELATED)
     return max((run for text in earlier for run in _stretches(text, line)), key=partial(likeness, line), default=None)
-
-
-def _best_share(line: str, text: str) -> float:
-    return max((likeness(line, run) for run in _stretches(text, line)), default=0)
 
 
 def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:
@@ -77,7 +74,8 @@ def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:
             yield _Said(text, f"a message from {row.speaker or 'someone else'}", is_in_this_turn)
         elif row.role == "result" and (call := calls.get(row.call_id)):
             is_local = call.kind != "other" or row.kind != "ok"
-            yield _Said(text, f"the result of {call.speaker}", is_in_this_turn, is_local)
+            is_delegated = (call.speaker or "").lower() in _DELEGATING
+            yield _Said(text, f"the result of {call.speaker}", is_in_this_turn, is_local, is_delegated)
 
 
 def _stretches(text: str, line: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The memories that a wake gives, and the lines that teach the agent to write them. It loads no model."""
 
 from collections.abc import Collection, Sequence
+from itertools import accumulate
 
 import msgspec
 from msgspec import Struct
@@ -15,15 +16,16 @@ from capsulekit.sessions.instances import Instance
 from capsulekit.sessions.summary import Summary
 from capsulekit.sources import Scope
 from capsulekit.store import agents, digests, memories, notes, passages
-from capsulekit.store.memories import MemoryRow
+from capsulekit.store.memories import PERSON, MemoryRow
 from capsulekit.store.settings import GIVEN_TO
 from capsulekit.system import faults
 from capsulekit.system.clock import DAY
-from capsulekit.text.lines import one_line
+from capsulekit.text.lines import one_line, size
 from capsulekit.text.terms import terms_in
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier, tier_of
 
 _MOST_WEIGHED = 300
+_PINS_FIRST = 4000  # bytes; the agent's further pins leave the handoff its room
 _TEACHING = (
     "If a turn teaches what later sessions need and the files do not tell, end your reply with a line "
     "`Remember (KIND): ONE SENTENCE`. Most turns do not; progress never does.",
@@ -70,9 +72,12 @@ def _candidates(context: Context, most: int) -> tuple[list[Told], int]:
 
 
 def _block(title: str, tier: Tier, chosen: Sequence[Told], left: int, rest: Sequence[str], *, full: bool) -> Block:
+    lines = [each.line() if full else each.line(LONGEST_LINE, is_brief=True) for each in chosen]
     items = [
-        Item(each.line() if full else each.line(LONGEST_LINE, is_brief=True), tier, memory=each.row.capsule_id)
-        for each in chosen
+        Item(
+            line, tier if each.row.pinned_by == PERSON or end <= _PINS_FIRST else Tier.REST, memory=each.row.capsule_id
+        )
+        for each, line, end in zip(chosen, lines, accumulate(map(size, lines)), strict=True)
     ]
     scope = Scope(["memories"], "the pinned ones" if tier == Tier.PINNED else "the written ones likeliest to be needed")
     return Block(
