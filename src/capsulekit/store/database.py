@@ -71,6 +71,13 @@ class Database(Protocol):
 
 
 @runtime_checkable
+class SharedByPeople(Protocol):
+    """A dialect that keeps all people in one place, and shows one of them."""
+
+    def erase_person(self) -> None: ...
+
+
+@runtime_checkable
 class VectorIndex(Protocol):
     """A dialect that searches vectors itself."""
 

@@ -1,7 +1,11 @@
 """Reaching a PostgreSQL server: every wait is bounded, and no message holds the password."""
 
 import math
+import os
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from queue import Empty, LifoQueue
 from typing import Any
 
 import psycopg
@@ -13,6 +17,7 @@ from capsulekit.store.database import Row
 from capsulekit.text.lines import one_line
 
 STATEMENT_SECONDS = 120
+MOST_LINKS = 10  # of one process
 _CONNECT_SECONDS = 5
 _DEFAULTS = {
     "application_name": "capsule",
@@ -61,6 +66,16 @@ class Link(psycopg.Connection[Row]):
                 self.close()
 
 
+class Slot:
+    """A place in the pool."""
+
+    link: Link | None = None
+
+    def close(self) -> None:
+        if self.link:
+            self.link.close()
+
+
 class Server:
     def __init__(self, url: str, schema: str, patience: float) -> None:
         try:
@@ -76,6 +91,29 @@ class Server:
         self._settings = _SETTINGS | {"lock_timeout": f"{math.ceil(patience * 1000)}ms"}
         self._schema, self._longest_wait = schema, min(4 * patience, STATEMENT_SECONDS) + 5
         self._failure: tuple[float, psycopg.Error] | None = None
+        self._patience = patience
+        self._pools: dict[int, LifoQueue[Slot]] = {}  # by process, since a child must not use its parent's links
+
+    @contextmanager
+    def lend(self, *, wait: bool = True) -> Iterator[Slot]:
+        if os.getpid() not in self._pools:
+            new = LifoQueue[Slot]()
+            new.queue += [Slot() for _ in range(MOST_LINKS)]
+            self._pools.setdefault(os.getpid(), new)
+        pool = self._pools[os.getpid()]
+        try:
+            slot = pool.get(wait, self._patience)
+        except Empty:
+            raise StoreError(f"all {MOST_LINKS} connections to {self.address} stay busy. Try again.") from None
+        try:
+            yield slot
+        finally:
+            pool.put(slot)
+
+    def close_idle(self) -> None:
+        with ExitStack() as idle, suppress(StoreError):
+            while True:
+                idle.enter_context(self.lend(wait=False)).close()
 
     def connect(self) -> Link:
         """After a slow failure, the next tries fail at once for as long, so that one command waits only once."""

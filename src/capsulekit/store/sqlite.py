@@ -45,6 +45,7 @@ _LOG_OF_CHANGES = (
 _COUNTED = 6000  # occurrences of a term
 OLDEST_VERSION = (3, 35)  # for RETURNING
 _POLL_SECONDS = 0.002
+_MOST_OPEN = 4  # stores in one thread, which may serve thousands of people in turn
 _LOG_BYTES = 2**22  # a longer write-ahead log is checkpointed
 _MAY_COMMIT = ("COMMIT", "INSERT", "UPDATE", "DELETE")
 _REMEDIES = {
@@ -236,6 +237,7 @@ class SQLite:
             make_private_folder(self.path.parent)
             self._local.connection = sqlite3.connect(self.path, timeout=0, isolation_level=None)
             self._local.pid, self._local.inode = os.getpid(), self._inode()
+            vars(_THREAD).setdefault("opened", _Opened()).add(self, self._local.connection)
             try:
                 self._local.connection.create_function("lower", 1, str.lower)  # its own knows only ASCII
                 self.run("PRAGMA journal_mode = WAL")
@@ -264,6 +266,23 @@ def _code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
+class _Opened(dict[SQLite, sqlite3.Connection]):
+    """The connections of one thread, the oldest first."""
+
+    def add(self, store: SQLite, connection: sqlite3.Connection) -> None:
+        self.pop(store, None)
+        self[store] = connection
+        for oldest in list(self)[:-_MOST_OPEN]:
+            oldest.close_if_idle()
+            del self[oldest]
+
+    def __del__(self) -> None:
+        """When the thread ends. A connection refers to itself, and would stay open until a full collection."""
+        for connection in self.values():
+            with suppress(sqlite3.ProgrammingError):  # another thread's, after a fork
+                connection.close()
+
+
 def _before_fork() -> None:
     """A child that inherits a connection believes that it holds the parent's locks, and its writes can be lost."""
     for store in list(_STORES):
@@ -271,4 +290,5 @@ def _before_fork() -> None:
 
 
 _STORES: WeakSet[SQLite] = WeakSet()
+_THREAD = threading.local()
 os.register_at_fork(before=_before_fork)
