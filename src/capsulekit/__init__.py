@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from capsulekit.memory.records import Memories as Memories
     from capsulekit.memory.records import Memory as Memory
     from capsulekit.memory.remember import RememberOptions as RememberOptions
+    from capsulekit.people import People as People
     from capsulekit.recall.hints import Hint as Hint
     from capsulekit.recall.hits import Hit as Hit
     from capsulekit.recall.hits import Recalled as Recalled
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
     from capsulekit.sources import Request as Request
     from capsulekit.system.clock import Duration as Duration
     from capsulekit.system.clock import Progress as Progress
+    from capsulekit.text.remember_line import StreamedReply as StreamedReply
     from capsulekit.transfer.erasing import Forgotten as Forgotten
     from capsulekit.transfer.erasing import Redacted as Redacted
     from capsulekit.transfer.merge import Imported as Imported

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, TypeVar
 
 import capsulekit
 from capsulekit.config.opening import Opener
@@ -13,7 +14,10 @@ from capsulekit.store import in_context
 if TYPE_CHECKING:
     from capsulekit.config.context import Context
     from capsulekit.ledger.calls import Call, Ending, Holds, LookUp
+    from capsulekit.ledger.once import Attempt
     from capsulekit.text.cues import Deed
+
+_Result = TypeVar("_Result")
 
 
 class Conversation:
@@ -25,9 +29,11 @@ class Conversation:
     def start(self, how: Start | None = Start.NEW, *, record: bool = True) -> capsulekit.Wake:
         """The text that a new context begins with. Call it again after the history was summarised or cleared."""
         from capsulekit.runner.heartbeat import begin_loop
-        from capsulekit.wake.deliver import wake
+        from capsulekit.wake.deliver import wake, wake_for_a_person
 
         context, instance = self._opener.context(), self._instance._replace(start=how)
+        if instance.is_with_a_person(context.paths):
+            return wake_for_a_person(context, instance, record=record)
         return wake(
             context.with_config(context.config.within(instance.most_bytes)), instance, begin_loop if record else None
         )
@@ -79,11 +85,28 @@ class Conversation:
         reader = self._reader(context := self._opener.context())
         return record(context, reader, in_context.START, for_helper(context, reader))
 
-    def add(self, messages: Iterable[Mapping[str, object]]) -> capsulekit.Turn:
-        """Stores a turn, or the whole history so far: dicts with `role` and `content`. It is on disk on return."""
+    def add(self, messages: Iterable[object]) -> capsulekit.Turn:
+        """Stores a turn, or the whole history so far, in OpenAI's or Anthropic's form. It is on disk on return."""
         from capsulekit.wake.turns import add_messages
 
         return add_messages(self._opener.context(), self._instance, messages)
+
+    async def astart(self, how: Start | None = Start.NEW) -> capsulekit.Wake:
+        """Like the other twins, it works in a thread and so does not block the loop."""
+        return await _in_a_thread(lambda: self.start(how))
+
+    async def ahint(self, prompt: str) -> capsulekit.Hint:
+        return await _in_a_thread(lambda: self.hint(prompt))
+
+    async def aadd(self, messages: Iterable[object]) -> capsulekit.Turn:
+        return await _in_a_thread(lambda: self.add(messages))
+
+    def attempting(self, key: str) -> AbstractContextManager[Attempt]:
+        """Claims the key of an adapter's tool call."""
+        from capsulekit.ledger.keys import key_named
+        from capsulekit.ledger.once import Policy, attempting
+
+        return attempting(context := self._opener.context(), key_named(context, key), Policy.of())
 
     def add_transcript(self, unwritten: Unwritten = ALL_WRITTEN) -> capsulekit.Turn:
         """The same for a client's session, from what is new in its transcript."""
@@ -134,3 +157,9 @@ class Conversation:
 
     def _reader(self, context: Context) -> in_context.Reader:
         return in_context.Reader(context.agent, self._instance.session or "", self._instance.helper)
+
+
+async def _in_a_thread(verb: Callable[[], _Result]) -> _Result:
+    from asyncio import to_thread  # a hook has no time for it
+
+    return await to_thread(verb)

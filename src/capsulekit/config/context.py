@@ -76,7 +76,8 @@ class Context(NamedTuple):
 
     def path(self, written: str) -> Path:
         """A path as `capsule.toml` means it."""
-        return self.paths.project / user_path(written)
+        paths = self.paths
+        return (paths.config.resolve().parent if paths.is_an_audiences else paths.project) / user_path(written)
 
     def command(self, *words: str) -> str:
         """A `capsule` command line that acts for this agent, ready to paste."""

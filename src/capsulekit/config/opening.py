@@ -103,8 +103,8 @@ class Opener:
         from capsulekit.store.sqlite import SQLite
 
         was_remote = self.paths.state / "remote"
-        if not url and workspace and was_remote.exists():  # an empty ledger would let every action run again
-            raise BadInput(
+        if not url and workspace and (was_remote.exists() or self.paths.is_an_audiences):
+            raise BadInput(  # an empty ledger would let every action run again
                 f"this workspace is on PostgreSQL, and no URL is given. Set {URL_VARIABLE} or [store] url; "
                 "or, to use SQLite, remove [store] from capsule.toml."
             )
@@ -120,9 +120,11 @@ class Opener:
                 'a store URL needs a name that ties the hosts together. Add [store] workspace = "NAME" to capsule.toml.'
             )
         try:
-            from capsulekit.store.postgres import Postgres
+            from capsulekit.store.postgres import PersonInPostgres, Postgres
         except ImportError:
             raise BadInput("a PostgreSQL store needs the extra. Install capsulekit[postgres].") from None
+        if self.paths.is_an_audiences:
+            return PersonInPostgres(f"postgresql://{rest}", workspace, self.paths.main.name, self._patience)
         with suppress(OSError, StoreError):  # a read-only folder can still use the server
             make_private_folder(self.paths.state)
             was_remote.touch()

@@ -43,7 +43,8 @@ class Paths(NamedTuple):
         config, state = folder / CONFIG_FILE, main / STATE_FOLDER
         if not config.exists() and (main / CONFIG_FILE).exists():  # it is not committed, or not on this branch
             config = main / CONFIG_FILE
-        return cls(folder, config, state, state / "cache", known_as, _safe_folder(known_as))
+        paths = cls(folder, config, state, state / "cache", known_as)
+        return paths if paths.is_an_audiences else paths._replace(safe=_safe_folder(known_as))  # erasing must find all
 
     @classmethod
     def personal(cls, workspace: Path, project: Path) -> "Paths":

@@ -2,19 +2,12 @@
 
 import json
 import re
-from typing import Any
 
 from capsulekit.clients.catalog import spellings
 from capsulekit.clients.client import Client
 from capsulekit.clients.events import ToolCall
 from capsulekit.config.essentials import Essentials
-from capsulekit.errors import BadInput
-from capsulekit.ledger.calls import MAX_KEY_BYTES
-from capsulekit.text.lines import one_line
-
-
-class BadCall(BadInput):
-    """A guard applies, and the call has to be made in another way."""
+from capsulekit.ledger.calls import BadCall, filled
 
 
 def keys_for(essentials: Essentials, client: Client, call: ToolCall) -> list[str]:
@@ -24,7 +17,7 @@ def keys_for(essentials: Essentials, client: Client, call: ToolCall) -> list[str
     for tool, template, pattern in essentials.guards:
         if is_call_of(client, tool, call):
             for found in re.finditer(pattern or "^", text):
-                matches.append((_filled(template, fields | found.groupdict()), found.start()))
+                matches.append((filled(template, fields | found.groupdict()), found.start()))
     if call.command is None or not matches or "capsule" not in text:
         return [key for key, _ in matches]
     return _not_claimed_by(text, matches)
@@ -66,30 +59,3 @@ def _not_claimed_by(command: str, matches: list[tuple[str, int]]) -> list[str]:
         if protection is Protection.NONE:
             keys.append(key)
     return keys
-
-
-def _filled(template: str, fields: dict[str, Any]) -> str:
-    def value_of(field: re.Match[str]) -> str:
-        value: Any = fields
-        for name in field[1].split("."):
-            value = value.get(name) if isinstance(value, dict) else None
-        if value is None or value == [] or not str(value).strip():
-            if field[2]:
-                return ""
-            raise BadCall(
-                f"it is guarded by the key {template}, and the call gives no {field[1]!r}. Call it again with that."
-            )
-        if isinstance(value, list):
-            return ",".join(sorted(map(str, value)))
-        return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-
-    key = re.sub(r"\{([\w.-]+)(\?)?\}", value_of, template)
-    return _shortened(key) if len(key.encode(errors="replace")) > MAX_KEY_BYTES or len(key.splitlines()) > 1 else key
-
-
-def _shortened(key: str) -> str:
-    """For a key that holds a whole message."""
-    from hashlib import sha256
-
-    words = " ".join(key.split())
-    return f"{one_line(words, 80)}#{sha256(words.encode(errors='replace')).hexdigest()[:16]}"

@@ -8,8 +8,8 @@ from capsulekit.clients.events import Event
 from capsulekit.config.essentials import last_valid
 from capsulekit.errors import LedgerIncomplete
 from capsulekit.hooks import session_claims
-from capsulekit.hooks.guard_keys import BadCall, keys_for
-from capsulekit.ledger.calls import NOT_AGAIN, Call
+from capsulekit.hooks.guard_keys import keys_for
+from capsulekit.ledger.calls import NOT_AGAIN, BadCall, Call
 from capsulekit.system import faults
 from capsulekit.text.lines import one_line, printable
 from capsulekit.text.markers import DENIED

@@ -2,23 +2,29 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
+from typing import Any
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, BrokenRecord
 from capsulekit.ingest.writer import Tally, Writer, prepared
-from capsulekit.readers import MISSHAPEN, Message, Origin
+from capsulekit.readers import MISSHAPEN, Message, Origin, Record
 from capsulekit.readers.plain_json import PlainJsonReader
 from capsulekit.store import messages, transcripts
+from capsulekit.text.lines import one_line
 from capsulekit.text.remember_line import without_remember_lines
 
 MOST_MESSAGES = 100_000
 
 
-def add(context: Context, session: str, given: Iterable[Mapping[str, object]]) -> tuple[str | None, str]:
-    """Those at the start that repeat the end of the session are not stored again.
+def add(context: Context, session: str, given: Iterable[object]) -> tuple[str | None, str]:
+    """Those that repeat the session's history are not stored again.
 
     Returns the pointer of the last one, and the agent's reply as it was given.
     """
+    if not isinstance(session, str) or one_line(session, 200) != session:
+        raise BadInput(
+            "a conversation's id is one plain line of at most 200 characters, with no secret. Give such a one."
+        )
     db, read = context.db, _lines(given)
     replies = [each.text for each in read[-1] if each.role == "assistant"] if read else []
     lines = [[each for each in map(prepared, line) if isinstance(each, Message)] for line in read]
@@ -26,8 +32,10 @@ def add(context: Context, session: str, given: Iterable[Mapping[str, object]]) -
         own = next((row for row in transcripts.of_session(db, context.agent, session) if not row.path), None)
         if own and own.forgotten:
             raise BadInput(f"the conversation {session!r} was erased with `forget`. Go on under another id.")
-        stored, uids = messages.last_uids(db, own.id, len(lines)) if own else {}, list(map(_uid, lines))
+        stored, uids = messages.last_uids(db, own.id, 2 * len(lines)) if own else {}, list(map(_uid, lines))
         last, known = max(stored, default=0), _overlap(list(stored.values()), uids)
+        if known < 2 and sum(each.role == "user" for line in lines for each in line) > 1:
+            known = _in_an_altered_history(list(stored.values()), uids) or known
         if new := list(enumerate(zip(lines[known:], uids[known:], strict=True), last + 1)):
             writer = Writer(context, Tally(context), Origin(session, session), None, own)
             own, now = own or writer.open(""), db.now()
@@ -35,19 +43,50 @@ def add(context: Context, session: str, given: Iterable[Mapping[str, object]]) -
     return f"{own.name}#line_{last + len(new)}" if own else None, "".join(replies)
 
 
-def _lines(given: Iterable[Mapping[str, object]]) -> list[list[Message]]:
+def _lines(given: Iterable[object]) -> list[list[Message]]:
     """For each message that says something: its text, and its tool calls or results."""
     reader, lines = PlainJsonReader(), []
-    for number, record in enumerate(given, 1):
+    for number, record in enumerate(given if isinstance(given, Iterable) else [given], 1):
         if number > MOST_MESSAGES:
             raise BadInput(f"one call may add {MOST_MESSAGES:,} messages, so none was added. Add them in parts.")
         try:
-            entries = list(reader.read(number, dict(record)))
+            entries = list(reader.read(number, _as_a_chat_message(record)))
         except (BrokenRecord, *MISSHAPEN) as error:
             cause = error if isinstance(error, BrokenRecord) else "give a list of dicts with 'role' and 'content'"
             raise BadInput(f"nothing was added, since message {number} cannot be read: {cause}.") from None
         lines.append([each for each in entries if isinstance(each, Message) and (each.text or each.call_id)])
     return [line for line in lines if line]
+
+
+def _as_a_chat_message(given: object) -> Record:
+    """It may be an object of the APIs' own libraries, or an item of OpenAI's Responses API."""
+    record = _plain(given)
+    kind, call_id = str(record.get("type")), record.get("call_id")
+    if kind in ("function_call", "custom_tool_call"):
+        called = {"name": record["name"], "arguments": record.get("arguments") or record.get("input")}
+        return {"role": "assistant", "tool_calls": [{"id": call_id, "function": called}]}
+    if kind in ("function_call_output", "custom_tool_call_output"):
+        return {"role": "tool", "tool_call_id": call_id, "content": record["output"]}
+    is_bookkeeping = "role" not in record and kind.endswith(("reasoning", "compaction", "_call", "_output"))
+    return {"role": "system", "content": ""} if is_bookkeeping else record
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(warnings=False)
+    if isinstance(value, Mapping):
+        return {name: _plain(each) for name, each in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+
+
+def _in_an_altered_history(stored: Sequence[str], given: Sequence[str]) -> int:
+    """How many are known, where a message was edited or made again, or the first is now a summary."""
+    for first in (0, 1):
+        rest = iter(stored)  # each search goes on where the last one ended
+        known = next((count for count, uid in enumerate(given[first:]) if uid not in rest), len(given) - first)
+        if known > 1:
+            return first + known
+    return 0
 
 
 def _overlap(stored: Sequence[str], given: Sequence[str]) -> int:

@@ -42,6 +42,8 @@ class Told(NamedTuple):
             f"`{each.name}` is {f'now `{each.new_name}`' if each.new_name else f'gone since {each.commit_id[:7]}'}"
             for each in self.changes
         ]
+        if row.shows_from:
+            facts.append(f"for {day(row.shows_from)}")
         if self.other_branch:
             facts.append(f"on branch {self.other_branch}")
         if row.users_words and (row.is_rule or row.pinned) and row.users_words != row.essence:

@@ -1,5 +1,6 @@
 """Keeps the memories that the agent writes as lines of its replies, each with the words behind it."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -93,7 +94,7 @@ def _store(context: Context, session: str, line: RememberLine, row: MessageRow |
     except BadInput as error:
         cue, day, remark = None, None, f"without its cue or day: {error}"
     draft = MemoryRow(
-        key=one_line(line.key or "", 200) if not grounds.source else None,
+        key=_key_meant(context, one_line(line.key, 200)) if line.key and not grounds.source else None,
         cue=cue,
         shows_from=day,
         essence=line.text,
@@ -112,6 +113,13 @@ def _store(context: Context, session: str, line: RememberLine, row: MessageRow |
     in_context.add(db, Reader(context.agent, session), in_context.WRITTEN, [memory.capsule_id])
     head = f"{'Pinned' if memory.pinned else 'Kept'} memory {memory.capsule_id[:8]}{f' ({remark})' if remark else ''}"
     return Kept(session, f"{head}: {clip(line.text, 200)}", memory, is_new)
+
+
+def _key_meant(context: Context, written: str) -> str:
+    """A model may spell a key in use in another way, and the old value must go all the same."""
+    in_use = memories.keys_in_use(context.db, context.agent)
+    spellings = {re.sub(r"[\s_-]", "", key).casefold(): key for key in reversed(in_use)}
+    return written if written in in_use else spellings.get(re.sub(r"[\s_-]", "", written).casefold(), written)
 
 
 def _placed(context: Context, session: str, draft: MemoryRow) -> MemoryRow:

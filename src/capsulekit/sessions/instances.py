@@ -4,6 +4,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
+from capsulekit.config.paths import Paths
+
 
 class Start(Enum):
     NEW = auto()
@@ -25,6 +27,10 @@ class Instance(NamedTuple):
     program: str | None = None  # the path of `capsule`, if its shell would not find that
     helper: str = ""  # its id, if it is a sub-agent of the session
     instructions: tuple[str, ...] = ()  # the text of each file that its client has loaded
+
+    def is_with_a_person(self, paths: Paths) -> bool:
+        """Then it has no shell, no files and no thread of work."""
+        return paths.is_an_audiences and not self.client
 
 
 class Unwritten(NamedTuple):

@@ -54,7 +54,8 @@ class MemoryRow(NamedTuple):
     id: int = 0
 
     def may_be_volunteered(self, now: float) -> bool:
-        is_timely = (self.shows_from or now) <= now <= (self.expires_at or now)
+        waits = self.origin == "noted" or self.is_rule  # any other matter is worth knowing of before its day
+        is_timely = ((waits and self.shows_from) or now) <= now <= (self.expires_at or now)
         return self.state == "current" and is_timely and (self.source is None or self.pinned_by == PERSON)
 
 
@@ -178,6 +179,17 @@ def stating(db: Database, agent: str, statements: Collection[str]) -> list[str]:
     same = f"lower(rtrim(replace(essence, '`', ''), '.')) IN ({marks(lowered)})"
     query = f"SELECT capsule_id FROM memories WHERE {same} AND state || '' = 'current' AND {_VISIBLE}"
     return [row[0] for row in db.run(query, *lowered, agent)] if lowered else []
+
+
+def with_a_day(db: Database, agent: str, after: float, until: float) -> list[MemoryRow]:
+    written = f"author <> '{DISTILLER}' AND state = 'current' AND {_VISIBLE} AND origin <> 'noted' AND pinned = 0"
+    return _where(db, f"{written} AND shows_from > ? AND shows_from <= ? ORDER BY shows_from, id", agent, after, until)
+
+
+def keys_in_use(db: Database, agent: str) -> list[str]:
+    """The latest first."""
+    query = f"SELECT key FROM memories WHERE key IS NOT NULL AND state = 'current' AND {_VISIBLE} ORDER BY id DESC"
+    return list(dict.fromkeys(key for (key,) in db.run(query, agent)))
 
 
 def with_a_stated_cue(db: Database, agent: str) -> list[MemoryRow]:

@@ -219,6 +219,13 @@ def before_in_session(db: Database, agent: str, session: str, message_id: int | 
     return rows + (_where(db, earlier, session, agent, rows[-1].id) if rows else [])
 
 
+def last_said(db: Database, agent: str, limit: int, *, before: float = 2**40, not_in: str = "") -> list[MessageRow]:
+    """By the user and the agent, outside the session `not_in`; the latest first."""
+    said = "m.role IN ('user', 'assistant') AND m.rewound = 0 AND t.is_helper = 0 AND t.agent || '' = ?"
+    where = f"m.at < ? AND {said} AND t.session <> ? ORDER BY m.at DESC, m.id DESC LIMIT ?"
+    return _where(db, where, before, agent, not_in, limit)
+
+
 def calls_naming(db: Database, agent: str, needle: str) -> list[tuple[str, str, str]]:
     """The edits and shell commands that hold this text, each as its session, kind and text."""
     return db.run(

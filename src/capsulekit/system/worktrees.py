@@ -12,6 +12,8 @@ MAIN_BRANCHES = ("main", "master")
 def checkout_of(folder: Path) -> Path | None:
     """The top of the worktree that the folder is in."""
     for top in (folder, *folder.parents):
+        if top.name == ".capsule":  # the workspaces that we keep in there are not about the code around them
+            return None
         if os.path.lexists(top / ".git"):
             return top
     return None

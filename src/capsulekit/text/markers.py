@@ -4,7 +4,9 @@ import re
 
 # Starts each denial, so that a transcript's record of it is not taken for the ending of the call that it repeats.
 DENIED = "capsule denied this call: "
-WAKE_TITLE = r"# capsule wake: (?:[\w .-]{1,40}, loop \d+, \d{4}-\d\d-\d\d \d\d:\d\d UTC|FAILED\. |OVER BUDGET\. )"
+WAKE_TITLE = (
+    r"# capsule wake: (?:[\w .-]{1,40}, loop \d+, \d{4}-\d\d-\d\d \d\d:\d\d UTC|today is |FAILED\. |OVER BUDGET\. )"
+)
 # Wake text has no blank line but before a heading, so it ends at the first paragraph that is not ours.
 _WAKE = rf"(?m)^{WAKE_TITLE}.*(?:\r?\n(?:\r?\n(?=## ))?[^\r\n]+)*"
 DISTILLER_TITLE = "# capsule distiller"  # opens the prompt that a chat model gets from us

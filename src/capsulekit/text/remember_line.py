@@ -10,6 +10,7 @@ _LINE = (
     r"(?i) {0,3}(?:(?:[-*+•]|\d{1,2}[.)]|#{1,6}) +)?(?:[^\x00-\u24ff\w]{1,3} ?)?[*_]{0,3}remember[*_]{0,3} ?"
     r"(?:[(（\[]([^()（）\[\]]{1,300})[)）\]])?[*_]{0,3} ?[:：][*_]{0,3}\s*(\S.*)"
 )
+_START_OF_A_LINE = r"(?i)[\W\d_]*+(?:r?e?m?e?m?b?e?r?$|remember[*_ ]*(?:[(（\[:：]|$))"
 _ID = r"[0-9a-f][0-9a-f-]{7,35}|note \d{1,15}"
 _REPLACES = rf"(?i)[,; ]*[(\[]?(?:replaces|replacing|supersedes):? (?:memory )?`?({_ID})`?[)\]]?\.?"
 _OPTIONS = ("key", "when", "on")
@@ -23,6 +24,29 @@ class RememberLine(NamedTuple):
     key: str | None = None
     cue: str | None = None
     day: str | None = None
+
+
+class StreamedReply:
+    """Takes the Remember lines out of a reply that comes in pieces. Only a line that may become one is held back."""
+
+    def __init__(self) -> None:
+        self.text = ""  # as the model wrote it, for `add`
+        self._shown = 0
+
+    def feed(self, piece: str) -> str:
+        """Returns what may be shown now."""
+        self.text += piece
+        whole_lines, _, last = self.text.rpartition("\n")
+        return self._new_in(whole_lines if re.match(_START_OF_A_LINE, last) else self.text)
+
+    def end(self) -> str:
+        """Returns the rest."""
+        return self._new_in(self.text)
+
+    def _new_in(self, settled: str) -> str:
+        new = without_remember_lines(settled)[self._shown :]
+        self._shown += len(new)
+        return new
 
 
 def is_remember_line(line: str) -> bool:

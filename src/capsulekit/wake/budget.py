@@ -61,7 +61,8 @@ class Shown:
         rest, waiting = self.block.total - number, self.block.open_beyond(shown)
         if not rest and self.block.exact:
             return ""
-        return f"({'' if self.block.exact else 'at least '}{rest} more{_open(waiting)}: `{self.rest_command}`)\n"
+        way = self.rest_command and f": `{self.rest_command}`"
+        return f"({'' if self.block.exact else 'at least '}{rest} more{_open(waiting)}{way})\n"
 
 
 class Fit(NamedTuple):
@@ -175,7 +176,8 @@ def _notice(hidden: Sequence[Block], command: Command, room: float) -> str:
     items = sum(block.total for block in hidden)
     waiting = sum(block.waiting or 0 for block in hidden)
     amount = f"{items} more in {count(len(hidden), 'section')} left out{_open(waiting)}"
-    return f"({amount}{listed}; `{command('wake', '--full')}`)\n"
+    way = command("wake", "--full")
+    return f"({amount}{listed}{way and f'; `{way}`'})\n"
 
 
 def _open(waiting: int) -> str:

@@ -78,7 +78,7 @@ class Capsule:
             *remembered,
             *(block for block in unplaced if block not in priority),
             *spots,
-            where_to_look(context, instance),
+            *(() if instance.is_with_a_person(context.paths) else [where_to_look(context, instance)]),
             *(teaching_blocks(context, instance) if with_store else ()),
         ]
         return sorted(blocks, key=lambda block: ROLES.index(block.role))

@@ -1,6 +1,7 @@
 """Wake: gather the blocks, fit them to the budget, write the files, return the text."""
 
 import math
+import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,7 +26,8 @@ from capsulekit.wake.capsule import Capsule
 from capsulekit.wake.deliveries import Delivery, deliveries_of
 from capsulekit.wake.gather import gather, last_known_services, lay_out, record_blocks, title_line
 from capsulekit.wake.generated_files import kept_copy_blocks
-from capsulekit.wake.preparing import SECONDS_AT_A_START, catch_up, follow
+from capsulekit.wake.preparing import SECONDS_AT_A_START, catch_up, follow, keep_remember_lines
+from capsulekit.wake.sections.memories import ending_blocks
 from capsulekit.wake.sections.troubles import fault_blocks, keep_noted, unread_blocks
 
 _HANDOFF_PARTS = ("actions", "handoff", "mood")
@@ -104,6 +106,20 @@ def wake(context: Context, instance: Instance, begin_loop: Callable[[Context], A
         warnings.append(str(error))
         layout = lay_out(context, gathered)
     return _result(layout, context.config.boot.order, gathered.loop, warnings)
+
+
+def wake_for_a_person(context: Context, instance: Instance, *, record: bool) -> Wake:
+    """It names no command, and writes no file that erasing on another host would miss."""
+    keep_remember_lines(context)  # of a turn whose process was killed
+    capsule = Capsule(context)
+    gathered = gather(context, capsule, None, instance)
+    blocks = [block for block in gathered.blocks if block.title != "Handoff" or block.failure]
+    title = time.strftime("# capsule wake: today is %A, %Y-%m-%d\n", time.localtime(context.db.now()))
+    space = Space(math.inf, context.config.budget.bytes)
+    layout = fit([*blocks, *ending_blocks(context, instance)], title, space, lambda *_: "")
+    if record:
+        _store(context, capsule, layout, instance, gathered.loop)
+    return _result(layout, context.config.boot.order, gathered.loop, [])
 
 
 def look(context: Context, section: str | None, session: str | None = None) -> Wake:

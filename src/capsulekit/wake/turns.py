@@ -1,6 +1,6 @@
 """The end of a turn: its messages are stored, and what the next start needs is made ready."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -38,15 +38,16 @@ class Turn:
     reports: list[str]  # for the user, what became of each line
 
 
-def add_messages(context: Context, instance: Instance, given: Iterable[Mapping[str, object]]) -> Turn:
+def add_messages(context: Context, instance: Instance, given: Iterable[object]) -> Turn:
     from capsulekit.ingest import in_memory
 
     if not instance.session:
         raise BadInput("a conversation needs an id to store its messages under. Give `conversation` one.")
     ref, reply = in_memory.add(context, instance.session, given)
-    if ref:
+    has_a_handoff = not instance.is_with_a_person(context.paths)
+    if ref and has_a_handoff:
         renew_handoff(context, instance.session, instance)
-    return _ended(context, instance.session, ref, reply, "")
+    return _ended(context, instance.session, ref, reply, "", has_a_handoff=has_a_handoff)
 
 
 def add_transcript(context: Context, instance: Instance, unwritten: Unwritten) -> Turn:
@@ -69,10 +70,19 @@ def for_summariser(context: Context, session: str | None) -> str:
     return " ".join(filter(None, wishes))
 
 
-def _ended(context: Context, session: str | None, ref: str | None, reply: str, unwritten_reply: str) -> Turn:
+def _ended(
+    context: Context,
+    session: str | None,
+    ref: str | None,
+    reply: str,
+    unwritten_reply: str,
+    *,
+    has_a_handoff: bool = True,
+) -> Turn:
     kept = [each for each in keep_remember_lines(context, session, unwritten_reply) if each.session == session]
-    with faults.logging(context.paths.state):  # the turn itself is stored
-        handoff(context, session)
-        against_git.check(context, in_a_hurry=True)
+    if has_a_handoff:
+        with faults.logging(context.paths.state):  # the turn itself is stored
+            handoff(context, session)
+            against_git.check(context, in_a_hurry=True)
     memories = complete(context.db, [each.memory for each in kept if each.memory])
     return Turn(without_remember_lines(reply), memories, ref, [each.report for each in kept])

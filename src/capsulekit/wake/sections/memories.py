@@ -1,4 +1,4 @@
-"""The memories that a wake gives, and the lines that teach the agent to write them. It loads no model."""
+"""What a wake recalls unasked, and the lines that teach the agent to write memories. It loads no model."""
 
 from collections.abc import Collection, Sequence
 from itertools import accumulate
@@ -12,15 +12,18 @@ from capsulekit.errors import StoreError
 from capsulekit.memory.giving import LONGEST_LINE, Told, in_families, told
 from capsulekit.memory.standing import is_pinned, likeliest_first, within
 from capsulekit.sessions import threads
-from capsulekit.sessions.instances import Instance
+from capsulekit.sessions.instances import Instance, Start
 from capsulekit.sessions.summary import Summary
 from capsulekit.sources import Scope
-from capsulekit.store import agents, digests, memories, notes, passages
+from capsulekit.store import agents, digests, memories, messages, notes, passages
 from capsulekit.store.memories import PERSON, MemoryRow
+from capsulekit.store.messages import MessageRow
 from capsulekit.store.settings import GIVEN_TO
 from capsulekit.system import faults
-from capsulekit.system.clock import DAY
-from capsulekit.text.lines import one_line, size
+from capsulekit.system.clock import DAY, day, midnight_before
+from capsulekit.text.lines import bullet, clip, flatten, one_line, size
+from capsulekit.text.quotes import with_marks
+from capsulekit.text.remember_line import without_remember_lines
 from capsulekit.text.terms import terms_in
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier, tier_of
 
@@ -33,10 +36,23 @@ _TEACHING = (
     "as when a command failed, and what works).",
     "Name the command or path where it applies, if any: `(rule, when git push)`. To correct: `(KIND, replaces ID)`.",
 )
+_TEACHING_FOR_A_PERSON = (
+    "For each thing that they tell you and that a later conversation needs, end your reply with a line "
+    "`Remember (KIND): ONE SENTENCE`. Name people, and say who they are to them. Such lines are hidden from them, "
+    "so start no other line with that word.",
+    "KIND is `fact`, `preference`, `event`, `commitment`, `safety concern`, or `rule` for how they want you to be.",
+    "Give a key to what can change, as in `(fact, key home)`. A new value under a key replaces the old one. "
+    "To correct a memory that has no key: `(KIND, replaces ID)`.",
+    "To bring a matter up on its day: `(event, on YYYY-MM-DD)`.",
+)
+_DUE_FOR = 7 * DAY  # at most, for someone who was away on the day
+_LAST_MESSAGES, _LONGEST_MESSAGE = 4, 300
 
 
 def memory_blocks(context: Context, given: Collection[str | None], *, full: bool) -> list[Block]:
-    """The pins, and then the standing memories. A person's pins alone may take more than `[budget] memories`."""
+    """The pins, what is due, and the standing ones. A person's pins alone may take more than `[budget] memories`."""
+    due = [each for each in _due(context) if each.row.capsule_id not in given]
+    given = {*given, *(each.row.capsule_id for each in due)}
     ranked, unread = standing(context, UNLIMITED if full else _MOST_WEIGHED)
     ranked = [each for each in ranked if each.row.capsule_id not in given]
     chosen = ranked if full else within(context.config.budget.memories, ranked)
@@ -49,9 +65,34 @@ def memory_blocks(context: Context, given: Collection[str | None], *, full: bool
     pins_left = sum(each.row.pinned for each in left)
     blocks = (
         _block("Pinned memories", Tier.PINNED, pinned, pins_left, ("memories", "--pinned"), full=full),
+        _block("Due now", Tier.PINNED, due, 0, ("memories",), full=full),
         _block("Standing memories", Tier.REST, others, len(left) - pins_left + unread, ("memories",), full=full),
     )
     return [block for block in blocks if block.total]
+
+
+def _due(context: Context) -> list[Told]:
+    """A matter is due from its day until the end of the first day on which anything is said."""
+    db, now = context.db, context.db.now()
+    rows = memories.with_a_day(db, context.agent, now - _DUE_FOR, now)
+    last = messages.last_said(db, context.agent, 1, before=midnight_before(now).timestamp()) if rows else []
+    return told(context, [row for row in rows if not last or last[0].dated < (row.shows_from or 0)])
+
+
+def ending_blocks(context: Context, instance: Instance) -> list[Block]:
+    """The last words of the conversation before this one; or of this one, once its history is gone."""
+    own = "" if instance.start in (Start.CLEARED, Start.COMPACTED) else instance.session or ""
+    said = messages.last_said(context.db, context.agent, _LAST_MESSAGES, not_in=own)
+    rows = [row for row in said if row.transcript == said[0].transcript]
+    items = [Item(line, Tier.HANDOFF, age) for age, line in enumerate(map(_quoted, rows)) if line]
+    title = f"How the last conversation ended, on {day(said[0].dated)}" if said else ""
+    return [Block(title=title, part="handoff", tier=Tier.HANDOFF, items=items[::-1])] if items else []
+
+
+def _quoted(row: MessageRow) -> str:
+    is_theirs, text = row.role == "user", row.to_volunteer().text
+    words = flatten(with_marks(text if is_theirs else without_remember_lines(text), by_user=is_theirs))
+    return words and bullet(f"{'They' if is_theirs else 'You'}: {clip(words, _LONGEST_MESSAGE)}")
 
 
 def standing(context: Context, most: int = _MOST_WEIGHED) -> tuple[list[Told], int]:
@@ -94,7 +135,11 @@ def _record_as_a_reader(context: Context, everywhere: Context) -> None:
 
 def teaching_blocks(context: Context, instance: Instance) -> list[Block]:
     is_taught = are_remember_lines_asked_for(context, in_a_session=bool(instance.start and instance.session))
-    return [Block(title="Remembering", part="capsule", tier=Tier.REST, remarks=_TEACHING)] if is_taught else []
+    lines: Sequence[str] = _TEACHING
+    if is_taught and instance.is_with_a_person(context.paths):
+        keys = clip(", ".join(memories.keys_in_use(context.db, context.agent)), 1000)
+        lines = (*_TEACHING_FOR_A_PERSON, keys and f"Keys in use: {keys}")
+    return [Block(title="Remembering", part="capsule", tier=Tier.REST, remarks=lines)] if is_taught else []
 
 
 def are_remember_lines_asked_for(context: Context, *, in_a_session: bool = True) -> bool:
