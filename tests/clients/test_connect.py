@@ -95,3 +95,10 @@ def test_no_cue_is_spent_on_a_plugin_that_would_not_pass_it_on(site):
     call |= {"tool_input": {"path": "tariff.py"}, "tool_response": {}}
     given = [site.run("hook", "pi", input=json.dumps(call | more)).stdout for more in ({}, {"takes_text": True})]
     assert ["pence" in each for each in given] == [False, True]
+
+
+def test_a_rule_holds_a_patch_that_copilot_gives_as_bare_text(site):
+    site.workspace.remember("Never edit an applied migration.", pin=True, when="db/*.sql")
+    call = {"hook_event_name": "PreToolUse", "cwd": str(site.home), "session_id": "s", "tool_name": "Edit"}
+    call["tool_input"] = "*** Begin Patch\n*** Update File: db/001.sql\n+x\n*** End Patch\n"
+    assert "applied migration" in site.run("hook", "copilot", input=json.dumps(call)).stdout

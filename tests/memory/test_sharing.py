@@ -110,6 +110,7 @@ def test_what_is_loaded_comes_in_no_start_hint_or_cue_but_its_rule_still_holds_a
     ("text", "is_loaded"),
     [
         ("\ufeff# Shop\r\nBe brief. **prices** in `tariff.py` are\r\nwhole pence. Be kind.\r\n", True),
+        (f"Be brief\r\r{PENCE}\r", True),
         ("1. Be brief\n2. Prices in tariff.py are whole pence\n", True),
         (f"This is no longer so: {PENCE}", False),
         (f"<!--\n\n{PENCE}\n\n-->", False),

@@ -193,7 +193,7 @@ class Client(ABC):
     def deed(self, event: Event, project: Path) -> Deed:
         assert event.call
         call, told = event.call, event.payload.get("tool_response")
-        fields = call.arguments if isinstance(call.arguments, dict) else {}
+        fields = call.arguments if isinstance(call.arguments, dict) else {"input": call.arguments}
         is_edit, is_shell = call.tool in self.edit_tools, call.command is not None
         return Deed(
             tool=call.tool,
@@ -224,7 +224,8 @@ def start_of(file: Path, most_bytes: int) -> str:
     with file.open("rb") as opened:
         lines = opened.read(most_bytes)
     whole = lines if len(lines) < most_bytes else lines.rpartition(b"\n")[0]
-    return re.sub(r"(?ms)^<!--.*?(?:-->|\Z)", "", whole.decode("utf-8-sig", errors="replace"))
+    text = "\n".join(whole.decode("utf-8-sig", errors="replace").splitlines())
+    return re.sub(r"(?ms)^<!--.*?(?:-->|\Z)", "", text)
 
 
 def endings_of(call: Call, reader: "Reader", records: Iterable[Record] | None = None) -> list[Ending]:

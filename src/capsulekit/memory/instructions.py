@@ -38,7 +38,7 @@ def share(context: Context, memory_ids: Sequence[str]) -> Memories:
         versions = {each.capsule_id[:8] for each in history(holder, memory_id) if each.state == "superseded"}
         others = _without(lines, {row.capsule_id[:8], *versions})
         place = next((place for place, line in enumerate(lines) if line not in others), len(lines))
-        lines = [*others[:place], _line(row), *others[place:]]
+        lines = [*others[:place], _line(row) + _newline(before + "".join(lines)), *others[place:]]
         shared += complete(holder.db, [row])
     if shared:
         _write(context, before, lines, after)
@@ -101,11 +101,11 @@ def _read(context: Context) -> tuple[str, list[str], str]:
     start, end = text.find(_OPENING) + len(_OPENING), text.find(_CLOSING)
     if (text.count(_OPENING), text.count(_CLOSING)) != (1, 1) or end < start:
         raise BadInput(f"{file} needs one {_OPENING} and then one {_CLOSING}, so nothing was changed. Repair it.")
-    return text[:start], text[start:end].splitlines(), text[end:]
+    return text[:start], text[start:end].splitlines(keepends=True), text[end:]
 
 
 def _write(context: Context, before: str, lines: list[str], after: str) -> None:
-    replace((context.paths.project / TEAMS_FILE).resolve(), before + _newline(before + after).join([*lines, after]))
+    replace((context.paths.project / TEAMS_FILE).resolve(), "".join([before, *lines, after]))
 
 
 def _newline(text: str) -> str:
