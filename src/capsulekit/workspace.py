@@ -371,13 +371,13 @@ class Workspace:
 
     def share(self, *memory_ids: str) -> capsulekit.Memories:
         """Writes these memories into a marked part of the project's `AGENTS.md`, for the team. It commits nothing."""
-        from capsulekit.memory.instructions import share
+        from capsulekit.memory.sharing import share
 
         return share(self.context, memory_ids)
 
     def forget(self, target: str) -> capsulekit.Forgotten:
         """Erases a memory, given its id; a turn, given a pointer into it; or a transcript, given its name."""
-        from capsulekit.memory.instructions import unshare
+        from capsulekit.memory.sharing import unshare
         from capsulekit.transfer.erasing import forget
 
         forgotten = forget(self.context, target)

@@ -8,8 +8,8 @@ import click
 from capsulekit.cli.shared import Verb, given, opened, opened_for, progress_bar, report, warn
 from capsulekit.clients.catalog import connected_here, is_an_agents
 from capsulekit.errors import BadInput
-from capsulekit.memory.instructions import TEAMS_FILE
 from capsulekit.memory.records import Memory
+from capsulekit.memory.sharing import TEAMS_FILE
 from capsulekit.system.clock import day
 from capsulekit.system.processes import start_no_blas_threads
 from capsulekit.text.lines import as_lines, count

@@ -9,7 +9,6 @@ from capsulekit.config.parsing import convert, place_of
 from capsulekit.config.paths import CONFIG_FILE
 from capsulekit.config.schema import ROLES, SECTION_KEYS, Section
 from capsulekit.errors import BadInput, choose
-from capsulekit.memory.instructions import stated_in
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance
 from capsulekit.sources import SOURCES, Source, traits_of
 from capsulekit.store import readings
@@ -19,7 +18,7 @@ from capsulekit.wake.blocks import Block, Item, OwnSource, Tier, unknown_block
 from capsulekit.wake.sections.blind_spots import blind_spot_blocks
 from capsulekit.wake.sections.hand_written import section_block
 from capsulekit.wake.sections.live_source import Probe, identity_of
-from capsulekit.wake.sections.memories import memory_blocks, teaching_blocks
+from capsulekit.wake.sections.memories import memory_blocks, stated_in, teaching_blocks
 from capsulekit.wake.sections.standing_notes import DEFAULT_SECTIONS, NotesSource
 
 OWN_SOURCES = {

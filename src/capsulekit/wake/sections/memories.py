@@ -1,6 +1,7 @@
 """What a wake recalls unasked, and the lines that teach the agent to write memories. It loads no model."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from itertools import accumulate
 
 import msgspec
@@ -29,6 +30,8 @@ from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier, tier_of
 
 _MOST_WEIGHED = 300
 _PINS_FIRST = 4000  # bytes; the agent's further pins leave the handoff its room
+_MOST_STATEMENTS = 5000
+_MARKUP = r"(?: \(When: `[^`]*`\))? <!-- memory \S+ -->|\\(?=[@!#>`~])|\*\*"  # what `share` adds, and bold type
 _TEACHING = (
     "If a turn teaches what later sessions need and the files do not tell, end your reply with a line "
     "`Remember (KIND): ONE SENTENCE`. Most turns do not; progress never does.",
@@ -93,6 +96,15 @@ def _quoted(row: MessageRow) -> str:
     is_theirs, text = row.role == "user", row.to_volunteer().text
     words = flatten(with_marks(text if is_theirs else without_remember_lines(text), by_user=is_theirs))
     return words and bullet(f"{'They' if is_theirs else 'You'}: {clip(words, _LONGEST_MESSAGE)}")
+
+
+def stated_in(context: Context, texts: Iterable[str]) -> list[str]:
+    """The ids of the memories that are a whole paragraph, list item or sentence of these."""
+    plain = re.sub(_MARKUP, "", "\n\n".join(texts))
+    items = [" ".join(each.split()) for each in re.split(r"(?m)^\s*?(?:[-*+] |\d+\. |#+ .*|$)", plain)]
+    found = [*filter(None, items), *(each for item in items for each in re.split(r"(?<=[.!]) ", item)[:50] if each)]
+    stores = context.and_everywhere() if found else ()
+    return [each for store in stores for each in memories.stating(store.db, store.agent, found[:_MOST_STATEMENTS])]
 
 
 def standing(context: Context, most: int = _MOST_WEIGHED) -> tuple[list[Told], int]:

@@ -1,12 +1,11 @@
-"""The files of instructions that people keep: which memories those state already, and our part of `AGENTS.md`."""
+"""Our part of the project's `AGENTS.md`, in which memories reach the team."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, CapsuleError
 from capsulekit.memory.records import Memories, Memory, complete, history, holder_of, named
-from capsulekit.store import memories
 from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow
 from capsulekit.system.files import replace
 from capsulekit.text.lines import bullet, flatten
@@ -14,18 +13,7 @@ from capsulekit.text.redact import redact
 
 TEAMS_FILE = "AGENTS.md"
 _OPENING, _CLOSING = "<!-- capsule share: begin -->", "<!-- capsule share: end -->"
-_OUR_MARKS = r"(?: \(When: `[^`]*`\))? <!-- memory \S+ -->"
 _MOST_BYTES = 2**20
-_MOST_STATEMENTS = 5000
-
-
-def stated_in(context: Context, texts: Iterable[str]) -> list[str]:
-    """The ids of the memories that are a whole paragraph, list item or sentence of these."""
-    plain = re.sub(rf"{_OUR_MARKS}|\*\*|\\(?=[@!#>`~])", "", "\n\n".join(texts))
-    items = [" ".join(each.split()) for each in re.split(r"(?m)^\s*?(?:[-*+] |\d+\. |#+ .*|$)", plain)]
-    found = [*filter(None, items), *(each for item in items for each in re.split(r"(?<=[.!]) ", item)[:50] if each)]
-    stores = context.and_everywhere() if found else ()
-    return [each for store in stores for each in memories.stating(store.db, store.agent, found[:_MOST_STATEMENTS])]
 
 
 def share(context: Context, memory_ids: Sequence[str]) -> Memories:
