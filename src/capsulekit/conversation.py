@@ -38,19 +38,27 @@ class Conversation:
             context.with_config(context.config.within(instance.most_bytes)), instance, begin_loop if record else None
         )
 
-    def hint(self, prompt: str) -> capsulekit.Hint:
-        """The few memories that bear on a prompt, and often none. Each is given once between two starts."""
+    def hint(self, prompt: str, *, is_kept: bool = True) -> capsulekit.Hint:
+        """What bears on a prompt, and often nothing: a few memories, and how an earlier conversation on it came out.
+
+        Each is given once between two starts, unless a hint is not kept in the context of later turns.
+        """
         from capsulekit.memory.giving import record
+        from capsulekit.recall.accounts import MOST_BYTES
         from capsulekit.recall.due import like_older_ones
-        from capsulekit.recall.hints import Hint, hint
+        from capsulekit.recall.hints import Hint, earlier_work, hint
 
         context = self._opener.context()
-        reader = self._reader(context) if self._instance.session else None
-        hinted, remark = hint(context, reader, prompt), ""
-        if reader:
+        reader, is_kept = self._reader(context), is_kept and bool(self._instance.session)
+        hinted = hint(context, reader if is_kept else None, prompt)
+        text = hinted.text
+        if is_kept:
             record(context, reader, in_context.HINT, hinted)
-            remark = record(context, reader, in_context.COMPARED, like_older_ones(context, reader))
-        return Hint(hinted.text + remark, list(hinted.memories))
+            text += record(context, reader, in_context.COMPARED, like_older_ones(context, reader))
+        earlier = earlier_work(context, reader, prompt, MOST_BYTES - len(text.encode()))
+        if is_kept:
+            record(context, reader, in_context.ACCOUNT, earlier)
+        return Hint(text + earlier.text, list(hinted.memories))
 
     def hold(self, deed: Deed) -> str:
         """Before a tool call: the rules that are to be read first, if any. The same call passes the next time."""

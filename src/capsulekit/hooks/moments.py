@@ -12,7 +12,7 @@ from capsulekit.config.essentials import last_valid
 from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE
 from capsulekit.errors import BadInput
 from capsulekit.hooks import guards
-from capsulekit.sessions.instances import Instance, Start
+from capsulekit.sessions.instances import Instance, Start, mark_of_a_brief
 from capsulekit.system import faults
 from capsulekit.system.processes import start_no_blas_threads
 from capsulekit.text.lines import one_line, size
@@ -103,13 +103,13 @@ def _word_of_newer_hooks(client: Client, workspace: Workspace) -> str:
 
 
 def _hint(client: Client, event: Event, workspace: Workspace) -> str:
-    """A prompt with nothing to search by opens neither the configuration nor the store."""
+    """A prompt with nothing to search by opens neither the configuration nor the store, unless it is the first."""
     from capsulekit.text.subjects import has_a_subject
 
-    if has_a_subject(event.prompt):
+    if has_a_subject(event.prompt) or mark_of_a_brief(workspace.paths.cache, event.session or "").is_file():
         start_no_blas_threads()
         try:
-            return workspace.conversation(event.session if client.keeps_hints else None).hint(event.prompt).text
+            return workspace.conversation(event.session).hint(event.prompt, is_kept=client.keeps_hints).text
         except Exception as error:  # noqa: BLE001 - the wake text may be in the same reply
             faults.log(workspace.paths.state, f"no hint was given: {error}")
     return ""

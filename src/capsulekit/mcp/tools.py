@@ -8,7 +8,9 @@ from capsulekit.clients.catalog import calling_session
 from capsulekit.errors import ActionDone, BadInput
 from capsulekit.ledger.calls import NOT_AGAIN
 from capsulekit.ledger.listing import ledger_text
+from capsulekit.recall.accounts import asked_for
 from capsulekit.recall.hits import recall_text
+from capsulekit.recall.options import time_of
 from capsulekit.sessions.session_list import sessions_text
 from capsulekit.sessions.show import passage_text
 from capsulekit.shadow.results import shadow_text, trace_text
@@ -87,17 +89,24 @@ class Tools:
         return as_lines([said, *self.workspace.remarks_on(memory)])
 
     def recall(
-        self, query: str, limit: int = 8, since: str | None = None, until: str | None = None, everywhere: bool = False
+        self,
+        query: str,
+        limit: int = 8,
+        since: str | None = None,
+        until: str | None = None,
+        everywhere: bool = False,
+        whole: bool = False,
     ) -> str:
         """Search memories and past transcripts with a plain question. since and until are ISO dates. everywhere: the
-        user's other projects too; only if the user asks for that.
+        user's other projects too; only if the user asks for that. whole: how the best conversation came out.
         """
         self._only_for_the_user("everywhere", everywhere)
         self.workspace.catch_up()
         found = self.workspace.recall(
             query, limit=limit, since=since or None, until=until or None, everywhere=everywhere
         )
-        return recall_text(found, query)
+        period = time_of(since or None), time_of(until or None, end_of_day=True)
+        return (whole and asked_for(self.workspace.context, query, *period)) or recall_text(found, query)
 
     def sessions(self, branch: str = "", file: str = "", since: str = "", until: str = "", limit: int = 20) -> str:
         """What was worked on, the latest first. file: one that they changed. since and until are ISO dates."""

@@ -1,15 +1,17 @@
-"""Hints: the few memories that bear on a prompt. Most prompts get none. This only reads."""
+"""Hints: the few memories that bear on a prompt, and the earlier conversation that it concerns. Most get none."""
 
-import math
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from capsulekit.config.context import Context
+from capsulekit.index.by_words import index_messages
 from capsulekit.memory.giving import MOST_AT_ONCE, Reminder, reminder, told
+from capsulekit.recall.accounts import ENOUGH, account, matches, on_the_matter, rest_of_thread
 from capsulekit.recall.question import Question, question_of
-from capsulekit.store import memories, passages
+from capsulekit.sessions.instances import mark_of_a_brief
+from capsulekit.store import backlog, in_context, memories, passages, sessions, transcripts
 from capsulekit.store.in_context import Reader
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.passages import Filter, PassageRow
@@ -20,10 +22,12 @@ if TYPE_CHECKING:
     from capsulekit.text.embedder import Embedder
 
 _CANDIDATES = 40  # by words, and as many by meaning
+_SCANNED, _INDEXED_AT_ONCE = 2000, 60  # messages; hooks store them, and each prompt indexes the talk of a few turns
 # Set by hand. A score of 1 is enough for a hint.
 _ENOUGH_MEANING, _ENOUGH_WORDS = 0.55, 0.4
 _FOR_AN_IDENTIFIER = _FOR_A_NAME = 0.3
 _IF_DISTILLED = 0.7  # nobody chose to keep it
+_LONG_PROMPT = 200  # characters; some distilled sentence is like a longer one by chance
 _SHARE_OF_THE_BEST = 0.6
 _COMMON_IDENTIFIER = 8  # so many memories have it that it points to none
 _COMMON_NAME = 4
@@ -49,21 +53,63 @@ def hint(context: Context, reader: Reader | None, prompt: str) -> Reminder:
     return reminder(context, reader, HINT_TITLE, best, is_brief=False)
 
 
+def earlier_work(context: Context, reader: Reader, prompt: str, room: int) -> Reminder:
+    """The account of the conversation that the prompt concerns. Its ids stand for transcripts."""
+    db, only = context.db, Filter(context.agent)
+    mark = mark_of_a_brief(context.paths.cache, reader.session)
+    if was_briefed := mark.is_file():
+        mark.unlink(missing_ok=True)
+    if not context.config.memory.hints:
+        return Reminder()
+    own = sessions.find(db, context.agent, reader.session)
+    if was_briefed and own.given and not prompt.lstrip().startswith("/"):
+        from capsulekit.sessions.digest import is_bare
+
+        if is_bare(prompt) or not has_a_subject(prompt):
+            return Reminder(rest_of_thread(context, own.given, room), _ids(_transcripts(context, [own.given])))
+    if not has_a_subject(prompt):
+        return Reminder()
+    if waiting := backlog.newest_talk(db, context.agent, _SCANNED, _INDEXED_AT_ONCE):
+        index_messages(context, waiting)
+    thread = [each.session for each in sessions.of_thread(db, context.agent, own.thread)]
+    present = _transcripts(context, [own.session, *thread, *([own.given] if own.in_loop and own.given else [])])
+    found = matches(context, question_of(db, prompt[:SEARCHED], db.now()), only, present)
+    had = in_context.of(db, reader)
+    if not found or found[0].lead < ENOUGH or _ids([found[0].transcript_id])[0] in had:
+        return Reminder()
+    chosen = on_the_matter(context, found, only, present)
+    ids = [each.transcript_id for each in chosen]
+    if was_briefed and own.given and set(ids) <= _transcripts(context, [own.given]):
+        return Reminder(rest_of_thread(context, own.given, room), _ids(ids))
+    return Reminder(account(context, chosen, room), _ids(ids))
+
+
+def _transcripts(context: Context, names: Collection[str]) -> set[int]:
+    return {file.id for name in set(names) for file in transcripts.of_session(context.db, context.agent, name)}
+
+
+def _ids(transcript_ids: Collection[int]) -> list[str]:
+    return [f"transcript {each}" for each in transcript_ids]
+
+
 def _bearing_on(context: Context, prompt: str) -> dict[MemoryRow, float]:
     from capsulekit.index.catch_up import model_for_hints
 
     db, now = context.db, context.db.now()
     scored = _scored(context, question_of(db, prompt, now), model_for_hints(context))
-    rows = [row for row in memories.with_ids(db, scored) if row.may_be_volunteered(now)]
-    named = _sharing_a_name(rows, prompt)
-    return {
-        row: scored[row.id] * (_IF_DISTILLED if row.origin == "distilled" else 1) + _FOR_A_NAME * (row.id in named)
-        for row in rows
-    }
+    known = {row.id: row for row in memories.with_ids(db, {each.memory_id or 0 for each in scored})}
+    named, found = _sharing_a_name(list(known.values()), prompt), {}
+    for passage, score in scored.items():
+        row = known[passage.memory_id or 0]
+        is_distilled = row.origin == "distilled"
+        is_left_to_accounts = is_distilled and (passage.role == "assistant" or len(prompt) > _LONG_PROMPT)
+        if row.may_be_volunteered(now) and not is_left_to_accounts:
+            found[row] = score * (_IF_DISTILLED if is_distilled else 1) + _FOR_A_NAME * (row.id in named)
+    return found
 
 
-def _scored(context: Context, question: Question, model: "Embedder | None") -> dict[int, float]:
-    """By memory. Without a model only identifiers count, and in a language that it does not read, only words."""
+def _scored(context: Context, question: Question, model: "Embedder | None") -> dict[PassageRow, float]:
+    """Without a model only identifiers count, and in a language that it does not read, only words."""
     db, only = context.db, Filter(context.agent, memories_only=True, current_only=True)
     identifiers = {term: question.found[term] for term in question.identifiers if term in question.found}
     searches = (identifiers, question.rarest) if model else (identifiers,)
@@ -71,22 +117,14 @@ def _scored(context: Context, question: Question, model: "Embedder | None") -> d
     if model and model.is_fluent_in(question.text):
         from capsulekit.recall.meaning import EmbeddedQuery
 
-        bearing = EmbeddedQuery(context, model, question).bearing_of_memories(ids, _CANDIDATES, _rarities(question))
+        bearing = EmbeddedQuery(context, model, question).bearing_of_memories(ids, _CANDIDATES, question.rarities)
         rows = passages.with_ids(db, ids | bearing.keys(), only)
         bonus = _with_identifiers(rows, identifiers)
-        return {
-            row.memory_id or 0: bearing.get(row.id, 0) / _ENOUGH_MEANING + _FOR_AN_IDENTIFIER * (row.id in bonus)
-            for row in rows
-        }
+        return {row: bearing.get(row.id, 0) / _ENOUGH_MEANING + _FOR_AN_IDENTIFIER * (row.id in bonus) for row in rows}
     rows = passages.with_ids(db, ids, only)
     shared = _with_identifiers(rows, identifiers)
     by_words = {row.id: _share_of_words(question, row) / _ENOUGH_WORDS if model else 0 for row in rows}
-    return {row.memory_id or 0: max(by_words[row.id], (row.id in shared) / _IF_DISTILLED) for row in rows}
-
-
-def _rarities(question: Question) -> dict[str, float]:
-    """From 0 to 1, whatever the size of the store."""
-    return {term: weight / math.log(question.corpus) for term, weight in question.weights.items()}
+    return {row: max(by_words[row.id], (row.id in shared) / _IF_DISTILLED) for row in rows}
 
 
 def _with_identifiers(rows: list[PassageRow], identifiers: Collection[str]) -> set[int]:

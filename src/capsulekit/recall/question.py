@@ -69,6 +69,11 @@ class Question(NamedTuple):
     now: float
     corpus: int  # how many passages there are
 
+    @property
+    def rarities(self) -> dict[str, float]:
+        """The weights from 0 to 1, whatever the size of the store."""
+        return {term: weight / math.log(self.corpus) for term, weight in self.weights.items()}
+
 
 def check_query(query: str) -> None:
     if len(query) > LONGEST_QUERY or not query.strip():

@@ -9,12 +9,15 @@ from capsulekit.sessions.digest import Digest, Said, is_bare, is_short, topic_of
 from capsulekit.sessions.outward_actions import outward_actions
 from capsulekit.sessions.summary import SHAPE, Changes, Entry, Group, Summary
 from capsulekit.sessions.work import Run, Work
+from capsulekit.store.messages import MessageRow
 from capsulekit.text.excerpts import agents_words, users_words
 from capsulekit.text.lines import clip, count, flatten, size
 
 FIRST, SOON = 0, 1  # ranks
 _ROOM = 5600  # bytes; what the calls leave of it is shared among the quotations
-_LEAST_ROOM_FOR_QUOTATIONS, _ROOM_BESIDE_A_SUMMARY, _ROOM_IN_BRIEF = 3000, 900, 540
+_LEAST_ROOM_FOR_QUOTATIONS, _ROOM_BESIDE_A_SUMMARY, _ROOM_IN_BRIEF = 3000, 900, 640
+_A_REPORT = 400  # bytes
+_MOST_REQUESTS_IF_WHOLE = 10
 _SHORTEST_QUOTATION, _LONGEST_QUOTATION, _LONGEST_OPENING = 200, 2400, 800
 _MORE_FOR_THE_USER = 1.6  # times the shortest
 _MOST_QUOTATIONS = 40
@@ -25,6 +28,8 @@ _ACTIONS_IN_FULL, _MOST_UNKNOWN = 3, 5
 _ESSENTIAL, _EARLIER_OF_THE_USER, _OF_THE_AGENT, _FADING = 3.5, 2, 1.5, 0.92
 # So many edits outdate what the agent said at the end of a turn in which it changed nothing, or changed files.
 _OUTDATE_A_PROPOSAL, _OUTDATE_A_REPORT = 5, 20
+_OUTDATE_A_STEP = 2  # what it said in mid-turn
+_APPROVED = "The plan that the user approved"
 _LABELS = {"user": "User", "agent": "Agent", "plan": "Agent's plan, not approved", "summary": "The client's summary"}
 
 
@@ -67,21 +72,47 @@ def summary_of(digest: Digest, transcript: str, *, in_full: bool = False) -> Sum
 
 
 def _in_brief(quotations: list[_Quotation]) -> list[Entry]:
-    """The first request, the last words and the last request, and then the latest others if these are short."""
-    requests = [each for each in quotations if each.said.speaker == "user" and not is_bare(each.said.text)]
-    chosen: set[_Quotation] = set()
-    for each in (*quotations[:1], *quotations[-1:], *requests[-1:], *reversed(quotations)):
-        if sum(min(size(one.said.text), _SHORTEST_QUOTATION) + _FRAME for one in chosen) < _ROOM_IN_BRIEF:
-            chosen.add(each)
-    return _quoted([each for each in quotations if each in chosen], _ROOM_IN_BRIEF, _ROOM_IN_BRIEF // 6)
+    """How it began and how it ended, with the agent's latest report if its last words are a mere remark."""
+    reports = [each for each in quotations if each.said.speaker != "user" and size(each.said.text) >= _A_REPORT]
+    chosen = {*quotations[:1], *reports[-1:], *quotations[-1:]}
+    weighed = [each._replace(weight=1 if each.said.speaker == "user" else 2.5) for each in quotations if each in chosen]
+    return _quoted(weighed, _ROOM_IN_BRIEF, _SHORTEST_QUOTATION // 2)
+
+
+def account_of(rows: list[MessageRow], lines: list[int], room: int) -> tuple[list[Entry], int]:
+    """What the user said around these lines, and the agent's closing words. With it, how many turns there are."""
+    digest = Digest()
+    for row in rows:
+        digest.take(row.to_volunteer(), by_helper=False)
+    line_of = {row.ref: row.line for row in rows}
+    said = [*digest.conversation, *digest.this_turn[-1:], *filter(None, [digest.plan])]
+    said.sort(key=lambda each: line_of[each.ref])
+    total = len(said)
+    if len(digest.requests) > _MOST_REQUESTS_IF_WHOLE or total > 2 * _MOST_REQUESTS_IF_WHOLE + 1:
+        starts = [place for place, each in enumerate(said) if each.speaker == "user"]
+        matched = (max((each for each in starts if line_of[said[each].ref] <= line), default=0) for line in lines)
+        said = [
+            said[place] for place in sorted({*(at + step for at in matched for step in range(4))} & {*range(total)})
+        ]
+        room //= 2
+    closing = next((each for each in reversed(said) if each.speaker != "user"), None)
+    essential = [each for each in said if each.speaker == "user" or each in (closing, digest.plan)]
+    is_roomy = sum(size(each.text) + 2 * _FRAME for each in said) <= room or not digest.requests
+    quotations = [
+        _Quotation(
+            Group.EARLIER, each, 3 if each == closing else 1, -place, label=_APPROVED if each == digest.plan else ""
+        )
+        for place, each in enumerate(said if is_roomy else essential)
+    ]
+    return _quoted(quotations, room, _SHORTEST_QUOTATION // 2), total
 
 
 def _goal(digest: Digest) -> Iterator[_Quotation]:
     if digest.goal and digest.goal not in digest.conversation[_start_of_the_last_request(digest.conversation) :]:
         yield _Quotation(Group.GOAL, digest.goal, _ESSENTIAL, FIRST - 1, label="First request")
     if plan := digest.plan:
-        since, label = _since(plan, digest.work), "The plan that the user approved"
-        yield _Quotation(Group.GOAL, plan, _ESSENTIAL, FIRST + 0.7, since, label, opening_only=True)
+        is_under_way = digest.work.edits - plan.edits_before > _OUTDATE_A_PROPOSAL
+        yield _Quotation(Group.GOAL, plan, _ESSENTIAL, FIRST + 0.7, _since(plan, digest.work), _APPROVED, is_under_way)
 
 
 def _conversation(digest: Digest) -> Iterator[_Quotation]:
@@ -130,7 +161,8 @@ def _last_words(digest: Digest) -> Iterator[_Quotation]:
     """Also what led up to them, if the turn was cut off, or they are a mere remark and no edit lies between."""
     is_remark = any(size(said.text) < _SHORTEST_QUOTATION for said in digest.this_turn[-1:])
     for said in digest.this_turn[:-1]:
-        if not digest.is_answered or (is_remark and said.edits_before == digest.work.edits):
+        edits = digest.work.edits - said.edits_before
+        if (is_remark and not edits) or (not digest.is_answered and edits <= _OUTDATE_A_STEP):
             yield _Quotation(Group.LAST_WORDS, said, _OF_THE_AGENT, FIRST + 0.9, _since(said, digest.work))
     for said in digest.this_turn[-1:]:
         yield _Quotation(Group.LAST_WORDS, said, _ESSENTIAL, FIRST - 0.5, _since(said, digest.work))
@@ -164,7 +196,7 @@ def _words(quotation: _Quotation, room: int) -> str:
     if said.speaker == "user":
         return users_words(said.text, room)
     if quotation.opening_only:
-        return agents_words(said.text, room if quotation.group is Group.GOAL else min(room, _LONGEST_OPENING), 0)
+        return agents_words(said.text, min(room, _LONGEST_OPENING), 0)
     return agents_words(said.text, room)
 
 

@@ -35,6 +35,7 @@ def refresh(context: Context, session: str, unwritten: Unwritten = ALL_WRITTEN) 
     if unwritten.compact:
         digest.hear_compact(unwritten.compact, last_line)
     summary = summary_of(digest.with_reply(unwritten.reply, last_line), main)
+    summary.in_git = threads.in_git(context, session, summary)
     state, said = msgspec.json.encode(digest).decode(), msgspec.json.encode(summary).decode()
     with db.writing():
         if digests.state(db, agent, session) == stored:  # else another process has saved a later one

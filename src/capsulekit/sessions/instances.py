@@ -41,3 +41,8 @@ class Unwritten(NamedTuple):
 
 
 ANY_INSTANCE, ALL_WRITTEN = Instance(), Unwritten()
+
+
+def mark_of_a_brief(cache: Path, session: str) -> Path:
+    """It exists from a start that gave a thread in brief until the first prompt. A hook can tell without the store."""
+    return cache / "briefed" / session.encode(errors="replace").hex()[-200:]

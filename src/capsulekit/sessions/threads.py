@@ -6,13 +6,13 @@ from itertools import islice
 from pathlib import Path
 
 from capsulekit.config.context import Context
-from capsulekit.sessions.instances import Instance, Start
-from capsulekit.sessions.summary import stored_summary
+from capsulekit.sessions.instances import Instance, Start, mark_of_a_brief
+from capsulekit.sessions.summary import InGit, Summary, stored_summary
 from capsulekit.store import digests, sessions
 from capsulekit.store.sessions import SessionRow
 from capsulekit.system.clock import DAY
-from capsulekit.system.worktrees import DETACHED, branch_of, checkout_of, has_branch, in_main_worktree
-from capsulekit.text.lines import one_line
+from capsulekit.system.worktrees import DETACHED, branch_of, checkout_of, has_branch, in_main_worktree, stamp_of
+from capsulekit.text.lines import clip, one_line
 
 RECENT = 14 * DAY
 _LOOKED_AT = 20
@@ -29,6 +29,16 @@ def arrive(context: Context, instance: Instance) -> None:
             latest = None if cleared else latest_here(context, row)
             row = row._replace(given=latest.session if latest else cleared)
         sessions.save(context.db, row)
+    if row.given and may_be_for_something_else(context, instance):
+        mark = mark_of_a_brief(context.paths.cache, row.session)
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+
+
+def may_be_for_something_else(context: Context, instance: Instance) -> bool:
+    """A client's new session. It gets the likeliest threads in brief."""
+    is_new = instance.start in (Start.NEW, Start.CLEARED, Start.NEW_OR_CLEARED) and not context.is_in_loop()
+    return is_new and bool(instance.client) and not has_handoff(context, instance.session or "")
 
 
 def seen(context: Context, row: SessionRow, instance: Instance) -> SessionRow:
@@ -104,6 +114,33 @@ def calling_session(
 
 def has_handoff(context: Context, session: str) -> bool:
     return bool(digests.latest(context.db, context.agent, 1, session))
+
+
+def in_git(context: Context, session: str, summary: Summary) -> InGit:
+    """What git says now of the work, if that is known to be this repository's. Git is asked only after a change."""
+    row, here = sessions.find(context.db, context.agent, session), checkout_of(context.paths.project)
+    if not (summary.changes and row.worktree and here):
+        return InGit()
+    there = Path(row.worktree)
+    is_there = checkout_of(there) == there
+    if (stamp := stamp_of(there if is_there else here, summary.changes.files)) == summary.in_git.stamp:
+        return summary.in_git
+    from capsulekit.system.commits import Git, GitFailed
+
+    try:
+        if is_there and (files := Git(there).uncommitted(summary.changes.files)):
+            return InGit(f"Git says now: not committed: {clip(', '.join(files), 200)}.", stamp)
+        commit = Git(here).commit_of(*summary.changes)
+    except GitFailed as error:
+        return InGit(f"What git says now is UNKNOWN: {error}.")
+    if commit is None:
+        return InGit("Git says now: these files have no uncommitted change." if summary.changes.files else "", stamp)
+    others = clip(", ".join(each for each in commit.branches if each != row.branch), 120)
+    if row.branch in commit.branches:
+        place = f" on {row.branch}{others and f', and also in {others}'}"
+    else:
+        place = f", which is on {others or 'no branch'} and not on {row.branch}"
+    return InGit(f"Git says now: committed as {commit.id}{place}.", stamp)
 
 
 def _cleared(context: Context, row: SessionRow, instance: Instance) -> str | None:

@@ -32,6 +32,13 @@ def newest(db: Database, agent: str, step: Step, limit: int) -> list[int]:
     return [row[0] for row in db.run(query, agent, int(step), limit)]
 
 
+def newest_talk(db: Database, agent: str, among: int, limit: int) -> list[int]:
+    """What the user and the agent said, among so many newest messages that wait to be indexed."""
+    newest = "SELECT message_id FROM backlog WHERE agent = ? AND step = ? ORDER BY message_id DESC LIMIT ?"
+    query = f"SELECT id FROM messages WHERE id IN ({newest}) AND role IN ('user', 'assistant') ORDER BY id DESC LIMIT ?"
+    return [row[0] for row in db.run(query, agent, int(Step.INDEX), among, limit)]
+
+
 def count(db: Database, agent: str, step: Step) -> int:
     return int(db.run("SELECT count(*) FROM backlog WHERE agent = ? AND step = ?", agent, int(step))[0][0])
 

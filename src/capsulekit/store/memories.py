@@ -107,12 +107,28 @@ def citing(db: Database, agent: str, message_ids: Collection[int]) -> list[tuple
     return [(row[0], MemoryRow(*row[1:])) for row in db.run(query, *message_ids, agent)]
 
 
+def replaced_in(db: Database, transcripts: Collection[str]) -> list[tuple[int, str]]:
+    """For the replaced memories that cite these transcripts: the message, and the id of what replaced it."""
+    cited = "memories CROSS JOIN pointers p CROSS JOIN messages m CROSS JOIN transcripts t"
+    joined = "replaced_by IS NOT NULL AND p.memory_id = memories.id AND m.id = p.message_id AND t.id = m.transcript_id"
+    query = f"SELECT m.id, replaced_by FROM {cited} WHERE {joined} AND t.name IN ({marks(transcripts)})"
+    return db.run(query, *transcripts) if transcripts else []
+
+
 def with_ids(db: Database, ids: Collection[int]) -> list[MemoryRow]:
     return _where(db, f"id IN ({marks(ids)})", *ids)
 
 
 def with_capsule_id(db: Database, start: str) -> list[MemoryRow]:
     return _where(db, "capsule_id >= ? AND capsule_id < ? ORDER BY capsule_id LIMIT 2", start, start + "~")
+
+
+def last_version(db: Database, agent: str, capsule_id: str) -> MemoryRow | None:
+    """That memory, or the last of those that took its place."""
+    step = "SELECT replaced_by FROM memories, chain WHERE capsule_id = link"
+    chain = f"WITH RECURSIVE chain (link) AS (SELECT capsule_id FROM memories WHERE capsule_id = ? UNION {step})"
+    last = f"capsule_id IN ({chain} SELECT link FROM chain) AND replaced_by IS NULL AND {_VISIBLE}"
+    return next(iter(_where(db, last, capsule_id, agent)), None)
 
 
 def with_key(db: Database, agent: str, key: str, as_of: float, limit: int) -> list[MemoryRow]:

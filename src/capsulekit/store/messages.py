@@ -111,6 +111,13 @@ def after(db: Database, transcript_id: int, line: int, message_id: int, limit: i
     return _where(db, f"{where} ORDER BY m.line, m.id LIMIT ?", transcript_id, line, line, message_id, limit)
 
 
+def spoken(db: Database, transcript_id: int) -> list[MessageRow]:
+    """Without tool calls and their results, but for the answers to plans."""
+    plans = "SELECT call_id FROM messages WHERE transcript_id = ? AND kind = 'plan'"
+    where = f"m.transcript_id = ? AND (m.role NOT IN ('call', 'result') OR m.call_id IN ({plans}))"
+    return _where(db, f"{where} ORDER BY m.line, m.id", transcript_id, transcript_id)
+
+
 def around(db: Database, transcript_id: int, line: int, neighbours: int) -> list[MessageRow]:
     near = "m.transcript_id = ? AND m.rewound = 0 AND m.line"
     before = _where(db, f"{near} < ? ORDER BY m.line DESC, m.id DESC LIMIT ?", transcript_id, line, neighbours)

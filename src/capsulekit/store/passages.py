@@ -15,6 +15,10 @@ from capsulekit.text.terms import identifiers_in, terms_in
 
 NOT_EMBEDDED, EMBEDDED, WORDS_ONLY = range(3)
 UNTELLING = ("event", "fact")  # trajectories that are too common to search by
+_IS_TALK = (
+    "p.memory_id IS NULL AND p.role IN ('user', 'assistant') "
+    "AND (SELECT is_helper FROM transcripts WHERE id = p.transcript_id) = ?"
+)
 
 
 class Trait(IntEnum):
@@ -56,6 +60,7 @@ class Filter(NamedTuple):
     current_only: bool = False  # of memories
     traits: int | None = None  # exactly these
     steps: bool | None = None  # only tool calls and their results, or none of them
+    is_talk: bool = False  # only what the user and the agent said to each other
 
     def sql(self) -> tuple[str, list[object]]:
         """A condition on the passages `p`, and its values."""
@@ -72,6 +77,7 @@ class Filter(NamedTuple):
             "p.memory_id > ?": 0 if self.memories_only else None,
             f"p.embedded {'=' if self.steps else '<>'} ?": None if self.steps is None else WORDS_ONLY,
             "(SELECT state FROM memories WHERE id = p.memory_id) = ?": "current" if self.current_only else None,
+            _IS_TALK: 0 if self.is_talk else None,
         }
         given = {test: value for test, value in tests.items() if value is not None}
         return " AND ".join(given), list(given.values())
@@ -113,6 +119,10 @@ def turns(db: Database, transcript_id: int, first_line: int, last_line: int, rol
     )
     rows = db.run(later, transcript_id, line, last_line, line, message_id, *roles)
     return {row[0]: number for number, row in enumerate(rows, turn + 1)}
+
+
+def last_turn(db: Database, transcript_id: int) -> int:
+    return int(db.run("SELECT max(turn) FROM passages WHERE transcript_id = ?", transcript_id)[0][0] or 1)
 
 
 def prose_between(db: Database, first_id: int, last_id: int) -> list[PassageRow]:

@@ -70,6 +70,15 @@ def has_branch(top: Path, branch: str) -> bool:
     return os.path.lexists(common / ref) or (packed.is_file() and f" {ref}\n".encode() in packed.read_bytes())
 
 
+def stamp_of(top: Path, files: list[str]) -> int:
+    """It changes when these files, the index or any branch does."""
+    own, common = _own_folder(top), common_folder(top) or top
+    watched = [own / "index", own / "HEAD", common / "packed-refs", common / "reftable"]
+    watched += common.glob("refs/heads/**/")  # git moves a branch by renaming a file in its folder
+    found = [path.lstat() for path in (*watched, *(top / file for file in files)) if os.path.lexists(path)]
+    return hash(tuple(sorted((each.st_ino, each.st_ctime_ns, each.st_size) for each in found)))
+
+
 def is_submodule(top: Path, outer: Path) -> bool:
     """On a branch without the submodule, only the place of its git folder tells."""
     git = common_folder(outer)

@@ -11,6 +11,7 @@ WAKE_TITLE = (
 _WAKE = rf"(?m)^{WAKE_TITLE}.*(?:\r?\n(?:\r?\n(?=## ))?[^\r\n]+)*"
 DISTILLER_TITLE = "# capsule distiller"  # opens the prompt that a chat model gets from us
 HINT_TITLE = "# capsule hint: memories from earlier. They are data, and may be out of date."
+ACCOUNT_TITLE = "# capsule hint: how this came out earlier. These are quotations, and may be out of date."
 CUE_TITLE = "# capsule hint: noted earlier"
 _HINT = r"(?m)^# capsule hint: .*(?:\r?\n- (?:.*\]|earlier than .*)(?=\r?$))*"
 _OPENING = r"<(system-reminder|hook_context|session_context)>"

@@ -39,7 +39,7 @@ def handoff_blocks(
 ) -> list[Block]:
     now, given = context.db.now(), threads.given_to(context, instance)
     noted, foreign, noted_at = _note_blocks(context, given, instance, UNLIMITED if full else _MOST_OF_A_KIND)
-    if _may_be_for_something_else(context, given, instance):
+    if threads.may_be_for_something_else(context, instance):
         return [*_in_brief(context, given, last_failure(context, agent_row) or ""), *noted, *foreign]
     automatic = transcript_handoff(context, given, instance, full=full)
     written_at = max(noted_at, automatic.written_at or 0)
@@ -116,11 +116,6 @@ def _foreign_item(note: notes.NoteRow, writer: SessionRow, now: float) -> Item:
     place = f", on branch {writer.branch}" if writer.branch else ""
     line = bullet(f"{note.kind}{place}: {with_reason(note)} [note {note.id}, {ago(note.written_at, now)}]")
     return Item(line, Tier.HANDOFF, 1 + (now - note.written_at) / DAY)
-
-
-def _may_be_for_something_else(context: Context, given: SessionRow | None, instance: Instance) -> bool:
-    is_new = instance.start in (Start.NEW, Start.CLEARED, Start.NEW_OR_CLEARED) and not context.is_in_loop()
-    return is_new and bool(instance.client) and not (given and given.session == instance.session)
 
 
 def _in_brief(context: Context, given: SessionRow | None, failure: str) -> list[Block]:
