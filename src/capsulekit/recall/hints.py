@@ -59,10 +59,11 @@ def earlier_work(context: Context, reader: Reader, prompt: str, room: int) -> Re
     mark = mark_of_a_brief(context.paths.cache, reader.session)
     if was_briefed := mark.is_file():
         mark.unlink(missing_ok=True)
-    if not context.config.memory.hints:
+    is_a_command = re.fullmatch(r"(?s)\s*/[\w:-]+(?:\s.{0,80})?", prompt)  # it is like its own earlier uses
+    if is_a_command or not context.config.memory.hints:
         return Reminder()
     own = sessions.find(db, context.agent, reader.session)
-    if was_briefed and own.given and not prompt.lstrip().startswith("/"):
+    if was_briefed and own.given:
         from capsulekit.sessions.digest import is_bare
 
         if is_bare(prompt) or not has_a_subject(prompt):

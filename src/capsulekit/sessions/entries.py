@@ -15,7 +15,7 @@ from capsulekit.text.lines import clip, count, flatten, size
 
 FIRST, SOON = 0, 1  # ranks
 _ROOM = 5600  # bytes; what the calls leave of it is shared among the quotations
-_LEAST_ROOM_FOR_QUOTATIONS, _ROOM_BESIDE_A_SUMMARY, _ROOM_IN_BRIEF = 3000, 900, 640
+_LEAST_ROOM_FOR_QUOTATIONS, _ROOM_BESIDE_A_SUMMARY, _ROOM_IN_BRIEF = 3000, 900, 680
 _A_REPORT = 400  # bytes
 _MOST_REQUESTS_IF_WHOLE = 10
 _SHORTEST_QUOTATION, _LONGEST_QUOTATION, _LONGEST_OPENING = 200, 2400, 800
@@ -74,9 +74,10 @@ def summary_of(digest: Digest, transcript: str, *, in_full: bool = False) -> Sum
 def _in_brief(quotations: list[_Quotation]) -> list[Entry]:
     """How it began and how it ended, with the agent's latest report if its last words are a mere remark."""
     reports = [each for each in quotations if each.said.speaker != "user" and size(each.said.text) >= _A_REPORT]
-    chosen = {*quotations[:1], *reports[-1:], *quotations[-1:]}
-    weighed = [each._replace(weight=1 if each.said.speaker == "user" else 2.5) for each in quotations if each in chosen]
-    return _quoted(weighed, _ROOM_IN_BRIEF, _SHORTEST_QUOTATION // 2)
+    requests = [each for each in quotations if each.said.speaker == "user" and not is_bare(each.said.text)]
+    chosen = {*quotations[:1], *reports[-1:], *requests[-1:], *quotations[-1:]}
+    weighed = [each._replace(weight=1 if each.said.speaker == "user" else 5) for each in quotations if each in chosen]
+    return _quoted(weighed, _ROOM_IN_BRIEF, _SHORTEST_QUOTATION // 3)
 
 
 def account_of(rows: list[MessageRow], lines: list[int], room: int) -> tuple[list[Entry], int]:
