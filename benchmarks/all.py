@@ -34,6 +34,8 @@ def main() -> None:
         "soak": [],
         "fleet": [],
         "month": [],
+        "companions": [],
+        "crowds": [],
         "peers": [given.locomo, "--sessions", given.transcripts],
     }
     on_postgres = {"recall_quality": [given.locomo], "recall_speed": [given.longmemeval, "--sizes", "100000"]}

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 import pytest
 import reference
+from chat_server import scripted_chat
 from helpers import ROOT
 
 from capsulekit.cli.main import COMMANDS, capsule
@@ -19,6 +20,12 @@ from capsulekit.wake.capsule import source_of
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WALK_THROUGHS = sorted((ROOT / "docs").glob("walkthrough-*.md"))
 PROGRAMS = Path(sys.executable).parent
+COMPANION = [
+    "I will keep that in mind.\nRemember (fact, key home): Ana lives in Porto.\n"
+    "Remember (safety concern): Ana's sister Rita is allergic to walnuts.",
+    "Good luck!\nRemember (fact, key home): Ana lives in Ghent.\n"
+    "Remember (event, on today): Ana gets the keys to her new flat.",
+]
 
 
 def blocks(page, language):
@@ -50,7 +57,9 @@ def test_each_step_of_a_walk_through_prints_what_it_shows(page, tmp_path):
     steps = re.findall(r"(?ms)^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", page.read_text())
     script = "echo NEXT STEP\n".join(commands for commands, _ in steps)
     environment = os.environ | {"PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
-    printed = subprocess.check_output(["sh", "-e", "-c", script], cwd=tmp_path, env=environment, text=True)
+    with scripted_chat([*COMPANION], []) as url:
+        environment |= {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "dummy"}
+        printed = subprocess.check_output(["sh", "-e", "-c", script], cwd=tmp_path, env=environment, text=True)
     for (_, shown), output in zip(steps, printed.split("NEXT STEP\n"), strict=True):
         for line in shown.splitlines():
             assert re.search(f"(?m)^{'.*'.join(map(re.escape, line.split('…')))}$", output), output
