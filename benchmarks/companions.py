@@ -25,7 +25,9 @@ MEM0 = """
 import json, sys
 sys.path.insert(0, sys.argv[1])
 from peer_driver import Mem0
-memory, ids, found = Mem0().memory, {}, []
+product, ids, found = Mem0(), {}, []
+product.settle()
+memory = product.memory
 for person, verb, text in json.load(open("steps.json")):
     if verb == "add":
         ids[text] = memory.add(text, user_id=person, infer=False)["results"][0]["id"]
@@ -83,17 +85,20 @@ def reply_to(step: Step, context: str) -> str:
     return f"I see.\nRemember ({options}): {step.memory}" if step.memory else "I see."
 
 
-def ours(folder: Path, *, verbose: bool) -> dict[str, object]:
+def ours(folder: Path, *, verbose: bool, consolidates: bool) -> dict[str, object]:
     people, counts, replaced, sizes = capsulekit.People(folder), Counter(), set(), []
-    place, context = None, ""
+    place, context, words = None, "", {step.memory: step.words for step in steps()}
     for number, step in enumerate(steps()):
         talk = people[step.person].conversation(f"talk-{step.conversation}")
         with patch.object(time, "time", lambda now=step.now + number: now):
             if place != step[:2]:
+                if consolidates:
+                    people[step.person].consolidate()
                 place, context = step[:2], talk.start().text
                 counts["starts with a replaced value"] += any(old in context for old in replaced)
             hint = talk.hint(step.words).text
             counts["hints with a replaced value"] += any(old in hint for old in replaced)
+            counts["hints with the words of one"] += any(words[old][:40] in hint for old in replaced)
             context += hint
             turn = [("user", step.words), ("assistant", reply_to(step, context))]
             talk.add({"role": role, "content": text} for role, text in turn)
@@ -128,12 +133,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mem0", type=Path, metavar="FOLDER", help="for its environment, which is kept between runs")
     parser.add_argument("--memories", type=int, help="another `[budget] memories`, to stand for a longer history")
+    parser.add_argument("--consolidate", action="store_true", help="before each conversation")
     parser.add_argument("--verbose", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.memories is not None:
             Path(scratch, "capsule.toml").write_text(f"[budget]\nmemories = {arguments.memories}\n")
-        print("capsulekit:", json.dumps(ours(Path(scratch), verbose=arguments.verbose), indent=1), flush=True)
+        found = ours(Path(scratch), verbose=arguments.verbose, consolidates=arguments.consolidate)
+        print("capsulekit:", json.dumps(found, indent=1), flush=True)
         if arguments.mem0:
             print("mem0:", json.dumps(mem0(peers.install("mem0", arguments.mem0.resolve()), scratch), indent=1))
 

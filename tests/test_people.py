@@ -8,7 +8,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from helpers import exchange, part
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from openai.types.chat import ChatCompletionMessage
 
@@ -214,6 +214,8 @@ WORDS = [
 
 @given(st.lists(st.sampled_from(WORDS), max_size=25).map("".join), st.integers(1, 9))
 @settings(max_examples=500)
+@example("```\nRemember: Code.\nMore.\n```\nRemember: A fact.", 3)
+@example("```\nRemember: A fact.\nMore.", 3)
 def test_a_streamed_reply_shows_what_the_whole_one_does(reply, size):
     streamed = capsulekit.StreamedReply()
     shown = [streamed.feed(reply[start : start + size]) for start in range(0, len(reply), size)]

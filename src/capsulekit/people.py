@@ -41,7 +41,7 @@ class People:
         paths = self._paths_of(person)
         if not paths.config.is_symlink():  # with the link, `capsule --home` works for one person
             make_private_folder(paths.main)
-            with suppress(FileExistsError):
+            with suppress(FileExistsError, FileNotFoundError):  # another thread has made it, or erased them
                 paths.config.symlink_to(os.path.relpath(self._paths.config, paths.main))
         return self._workspace(paths._replace(config=self._paths.config))
 

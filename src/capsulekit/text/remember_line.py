@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from os.path import commonprefix
 from typing import NamedTuple
 
 from capsulekit.text.quotes import quoted_spans
@@ -11,6 +12,7 @@ _LINE = (
     r"(?:[(（\[]([^()（）\[\]]{1,300})[)）\]])?[*_]{0,3} ?[:：][*_]{0,3}\s*(\S.*)"
 )
 _START_OF_A_LINE = r"(?i)[\W\d_]*+(?:r?e?m?e?m?b?e?r?$|remember[*_ ]*(?:[(（\[:：]|$))"
+_CLOSING_FENCES = '\n```\n~~~\n"""'  # a line in an open fence turns out to be code only when that closes
 _ID = r"[0-9a-f][0-9a-f-]{7,35}|note \d{1,15}"
 _REPLACES = rf"(?i)[,; ]*[(\[]?(?:replaces|replacing|supersedes):? (?:memory )?`?({_ID})`?[)\]]?\.?"
 _OPTIONS = ("key", "when", "on")
@@ -37,14 +39,16 @@ class StreamedReply:
         """Returns what may be shown now."""
         self.text += piece
         whole_lines, _, last = self.text.rpartition("\n")
-        return self._new_in(whole_lines if re.match(_START_OF_A_LINE, last) else self.text)
+        settled = whole_lines if re.match(_START_OF_A_LINE, last) else self.text
+        as_it_is, once_closed = map(without_remember_lines, (settled, settled + _CLOSING_FENCES))
+        return self._new_in(commonprefix([as_it_is, once_closed]))  # noqa: RUF071 - by characters is meant
 
     def end(self) -> str:
         """Returns the rest."""
-        return self._new_in(self.text)
+        return self._new_in(without_remember_lines(self.text))
 
-    def _new_in(self, settled: str) -> str:
-        new = without_remember_lines(settled)[self._shown :]
+    def _new_in(self, certain: str) -> str:
+        new = certain[self._shown :]
         self._shown += len(new)
         return new
 
