@@ -112,7 +112,7 @@ def kills(scratch: Path, url: str | None, count: int) -> None:
     capsulekit.People(folder)["first"].conversation("first").add(exchange("Hello.", "Remember: It is loaded."))
 
     def started() -> multiprocessing.Process:
-        worker = multiprocessing.get_context("fork").Process(target=work, args=(folder, log))
+        worker = multiprocessing.get_context("fork").Process(target=work, args=(folder, log), daemon=True)
         worker.start()
         return worker
 

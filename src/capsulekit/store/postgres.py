@@ -139,8 +139,7 @@ class Postgres:
         """BM25, roughly. OFFSET 0 keeps the planner from walking a filter's index and splitting every passage."""
         bytes_of_term = """octet_length(terms) - octet_length(replace(terms COLLATE "C", term, ''))"""
         holders = (
-            "SELECT id, agent, memory_id, role, speaker, at, embedded, traits, octet_length(terms) AS size, "
-            f"({bytes_of_term}) / octet_length(term) AS times "
+            f"SELECT passages.*, octet_length(terms) AS size, ({bytes_of_term}) / octet_length(term) AS times "
             f'FROM passages WHERE {_BAG} COLLATE "C" @> ARRAY[term] OFFSET 0'
         )
         score = f"sum(weight * times / (times + 0.3::float8 + 0.9::float8 * size / {_USUAL_BYTES}))"
