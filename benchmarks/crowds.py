@@ -119,7 +119,7 @@ def kills(scratch: Path, url: str | None, count: int) -> None:
     workers, failed = [started() for _ in range(WORKERS)], 0
     for kill in range(count + WORKERS):
         enough = log.stat().st_size + seeded.randrange(200)  # some turns, however busy the machine is
-        while log.stat().st_size < enough:
+        while log.stat().st_size < enough and all(worker.is_alive() for worker in workers):
             time.sleep(seeded.uniform(0, 0.05))
         worker = workers.pop(seeded.randrange(len(workers)))
         worker.kill()

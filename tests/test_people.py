@@ -86,6 +86,18 @@ def test_the_start_is_personal_also_inside_a_repository(people, tmp_path):
     assert "Porto" not in text
 
 
+def test_the_words_of_a_replaced_value_are_not_quoted(people):
+    ana, asked = people["ana"], "Is the ferry from my flat above the bakery in Porto running on holidays?"
+    for number, matter in enumerate(("My cello needs new strings.", "The cat is on a diet.", "Work was dull.")):
+        tell(ana, matter, on=f"before-{number}")
+    tell(ana, "I rent a flat above a bakery in Porto, by the ferry.", "Remember (fact, key home): Ana's home is north.")
+    hinted = ana.conversation("tuesday").hint(asked).text
+    assert ("above a bakery" in hinted, "`capsule" in hinted) == (True, False)
+    tell(ana, "I have moved.", "Remember (fact, key home): Ana's home is south.", on="tuesday")
+    talk = ana.conversation("tuesday")
+    assert "bakery" not in talk.start().text + talk.hint(asked).text
+
+
 def test_a_matter_is_known_before_its_day_and_due_until_they_have_spoken(people, later):
     ana = people["ana"]
     tell(ana, "I see the dentist tomorrow.", "Remember (event, on tomorrow): Ana sees the dentist.")

@@ -78,6 +78,10 @@ def account(context: Context, chosen: Sequence[Match], room: int) -> str:
     room, told = room - size(ACCOUNT_TITLE) - 1, []
     for place, match in enumerate(chosen):
         rows, share = messages.spoken(context.db, match.transcript_id), room - _LEAST * (len(chosen) - place - 1)
+        if context.paths.is_an_audiences:  # a person's old address must not come back as a quotation
+            rows = messages.without_replaced(context.db, rows)
+            if not any(row.id in match.message_ids for row in rows):
+                continue
         lines = [row.line for row in rows if row.id in match.message_ids]
         entries, total = account_of(rows, lines, share - _FRAME)
         if entries:
@@ -111,6 +115,8 @@ def rest_of_thread(context: Context, session: str, room: int) -> str:
 def _told(context: Context, transcript: str, opening: str, entries: list[Entry], total: int, room: int) -> str:
     def head(left_out: int) -> str:
         name, more = with_short_ids(transcript), f"{left_out} more in " if left_out else ""
+        if context.paths.is_an_audiences:  # its agent has no shell there
+            return f"- {opening} [{more}{name}]"
         return f"- {opening} [{more}`{context.command('show', name)}`; L7 is {name}#line_7]"
 
     shown = that_fit(cited_lines(context, entries, transcript), room - size(head(total)) - 2)

@@ -233,6 +233,13 @@ def last_said(db: Database, agent: str, limit: int, *, before: float = 2**40, no
     return _where(db, where, before, agent, not_in, limit)
 
 
+def without_replaced(db: Database, rows: Sequence[MessageRow]) -> list[MessageRow]:
+    """Leaves out each reply whose memory was replaced since, and the message before it. `rows` are in order."""
+    query = "SELECT message_id FROM memories m JOIN pointers ON memory_id = m.id WHERE replaced_by IS NOT NULL"
+    replaced = {message_id for (message_id,) in db.run(query)}
+    return [row for place, row in enumerate(rows) if replaced.isdisjoint(each.id for each in rows[place : place + 2])]
+
+
 def calls_naming(db: Database, agent: str, needle: str) -> list[tuple[str, str, str]]:
     """The edits and shell commands that hold this text, each as its session, kind and text."""
     return db.run(

@@ -86,10 +86,10 @@ def ending_blocks(context: Context, instance: Instance) -> list[Block]:
     """The last words of the conversation before this one; or of this one, once its history is gone."""
     own = "" if instance.start in (Start.CLEARED, Start.COMPACTED) else instance.session or ""
     said = messages.last_said(context.db, context.agent, _LAST_MESSAGES, not_in=own)
-    rows = [row for row in said if row.transcript == said[0].transcript]
-    items = [Item(line, Tier.HANDOFF, age) for age, line in enumerate(map(_quoted, rows)) if line]
+    rows = messages.without_replaced(context.db, [row for row in said[::-1] if row.transcript == said[0].transcript])
+    items = [Item(line, Tier.HANDOFF, -place) for place, line in enumerate(map(_quoted, rows)) if line]
     title = f"How the last conversation ended, on {day(said[0].dated)}" if said else ""
-    return [Block(title=title, part="handoff", tier=Tier.HANDOFF, items=items[::-1])] if items else []
+    return [Block(title=title, part="handoff", tier=Tier.HANDOFF, items=items)] if items else []
 
 
 def _quoted(row: MessageRow) -> str:
