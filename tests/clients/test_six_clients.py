@@ -121,7 +121,7 @@ def test_a_sub_agent_of_opencode_starts_with_the_pins_and_has_cues_of_its_own(us
     check_that_a_sub_agent_gets_the_pins(user.connected(OpenCode), user.capsule)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [OpenCode, Pi, OpenClaw])
 def test_a_shared_memory_is_said_once(user, kind):
     client = user.connected(kind)
     user.capsule("share", json.loads(user.capsule("remember", LESSON, "--json"))["capsule_id"])

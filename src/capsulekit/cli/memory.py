@@ -129,7 +129,7 @@ def share(memory_ids: tuple[str, ...]) -> None:
     shared, file = workspace.share(*memory_ids), workspace.home / TEAMS_FILE
     for client in connected_here(workspace.home):
         if file.resolve() not in client.instructions(workspace.home):
-            warn(f"{client.name} skips the file. Add the line @{TEAMS_FILE} to {client.instruction_files[0]}.")
+            warn(f"{client.name} may not load it. Add the line @{TEAMS_FILE} to {client.instruction_files[0]}.")
     lines = [f"Shared {memory.capsule_id[:8]}: {memory.essence}" for memory in shared.memories]
     report(shared, as_lines([*lines, f"Review {file}, and commit it."]))
 
