@@ -142,3 +142,13 @@ def test_outside_text_cannot_become_a_heading(site):
 def test_a_transcript_that_opens_with_a_summary_gives_it_as_the_clients(site, session):
     session.user("The yawl is to be seaworthy by May.", isCompactSummary=True).user("Sand the keel of the yawl.")
     assert """The client's summary: "The yawl is""" in site.workspace.handoff(session.path).text
+
+
+def test_an_old_task_says_its_age_and_a_banner_leaves_no_stub(site):
+    session = Session(site.home).user("Refit the galley.")
+    session.tool("TodoWrite", todos=[{"content": "Order the stove", "status": "pending"}])
+    for request in ("Measure the sink recess.", "Price the oak worktop.", "Sketch the lockers."):
+        session.tool("Read", "text", file_path="galley.md").agent("Done.").user(request)
+    text = site.workspace.handoff(session.agent("`Note ────────`\nThe sketch is ready.\n`────────`").path).text
+    assert "To do: Order the stove (not updated in the last 3 requests" in text
+    assert 'Agent: "The sketch is ready."' in text

@@ -143,10 +143,10 @@ def _outdated(digest: Digest) -> Iterator[Said]:
     earlier = digest.conversation[: _start_of_the_last_request(digest.conversation)]
     if earlier and is_short(digest.conversation[-1].text) and len(earlier) == len(digest.conversation) - 1:
         earlier.pop()  # the request may point into it, as "the second one" does
-    for before, said in pairwise(earlier):
+    for (before, said), after in zip(pairwise(earlier), digest.conversation[2:], strict=False):
         most = _OUTDATE_A_REPORT if said.edits_before > before.edits_before else _OUTDATE_A_PROPOSAL
         if said.speaker != "user" and digest.work.edits - said.edits_before > most:
-            yield said
+            yield from (said, after) if size(after.text) <= len("yes.") else (said,)  # it means nothing alone
 
 
 def _start_of_the_last_request(conversation: list[Said]) -> int:
@@ -211,9 +211,10 @@ def _state(digest: Digest) -> Iterator[Entry]:
             yield Entry(Group.STATE, text, (run.ref,), FIRST)
     for number, task in enumerate(work.tasks.values()):
         label = {"in_progress": "In progress", "blocked": "Blocked"}.get(task.status, "To do")
-        yield Entry(
-            Group.STATE, f"{label}: {clip(task.text, 300)}", (task.ref,), FIRST if number < 8 else SOON + number
-        )
+        later = sum(each.calls_before > task.calls_before for each in digest.requests)
+        since = f" (not updated in the last {later} requests, so it may be done)" if later > _OUTDATE_A_STEP else ""
+        text = f"{label}: {clip(task.text, 300)}{since}"
+        yield Entry(Group.STATE, text, (task.ref,), FIRST if number < 8 else SOON + number)
     for age, call in enumerate(reversed(work.pending.values())):
         may_act = any(outward_actions(call.tool, call.kind, call.text, "", succeeded=True))
         if may_act or not (age or digest.is_answered):

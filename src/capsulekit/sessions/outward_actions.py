@@ -30,7 +30,7 @@ class OutwardAction(NamedTuple):
 def outward_actions(tool: str, kind: str, text: str, output: str, *, succeeded: bool) -> Iterator[OutwardAction]:
     """A commit counts even if a later step failed."""
     if kind == "other" and succeeded and _is_outward_tool(tool):
-        given, result = clip(flatten(text.replace("\n", ", ")), 120), flatten(output)
+        given, result = clip(flatten(", ".join(filter(None, text.splitlines()))), 120), flatten(output)
         is_telling = len(result) <= _SHORT_RESULT and any(map(str.isdigit, result))  # as an id is
         yield OutwardAction("other", tool, f"{given} → {result}" if is_telling else given)
     if kind != "shell":

@@ -53,6 +53,7 @@ class Task(NamedTuple):
     ref: str
     status: str
     text: str
+    calls_before: int = 0
 
 
 class Work(Struct):
@@ -166,7 +167,11 @@ class Work(Struct):
             tasks[key] = Task(call.ref, change[2] or old.status, flatten(change[3]) or old.text)
         else:
             return
-        self.tasks = {key: task for key, task in tasks.items() if task.status in _OPEN and task.text}
+        self.tasks = {
+            key: task._replace(calls_before=self.calls) if task.ref == call.ref else task
+            for key, task in tasks.items()
+            if task.status in _OPEN and task.text
+        }
         self.tasks_are_inherited = False
 
 
@@ -179,5 +184,5 @@ def written_by(kind: str, text: str) -> list[str]:
 
 
 def _ending(output: str) -> str:
-    lines = filter(None, map(flatten, re.sub(r"</?tool_use_error>", "", output[-2000:]).splitlines()))
-    return " / ".join(clip(line, 100) for line in list(lines)[-3:])
+    lines = map(flatten, re.sub(r"</?tool_use_error>", "", output[-2000:]).splitlines())
+    return " / ".join([clip(line, 100) for line in lines if re.search(r"\w", line)][-3:])
