@@ -77,7 +77,8 @@ def account(context: Context, chosen: Sequence[Match], room: int) -> str:
 
     room, told = room - size(ACCOUNT_TITLE) - 1, []
     for place, match in enumerate(chosen):
-        rows, share = messages.spoken(context.db, match.transcript_id), room - _LEAST * (len(chosen) - place - 1)
+        rows = messages.spoken(context.db, match.transcript_id)
+        share = room - min(_LEAST, room // 4) * (len(chosen) - place - 1)
         if context.paths.is_an_audiences:  # a person's old address must not come back as a quotation
             rows = messages.without_replaced(context.db, rows)
             if not any(row.id in match.message_ids for row in rows):

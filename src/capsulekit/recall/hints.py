@@ -11,7 +11,7 @@ from capsulekit.memory.giving import MOST_AT_ONCE, Reminder, reminder, told
 from capsulekit.recall.accounts import ENOUGH, account, matches, on_the_matter, rest_of_thread
 from capsulekit.recall.question import Question, question_of
 from capsulekit.sessions.instances import mark_of_a_brief
-from capsulekit.store import backlog, in_context, memories, passages, sessions, transcripts
+from capsulekit.store import backlog, in_context, memories, messages, passages, sessions, transcripts
 from capsulekit.store.in_context import Reader
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.passages import Filter, PassageRow
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _CANDIDATES = 40  # by words, and as many by meaning
 _SCANNED, _INDEXED_AT_ONCE = 2000, 60  # messages; hooks store them, and each prompt indexes the talk of a few turns
+_AT_WORK = 1800  # bytes for a session with tool calls, whose outcome is mostly in the files
 # Set by hand. A score of 1 is enough for a hint.
 _ENOUGH_MEANING, _ENOUGH_WORDS = 0.55, 0.4
 _FOR_AN_IDENTIFIER = _FOR_A_NAME = 0.3
@@ -80,6 +81,7 @@ def earlier_work(context: Context, reader: Reader, prompt: str, room: int) -> Re
         return Reminder()
     chosen = on_the_matter(context, found, only, present)
     ids = [each.transcript_id for each in chosen]
+    room = min(room, _AT_WORK) if messages.with_tool_work(db, ids[:1]) else room
     if was_briefed and own.given and set(ids) <= _transcripts(context, [own.given]):
         return Reminder(rest_of_thread(context, own.given, room), _ids(ids))
     return Reminder(account(context, chosen, room), _ids(ids))

@@ -95,7 +95,6 @@ def account_of(rows: list[MessageRow], lines: list[int], room: int) -> tuple[lis
         said = [
             said[place] for place in sorted({*(at + step for at in matched for step in range(4))} & {*range(total)})
         ]
-        room //= 2
     closing = next((each for each in reversed(said) if each.speaker != "user"), None)
     essential = [each for each in said if each.speaker == "user" or each in (closing, digest.plan)]
     is_roomy = sum(size(each.text) + 2 * _FRAME for each in said) <= room or not digest.requests
