@@ -15,6 +15,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from contextlib import chdir, redirect_stdout
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
@@ -90,14 +91,17 @@ def fitted(rows, penalty=10):
 
 
 def family_counts(project, threshold):
-    """Statements that joined the right family, those that joined any, and the real repeats."""
-    written, right, joined = project.labels["memories"], 0, 0
-    for place, each in enumerate(written[1:], 1):
-        nearest = max(written[:place], key=lambda other: evidence.kinship(each["text"], other["text"]))
-        if evidence.kinship(each["text"], nearest["text"]) >= threshold:
-            joined += 1
-            right += each["same_as"] == (nearest["same_as"] or nearest["id"])
-    return np.array([right, joined, sum(bool(each["same_as"]) for each in written)])
+    """Statements that a real repeat speaks for, all that another speaks for, and the real repeats."""
+    written, families = project.labels["memories"], []
+    for each in written:
+        fits = [evidence.fit(each["text"], [member["text"] for member in family]) for family in families]
+        if fits and max(fits) >= threshold:
+            families[fits.index(max(fits))].append(each)
+        else:
+            families.append([each])
+    matters = [[each["same_as"] or each["id"] for each in family] for family in families]
+    right = sum(family.count(family[-1]) - 1 for family in matters)
+    return np.array([right, len(written) - len(families), sum(bool(each["same_as"]) for each in written)])
 
 
 def report_families(projects):
@@ -127,7 +131,8 @@ def main():
     names = sorted(path.name.split(".")[0] for path in weeks.DATA.glob("*.xz"))
     projects, held_out = {name: weeks.shared_project(name) for name in names}, {name: {} for name in names}
     if not args.as_is:
-        report_families(projects)
+        with patch.object(evidence, "kinship", cache(evidence.kinship)):
+            report_families(projects)
         rows = {name: list(examples(weeks, each, *play(weeks, each, 0))) for name, each in projects.items()}
         print("weights:", fitted([row for name in names for row in rows[name]]))
         held_out = {name: fitted([row for other in names if other != name for row in rows[other]]) for name in names}

@@ -12,7 +12,7 @@ from capsulekit.text.likeness import likeness
 from capsulekit.text.terms import terms_in
 
 ONE_MATTER = 0.4  # fitted by benchmarks/standing.py
-_RELATED, _FOR_A_NAME = 0.25, 0.1
+_RELATED = 0.25
 _MOST_COMPARED = 12
 _MOST_FILES, _MOST_ERRORS = 2, 3
 
@@ -57,15 +57,18 @@ def words_of(text: str) -> set[str]:
 
 
 def kinship(one: str, other: str) -> float:
-    """Mostly the share of their words that they have in common. Those that name different things have none."""
+    """The share of their words that they have in common. Those that name different things have none."""
     named = [
         {*names_in(text), *(path.rstrip("/").rpartition("/")[2] for path in paths_in(text))} for text in (one, other)
     ]
     shares = likeness(one, other), likeness(other, one)
-    shares_a_name = not named[0].isdisjoint(named[1])
-    if not all(shares) or (all(named) and not shares_a_name):
-        return 0
-    return 2 / sum(1 / share for share in shares) + _FOR_A_NAME * shares_a_name
+    is_apart = all(named) and named[0].isdisjoint(named[1])
+    return 0 if is_apart else 2 * shares[0] * shares[1] / (sum(shares) or 1)
+
+
+def fit(statement: str, family: Sequence[str]) -> float:
+    """With its latest members as a whole, since one like member after another would lead anywhere."""
+    return sum(kinship(statement, each) for each in family[-_MOST_COMPARED:]) / len(family[-_MOST_COMPARED:])
 
 
 def most_alike(context: Context, text: str) -> list[MemoryRow]:
@@ -80,10 +83,13 @@ def _in_its_family(context: Context, row: MemoryRow) -> MemoryRow:
     for other in others:
         if likeness(other.essence, row.essence) >= _RELATED:
             memories.update(context.db, other._replace(repeats=other.repeats + 1))
-    free = [each for each in others if not (each.key or row.key) and each.shows_from == row.shows_from]
-    score, family = max(((kinship(row.essence, each.essence), each.family or "") for each in free), default=(0, ""))
+    free = (each for each in others if not (each.key or row.key) and each.shows_from == row.shows_from)
+    near = {each.family for each in free if each.family and kinship(row.essence, each.essence) >= ONE_MATTER}
+    members = memories.current(context.db, context.agent, "family", near)
+    scores = {name: fit(row.essence, [each.essence for each in members if each.family == name]) for name in near}
+    family = max(sorted(near), key=scores.__getitem__, default=None)
     return row._replace(
-        family=family if family and score >= ONE_MATTER else row.capsule_id,
+        family=family if family and scores[family] >= ONE_MATTER else row.capsule_id,
         repeats=row.repeats + sum(likeness(row.essence, each.essence) >= _RELATED for each in others),
     )
 

@@ -92,14 +92,10 @@ def in_families(chosen: Sequence[Told]) -> list[Told]:
 
 
 def reminder(context: Context, reader: Reader | None, title: str, due: Sequence[Told], *, is_brief: bool) -> Reminder:
-    """`due` has the best first. An earlier statement is no news if the reader has a latest that fits better."""
+    """`due` has the best first. Of each family, only the statement that fits best counts."""
     had = in_context.of(context.db, reader) if reader and due else {}
-    fresh = [
-        each
-        for place, each in enumerate(due)
-        if each.row.capsule_id not in had
-        and not (each.latest and each.latest in due[:place] and each.latest.row.capsule_id in had)
-    ]
+    best = {each.row.family or each.row.capsule_id: each for each in reversed(due)}.values()
+    fresh = [each for each in due if each in best and each.row.capsule_id not in had]
     chosen = [each for each in in_families(fresh) if each.row.capsule_id not in had][:MOST_AT_ONCE]
     met = [each.row.capsule_id for each in due if (each.row.used_at or 0) < had.get(each.row.capsule_id, 0)]
     return Reminder(as_text(title, chosen, is_brief=is_brief), [each.row.capsule_id for each in chosen], met)

@@ -3,6 +3,7 @@
 It only measures shared words. Whether a rule says what the user meant is for its reader to judge.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, takewhile
@@ -14,7 +15,7 @@ from capsulekit.text.lines import clip, flatten
 from capsulekit.text.prose import sentences
 from capsulekit.text.quotes import parts
 
-_QUOTED = 160  # characters of the user's message
+_QUOTED = 120  # characters of the user's message
 _READ = 20_000  # characters of any message
 _RELATED, _REPEATED = 0.3, 0.7  # shares of the words of a line
 _DELEGATING = ("agent", "task", "skill", "spawn_agent")  # tools
@@ -52,7 +53,16 @@ def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user:
     if not (words and quoted and (needs_the_user or by_user >= _RELATED)):
         return Grounds(None, source)
     is_own = is_same(quoted.strip(" …"), line)
-    return Grounds(line if is_own else quoted, source, words.is_in_this_turn and by_user >= _RELATED)
+    return Grounds(line if is_own else _narrowed(quoted, line), source, words.is_in_this_turn and by_user >= _RELATED)
+
+
+def _narrowed(quoted: str, line: str) -> str:
+    """Every wake pays for it. Of equally good parts the first is taken, since a "not" or an "if" comes early."""
+    if len(quoted) <= _QUOTED + 20:
+        return quoted
+    starts = [0, *(gap.end() for gap in re.finditer(r"[ ，、。]", quoted[: -_QUOTED // 2]))]
+    start = max(starts, key=lambda start: likeness(line, quoted[start : start + _QUOTED]))
+    return "… " * bool(start) + clip(quoted[start:].removeprefix("… "), _QUOTED + 1)
 
 
 def _nearest_earlier(line: str, said: Sequence[_Said]) -> str | None:

@@ -42,8 +42,8 @@ def likeliest_first(candidates: Sequence[Told]) -> list[Told]:
 
 
 def is_pinned(each: Told) -> bool:
-    """The agent's pin gives way to a later statement of its matter."""
-    return bool(each.row.pinned) and (each.row.pinned_by == PERSON or not each.latest)
+    """The agent's pin gives way to a later pin on its matter."""
+    return bool(each.row.pinned) and (each.row.pinned_by == PERSON or not (each.latest and each.latest.row.pinned))
 
 
 def within(room: int, ranked: Sequence[Told]) -> list[Told]:
