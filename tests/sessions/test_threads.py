@@ -50,7 +50,7 @@ def test_a_new_session_gets_little_however_much_was_said(terminal):
     for request, reply in (HULL, SAIL, ("Splice a new anchor rope before we leave harbour", "The eye is tucked.")):
         worked(terminal(), f"{request}. " * 200, f"{reply} " * 200)
     text = terminal().start().partition("## Handoff")[2]
-    assert len(text.encode()) < 1700
+    assert len(text.encode()) < 1800
     assert "(1 more: `capsule sessions`)" in text
 
 

@@ -16,7 +16,7 @@ from capsulekit.text.lines import clip, count, flatten, size
 FIRST, SOON = 0, 1  # ranks
 _ROOM = 5600  # bytes; what the calls leave of it is shared among the quotations
 _LEAST_ROOM_FOR_QUOTATIONS, _ROOM_BESIDE_A_SUMMARY, _ROOM_IN_BRIEF = 3000, 900, 680
-_A_REPORT = 400  # bytes
+_A_REPORT = 600  # bytes
 _MOST_REQUESTS_IF_WHOLE = 10
 _SHORTEST_QUOTATION, _LONGEST_QUOTATION, _LONGEST_OPENING = 200, 2400, 800
 _MORE_FOR_THE_USER = 1.6  # times the shortest
@@ -73,11 +73,11 @@ def summary_of(digest: Digest, transcript: str, *, in_full: bool = False) -> Sum
 
 def _in_brief(quotations: list[_Quotation]) -> list[Entry]:
     """How it began and how it ended, with the agent's latest report if its last words are a mere remark."""
-    reports = [each for each in quotations if each.said.speaker != "user" and size(each.said.text) >= _A_REPORT]
+    reports = [each for each in quotations if each.said.speaker == "agent" and size(each.said.text) >= _A_REPORT]
     requests = [each for each in quotations if each.said.speaker == "user" and not is_bare(each.said.text)]
     chosen = {*quotations[:1], *reports[-1:], *requests[-1:], *quotations[-1:]}
-    weighed = [each._replace(weight=1 if each.said.speaker == "user" else 5) for each in quotations if each in chosen]
-    return _quoted(weighed, _ROOM_IN_BRIEF, _SHORTEST_QUOTATION // 3)
+    weighed = [each._replace(weight=1 if each.said.speaker == "user" else 10) for each in quotations if each in chosen]
+    return _quoted(weighed, _ROOM_IN_BRIEF, _SHORTEST_QUOTATION // 4)
 
 
 def account_of(rows: list[MessageRow], lines: list[int], room: int) -> tuple[list[Entry], int]:
