@@ -84,7 +84,8 @@ def test_another_tense_is_another_fact(site):
 
 def test_pins_are_in_every_wake_and_can_be_lifted(site, later):
     pins = [
-        site.workspace.remember(f"Guest {n} takes tea. " + "Yes. " * 20, pin=True, importance=0.1) for n in range(20)
+        site.workspace.remember(f"Guest {n} takes tea. " + "Yes. " * 20, key=f"guest {n}", pin=True, importance=0.1)
+        for n in range(20)
     ]
     later(200 * 86400)
     site.workspace.consolidate()

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from capsulekit.config.paths import Paths
 from capsulekit.errors import StoreError
-from capsulekit.store import agents, journal, snapshots
 from capsulekit.store.database import Database
 from capsulekit.store.migrations import born
 from capsulekit.system.files import user_path
@@ -44,12 +43,16 @@ class Context(NamedTuple):
     @contextmanager
     def writing(self) -> Iterator[None]:
         """A transaction that changes the ledger, notes or memories. The journal then gets a copy."""
+        from capsulekit.store import journal  # a tool hook seldom writes
+
         with self.db.writing():
             yield
         journal.keep(self.db, self.paths)
 
     def scrub(self) -> None:
         """After text was erased, so that no cache, copy or free page keeps it."""
+        from capsulekit.store import snapshots
+
         for path in self.paths.cache.glob("vectors-*"):
             path.unlink(missing_ok=True)
         try:
@@ -59,6 +62,8 @@ class Context(NamedTuple):
 
     def is_in_loop(self) -> bool:
         """Whether the agent's runner started this process."""
+        from capsulekit.store import agents
+
         return agents.find(self.db, self.agent).has_started_this_process
 
     def and_everywhere(self) -> "list[Context]":

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from capsulekit.config.context import Context
-from capsulekit.memory.evidence import prepare
 from capsulekit.store import cues, memories, tables
 from capsulekit.store.code_changes import CHANGES, EVERY_BRANCH, Change
 from capsulekit.store.memories import MemoryRow
@@ -51,6 +50,8 @@ def _save(context: Context, name: str, branch: Branch) -> None:
 
 def _note_names(context: Context, git: Git, rows: Collection[MemoryRow]) -> None:
     """Only what is there now can be missed later."""
+    from capsulekit.memory.evidence import prepare
+
     there = git.has_names({name for row in rows for name in names_in(row.essence)})
     files = {row.id: paths_in(row.essence) for row in rows}
     present = git.files_ending({path for paths in files.values() for path in paths})

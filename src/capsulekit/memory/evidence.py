@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from capsulekit.config.context import Context
-from capsulekit.store import cues, memories, messages
+from capsulekit.store import cues, memories, messages, tables
 from capsulekit.store.memories import DISTILLER, MemoryRow
 from capsulekit.store.messages import MessageRow
 from capsulekit.text.cues import cue_of_file, cues_of_error, cues_of_statement, names_in, paths_in
@@ -13,7 +13,7 @@ from capsulekit.text.terms import terms_in
 
 ONE_MATTER = 0.4  # fitted by benchmarks/standing.py
 _RELATED = 0.25
-_MOST_COMPARED = 12
+_MOST_COMPARED, _USUAL_TERMS = 12, 16
 _MOST_FILES, _MOST_ERRORS = 2, 3
 
 
@@ -22,7 +22,8 @@ def prepare(context: Context, row: MemoryRow) -> MemoryRow:
     if row.author == DISTILLER:
         return row
     if row.family is None:
-        row = memories.update(context.db, _in_its_family(context, row))
+        row = _in_its_family(context, row)
+        tables.update(context.db, "memories", {"family": row.family, "repeats": row.repeats}, {"id": row.id})
     cues.add(context.db, row.id, cues_of(context, row) | words_of(row.essence))
     return row
 
@@ -72,17 +73,15 @@ def fit(statement: str, family: Sequence[str]) -> float:
 
 
 def most_alike(context: Context, text: str) -> list[MemoryRow]:
-    return memories.current(
-        context.db, context.agent, "id", cues.sharing_most(context.db, words_of(text), _MOST_COMPARED)
-    )
+    """The written memories that have a fair share of its words."""
+    words = words_of(text)
+    ids = cues.sharing_most(context.db, words, max(2, min(len(words), _USUAL_TERMS) * _RELATED), _MOST_COMPARED)
+    return memories.current(context.db, context.agent, "id", ids)
 
 
 def _in_its_family(context: Context, row: MemoryRow) -> MemoryRow:
     """A keyed value and a matter of one day have their own ways to be told from others."""
     others = [each for each in most_alike(context, row.essence) if each.id != row.id]
-    for other in others:
-        if likeness(other.essence, row.essence) >= _RELATED:
-            memories.update(context.db, other._replace(repeats=other.repeats + 1))
     free = (each for each in others if not (each.key or row.key) and each.shows_from == row.shows_from)
     near = {each.family for each in free if each.family and kinship(row.essence, each.essence) >= ONE_MATTER}
     members = memories.current(context.db, context.agent, "family", near)
@@ -90,7 +89,7 @@ def _in_its_family(context: Context, row: MemoryRow) -> MemoryRow:
     family = max(sorted(near), key=scores.__getitem__, default=None)
     return row._replace(
         family=family if family and scores[family] >= ONE_MATTER else row.capsule_id,
-        repeats=row.repeats + sum(likeness(row.essence, each.essence) >= _RELATED for each in others),
+        repeats=row.repeats + len(others),
     )
 
 

@@ -63,8 +63,9 @@ def told(context: Context, rows: Sequence[MemoryRow]) -> list[Told]:
     """Those that may be volunteered, in the same order. One from another branch speaks for no family."""
     db, now, top = context.db, context.db.now(), checkout_of(context.paths.project) if rows else None
     here, rows = top and branch_of(top), [row for row in rows if row.may_be_volunteered(now)]
-    kin = memories.current(db, context.agent, "family", {row.family for row in rows if row.family})
-    known = {row.id: row for row in (*kin, *rows) if row.may_be_volunteered(now)}
+    kin = memories.later_in(db, context.agent, {row.family for row in rows if row.family})
+    by_age = sorted((*kin, *rows), key=lambda row: (row.dated, row.id))
+    known = {row.id: row for row in by_age if row.may_be_volunteered(now)}
     changes = code_changes.of(db, known, here or "") if known else []
     alone = {
         row.id: Told(

@@ -16,7 +16,7 @@ from capsulekit.store import in_context, memories, messages, sessions, transcrip
 from capsulekit.store.in_context import Reader
 from capsulekit.store.memories import AGENT, DISTILLER, MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
-from capsulekit.system.clock import HOUR
+from capsulekit.system.clock import HOUR, NEVER
 from capsulekit.system.dates import first_day
 from capsulekit.text.likeness import fingerprint
 from capsulekit.text.lines import clip, one_line
@@ -74,7 +74,9 @@ def _is_known(context: Context, session: str, line: RememberLine, row: MessageRo
 def _store(context: Context, session: str, line: RememberLine, row: MessageRow | None) -> Kept:
     db, configured = context.db, context.config.memory.trajectories
     replaced, remark = _target(context, line.replaces)
-    is_rule, moves_a_pin = line.kind == "rule", any(each.pinned for each in replaced)
+    values = memories.with_key(db, context.agent, line.key, NEVER, 1) if line.key else []
+    pins = [each for each in (*replaced, *values) if each.pinned and each.state == "current"]
+    is_rule, moves_a_pin = line.kind == "rule", bool(pins)
     before = messages.before_in_session(db, context.agent, session, row.id if row else None)
     grounds = grounds_of(line.text, before, needs_the_user=is_rule or moves_a_pin)
     is_the_users = bool(grounds.users_words and not grounds.source)
@@ -85,7 +87,8 @@ def _store(context: Context, session: str, line: RememberLine, row: MessageRow |
     if grounds.source:
         replaced, remark = [], f"it repeats {grounds.source}, so it is not volunteered until you pin it"
     elif moves_a_pin and not is_the_users:
-        replaced, remark = [], f"pinned memory {replaced[0].capsule_id[:8]} stays, since you said nothing"
+        line = line._replace(key=None)
+        replaced, remark = [], f"pinned memory {pins[0].capsule_id[:8]} stays, since you said nothing"
     elif is_rule and not is_the_users:
         remark = "not pinned, since you said nothing"
     named_trajectory = trajectory_named("preference" if is_rule else line.kind, configured)

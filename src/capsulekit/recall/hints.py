@@ -44,7 +44,12 @@ class Hint:
 def hint(context: Context, reader: Reader | None, prompt: str) -> Reminder:
     """Those given before keep their places, or each repeat of a prompt would bring up weaker ones."""
     is_worth_a_search = context.config.memory.hints and has_a_subject(prompt)
-    stores = [each for each in context.and_everywhere() if is_worth_a_search and memories.has_any(each.db, each.agent)]
+    had = in_context.of(context.db, reader) if reader else {}
+    stores = [  # the model is not loaded for a context that has all there is
+        each
+        for each in (context.and_everywhere() if is_worth_a_search else ())
+        if memories.has_others(each.db, each.agent, had, distilled_too=len(prompt) <= _LONG_PROMPT)
+    ]
     scored = []
     for store in stores:
         scores = _bearing_on(store, prompt[:SEARCHED])

@@ -23,11 +23,14 @@ def holders(db: Database, cues: Iterable[str]) -> dict[str, list[int]]:
     return {cue: sorted(ids, reverse=True) for cue, ids in found.items()}
 
 
-def sharing_most(db: Database, cues: Iterable[str], limit: int) -> list[int]:
+def sharing_most(db: Database, cues: Iterable[str], least: float, limit: int) -> list[int]:
     asked = [_checksum(cue) for cue in cues]
-    order = "GROUP BY memory_id HAVING count(*) > 1 ORDER BY count(*) DESC, memory_id DESC LIMIT ?"
+    order = "GROUP BY memory_id HAVING count(*) >= ? ORDER BY count(*) DESC, memory_id DESC LIMIT ?"
     return [
-        row[0] for row in db.run(f"SELECT memory_id FROM cues WHERE cue IN ({marks(asked)}) {order}", *asked, limit)
+        row[0]
+        for row in db.run(
+            f"SELECT memory_id FROM cues WHERE cue IN ({marks(asked)}) {order}", *asked, float(least), limit
+        )
     ]
 
 

@@ -148,8 +148,10 @@ def rivals(db: Database, row: MemoryRow) -> list[MemoryRow]:
     return _where(db, others, row.key, row.id, row.agent, row.shared)
 
 
-def has_any(db: Database, agent: str) -> bool:
-    return bool(db.run(f"SELECT 1 FROM memories WHERE state = 'current' AND {_VISIBLE} LIMIT 1", agent))
+def has_others(db: Database, agent: str, had: Collection[str], *, distilled_too: bool) -> bool:
+    which = "" if distilled_too else "origin <> 'distilled' AND "
+    query = f"SELECT capsule_id FROM memories WHERE {which}state = 'current' AND {_VISIBLE} LIMIT ?"
+    return any(capsule_id not in had for (capsule_id,) in db.run(query, agent, len(had) + 1))
 
 
 def has_said_any(db: Database, transcript_id: int) -> bool:
@@ -206,6 +208,12 @@ def keys_in_use(db: Database, agent: str) -> list[str]:
     """The latest first."""
     query = f"SELECT key FROM memories WHERE key IS NOT NULL AND state = 'current' AND {_VISIBLE} ORDER BY id DESC"
     return list(dict.fromkeys(key for (key,) in db.run(query, agent)))
+
+
+def later_in(db: Database, agent: str, families: Collection[str]) -> list[MemoryRow]:
+    """The members of these families, without the one that began each."""
+    later = f"family IN ({marks(families)}) AND family <> capsule_id AND (agent || '' = ? OR shared = 1)"
+    return _where(db, later, *families, agent) if families else []
 
 
 def with_a_stated_cue(db: Database, agent: str) -> list[MemoryRow]:

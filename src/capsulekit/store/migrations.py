@@ -190,11 +190,10 @@ MIGRATIONS: dict[int, str] = {
         ALTER TABLE memories ADD COLUMN repeats BIGINT NOT NULL DEFAULT 0;
         ALTER TABLE memories ADD COLUMN is_merged BIGINT NOT NULL DEFAULT 0;
         CREATE INDEX memories_cued ON memories (id) WHERE cue IS NOT NULL;
-        CREATE INDEX memories_family ON memories (family) WHERE family IS NOT NULL;
+        CREATE INDEX memories_family ON memories (family, capsule_id) WHERE family IS NOT NULL;
         CREATE INDEX memories_written ON memories (dated, agent, shared)
             WHERE author <> 'distiller' AND state = 'current';
         CREATE TABLE cues (cue BIGINT NOT NULL, memory_id BIGINT NOT NULL, PRIMARY KEY (cue, memory_id));
-        CREATE INDEX cues_memory ON cues (memory_id);
         CREATE TABLE code_changes (
             memory_id BIGINT NOT NULL, branch TEXT NOT NULL, name TEXT NOT NULL, commit_id TEXT NOT NULL, new_name TEXT,
             PRIMARY KEY (memory_id, branch, name)

@@ -1,6 +1,7 @@
 """The two tests of whether texts say the same: an exact one, and a measure. Neither guesses at sense."""
 
 import re
+from functools import lru_cache
 from hashlib import sha256
 
 from capsulekit.text.prose import CJK
@@ -39,5 +40,10 @@ def is_same(one: str, other: str) -> bool:
 
 def likeness(statement: str, other: str) -> float:
     """The share of the statement's terms that the other text has too, from 0 to 1."""
-    terms = set(terms_in(statement))
-    return len(terms.intersection(terms_in(other))) / len(terms) if terms else 0
+    terms = _terms(statement)
+    return len(terms & _terms(other)) / len(terms) if terms else 0
+
+
+@lru_cache(maxsize=32)
+def _terms(text: str) -> frozenset[str]:
+    return frozenset(terms_in(text))

@@ -69,7 +69,8 @@ def _lines(reply: str) -> Iterator[tuple[str, re.Match[str] | None]]:
     """Only its own count: none that it quotes, or shows as code."""
     spans, start = quoted_spans(reply, by_user=False), 0
     for line in reply.split("\n"):
-        yield line, None if any(span.start <= start < span.end for span in spans) else re.match(_LINE, line.rstrip())
+        may_be_one = "remember" in line.lower() and not any(span.start <= start < span.end for span in spans)
+        yield line, re.match(_LINE, line.rstrip()) if may_be_one else None
         start += len(line) + 1
 
 

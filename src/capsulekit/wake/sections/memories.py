@@ -28,7 +28,7 @@ from capsulekit.text.remember_line import without_remember_lines
 from capsulekit.text.terms import terms_in
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier, tier_of
 
-_MOST_WEIGHED = 300
+_MOST_WEIGHED = 200
 _PINS_FIRST = 4000  # bytes; the agent's further pins leave the handoff its room
 _MOST_STATEMENTS = 5000
 _MARKUP = r"(?: \(When: `[^`]*`\))? <!-- memory \S+ -->|\\(?=[@!#>`~])|\*\*"  # what `share` adds, and bold type
