@@ -28,7 +28,7 @@ ADD = r"""add() { printf '\n\n%b\n' "$1" >> "${2:-$MODULE}"; }"""
 
 
 def environment(root: Path, home: Path | None = None) -> dict[str, str]:
-    """Nothing of the user's but the embedding model. `capsule` is not on the path, so a solver cannot recall."""
+    """Nothing of the user's but the embedding model. The default home has no store, so a solver cannot recall."""
     return {
         **{name: value for name, value in os.environ.items() if name.startswith(("HF_", "SSL_"))},
         **{f"GIT_{who}_{what}": "dev@example.com" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")},
@@ -183,7 +183,7 @@ class Attempt:
     def act(self, command: str) -> str:
         def run() -> tuple[int, str]:
             streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-            env = environment(self.root)
+            env = environment(self.root, self.private if self.setting == "teaching" else None)
             done = subprocess.run(["bash", "-c", command], cwd=self.folder, env=env, errors="replace", **streams)
             return done.returncode, done.stdout
 
@@ -201,7 +201,9 @@ class Attempt:
         prompt = self.give(self.memory_file()) + self.task["prompt"]
         subprocess.run(agent, shell=True, cwd=self.folder, input=prompt, text=True, check=False)
         if self.client.hooks and not self.bytes_given():
-            sys.exit(f"No hook spoke in {self.name}. Use a client that reads .claude/settings.local.json, or the relay.")
+            sys.exit(
+                f"No hook spoke in {self.name}. Use a client that reads .claude/settings.local.json, or the relay."
+            )
 
 
 def passes(root: Path, folder: Path, task: dict, solution: str = "") -> bool:
@@ -223,16 +225,19 @@ def prepare_package(root: Path, name: str, package: dict) -> None:
     client.capsule("connect", "claude-code", "--user")
     for number, (days_ago, turns) in enumerate(history(name)):
         play(Client(root, folder, home, str(number), days_ago), turns)
-    print(f"{name}: {len(history(name))} sessions, {len(remember_lines(name))} lines, {len(client.memories())} memories")
+    stored = len(client.memories())
+    print(f"{name}: {len(history(name))} sessions, {len(remember_lines(name))} lines, {stored} memories")
     commit(root, folder, package["later"], "Tidy up names")
-    # With the original gone, each copy is the same repository in a new place.
-    folder = folder.rename(root / "private" / f"{name}.repository")
+    # With the original gone, each copy counts as the same repository, moved.
+    repository = folder.rename(root / "private" / f"{name}.repository")
     for attempt in (Attempt(root, each) for each, task in TASKS.items() if task["package"] == name):
-        shutil.copytree(folder, attempt.folder)
+        shutil.copytree(repository, attempt.folder)
         if "setup" in attempt.task:
             commit(root, attempt.folder, attempt.task["setup"], "Add a tool")
         if attempt.setting == "hooks":
             shutil.copytree(home, attempt.private, symlinks=True)
+            if len(attempt.client.memories()) != stored:
+                sys.exit(f"The copy for {attempt.name} lacks memories of {name}.")
         attempt.private.mkdir(exist_ok=True)
         if attempt.setting == "teaching":
             attempt.client.capsule("connect", "claude-code", "--user")
@@ -275,7 +280,9 @@ def score(root: Path) -> None:
             memories = attempt.client.memories()
             print(f"{attempt.name} ({kind}): {len(memories)} written")
             for memory in memories:
-                print("   ", json.dumps({key: memory[key] for key in ("essence", "tags", "when") if memory.get(key)}))
+                print(
+                    "   ", json.dumps({key: memory[key] for key in ("essence", "trajectory", "cue") if memory.get(key)})
+                )
             continue
         passed, size = passes(root, attempt.folder, attempt.task), attempt.bytes_given()
         print(f"{attempt.name} {kind:<10} {'passed' if passed else 'failed'} {size:>6} bytes")
