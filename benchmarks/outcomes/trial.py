@@ -214,6 +214,15 @@ def passes(root: Path, folder: Path, task: dict, solution: str = "") -> bool:
         return subprocess.run(test, cwd=copy, env=environment(root), capture_output=True, check=False).returncode == 0
 
 
+def copy_home(home: Path, copy: Path) -> None:
+    """Links are absolute. Left as they are, they would make all copies share the original's store."""
+    shutil.copytree(home, copy, symlinks=True)
+    for link in [each for each in copy.rglob("*") if each.is_symlink()]:
+        if (target := link.readlink()).is_relative_to(home):
+            link.unlink()
+            link.symlink_to(copy / target.relative_to(home))
+
+
 def prepare_package(root: Path, name: str, package: dict) -> None:
     folder, home = root / "past" / name, root / "private" / name
     install = ["install", "-q", "--no-deps", "--no-compile", "--target", folder, f"{name}=={package['version']}"]
@@ -235,12 +244,13 @@ def prepare_package(root: Path, name: str, package: dict) -> None:
         if "setup" in attempt.task:
             commit(root, attempt.folder, attempt.task["setup"], "Add a tool")
         if attempt.setting == "hooks":
-            shutil.copytree(home, attempt.private, symlinks=True)
+            copy_home(home, attempt.private)
             if len(attempt.client.memories()) != stored:
                 sys.exit(f"The copy for {attempt.name} lacks memories of {name}.")
         attempt.private.mkdir(exist_ok=True)
         if attempt.setting == "teaching":
             attempt.client.capsule("connect", "claude-code", "--user")
+    shutil.rmtree(home)
 
 
 def prepare(root: Path) -> None:
