@@ -43,17 +43,20 @@ class Conversation:
 
         Each is given once between two starts, unless a hint is not kept in the context of later turns.
         """
+        from capsulekit.memory import against_git
         from capsulekit.memory.giving import record
         from capsulekit.recall.accounts import MOST_BYTES
-        from capsulekit.recall.due import like_older_ones
+        from capsulekit.recall.due import like_older_ones, outdated
         from capsulekit.recall.hints import Hint, earlier_work, hint
 
         context = self._opener.context()
         reader, is_kept = self._reader(context), is_kept and bool(self._instance.session)
+        against_git.check(context, in_a_hurry=True)
         hinted = hint(context, reader if is_kept else None, prompt)
         text = hinted.text
         if is_kept:
             record(context, reader, in_context.HINT, hinted)
+            text += record(context, reader, in_context.HINT, outdated(context, reader))
             text += record(context, reader, in_context.COMPARED, like_older_ones(context, reader))
         earlier = earlier_work(context, reader, prompt, MOST_BYTES - len(text.encode()))
         if is_kept:

@@ -226,3 +226,14 @@ def test_what_a_branch_taught_holds_elsewhere_once_it_is_merged(repository, how)
     commit(site)
     site.git("branch", "-qD", "euro")
     assert ("on branch euro" in part(after_a_turn(site), "Standing memories")) == (how == "abandon")
+
+
+def test_a_session_that_starts_after_a_pull_is_told_of_the_change_with_its_first_prompt(repository):
+    site = repository
+    teach(site, "Why?", "Remember (lesson): Call round_duty before summing.")
+    site.write("billing/tax.py", "def net_of(gross): ...\n")
+    removal = commit(site)
+    talk = site.workspace.conversation("later")
+    assert "before summing" in talk.start().text
+    told = f"before summing. [`round_duty` is gone since {removal}, "
+    assert [told in talk.hint("Paint the fence green").text for _ in range(2)] == [True, False]

@@ -67,7 +67,7 @@ def start_personal_workspace(known_as: Path, root: Path, files: dict[str, str]) 
         place.unlink(missing_ok=True)
     place.parent.mkdir(exist_ok=True)
     try:
-        place.symlink_to(folder)
+        place.symlink_to(Path("..", "projects", folder.name))  # so that a copy of the data folder stands alone
     except FileExistsError:
         for file in folder.iterdir():
             file.unlink()

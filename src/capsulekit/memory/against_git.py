@@ -80,7 +80,7 @@ def _note_changes(context: Context, git: Git, branch: str, old: str, head: str) 
                 tables.delete(db, "code_changes", {"memory_id": each.memory_id, "name": each.name})
         for name, commit in gone.items():
             for memory_id in holders[name]:
-                CHANGES.save(db, Change(memory_id, branch, name, commit, moves.get(name)))
+                CHANGES.save(db, Change(memory_id, branch, name, commit, moves.get(name), db.now()))
                 if new_name := moves.get(name):
                     cues.add(db, memory_id, [cue_of_file(new_name), f"has {new_name}"])
 

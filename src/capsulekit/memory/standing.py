@@ -47,11 +47,11 @@ def is_pinned(each: Told) -> bool:
 
 
 def within(room: int, ranked: Sequence[Told]) -> list[Told]:
-    """What names code that is gone does not stand, unless a person pinned it."""
+    """What names code that is gone does not stand, though a pin stays."""
     chosen: dict[str, Told] = {}
     for each in ranked:
         is_a_persons = each.row.pinned_by == PERSON
-        if is_a_persons or (size(each.row.essence[:LONGEST_LINE]) < room and not each.is_gone):
+        if is_a_persons or (size(each.row.essence[:LONGEST_LINE]) < room and (each.row.pinned or not each.is_gone)):
             new = {one.row.capsule_id: one for one in in_families([each]) if one.row.capsule_id not in chosen}
             cost = sum(size(one.line(LONGEST_LINE, is_brief=True)) + 1 for one in new.values())
             if is_a_persons or cost <= room:

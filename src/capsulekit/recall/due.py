@@ -9,11 +9,13 @@ from capsulekit.memory.giving import (
     LONGEST_LINE,
     MOST_AT_ONCE,
     Reminder,
+    as_text,
     in_families,
     reminder,
     told,
 )
 from capsulekit.store import cues, in_context, memories
+from capsulekit.store.code_changes import CHANGES
 from capsulekit.store.in_context import Reader
 from capsulekit.store.memories import MemoryRow
 from capsulekit.text.cues import Deed, cues_of_deed, cues_of_statement, runs, touches
@@ -25,6 +27,7 @@ _MOST_WEIGHED = 40
 _SHARE_OF_ITS_WORDS = 0.25
 _HELD = f"{DENIED}it is held once, for a rule. Follow the rule, then make the call again, and it will pass."
 _FOR_A_HELPER = "# capsule hint: the rules here, and memories that bear on your task"
+_OUTDATED = "# capsule hint: the code has changed under these, so check what still holds"
 _LIKE = '# capsule hint: your "{}" is like this one. If that is outdated, write yours again with `replaces {}`.'
 
 
@@ -48,7 +51,7 @@ def due_at(context: Context, reader: Reader, deed: Deed) -> Reminder:
         stated = memories.with_a_stated_cue(store.db, store.agent)
         met = [row for row in stated if runs(deed, row.cue or "") or touches(deed, row.cue or "")]
         found += told(store, [*met, *_with_cues(store, asked)])
-    return reminder(context, reader, CUE_TITLE, [each for each in found if not each.is_gone], is_brief=True)
+    return reminder(context, reader, CUE_TITLE, found, is_brief=True)
 
 
 def bearing_on_task(context: Context, task: str) -> list[str]:
@@ -75,6 +78,19 @@ def for_helper(context: Context, reader: Reader) -> Reminder:
     )
     text = "\n".join([_FOR_A_HELPER, *(each.line(LONGEST_LINE, is_brief=True) for each in chosen)])
     return Reminder(clip(text, 9000), [each.row.capsule_id for each in chosen]) if chosen else Reminder()
+
+
+def outdated(context: Context, reader: Reader) -> Reminder:
+    """Those of the context whose code was found changed since they were given. A start has no time to look."""
+    had = in_context.of(context.db, reader)
+    changes = CHANGES.where(context.db, "noted_at > ?", min(had.values())) if had else []
+    rows = memories.current(context.db, context.agent, "id", {each.memory_id for each in changes})
+    given = told(context, [row for row in rows if row.capsule_id in had])
+    chosen = [each for each in given if any(change.noted_at > had[each.row.capsule_id] for change in each.changes)]
+    return Reminder(
+        as_text(_OUTDATED, chosen[:MOST_AT_ONCE], is_brief=True),
+        [each.row.capsule_id for each in chosen[:MOST_AT_ONCE]],
+    )
 
 
 def like_older_ones(context: Context, reader: Reader) -> Reminder:

@@ -14,7 +14,8 @@ class Change(NamedTuple):
     branch: str  # on which it happened
     name: str
     commit_id: str
-    new_name: str | None = None  # of a file that was renamed
+    new_name: str | None  # of a file that was renamed
+    noted_at: float
 
 
 CHANGES = Table("code_changes", Change, key="memory_id, branch, name")

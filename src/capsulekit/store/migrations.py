@@ -196,7 +196,7 @@ MIGRATIONS: dict[int, str] = {
         CREATE TABLE cues (cue BIGINT NOT NULL, memory_id BIGINT NOT NULL, PRIMARY KEY (cue, memory_id));
         CREATE TABLE code_changes (
             memory_id BIGINT NOT NULL, branch TEXT NOT NULL, name TEXT NOT NULL, commit_id TEXT NOT NULL, new_name TEXT,
-            PRIMARY KEY (memory_id, branch, name)
+            noted_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (memory_id, branch, name)
         );
         DROP TABLE in_context;
         CREATE TABLE in_context (
