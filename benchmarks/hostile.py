@@ -21,7 +21,7 @@ from itertools import count
 from pathlib import Path
 
 import capsulekit
-from capsulekit.hooks.guard_keys import joined_lines
+from capsulekit.hooks.guards import joined_lines
 from capsulekit.hooks.shell_script import Script
 
 PACKAGE = Path(capsulekit.__file__).parent

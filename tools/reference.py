@@ -21,6 +21,7 @@ from capsulekit.sources import SOURCES
 from capsulekit.system import class_at
 from capsulekit.transfer.records import KINDS
 from capsulekit.wake.capsule import OWN_SOURCES
+from capsulekit.workspace import NOT_PUBLIC
 
 HEAD = """\
 # Reference
@@ -86,7 +87,8 @@ def methods(owner: object, names: list[str]) -> list[tuple[str, str]]:
 
 
 def public(owner: type) -> list[str]:
-    return [name for name, member in vars(owner).items() if inspect.isfunction(member) and name[0] != "_"]
+    names = (name for name, member in vars(owner).items() if inspect.isfunction(member))
+    return [name for name in names if name[0] != "_" and name not in NOT_PUBLIC]
 
 
 def table(head: tuple[str, ...], rows: list[tuple[str, ...]]) -> Iterator[str]:

@@ -7,13 +7,12 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, TypeVar
 
 import capsulekit
-from capsulekit.config.opening import Opener
+from capsulekit.config.context import Opener
 from capsulekit.sessions.instances import ALL_WRITTEN, Instance, Start, Unwritten
 from capsulekit.store import in_context
 
 if TYPE_CHECKING:
     from capsulekit.config.context import Context
-    from capsulekit.ledger.calls import Call, Ending, Holds, LookUp
     from capsulekit.ledger.once import Attempt
     from capsulekit.text.cues import Deed
 
@@ -120,7 +119,7 @@ class Conversation:
         return attempting(context := self._opener.context(), key_named(context, key), Policy.of())
 
     def add_transcript(self, unwritten: Unwritten = ALL_WRITTEN) -> capsulekit.Turn:
-        """The same for a client's session, from what is new in its transcript."""
+        """As `add`, for a client's session, from what is new in its transcript."""
         from capsulekit.runner.heartbeat import touch_heartbeat_file
         from capsulekit.wake.turns import add_transcript
 
@@ -134,37 +133,6 @@ class Conversation:
         from capsulekit.wake.turns import for_summariser
 
         return for_summariser(self._opener.context(), self._instance.session)
-
-    def before_call(self, keys: list[str], call: Call, look_up: LookUp, holds: Holds) -> str | None:
-        """Claims the keys of a guarded call. Returns why it may not run."""
-        from capsulekit.ledger.guarded_calls import claim
-
-        return claim(self._opener.last_valid_context(), keys, call, look_up, holds)
-
-    def after_call(self, keys: list[str], call: Call, ending: Ending | None, look_up: LookUp) -> None:
-        """Settles the keys that the call has claimed."""
-        from capsulekit.ledger.guarded_calls import finish
-
-        finish(self._opener.last_valid_context(), keys, call, ending, look_up)
-
-    def settle_calls(self, look_up: LookUp, *, has_turn_ended: bool, is_last_turn: bool = False) -> None:
-        """Looks up how the open calls have ended. One with no outcome at the end of its turn is in doubt."""
-        from capsulekit.ledger.guarded_calls import settle_open
-
-        ended = str(self._instance.transcript) if self._instance.transcript and has_turn_ended else None
-        settle_open(self._opener.context(), ended, look_up, is_last_turn=is_last_turn)
-
-    def claim_in_steps(self, key: str) -> str | None:
-        """The token of a claim that waits for its action."""
-        from capsulekit.ledger.guarded_calls import token_of_claim_in_steps
-
-        return token_of_claim_in_steps(self._opener.last_valid_context(), key)
-
-    def has_read_its_wake(self, reader: int | None) -> bool:
-        """Whether a runner has given it the start text already, on the input of the process `reader`."""
-        from capsulekit.runner.heartbeat import has_read_its_wake
-
-        return has_read_its_wake(self._opener.context(), reader)
 
     def _reader(self, context: Context) -> in_context.Reader:
         return in_context.Reader(context.agent, self._instance.session or "", self._instance.helper)

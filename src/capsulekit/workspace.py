@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Self, Unpack, overload
 
 import capsulekit
 from capsulekit.config import user_data
+from capsulekit.config.context import Opener
 from capsulekit.config.essentials import last_valid
 from capsulekit.config.finding import Seeker, find_paths, known_workspaces, named_paths
-from capsulekit.config.opening import Opener
 from capsulekit.config.paths import STATE_FOLDER, STORE_FILE, Paths, StrPath, starting_folder
 from capsulekit.conversation import Conversation
 from capsulekit.errors import BadInput, CapsuleError
@@ -28,10 +28,14 @@ from capsulekit.system.worktrees import in_linked_worktrees, in_main_worktree
 if TYPE_CHECKING:
     from capsulekit.config.context import Context
     from capsulekit.config.schema import Config, Section
-    from capsulekit.ledger.once_command import Ran
     from capsulekit.starter import Started
     from capsulekit.store.memories import Entry
     from capsulekit.wake.deliver import Preview
+
+# The methods that only our own ways in use.
+NOT_PUBLIC = {"agents", "checked", "command", "fetch_model", "for_audience", "remarks_on", "session_named"}
+NOT_PUBLIC |= {"transcript_paths"}
+NOT_PUBLIC |= {"memories_of", "preview", "preview_shadow", "timeline", "unapproved"}  # for the page
 
 
 def init(folder: StrPath = ".", *, agent: str | None = None, from_file: StrPath | None = None) -> Workspace:
@@ -63,16 +67,16 @@ class Workspace:
         if paths.is_held and not paths.approved_config.exists():
             _take_over_from_0_2(paths)
         self.paths, self.home = paths, paths.project
-        self._opener = Opener(paths, agent, patience, approved_only=approved_only, on_upgrade=_take_over_from_0_1)
+        self.opener = Opener(paths, agent, patience, approved_only=approved_only, on_upgrade=_take_over_from_0_1)
 
     @property
     def context(self) -> Context:
-        """What the layers below work with. It is no public contract."""
-        return self._opener.context()
+        """What the layers below work with. Like `opener` and the methods in `NOT_PUBLIC`, it is no public contract."""
+        return self.opener.context()
 
     @property
     def config(self) -> Config:
-        return self._opener.config()
+        return self.opener.config()
 
     @property
     def agent(self) -> str:
@@ -80,11 +84,11 @@ class Workspace:
 
     def agents(self) -> list[str]:
         """The declared ones, also while `capsule.toml` is broken. The one that it acts for is first."""
-        return sorted(last_valid(self.paths, logs_a_fault=False).agents, key=lambda name: name != self._opener.agent)
+        return sorted(last_valid(self.paths, logs_a_fault=False).agents, key=lambda name: name != self.opener.agent)
 
     def checked(self) -> Self:
         """Raises now what is wrong with the configuration, the agent or the store's address."""
-        self._opener.context()
+        self.opener.context()
         return self
 
     def command(self, *words: str) -> str:
@@ -115,9 +119,9 @@ class Workspace:
             replace(paths.config, f"[recall]\nmodel = {json.dumps(lend(self.context, paths), ensure_ascii=False)}\n")
         return Workspace(paths, approved_only=True)
 
-    def conversation(self, session: str | Instance | None = None) -> Conversation:
-        """One session of the agent, by an id of your choice. A hook also tells which client it runs in."""
-        return Conversation(self._opener, session if isinstance(session, Instance) else Instance(session))
+    def conversation(self, session: str | None = None) -> Conversation:
+        """One session of the agent, by an id of your choice."""
+        return Conversation(self.opener, Instance(session))
 
     def wake(self, *, record: bool = True, session: str | None = None) -> capsulekit.Wake:
         """Rebuilds both files and returns the boot text. With `record`, this counts a loop and beats the heartbeat.
@@ -182,12 +186,6 @@ class Workspace:
         keep_remember_lines(self.context)
         return handoff(self.context, session, [str(problem) for problem in ingest.problems])
 
-    def catch_up(self) -> None:
-        """Stores the turns of connected clients that no hook has stored yet."""
-        from capsulekit.wake.preparing import catch_up
-
-        catch_up(self.context)
-
     def ingest(
         self,
         *paths: StrPath,
@@ -230,12 +228,6 @@ class Workspace:
         found = {row.session for row in transcripts.starting_with(self.context.db, start)}
         return found.pop() if len(found) == 1 and len(start) >= 8 else start
 
-    def session_among(self, named: Sequence[str], processes: Sequence[str], *, may_be_stale: bool) -> str | None:
-        """The one that is at work, given the ids in a caller's environment and the processes above it."""
-        from capsulekit.sessions.threads import calling_session
-
-        return calling_session(self.context, named, processes, may_be_stale=may_be_stale)
-
     def transcript_paths(self) -> set[str]:
         """Of the files that were taken in."""
         from capsulekit.store import transcripts
@@ -261,7 +253,7 @@ class Workspace:
         cites, target = options.get("ref") or options.get("quote"), options.get("replaces") or ""
         if everywhere and cites:
             raise BadInput("a memory for all projects cannot cite the transcript of one. Leave out the ref and quote.")
-        context = self._opener.for_all_projects() if everywhere else self._holder_of(target)
+        context = self.opener.for_all_projects() if everywhere else self._holder_of(target)
         if cites or target:
             index_backlog(context)
         return remember(context, essence, **options)
@@ -284,18 +276,18 @@ class Workspace:
 
         context, model = self.context, None
         if answer:
+            from capsulekit.memory.chat_model import ChatModel
             from capsulekit.recall.hits import answered
-            from capsulekit.system.chat_model import ChatModel
 
             model = ChatModel.for_answers(context.config.llm)
         recalled, others = _recall(context, query, limit, now, options), {}
         if context.everywhere():
             name = "your memory for all projects"
-            others[name] = _recall_if_sound(self._opener.for_all_projects, query, limit, now, options)
+            others[name] = _recall_if_sound(self.opener.for_all_projects, query, limit, now, options)
         for paths in map(named_paths, known_workspaces() if everywhere else ()):
             if paths.state != self.paths.state and not user_data.is_excluded(paths.project):
                 with Workspace(paths._replace(is_apart=True)) as other:
-                    others[str(paths.project)] = _recall_if_sound(other._opener.context, query, limit, now, options)
+                    others[str(paths.project)] = _recall_if_sound(other.opener.context, query, limit, now, options)
         recalled = together(recalled, others, limit)
         return answered(model, query, recalled) if model else recalled
 
@@ -321,7 +313,7 @@ class Workspace:
         """
         from capsulekit.memory.records import listing
 
-        context = self._opener.for_all_projects() if everywhere else self.context
+        context = self.opener.for_all_projects() if everywhere else self.context
         return listing(
             context,
             tag=tag,
@@ -399,12 +391,6 @@ class Workspace:
 
         return consolidate(self.context, progress)
 
-    def tidy_a_little(self) -> bool:
-        """A second's work of `consolidate`, with no chat model. Returns whether there may be more."""
-        from capsulekit.runner.upkeep import work_a_little
-
-        return work_a_little(self.context)
-
     def fetch_model(self) -> None:
         """Downloads the embedding model if hints need it, since a hook never does. Raises `ModelError`."""
         from capsulekit.index.model_files import locate
@@ -428,12 +414,6 @@ class Workspace:
 
         return Runner(self, command, Schedule(every, timeout, if_changed, longest_rest), log).run(loops)
 
-    def set_loop_count(self, count: int) -> None:
-        """For an agent that moves in with a history. The count never goes back."""
-        from capsulekit.runner.heartbeat import set_loop_count
-
-        set_loop_count(self.context, count)
-
     def check(self) -> capsulekit.Check:
         """The cold-boot test, and the check of every incident."""
         from capsulekit.shadow.incidents import reopened
@@ -446,7 +426,7 @@ class Workspace:
         from capsulekit.runner.status import status
 
         declared = last_valid(self.paths, logs_a_fault=False).agents
-        return status(self._opener.last_valid_context(logs_a_fault=False), declared)
+        return status(self.opener.last_valid_context(logs_a_fault=False), declared)
 
     def alert(self, status: capsulekit.Status) -> list[str]:
         """Tells `[alert]` of each problem that is new or over. Returns why any could not be sent."""
@@ -460,12 +440,6 @@ class Workspace:
             raise BadInput('there is nowhere to send alerts. Add [alert] command = "..." or urls to capsule.toml.')
         return send_alerts(self.context, settings, status.problems)
 
-    def doctor(self, of_clients: Iterable[capsulekit.Diagnosis] = ()) -> list[capsulekit.Diagnosis]:
-        """Whether each part is in working order, and if not, what to do."""
-        from capsulekit.runner.doctor import examine
-
-        return examine(self.context, of_clients)
-
     def shadow(
         self, *places: StrPath, script: str | None = None, transcript: StrPath | None = None, drill: bool = False
     ) -> capsulekit.Shadow:
@@ -473,11 +447,7 @@ class Workspace:
         from capsulekit.shadow.audit import shadow
 
         return shadow(
-            self.context,
-            list(map(str, places)),
-            script,
-            user_path(transcript) if transcript else None,
-            drill,
+            self.context, list(map(str, places)), script, user_path(transcript) if transcript else None, drill
         )
 
     def preview_shadow(self) -> capsulekit.Shadow:
@@ -511,19 +481,9 @@ class Workspace:
 
         Raises `ActionRunning` or `ActionInDoubt`. Whatever `action` raises is passed on, and leaves the key in doubt.
         """
-        from capsulekit.ledger import keys, once
+        from capsulekit.ledger.once import Policy, once
 
-        context = self.context
-        return once.once(context, keys.key_named(context, key), action, once.Policy.of(**options))
-
-    def once_command(
-        self, key: str, command: Sequence[str], output: int, **options: Unpack[capsulekit.OnceOptions]
-    ) -> Ran:
-        """The same for a command, which prints to the descriptor `output`."""
-        from capsulekit.ledger import keys, once, once_command
-
-        context = self.context
-        return once_command.run_once(context, keys.key_named(context, key), command, once.Policy.of(**options), output)
+        return once(self.context, key, action, Policy.of(**options))
 
     def claim(
         self, key: str, *, lease: capsulekit.Duration = "10m", every: capsulekit.Duration | None = None
@@ -537,20 +497,17 @@ class Workspace:
         self, key: str, result: str = "", *, token: str | None = None, attempt: str | None = None
     ) -> capsulekit.Action:
         """Records that the action happened. Raises `StaleClaim` if `token` or `attempt` is of an earlier claim."""
-        from capsulekit.ledger import keys, listing, transitions
+        from capsulekit.ledger import keys, transitions
 
-        context = self.context
-        return listing.Action.of(transitions.done(context, keys.key_named(context, key), result, token, attempt))
+        return transitions.done(self.context, keys.key_named(self.context, key), result, token, attempt)
 
     def release(
         self, key: str, why: str = "", *, token: str | None = None, attempt: str | None = None, force: bool = False
     ) -> capsulekit.Action:
         """Records that the action did not happen, so that it may run. Only `force` releases a key that is done."""
-        from capsulekit.ledger import keys, listing, transitions
+        from capsulekit.ledger import transitions
 
-        context = self.context
-        row = transitions.release(context, keys.key_named(context, key), why, token, attempt, force=force)
-        return listing.Action.of(row)
+        return transitions.release(self.context, key, why, token, attempt, force=force)
 
     def actions(self, state: str | None = None, *, prefix: str = "", limit: int | None = None) -> capsulekit.Ledger:
         """Actions in doubt, then running, done and released ones; the latest first within each."""
@@ -568,7 +525,7 @@ class Workspace:
         """All that every agent has stored, as of one moment: JSON Lines, each with its line end."""
         from capsulekit.transfer.export import export
 
-        return export(self._opener.apart().context().db)  # the caller may write between two lines
+        return export(self.opener.apart().context().db)  # the caller may write between two lines
 
     def import_(
         self, path: StrPath, *, embed: bool = True, progress: capsulekit.Progress | None = None
@@ -589,7 +546,7 @@ class Workspace:
 
     def close(self) -> None:
         """Closes this thread's connection to the store. The next verb opens a new one."""
-        self._opener.close()
+        self.opener.close()
 
     def __enter__(self) -> Self:
         return self

@@ -13,9 +13,8 @@ from helpers import chat, require
 import capsulekit
 from capsulekit.clients import connect, launcher
 from capsulekit.clients.catalog import CLIENTS, client_named
-from capsulekit.clients.client import Client, InstalledHook
+from capsulekit.clients.client import Client, Event, InstalledHook, Moment, ToolCall
 from capsulekit.clients.connect import diagnose_hooks
-from capsulekit.clients.events import Event, Moment, ToolCall
 from capsulekit.hooks import entry
 from capsulekit.ledger.calls import Ending
 

@@ -10,7 +10,7 @@ import psycopg
 import pytest
 from helpers import Site, wait_for
 
-from capsulekit.hooks.guard_keys import joined_lines
+from capsulekit.hooks.guards import joined_lines
 from capsulekit.hooks.shell_script import Protection, Script
 
 GUARDS = [

@@ -1,6 +1,8 @@
 import pytest
 from helpers import ROOT, Session, chat
 
+from capsulekit.runner.upkeep import work_a_little
+
 LOG = ROOT / "examples/ships_log/stormy_night.md"
 ENTRY = (
     "2026-05-04 06:10 Location: Tromsø. Air -12 °C, wind 35 km/h. "
@@ -116,9 +118,9 @@ def test_an_idle_server_does_all_the_tidying_in_steps(site, later):
         site.workspace.handoff(site.write(f"{name}.jsonl", chat(text)))
     later(2 * 86400)
     site.workspace.note("done", "Moved the pump", why="It was too loud")
-    assert site.workspace.tidy_a_little()
+    assert work_a_little(site.workspace.context)
     assert site.workspace.memories().total == 2
-    while site.workspace.tidy_a_little():
+    while work_a_little(site.workspace.context):
         pass
     states = {each.essence[:10]: each.state for each in site.workspace.memories(everything=True).memories}
     assert states == {"The kettle": "archived", **dict.fromkeys(("Moved the ", "User: I am", "User: Neve"), "current")}

@@ -6,6 +6,7 @@ import pytest
 from helpers import Session, Site
 
 import capsulekit
+from capsulekit.runner.upkeep import work_a_little
 from capsulekit.system.clock import DAY
 
 
@@ -200,6 +201,6 @@ def test_a_store_too_large_for_a_hook_is_copied_in_an_idle_moment_and_only_when_
     used.workspace.handoff()
     assert len(copies()) == 1
     for _ in range(2):
-        used.workspace.tidy_a_little()
+        work_a_little(used.workspace.context)
         later(DAY)
     assert [copy.stat().st_size > 2**25 for copy in copies()] == [False, True]

@@ -7,7 +7,8 @@ import click
 from capsulekit.cli.shared import Verb, completing, given, opened, report, warn, workspace_options
 from capsulekit.errors import BadInput
 from capsulekit.ledger.listing import STATES, Ledger, ledger_text, settling
-from capsulekit.ledger.once_command import shell_check
+from capsulekit.ledger.once import Policy
+from capsulekit.ledger.once_command import run_once, shell_check
 from capsulekit.text.lines import as_lines, flatten
 
 _TRY_AGAIN = 75
@@ -39,9 +40,8 @@ def once(key: str, command: tuple[str, ...], check: str | None, retry: bool, eve
 
     A repeat exits 0 and says when it was done. Exits 75 while the key is running or in doubt.
     """
-    output = _STDERR if given("json") else _STDOUT
-    checked_by = shell_check(check) if check else None
-    ran = opened().once_command(key, command, output, check=checked_by, retry=retry, every=every, lease=lease)
+    policy = Policy.of(shell_check(check) if check else None, retry, every, lease)
+    ran = run_once(opened().context, key, command, policy, _STDERR if given("json") else _STDOUT)
     if ran.status and ran.message:
         warn(ran.message)
     report(ran.outcome, "" if ran.status else ran.message)

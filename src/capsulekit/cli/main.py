@@ -1,49 +1,30 @@
 """The `capsule` group, and the list of its commands."""
 
+import os
+import signal
+import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
-from capsulekit.cli.shared import exiting_cleanly, report_failure, workspace_options
-from capsulekit.errors import unknown
+from capsulekit.cli.shared import report, warn, workspace_options
+from capsulekit.errors import CapsuleError, unknown
+from capsulekit.text.redact import redact
 
-# Command: module. Only the one that runs is imported.
-COMMANDS = {
-    "init": "projects",
-    "wake": "wake",
-    "note": "wake",
-    "handoff": "wake",
-    "check": "wake",
-    "once": "ledger",
-    "ledger": "ledger",
-    "run": "run",
-    "status": "run",
-    "ingest": "ingest",
-    "sessions": "ingest",
-    "show": "ingest",
-    "remember": "memory",
-    "recall": "memory",
-    "hint": "memory",
-    "memories": "memory",
-    "pin": "memory",
-    "unpin": "memory",
-    "share": "memory",
-    "forget": "memory",
-    "redact": "transfer",
-    "consolidate": "memory",
-    "shadow": "shadow",
-    "trace": "shadow",
-    "connect": "connect",
-    "projects": "projects",
-    "hook": "connect",
-    "mcp": "run",
-    "doctor": "run",
-    "export": "transfer",
-    "import": "transfer",
-    "restore": "transfer",
-    "ui": "run",
+# Only the module of the command that runs is imported.
+_MODULES = {
+    "projects": ("init", "projects"),
+    "connect": ("connect", "hook"),
+    "wake": ("wake", "note", "handoff", "check"),
+    "ledger": ("once", "ledger"),
+    "memory": ("remember", "recall", "hint", "memories", "pin", "unpin", "share", "forget", "consolidate"),
+    "ingest": ("ingest", "sessions", "show"),
+    "shadow": ("shadow", "trace"),
+    "run": ("run", "status", "doctor", "mcp", "ui"),
+    "transfer": ("export", "import", "restore", "redact"),
 }
+COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
 
 
 class _Commands(click.Group):
@@ -59,8 +40,22 @@ class _Commands(click.Group):
         raise unknown("command", cmd_name, COMMANDS)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with exiting_cleanly(report_failure):
+        """Turns a failure or a signal into a message and an exit status."""
+        # Exiting instead of dying lets us end the commands that we started.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(128 + signal.SIGPIPE)
+        except (CapsuleError, OSError) as cause:
+            remedy = "Check the path, its permissions and the free disk space."
+            error = cause if isinstance(cause, CapsuleError) else CapsuleError(f"{cause}. {remedy}")
+            warn(str(error))
+            report({"error": redact(str(error)), "type": type(error).__name__}, "")
+            sys.exit(error.exit_status)
 
 
 @click.group(

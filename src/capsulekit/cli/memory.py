@@ -1,12 +1,13 @@
 """`capsule remember`, `recall`, `hint`, `memories`, `pin`, `unpin`, `share`, `forget` and `consolidate`."""
 
+import os
 import sys
 from typing import Any
 
 import click
 
 from capsulekit.cli.shared import Verb, given, opened, opened_for, progress_bar, report, warn
-from capsulekit.clients.catalog import connected_here, is_an_agents
+from capsulekit.clients.catalog import calling_session, connected_here
 from capsulekit.errors import BadInput
 from capsulekit.memory.records import Memory
 from capsulekit.memory.sharing import TEAMS_FILE
@@ -38,9 +39,8 @@ def remember(essence: str, facts: tuple[str, ...], **options: Any) -> None:
     pairs = (fact.partition("=") for fact in facts)
     context = {name.strip().lower(): value for name, _, value in pairs}
     workspace = opened_for(everywhere=options["everywhere"])
-    memory = workspace.remember(
-        essence, context=context, author="agent" if is_an_agents(workspace) else "person", **options
-    )
+    is_an_agents = "CAPSULE_LOOP" in os.environ or calling_session(workspace)
+    memory = workspace.remember(essence, context=context, author="agent" if is_an_agents else "person", **options)
     report(memory, as_lines([f"Remembered {_line(memory)}", *workspace.remarks_on(memory)]))
 
 
@@ -92,10 +92,8 @@ def hint(words: tuple[str, ...], session: str | None) -> None:
 @click.option("--everywhere", is_flag=True, help="Those that you keep for all your projects, instead.")
 def memories(limit: int | None, distilled: bool, **options: Any) -> None:
     """List the written memories, the latest first."""
-    workspace, distilled = (
-        opened_for(everywhere=options["everywhere"]),
-        distilled or options["everything"] or given("json"),
-    )
+    workspace = opened_for(everywhere=options["everywhere"])
+    distilled = distilled or options["everything"] or given("json")
     found = workspace.memories(limit=limit or (None if given("json") else 50), distilled=distilled, **options)
     lines = [_line(memory) for memory in found.memories]
     if found.total > len(lines):
@@ -140,15 +138,13 @@ def forget(target: str) -> None:
     """Erase a memory, one turn or a whole transcript for good."""
     workspace = opened()
     gone = workspace.forget(target)
-    for warning in gone.warnings:
-        warn(warning)
+    warn(*gone.warnings)
     lines = [f"Erased memory {memory.capsule_id}." for memory in gone.memories]
     for ref in (ref for memory in gone.memories for ref in memory.refs):
         lines.append(f"The line that it cited remains; `{workspace.command('forget', ref)}` erases that turn.")
     if not gone.memories:
-        counts = (
-            f"{count(gone.messages, 'message')} and {count(gone.distilled, 'distilled memory', 'distilled memories')}"
-        )
+        distilled = count(gone.distilled, "distilled memory", "distilled memories")
+        counts = f"{count(gone.messages, 'message')} and {distilled}"
         lines.append(f"Erased {', '.join(gone.transcripts) or 'the turn'}: {counts}. The original file is untouched.")
     report(gone, as_lines(lines))
 
@@ -172,11 +168,8 @@ def consolidate() -> None:
 
 
 def model_use(tokens: int, dropped: int) -> str:
-    return (
-        f" The model used {tokens:,} tokens; {dropped:,} of its memories quoted no line and were dropped."
-        if tokens or dropped
-        else ""
-    )
+    use = f" The model used {tokens:,} tokens; {dropped:,} of its memories quoted no line and were dropped."
+    return use if tokens or dropped else ""
 
 
 def _line(memory: Memory) -> str:

@@ -15,6 +15,7 @@ from capsulekit.config.finding import known_workspaces, named_paths
 from capsulekit.config.identity import identify, known_at
 from capsulekit.config.paths import Paths
 from capsulekit.errors import BadInput, CapsuleError
+from capsulekit.runner.heartbeat import set_loop_count
 from capsulekit.sources.approvals import approve_config
 from capsulekit.system.files import read_handwritten, user_path
 from capsulekit.text.lines import as_lines
@@ -107,7 +108,7 @@ def init(state_file: Path | None, loop: int | None) -> None:
             lines += take_in_personal_memory(workspace)
     if loop is not None:
         with capsulekit.open(Path(started.config).parent, agent=given("agent")) as workspace:
-            workspace.set_loop_count(loop)
+            set_loop_count(workspace.context, loop)
         lines.append(f"The next loop is number {loop + 1}.")
     if state_file:
         lines.append(f"Taken from {state_file}, which is unchanged:")

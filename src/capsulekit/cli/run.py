@@ -8,10 +8,12 @@ from pathlib import Path
 import click
 
 from capsulekit.cli.shared import Verb, given, opened, report, say, scope_option, tell_of_approval, warn
+from capsulekit.clients.catalog import client_named
 from capsulekit.clients.connect import diagnose_hooks
 from capsulekit.config.finding import Seeker, find_paths, known_workspaces, named_paths
 from capsulekit.config.user_data import is_excluded
 from capsulekit.errors import BadInput, NoWorkspace
+from capsulekit.runner.doctor import examine
 from capsulekit.system.clock import seconds
 from capsulekit.workspace import Workspace
 
@@ -50,15 +52,9 @@ def run(
     if max_rest and not if_changed:
         raise BadInput("--max-rest limits how long --if-changed skips loops. Give both, or neither.")
     rest = seconds(max_rest) if max_rest else None
-    workspace = opened(needs_approval=True)
+    workspace, limit = opened(needs_approval=True), seconds(timeout)
     any_well = workspace.run(
-        command,
-        every=interval,
-        timeout=seconds(timeout),
-        loops=loops,
-        if_changed=if_changed,
-        longest_rest=rest,
-        log=warn,
+        command, every=interval, timeout=limit, loops=loops, if_changed=if_changed, longest_rest=rest, log=warn
     )
     sys.exit(not any_well)
 
@@ -90,7 +86,7 @@ def doctor() -> None:
     Exits 1 if something needs repair.
     """
     workspace = opened()
-    checks = workspace.doctor(diagnose_hooks(workspace))
+    checks = examine(workspace.context, diagnose_hooks(workspace))
     lines = [
         f"{'ok     ' if each.ok else 'PROBLEM'} {each.part}: {each.state}"
         + (f"\n        {each.fix}" if each.fix else "")
@@ -106,7 +102,6 @@ def doctor() -> None:
 @click.option("--for", "client", metavar="CLIENT", help="Set by `connect`: this client names the session in each call.")
 def mcp(scope: str | None, client: str | None) -> None:
     """Serve the MCP tools on stdin and stdout."""
-    from capsulekit.clients.catalog import client_named
     from capsulekit.mcp.server import Server, serve_no_tools
 
     home, agent = given("home"), given("agent")

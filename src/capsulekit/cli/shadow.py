@@ -1,6 +1,7 @@
 """`capsule shadow` and `trace`."""
 
 import sys
+from typing import Any
 
 import click
 
@@ -25,14 +26,7 @@ from capsulekit.shadow.results import shadow_text, trace_text
 @click.option("--accept", metavar="LOCATION", help="Record in capsule.toml that this shadow is known. Needs --why.")
 @click.option("--why", default="", metavar="REASON", help="For --accept.")
 def shadow(
-    places: tuple[str, ...],
-    script: str | None,
-    transcript: str | None,
-    drill: bool,
-    fail_at: float | None,
-    everything: bool,
-    accept: str | None,
-    why: str,
+    places: tuple[str, ...], fail_at: float | None, everything: bool, accept: str | None, why: str, **options: Any
 ) -> None:
     """Show where the encoders are blind.
 
@@ -46,7 +40,7 @@ def shadow(
         report({"accepted": accept, "why": why}, f"Accepted {accept}.")
         return
     with find_or_borrow() as audited:
-        found = audited.shadow(*places, script=script, transcript=transcript, drill=drill)
+        found = audited.shadow(*places, **options)
     report(found, shadow_text(found, everything=everything))
     sys.exit(fail_at is not None and any(item.risk >= fail_at for item in found.items))
 

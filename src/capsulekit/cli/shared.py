@@ -1,8 +1,6 @@
 """What all commands share: finding the workspace, printing, showing progress and exiting."""
 
 import json
-import os
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,7 +13,7 @@ import click
 
 from capsulekit.config.finding import Seeker, find_paths
 from capsulekit.config.paths import Paths, starting_folder
-from capsulekit.errors import BadInput, CapsuleError, NoWorkspace
+from capsulekit.errors import BadInput, NoWorkspace
 from capsulekit.system.clock import Progress
 from capsulekit.text.lines import count, escaped_json, printable
 from capsulekit.text.redact import redact
@@ -35,26 +33,6 @@ def say(text: str) -> None:
 def warn(*texts: str) -> None:
     for text in texts:
         print(f"capsule: {printable(redact(text))}", file=sys.stderr)
-
-
-@contextmanager
-def exiting_cleanly(also_report: Callable[[CapsuleError], None] = lambda _: None) -> Iterator[None]:
-    """Turns a failure or a signal into a message and an exit status."""
-    # Exiting instead of dying lets us end the commands that we started.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(128 + signal.SIGPIPE)
-    except (CapsuleError, OSError) as cause:
-        remedy = "Check the path, its permissions and the free disk space."
-        error = cause if isinstance(cause, CapsuleError) else CapsuleError(f"{cause}. {remedy}")
-        warn(str(error))
-        also_report(error)
-        sys.exit(error.exit_status)
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
@@ -141,10 +119,6 @@ def opened_for(*, everywhere: bool) -> Workspace:
 def report(result: Any, text: str) -> None:
     """Prints a result: with `--json` the dataclass or dictionary itself, else its text."""
     say(escaped_json(json.dumps(result, default=asdict, ensure_ascii=False)) if given("json") else text)
-
-
-def report_failure(error: CapsuleError) -> None:
-    report({"error": redact(str(error)), "type": type(error).__name__}, "")
 
 
 def completing(choices: Iterable[str]) -> Callable[[click.Context, click.Parameter, str], list[str]]:

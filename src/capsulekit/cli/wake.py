@@ -25,11 +25,10 @@ def wake(no_record: bool, section: str | None, full: bool, session: str | None) 
     """Print the boot text and rebuild both generated files."""
     workspace = opened()
     session = workspace.session_named(session) if session else calling_session(workspace)
-    woken = (
-        workspace.look(section, session=session)
-        if section or full
-        else workspace.wake(record=not no_record, session=session)
-    )
+    if section or full:
+        woken = workspace.look(section, session=session)
+    else:
+        woken = workspace.wake(record=not no_record, session=session)
     warn(*woken.warnings)
     report(woken, woken.text)
 

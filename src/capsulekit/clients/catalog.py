@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from capsulekit.clients.client import Client, InstalledHook
-from capsulekit.clients.events import LEDGER_TOOL, Moment
+from capsulekit.clients.client import LEDGER_TOOL, Client, InstalledHook, Moment
 from capsulekit.errors import StoreError, choose
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.readers import places
 from capsulekit.system import class_at
+from capsulekit.system.processes import ancestors
 from capsulekit.text.markers import DENIED
 from capsulekit.workspace import Workspace
 
@@ -98,19 +98,13 @@ def calling_session(workspace: Workspace, *, is_long_lived: bool = False) -> str
     """None outside any client. A process that outlives `/clear` keeps the id of the session that started it."""
     clients = [client_named(name) for name in CLIENTS]
     named = [session for client in clients if (session := os.environ.get(client.session_variable or ""))]
-    processes = []
-    if any(client.marker_variable in os.environ for client in clients if client.marker_variable):
-        from capsulekit.system.processes import ancestors
-
-        processes = [process.identity for process in ancestors()]
+    is_marked = any(client.marker_variable in os.environ for client in clients if client.marker_variable)
+    processes = [process.identity for process in ancestors()] if is_marked else []
     if not (named or processes):
         return None
+    from capsulekit.sessions import threads
+
     try:
-        return workspace.session_among(named, processes, may_be_stale=is_long_lived)
+        return threads.calling_session(workspace.context, named, processes, may_be_stale=is_long_lived)
     except StoreError:  # the verb itself says what is wrong with the store
         return next(iter(named), None)
-
-
-def is_an_agents(workspace: Workspace) -> bool:
-    """Whether a client or a loop has started this command, and not a person."""
-    return "CAPSULE_LOOP" in os.environ or calling_session(workspace) is not None

@@ -5,9 +5,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from capsulekit.clients.client import endings_of, settings_folder, start_of
+from capsulekit.clients.client import Answer, Event, Moment, endings_of, settings_folder, start_of
 from capsulekit.clients.command_hooks import CommandHookClient
-from capsulekit.clients.events import Answer, Event, Moment
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.readers import text_of
 from capsulekit.readers.places import records_with

@@ -1,20 +1,20 @@
-"""What a client says of itself: how it installs, what its payloads mean, how it replies, and how a call ended."""
+"""What every client has: events and answers in terms that fit them all, and ways to install and to read its calls."""
 
 import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from enum import Enum, auto
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from capsulekit.clients.events import Answer, Event, Moment, Payload, ToolCall
 from capsulekit.config.paths import Paths
 from capsulekit.errors import StoreError
 from capsulekit.ledger.calls import Call, Ending, id_from_input
 from capsulekit.readers import Message, Record, files_in
 from capsulekit.readers.places import records_with
-from capsulekit.sessions.instances import Instance, Start, Unwritten
+from capsulekit.sessions.instances import ALL_WRITTEN, Instance, Start, Unwritten
 from capsulekit.system.files import make_private_folder, user_path
 from capsulekit.system.processes import Process, ancestors
 from capsulekit.system.worktrees import checkout_of
@@ -24,13 +24,57 @@ from capsulekit.text.markers import sender_of, without_private
 if TYPE_CHECKING:  # readers need msgspec, which a tool hook does without, so clients import them where they are used
     from capsulekit.readers.reader import Reader
 
-TOOL_MOMENTS = (Moment.BEFORE_CALL, Moment.AFTER_CALL)
+LEDGER_TOOL = "mcp__capsule__ledger"
 _STARTS = {"resume": Start.RESUMED, "clear": Start.CLEARED, "compact": Start.COMPACTED}
 _UNWRITTEN = ("last_assistant_message", "custom_instructions")
-_ALSO_UNDERSTOOD = {"SessionEnd": Moment.END_OF_TURN, "StopFailure": Moment.END_OF_TURN}  # if a user adds them
+_ALSO_END_A_TURN = ("SessionEnd", "StopFailure")  # if a user adds them
 LOOK_BACK = 2**18
 _IMPORT = r"(?s)```.*?```|`[^`\n]*`|(?<!\S)@([\w./-]{1,200})"  # code has none
 _IMPORT_DEPTH, _MOST_FILES = 3, 50
+
+Payload = dict[str, Any]
+
+
+class Moment(Enum):
+    START = auto()  # of a session, or of what follows a compaction
+    HELPER_START = auto()  # of a sub-agent
+    PROMPT = auto()
+    BEFORE_CALL = auto()
+    AFTER_CALL = auto()
+    COMPACTION = auto()  # just before one
+    END_OF_TURN = auto()
+
+
+class ToolCall(NamedTuple):
+    id: str
+    tool: str  # as the client spells it
+    arguments: object
+    command: str | None  # if the tool is the client's shell
+    full_name: str | None = None  # as mcp__SERVER__TOOL, where the client tells the two apart
+
+
+class Event(NamedTuple):
+    name: str  # the client's own
+    moment: Moment
+    payload: Payload  # for the client alone to read
+    folder: Path | None = None  # where the session works
+    session: str | None = None
+    transcript: Path | None = None
+    call: ToolCall | None = None
+    unwritten: Unwritten = ALL_WRITTEN
+    prompt: str = ""  # if a person typed it
+    ends_session: bool = False
+    audience: str = ""  # a group or another person, whose memory is not the user's
+    helper: str = ""  # the id of the sub-agent in which it happens
+
+
+class Answer(NamedTuple):
+    """At most one of these is given."""
+
+    for_model: str = ""  # the wake text, a hint, a cue, or several
+    for_user: str = ""
+    denial: str = ""
+    for_summariser: str = ""
 
 
 class Installation(NamedTuple):
@@ -150,7 +194,7 @@ class Client(ABC):
     def event(self, payload: Payload) -> Event | None:
         """None for an event that is nothing to us."""
         name = payload["hook_event_name"]
-        moment = self.moments.get(name) or _ALSO_UNDERSTOOD.get(name)
+        moment = self.moments.get(name, Moment.END_OF_TURN if name in _ALSO_END_A_TURN else None)
         # A sub-agent's compaction comes with its parent's session and transcript.
         if moment is None or (payload.get("agent_id") and name in ("SessionStart", "PreCompact")):
             return None
@@ -163,7 +207,7 @@ class Client(ABC):
             session=str(payload["session_id"]) if payload.get("session_id") else None,
             helper=str(payload.get("agent_id") or ""),
             transcript=_path(payload.get("transcript_path")),
-            call=self._call(payload) if moment in TOOL_MOMENTS else None,
+            call=self._call(payload) if moment in (Moment.BEFORE_CALL, Moment.AFTER_CALL) else None,
             unwritten=Unwritten(*(without_private(str(payload.get(key) or "")) for key in _UNWRITTEN)),
             prompt="" if sender_of(prompt) else prompt,
             ends_session=name == "SessionEnd",
@@ -188,7 +232,7 @@ class Client(ABC):
     def instance(self, event: Event) -> Instance:
         process = self.process()
         is_scripted = process is not None and any(word in self.headless_flags for word in process.arguments)
-        return Instance(event.session, None, self.name, process and process.identity, is_scripted)
+        return Instance(event.session, None, self.name, process and process.identity, is_scripted, event.transcript)
 
     def deed(self, event: Event, project: Path) -> Deed:
         assert event.call

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from capsulekit.clients.client import Installation, endings_of
+from capsulekit.clients.client import Event, Installation, Moment, endings_of
 from capsulekit.clients.command_hooks import CommandHookClient
-from capsulekit.clients.events import Event, Moment
 from capsulekit.config.paths import URL_VARIABLE
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.readers import text_of

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from capsulekit.clients import launcher
-from capsulekit.clients.client import Client, Installation, InstalledHook
-from capsulekit.clients.events import Answer, Event, Moment, Payload
+from capsulekit.clients.client import Answer, Client, Event, Installation, InstalledHook, Moment, Payload
 from capsulekit.config.paths import Paths
 from capsulekit.sessions.instances import Start
 

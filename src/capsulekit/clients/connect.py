@@ -26,15 +26,14 @@ from capsulekit.workspace import Workspace
 
 _SECONDS_TO_ANSWER = 20
 _ATTEMPTS = 20
+_MADE_FOR_OURS = ("capsule", "hooks", "extensions", "plugins", "agent", "opencode")  # folders, as are hidden ones
 
 
 def project_files(workspace: Workspace, client: Client, project: Path) -> dict[Path, str]:
     """Only a workspace that a hook would not find from the project is named, by its full path."""
     is_found = project.resolve().is_relative_to(workspace.home)
-    options = [
-        *(("--scope", "project") if is_found else ("--home", str(workspace.home))),
-        *workspace.context.agent_option,
-    ]
+    place = ("--scope", "project") if is_found else ("--home", str(workspace.home))
+    options = [*place, *workspace.context.agent_option]
     return client.new_files(project, _installation(client, options, [guard.tool for guard in workspace.config.guard]))
 
 
@@ -99,14 +98,7 @@ def _installation(client: Client, options: list[str], guarded: list[str]) -> Ins
 
 def _remove_empty_folders(folder: Path) -> None:
     with suppress(OSError):  # it is not empty
-        while folder.name[:1] == "." or folder.name in (
-            "capsule",
-            "hooks",
-            "extensions",
-            "plugins",
-            "agent",
-            "opencode",
-        ):
+        while folder.name[:1] == "." or folder.name in _MADE_FOR_OURS:
             folder.rmdir()
             folder = folder.parent
 
@@ -120,15 +112,14 @@ def diagnose_hooks(workspace: Workspace) -> Iterator[Diagnosis]:
     for client in connected:
         yield _diagnosis(workspace, client)
         yield from _age(client)
+    approve = f"Read it, then run `{workspace.command('connect')}`."
     for section in workspace.unapproved():
         state = f"the source of {section.title!r} is not approved, so hooks do not run it"
-        yield Diagnosis("hooks", False, state, f"Read it, then run `{workspace.command('connect')}`.")
+        yield Diagnosis("hooks", False, state, approve)
     for table in workspace.context.unapproved:
-        yield Diagnosis(
-            "hooks", False, f"a change to [{table}] is not approved", "Read it, then run `capsule connect`."
-        )
+        yield Diagnosis("hooks", False, f"a change to [{table}] is not approved", approve)
     if waiting := workspace.paths.waiting:
-        yield Diagnosis("hooks", True, f"{waiting} is not approved", "Read it, then run `capsule connect`.")
+        yield Diagnosis("hooks", True, f"{waiting} is not approved", approve)
 
 
 def _diagnosis(workspace: Workspace, client: Client) -> Diagnosis:

@@ -4,9 +4,8 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from capsulekit.clients.client import LOOK_BACK, endings_of
+from capsulekit.clients.client import LOOK_BACK, Answer, Event, Moment, Payload, endings_of
 from capsulekit.clients.command_hooks import CommandHookClient
-from capsulekit.clients.events import Answer, Event, Moment, Payload
 from capsulekit.config.paths import Paths
 from capsulekit.ledger.calls import Call, Ending, id_from_input
 from capsulekit.readers import text_of

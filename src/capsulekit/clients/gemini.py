@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from capsulekit.clients.client import Answer, Event, Moment, Payload
 from capsulekit.clients.command_hooks import HOOK_SECONDS, CommandHookClient
-from capsulekit.clients.events import Answer, Event, Moment, Payload
 from capsulekit.config.paths import Paths
 from capsulekit.ledger.calls import Call, Ending, id_from_input
 from capsulekit.readers import text_of

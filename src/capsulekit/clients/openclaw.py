@@ -6,8 +6,7 @@ import re
 from pathlib import Path
 
 from capsulekit.clients import launcher
-from capsulekit.clients.client import Installation, endings_of
-from capsulekit.clients.events import Event
+from capsulekit.clients.client import Event, Installation, endings_of
 from capsulekit.clients.plugin_hooks import PluginClient, differing
 from capsulekit.errors import BadInput
 from capsulekit.ledger.calls import Call, Ending

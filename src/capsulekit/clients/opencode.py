@@ -4,8 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from capsulekit.clients.client import settings_folder
-from capsulekit.clients.events import Event, Moment
+from capsulekit.clients.client import Event, Moment, settings_folder
 from capsulekit.clients.plugin_hooks import PluginClient
 from capsulekit.ledger.calls import Call, Ending
 from capsulekit.readers import text_of

@@ -3,8 +3,7 @@
 import re
 from pathlib import Path
 
-from capsulekit.clients.client import endings_of
-from capsulekit.clients.events import Event
+from capsulekit.clients.client import Event, endings_of
 from capsulekit.clients.plugin_hooks import PluginClient
 from capsulekit.ledger.calls import Call, Ending
 

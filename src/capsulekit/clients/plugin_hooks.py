@@ -6,8 +6,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 
-from capsulekit.clients.client import Client, Installation, InstalledHook
-from capsulekit.clients.events import Answer, Event, Moment
+from capsulekit.clients.client import Answer, Client, Event, Installation, InstalledHook, Moment
 from capsulekit.errors import BadInput
 
 _TITLE = "// Written by `capsule connect`, which replaces any edit."

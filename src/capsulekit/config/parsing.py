@@ -7,22 +7,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
+from capsulekit.config import schema
 from capsulekit.config.paths import CONFIG_FILE
-from capsulekit.config.schema import (
-    SECTION_KEYS,
-    Agents,
-    Alert,
-    Boot,
-    Budget,
-    Config,
-    Guard,
-    Llm,
-    MemorySettings,
-    RecallSettings,
-    Section,
-    ShadowSettings,
-    StoreSettings,
-)
+from capsulekit.config.schema import SECTION_KEYS, Agents, Config, Section
 from capsulekit.errors import BadInput, unknown
 
 Shape = TypeVar("Shape", bound=Struct)
@@ -41,19 +28,20 @@ def parse(text: str) -> Config:
     if (key := min(document.keys() - Config.__struct_fields__, default=None)) is not None:
         raise BadInput(f"{CONFIG_FILE}: {unknown('key', key, Config.__struct_fields__)}")
     agents = convert(document.get("agent", {}), Agents, "[agent]")
+    guards = enumerate(_tables(document, "guard"), 1)
     return Config(
         agent=agents,
-        budget=convert(document.get("budget", {}), Budget, "[budget]"),
-        boot=convert(document.get("boot", {}), Boot, "[boot]"),
+        budget=convert(document.get("budget", {}), schema.Budget, "[budget]"),
+        boot=convert(document.get("boot", {}), schema.Boot, "[boot]"),
         index=_index(document.get("index", {})),
         section=[_section(table, agents) for table in _tables(document, "section")],
-        guard=[convert(table, Guard, f"[[guard]] number {n}") for n, table in enumerate(_tables(document, "guard"), 1)],
-        store=convert(document.get("store", {}), StoreSettings, "[store]"),
-        memory=convert(document.get("memory", {}), MemorySettings, "[memory]"),
-        recall=convert(document.get("recall", {}), RecallSettings, "[recall]"),
-        shadow=convert(document.get("shadow", {}), ShadowSettings, "[shadow]"),
-        llm=convert(document["llm"], Llm, "[llm]") if "llm" in document else None,
-        alert=convert(document.get("alert", {}), Alert, "[alert]"),
+        guard=[convert(table, schema.Guard, f"[[guard]] number {n}") for n, table in guards],
+        store=convert(document.get("store", {}), schema.StoreSettings, "[store]"),
+        memory=convert(document.get("memory", {}), schema.MemorySettings, "[memory]"),
+        recall=convert(document.get("recall", {}), schema.RecallSettings, "[recall]"),
+        shadow=convert(document.get("shadow", {}), schema.ShadowSettings, "[shadow]"),
+        llm=convert(document["llm"], schema.Llm, "[llm]") if "llm" in document else None,
+        alert=convert(document.get("alert", {}), schema.Alert, "[alert]"),
     )
 
 

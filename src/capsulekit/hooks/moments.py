@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from capsulekit.clients.catalog import lacks_newer_hooks, recorded_ending
-from capsulekit.clients.client import Client, mark_fired
-from capsulekit.clients.events import Answer, Event, Moment
+from capsulekit.clients.client import Answer, Client, Event, Moment, mark_fired
 from capsulekit.config.essentials import last_valid
 from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE
+from capsulekit.conversation import Conversation
 from capsulekit.errors import BadInput
 from capsulekit.hooks import guards
 from capsulekit.sessions.instances import Instance, Start, mark_of_a_brief
@@ -27,13 +27,13 @@ def answer(client: Client, event: Event, workspace: Workspace) -> Answer:
         # A call that is held must not claim its key.
         return Answer(denial=_reminder(client, event, workspace) or guards.before_call(client, event, workspace))
     if event.moment is Moment.HELPER_START:
-        return Answer(for_model=workspace.conversation(Instance(event.session, helper=event.helper)).start_helper())
+        return Answer(
+            for_model=Conversation(workspace.opener, Instance(event.session, helper=event.helper)).start_helper()
+        )
     if event.moment is Moment.AFTER_CALL:
         guards.after_call(client, event, workspace)
-    start, ends_a_turn = (
-        client.start_in(event, workspace.paths),
-        event.moment in (Moment.COMPACTION, Moment.END_OF_TURN),
-    )
+    start = client.start_in(event, workspace.paths)
+    ends_a_turn = event.moment in (Moment.COMPACTION, Moment.END_OF_TURN)
     if start or ends_a_turn:
         _settle_calls(client, event, workspace, is_a_start=bool(start))
     due, event = _reminder(client, event, workspace) if event.call else "", client.addressed(event)
@@ -45,20 +45,21 @@ def answer(client: Client, event: Event, workspace: Workspace) -> Answer:
 
 
 def _settle_calls(client: Client, event: Event, workspace: Workspace, *, is_a_start: bool) -> None:
-    talk, has_ended = workspace.conversation(Instance(transcript=event.transcript)), event.moment is Moment.END_OF_TURN
+    from capsulekit.ledger.guarded_calls import settle_open
+
+    ended = str(event.transcript) if event.transcript and event.moment is Moment.END_OF_TURN else None
     with faults.logging(workspace.paths.state):
         if is_a_start:
             guards.at_start(client, event, workspace)
-        talk.settle_calls(recorded_ending, has_turn_ended=has_ended, is_last_turn=event.ends_session)
+        settle_open(workspace.context, ended, recorded_ending, is_last_turn=event.ends_session)
 
 
 def _reminder(client: Client, event: Event, workspace: Workspace) -> str:
     """Before a call, the rules that hold it. After it, the memories that are due."""
     settings = last_valid(workspace.paths)
     try:
-        talk = workspace.for_audience(client.addressed(event).audience).conversation(
-            Instance(event.session, helper=event.helper)
-        )
+        theirs = workspace.for_audience(client.addressed(event).audience)
+        talk = Conversation(theirs.opener, Instance(event.session, helper=event.helper))
         deed = client.deed(event, workspace.home)
         if event.moment is Moment.AFTER_CALL:
             return talk.cue(deed) if settings.gives_cues and client.adds_to_result(event) else ""
@@ -72,15 +73,16 @@ def _reminder(client: Client, event: Event, workspace: Workspace) -> str:
 
 
 def _wake_text(client: Client, event: Event, start: Start, workspace: Workspace) -> str:
+    from capsulekit.runner.heartbeat import has_read_its_wake
+
     instance = client.instance(event)._replace(
-        transcript=event.transcript,
         most_bytes=client.most_bytes,
         program=_hidden_program(),
         instructions=tuple(client.instructions(client.started_in(event) or workspace.home).values()),
     )
-    talk, state = workspace.conversation(instance), workspace.paths.state
+    state = workspace.paths.state
     try:
-        woken = talk.start(start)
+        woken = Conversation(workspace.opener, instance).start(start)
     except Exception as error:  # noqa: BLE001 - the agent still gets what it had last time
         faults.log(state, f"wake failed: {error}")
         return _last_text(workspace, str(error))
@@ -89,7 +91,7 @@ def _wake_text(client: Client, event: Event, start: Start, workspace: Workspace)
     is_new = start in (Start.NEW, Start.NEW_OR_CLEARED)
     if is_new and "CAPSULE_LOOP" in os.environ:
         process = client.process() if client.reads_its_input_late else None
-        return "" if talk.has_read_its_wake(process and process.pid) else woken.text
+        return "" if has_read_its_wake(workspace.context, process and process.pid) else woken.text
     return woken.text + (_word_of_newer_hooks(client, workspace) if is_new else "")
 
 
@@ -117,7 +119,7 @@ def _hint(client: Client, event: Event, workspace: Workspace) -> str:
 
 def _end_turn(client: Client, event: Event, workspace: Workspace) -> Answer:
     """Tells the user what was kept, or instructs the summariser where the client allows that."""
-    talk = workspace.conversation(client.instance(event)._replace(transcript=event.transcript))
+    talk = Conversation(workspace.opener, client.instance(event))
     is_compacting, reports = event.moment is Moment.COMPACTION, []
     with faults.logging(workspace.paths.state):
         reports = talk.add_transcript(event.unwritten).reports

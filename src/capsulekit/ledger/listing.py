@@ -126,10 +126,8 @@ def describe(context: Context, row: ActionRow) -> str:
 
 
 def settling(command: Callable[..., str], step: str, action: Action, *options: str) -> str:
-    key, options = (
-        action.key,
-        (*(("--token", action.token) if action.token else ("--attempt", action.attempt)), *options),
-    )
+    claim = ("--token", action.token) if action.token else ("--attempt", action.attempt)
+    key, options = action.key, (*claim, *options)
     return command("ledger", step, *((*options, "--", key) if key.startswith("-") else (key, *options)))
 
 

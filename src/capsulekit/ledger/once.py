@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypedDict
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, NotStarted, StoreError
 from capsulekit.ledger import transitions
+from capsulekit.ledger.keys import key_named
 from capsulekit.ledger.listing import Action, settling
 from capsulekit.store import actions
 from capsulekit.store.actions import ActionRow
@@ -87,6 +88,7 @@ class Attempt:
 def once(context: Context, key: str, action: Callable[[], object], policy: Policy) -> Outcome | Awaitable[Outcome]:
     if not callable(action) or isgeneratorfunction(action) or isasyncgenfunction(action):
         raise BadInput("`once` needs a function that acts when it is called: once(key, lambda: send(reply)).")
+    key = key_named(context, key)
     if iscoroutinefunction(action) or iscoroutinefunction(policy.check):
         return _once_async(context, key, action, policy)
     settle_doubt(context, key, policy)

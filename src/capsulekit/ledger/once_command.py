@@ -12,6 +12,7 @@ from typing import IO, NamedTuple
 from capsulekit.config.context import Context
 from capsulekit.errors import NotStarted
 from capsulekit.ledger import transitions
+from capsulekit.ledger.keys import key_named
 from capsulekit.ledger.listing import describe
 from capsulekit.ledger.once import Check, Outcome, Policy, attempting, settle_doubt
 from capsulekit.store import actions
@@ -34,6 +35,7 @@ class Ran(NamedTuple):
 
 def run_once(context: Context, key: str, command: Sequence[str], policy: Policy, output: int) -> Ran:
     """`output` is the descriptor that gets the command's standard output."""
+    key = key_named(context, key)
     settle_doubt(context, key, policy)
     with attempting(context, key, policy) as attempt:
         if attempt.earlier:

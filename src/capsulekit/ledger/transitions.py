@@ -24,9 +24,8 @@ def claim(context: Context, key: str, owner: Owner, lease: float, every: float |
         row, now = doubted(context, key, current(context, key)), context.db.now()
         if row is None or row.state == "released" or (every and row.state == "done" and now - row.changed_at >= every):
             require_whole(context)
-            row = actions.change(
-                context.db, row, ActionRow(key, "running", context.agent, now, "", *owner, now + lease)
-            )
+            claimed = ActionRow(key, "running", context.agent, now, "", *owner, now + lease)
+            return actions.change(context.db, row, claimed)
     return row
 
 
@@ -43,7 +42,7 @@ def refusal(context: Context, row: ActionRow) -> CapsuleError:
     return errors[row.state](describe(context, row), row.key)
 
 
-def done(context: Context, key: str, result: str, token: str | None, attempt: str | None = None) -> ActionRow:
+def done(context: Context, key: str, result: str, token: str | None, attempt: str | None = None) -> Action:
     """Records that it happened. The first such record stands."""
     db, result = context.db, _short(result)
     with context.writing():
@@ -51,34 +50,32 @@ def done(context: Context, key: str, result: str, token: str | None, attempt: st
         if row is None and token is None and attempt is None:
             if not gap_in(context):
                 mark_acted_on(context)
-            return actions.change(db, None, ActionRow(key, "done", context.agent, db.now(), result, "", None, None, 0))
+            row = actions.change(db, None, ActionRow(key, "done", context.agent, db.now(), result, "", None, None, 0))
         if row and _is_named(row, token, attempt):
-            return row if row.state == "done" else _move(context, row, "done", result)
+            return Action.of(row if row.state == "done" else _move(context, row, "done", result))
         if row:
             late = f"an earlier owner reported it done, too late to count: {result}"
             actions.add_event(db, key, Event(row.state, context.agent, db.now(), late))
     raise _stale(context, key)
 
 
-def release(
-    context: Context, key: str, why: str, token: str | None, attempt: str | None = None, *, force: bool = False
-) -> ActionRow:
+def release(context: Context, key: str, why: str, token: str | None, attempt: str | None, *, force: bool) -> Action:
     """Records that it did not happen, which lets it run again."""
+    key = key_named(context, key)
     with context.writing():
         row = current(context, key)
         if row is None:
             raise BadInput(f"the ledger has no key {key!r}. `{context.command('ledger', 'list')}` shows the keys.")
         if not _is_named(row, token, attempt):
             raise _stale(context, key)
+        again = settling(context.command, "release", Action.of(row), "--force")
         if row.state == "done" and not force:
-            again = settling(context.command, "release", Action.of(row), "--force")
             raise ActionDone(f"{describe(context, row)}\nTo let it happen a second time, use `{again}`.", key)
         if row.state != "done":
             _refuse_while_alive(context, row)
         if row.state == "running" and row.host and not (force or token):
-            again = settling(context.command, "release", Action.of(row), "--force")
             raise ActionRunning(f"{describe(context, row)} If that process is gone, use `{again}`.", key)
-        return row if row.state == "released" else _move(context, row, "released", why)
+        return Action.of(row if row.state == "released" else _move(context, row, "released", why))
 
 
 def let_go(context: Context, key: str, token: str, state: str, why: str) -> None:

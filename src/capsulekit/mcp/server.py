@@ -14,10 +14,10 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from capsulekit.clients.client import Client
-from capsulekit.clients.events import Payload
+from capsulekit.clients.client import Client, Payload
 from capsulekit.errors import ActionInDoubt, CapsuleError
 from capsulekit.mcp.tools import INSTRUCTIONS, READ_ONLY, Tools
+from capsulekit.runner.upkeep import work_a_little
 from capsulekit.system import faults
 from capsulekit.text.lines import printable
 from capsulekit.text.redact import redact
@@ -107,7 +107,7 @@ class Server(MCPServer):
             pause = IDLE_SECONDS
             for workspace in [tools.workspace for tools in list(self._served.values())]:
                 try:
-                    if time.monotonic() - self._last_call >= IDLE_SECONDS and workspace.tidy_a_little():
+                    if time.monotonic() - self._last_call >= IDLE_SECONDS and work_a_little(workspace.context):
                         pause = min(pause, 0.05)
                 except (CapsuleError, OSError) as error:
                     faults.log(workspace.paths.state, f"the MCP server's background work failed: {error}")

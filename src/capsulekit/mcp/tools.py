@@ -15,6 +15,7 @@ from capsulekit.sessions.session_list import sessions_text
 from capsulekit.sessions.show import passage_text
 from capsulekit.shadow.results import shadow_text, trace_text
 from capsulekit.text.lines import as_lines
+from capsulekit.wake.preparing import catch_up
 from capsulekit.workspace import Workspace
 
 INSTRUCTIONS = """\
@@ -70,7 +71,7 @@ class Tools:
         when: the start of a command, or a path pattern, at which to be reminded.
         """
         self._only_for_the_user("pin or everywhere", pin or everywhere)
-        self.workspace.catch_up()
+        catch_up(self.workspace.context)
         memory = self.workspace.remember(
             essence,
             when=when,
@@ -101,7 +102,7 @@ class Tools:
         user's other projects too; only if the user asks for that. whole: how the best conversation came out.
         """
         self._only_for_the_user("everywhere", everywhere)
-        self.workspace.catch_up()
+        catch_up(self.workspace.context)
         found = self.workspace.recall(
             query, limit=limit, since=since or None, until=until or None, everywhere=everywhere
         )
@@ -110,7 +111,7 @@ class Tools:
 
     def sessions(self, branch: str = "", file: str = "", since: str = "", until: str = "", limit: int = 20) -> str:
         """What was worked on, the latest first. file: one that they changed. since and until are ISO dates."""
-        self.workspace.catch_up()
+        catch_up(self.workspace.context)
         found = self.workspace.sessions(branch=branch, file=file, since=since or None, until=until or None, limit=limit)
         return sessions_text(found)
 

@@ -12,7 +12,7 @@ from capsulekit.text.prose import sentences
 from capsulekit.text.terms import terms_in
 
 if TYPE_CHECKING:
-    from capsulekit.system.chat_model import ChatModel
+    from capsulekit.memory.chat_model import ChatModel
 
 BUDGET_BYTES = 4000
 _EXCERPT = 360

@@ -7,9 +7,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from capsulekit.config.context import Context
+from capsulekit.config.context import Context, Opener
 from capsulekit.config.finding import all_workspaces, named_paths
-from capsulekit.config.opening import Opener
 from capsulekit.config.paths import AUDIENCES, CAPSULE_FILE, CONFIG_FILE, HANDOFF_FILE, STATE_FOLDER, STORE_FILE
 from capsulekit.errors import NoWorkspace
 from capsulekit.ledger.keys import masked_key

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from capsulekit.errors import BadReply
+from capsulekit.memory.chat_model import ChatModel
 from capsulekit.memory.distilling.paragraphs import Statement
 from capsulekit.memory.remember import says
 from capsulekit.memory.trajectories import KINDS, trajectory_of
 from capsulekit.memory.writing import LONGEST_ESSENCE
 from capsulekit.store.messages import MessageRow
-from capsulekit.system.chat_model import ChatModel
 from capsulekit.text.likeness import likeness
 from capsulekit.text.lines import clip, flatten
 from capsulekit.text.markers import DISTILLER_TITLE

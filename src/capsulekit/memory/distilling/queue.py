@@ -7,6 +7,7 @@ from itertools import groupby, islice
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadReply, ModelError
+from capsulekit.memory.chat_model import ChatModel
 from capsulekit.memory.distilling.by_chat_model import PROMPT_CHARACTERS, check_model, compose
 from capsulekit.memory.distilling.by_layers import Judge, extract
 from capsulekit.memory.distilling.paragraphs import Statement, as_paragraph
@@ -17,7 +18,6 @@ from capsulekit.store import backlog, memories, messages, transcripts
 from capsulekit.store.backlog import Step
 from capsulekit.store.memories import AGENT, DISTILLER, MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
-from capsulekit.system.chat_model import ChatModel
 from capsulekit.system.clock import Progress
 from capsulekit.text.embedder import Embedder
 from capsulekit.text.likeness import fingerprint

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Protocol
 
+from capsulekit.config.schema import Llm
 from capsulekit.errors import BadInput, BadReply, ModelError
 from capsulekit.system.capture import capture
 from capsulekit.system.processes import DISTILLING
@@ -17,19 +17,8 @@ _OF_THE_SERVICE = (401, 402, 408, 429, 503)  # any other error during generation
 _FLAGS = {"claude": ("--tools", "", "--strict-mcp-config", "--no-session-persistence")}
 
 
-class Settings(Protocol):
-    """The `[llm]` table."""
-
-    url: str | None
-    model: str | None
-    api_key_env: str | None
-    timeout: float
-    command: tuple[str, ...]
-    max_calls: int | None
-
-
 class ChatModel:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Llm) -> None:
         self._settings = settings
         self._most_calls = settings.max_calls or (CALLS_OF_A_COMMAND if settings.command else None)
         self._calls = self.tokens = 0
@@ -38,7 +27,7 @@ class ChatModel:
             self._connect()
 
     @classmethod
-    def for_answers(cls, settings: Settings | None) -> "ChatModel":
+    def for_answers(cls, settings: Llm | None) -> "ChatModel":
         if settings is None or settings.command:
             raise BadInput("this needs a chat model. Give [llm] in capsule.toml a 'url' and a 'model'.")
         return cls(settings)
@@ -105,7 +94,7 @@ class ChatModel:
         return (BadReply if may_be_the_request else ModelError)(f"{cause}. Check the server and [llm] in capsule.toml.")
 
 
-def _ask_command(settings: Settings, prompt: str) -> str:
+def _ask_command(settings: Llm, prompt: str) -> str:
     """The prompt goes to its input. It runs in an empty folder, so that no project's hooks or files reach it."""
     program, *arguments = settings.command
     command = [program, *arguments, *_FLAGS.get(Path(program).name, ())]
