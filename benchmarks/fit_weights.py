@@ -49,7 +49,7 @@ class Example(NamedTuple):
 def example(context: Context, data_set: str, fold: int, question: Question) -> Example:
     asked = question_of(context.db, question.text, question.asked_at.timestamp())
     meaning = EmbeddedQuery(context, embedder_of(context, insist=False), asked)
-    candidates = gather(context, asked, Filter(context.agent), meaning.nearest, 10, archived=False)
+    candidates = gather(context, asked, Filter(context.agent), meaning, 10, archived=False)
     signals, _ = signals_of(asked, candidates, meaning)
     ids = [candidate.first.message_id for candidate in candidates]
     refs = {row.id: row.ref for row in messages.with_ids(context.db, ids)}

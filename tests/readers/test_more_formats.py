@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from helpers import RECORDED, jsonl
 
-from capsulekit.readers.streams import zstandard
+from capsulekit.readers.places import zstandard
 
 
 def spoken(site):

@@ -106,7 +106,7 @@ def _word_of_newer_hooks(client: Client, workspace: Workspace) -> str:
 
 def _hint(client: Client, event: Event, workspace: Workspace) -> str:
     """A prompt with nothing to search by opens neither the configuration nor the store, unless it is the first."""
-    from capsulekit.text.subjects import has_a_subject
+    from capsulekit.text.prose import has_a_subject
 
     if has_a_subject(event.prompt) or mark_of_a_brief(workspace.paths.cache, event.session or "").is_file():
         start_no_blas_threads()

@@ -83,12 +83,10 @@ def _passages(agent: str, row: MessageRow, call: MessageRow | None) -> Iterator[
 
 def _turns(context: Context, rows: Sequence[MessageRow]) -> dict[int, int]:
     """By message. They are the same in whatever order the messages are indexed."""
-    lines: dict[int, list[int]] = {}
-    for row in rows:
-        lines.setdefault(row.transcript_id, []).append(row.line)
     turns: dict[int, int] = {}
-    for transcript_id, its_lines in lines.items():
-        turns |= passages.turns(context.db, transcript_id, min(its_lines), max(its_lines), _IN_PROSE)
+    for transcript_id in {row.transcript_id for row in rows}:
+        lines = [row.line for row in rows if row.transcript_id == transcript_id]
+        turns |= passages.turns(context.db, transcript_id, min(lines), max(lines), _IN_PROSE)
     return turns
 
 

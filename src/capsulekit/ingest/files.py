@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from capsulekit.ingest.writer import Tally, Writer, path_text, prepared, stem_of
 from capsulekit.readers import MISSHAPEN, About, Entry, Message, PartlyRead
 from capsulekit.readers.chat_exports import conversation
 from capsulekit.readers.places import file_of, length
-from capsulekit.readers.reader import is_side_folder
+from capsulekit.readers.reader import readers
 from capsulekit.readers.recognising import Export, Log, Sessions, recognise
 from capsulekit.readers.streams import Bookmark
 from capsulekit.store import messages, transcripts
@@ -62,22 +62,23 @@ class Ingest:
         for path in paths:
             if not file_of(path).exists():
                 raise BadInput(f"{path} does not exist, so nothing was read. Check the path.")
-        any_read = self.files([(file, file == path) for path in paths for file in self._files_in(path)])
+        files = [file for path in paths for file in (self._files_in(path) if path.is_dir() else [path])]
+        any_read = self._files(files, named=set(paths))
         if self.problems and not any_read and not self.tally.messages:
             raise BadInput("nothing could be read.\n" + "\n".join(map(str, self.problems[:_PROBLEMS_NAMED])))
 
-    def files(self, files: Sequence[tuple[Path, bool]]) -> bool:
-        """Each file comes with whether the user named it. Returns whether any could be read."""
-        sizes = [length(file) for file, _ in files]
+    def _files(self, files: Sequence[Path], named: Collection[Path] = ()) -> bool:
+        """Returns whether any could be read. One that the user has `named` has to be a transcript."""
+        sizes = [length(file) for file in files]
         self._bytes_in_all, any_read = sum(sizes), False
-        for (file, was_named), size in zip(files, sizes, strict=True):
+        for file, size in zip(files, sizes, strict=True):
             if self.has_stopped:
                 break
             try:
                 self.file(file)
                 any_read = True
             except (BadInput, OSError) as error:
-                refused = was_named or not isinstance(error, NoTranscript)
+                refused = file in named or not isinstance(error, NoTranscript)
                 self.problems.append(Problem(path_text(file), None, redact(str(error)), refused))
             self._bytes_done += size
             self._report(0)
@@ -98,27 +99,20 @@ class Ingest:
     def sub_agents_of(self, row: TranscriptRow, path: Path) -> None:
         """Stores what is new in the transcripts of the sub-agents of `row`, which was read from `path`."""
         if row.progress:
-            files = ReadSoFar.decoded(row.progress).reader.sub_agent_files(path, row.session)
-            self.files([(file, False) for file in files])
+            self._files(ReadSoFar.decoded(row.progress).reader.sub_agent_files(path, row.session))
 
     def _files_in(self, path: Path) -> Iterator[Path]:
         def unreadable(error: OSError) -> None:
             self.problems.append(Problem(redact(str(error.filename)), None, f"{error.strerror}.", refused=True))
 
-        if not path.is_dir():
-            yield path
-            return
-
         def passed_over(folder: Path) -> None:
             if folder.name[0] not in "._":
-                self._note(
-                    Problem(path_text(folder), None, "it is a link or looks generated; name it to have it read.")
-                )
+                self._note(folder, None, "it is a link or looks generated; name it to have it read.")
 
         for folder, entries in walk(path, unreadable, passed_over):
             for link in (Path(entry) for entry in entries if entry.is_dir()):
                 passed_over(link)
-            if not is_side_folder(folder.name):
+            if not any(folder.name in reader.side_folders for reader in readers().values()):
                 yield from (Path(entry) for entry in entries if entry.is_file() and not _is_hidden(entry.name))
 
     def _log(self, path: Path, log: Log) -> Writer | None:
@@ -133,8 +127,8 @@ class Ingest:
             reading.reader.dates.day_first = self._day_first
         for entries in self._batches(path, log.stream.records(reading.bookmark), reading):
             before, reading.bookmark = reading.bookmark, log.stream.bookmark()
-            _refuse_our_distillers(entries, writer)
-            if not _is_news(entries, writer) and (before == reading.bookmark or not writer.row):
+            is_news = (entries or before != reading.bookmark) if writer.row else _starts_a_transcript(entries)
+            if not is_news:
                 continue
             progress = reading.encoded()
             with db.writing():
@@ -145,17 +139,13 @@ class Ingest:
                 if not writer.row:
                     return None
                 writer.write(entries, reading.reader.client)
-                if log.origin.session:
-                    writer.apply_rewind_files()
+                writer.apply_rewind_files()
             self._report(reading.bookmark.offset)
-        self._remark_on(path, log, reading, has_news=self.tally.messages > stored)
-        return writer
-
-    def _remark_on(self, path: Path, log: Log, reading: ReadSoFar, *, has_news: bool) -> None:
-        if has_news and not getattr(reading.reader, "has_structure", True):
+        if self.tally.messages > stored and not getattr(reading.reader, "has_structure", True):
             self.as_plain_lines.append(path_text(path))
-        if getattr(log.stream, "is_half_written", False):
-            self._note(Problem(path_text(path), reading.bookmark.lines + 1, "it is unfinished, and waits for its end."))
+        if log.stream.is_half_written:
+            self._note(path, reading.bookmark.lines + 1, "it is unfinished, and waits for its end.")
+        return writer
 
     def _resumed(self, path: Path, log: Log, namesakes: Namesakes) -> tuple[Writer, ReadSoFar]:
         """Goes on with the transcript that the file continues, wherever the file has moved; else starts a new one."""
@@ -239,16 +229,17 @@ class Ingest:
     def _skip(self, path: Path, line: int | None, error: BaseException, what: str = "") -> None:
         cause = str(error) if isinstance(error, BrokenRecord) else f"its shape is unexpected ({error!r:.80})"
         if isinstance(error, PartlyRead):
-            self._note(Problem(path_text(path), line, redact(f"{cause}.")))
-            return
-        problem = Problem(path_text(path), line, redact(f"{what} skipped: {cause}.".strip()))
-        self.skipped_lines += 1
-        self.first_skipped = self.first_skipped or problem
-        self._note(problem)
+            self._note(path, line, f"{cause}.")
+        else:
+            problem = self._note(path, line, f"{what} skipped: {cause}.".strip())
+            self.skipped_lines += 1
+            self.first_skipped = self.first_skipped or problem
 
-    def _note(self, problem: Problem) -> None:
+    def _note(self, path: Path, line: int | None, cause: str) -> Problem:
+        problem = Problem(path_text(path), line, redact(cause))
         if len(self.problems) < _PROBLEMS_NAMED:
             self.problems.append(problem)
+        return problem
 
     def _report(self, offset: int) -> None:
         if self._progress:
@@ -259,12 +250,9 @@ def _is_hidden(name: str) -> bool:
     return name[0] == "." and name != ".aider.chat.history.md"
 
 
-def _is_news(entries: Sequence[Entry], writer: Writer) -> bool:
-    """Facts about a session that has said nothing do not make a transcript yet."""
-    return bool(entries) if writer.row else any(not isinstance(entry, About) for entry in entries)
-
-
-def _refuse_our_distillers(entries: Sequence[Entry], writer: Writer) -> None:
+def _starts_a_transcript(entries: Sequence[Entry]) -> bool:
+    """Facts about a session that has said nothing do not make one yet."""
     first = next((each for each in entries if isinstance(each, Message) and each.role == "user"), None)
-    if first and not writer.row and first.text.startswith(f"{DISTILLER_TITLE}\n"):
+    if first and first.text.startswith(f"{DISTILLER_TITLE}\n"):
         raise NoTranscript("it is a session of our own distiller, which is never stored.")
+    return any(not isinstance(entry, About) for entry in entries)

@@ -7,7 +7,7 @@ import msgspec
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
-from capsulekit.readers.reader import Reader, id_of, readers
+from capsulekit.readers.reader import Reader, readers
 from capsulekit.readers.streams import Bookmark, Stream
 from capsulekit.store import transcripts
 from capsulekit.store.transcripts import TranscriptRow
@@ -36,7 +36,8 @@ class ReadSoFar:
 
     def encoded(self) -> str:
         """A reader's state holds raw text, so it is redacted too."""
-        state = {"type": id_of(self.reader), **redact_within(within(msgspec.to_builtins(self.reader), without_private))}
+        format_id = next(name for name, kind in readers().items() if kind is type(self.reader))
+        state = {"type": format_id, **redact_within(within(msgspec.to_builtins(self.reader), without_private))}
         return msgspec.json.encode(_Stored(self.bookmark, state)).decode()
 
     def without_text(self) -> "ReadSoFar":

@@ -106,11 +106,8 @@ class Writer:
     def apply_rewind_files(self) -> None:
         """Each rewind file takes back what the files before it say from its first position on."""
         assert self.row
-        files = [
-            row
-            for row in transcripts.of_session(self._context.db, self.row.agent, self.row.session)
-            if not row.is_helper
-        ]
+        of_session = transcripts.of_session(self._context.db, self.row.agent, self.row.session)
+        files = [row for row in of_session if not row.is_helper]
         for later in filter(lambda row: row.first_position, files):
             for earlier in files:
                 if earlier != later and (not earlier.first_position or earlier.dated <= later.dated):
@@ -152,11 +149,8 @@ class Writer:
         known = {key: message_id for key, message_id in known.items() if key[1]}
         if self.earlier_version:
             known |= messages.originals_in(db, self.earlier_version.id, {row.digest for row in rows if row.digest})
-        if known:
-            originals = (known.get((row.at, row.uid, row.digest)) for row in rows)
-            rows = [
-                row._replace(text="", same_as=same) if same else row for row, same in zip(rows, originals, strict=True)
-            ]
+        originals = [known.get((row.at, row.uid, row.digest)) for row in rows]
+        rows = [row._replace(text="", same_as=same) if same else row for row, same in zip(rows, originals, strict=True)]
         last_id = messages.latest_id(db)
         messages.add(db, rows)
         backlog.add_after(db, self.row.agent, last_id)

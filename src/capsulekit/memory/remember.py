@@ -14,8 +14,7 @@ from capsulekit.store.memories import AGENT, DISTILLER, PERSON, MemoryRow, Point
 from capsulekit.store.messages import MessageRow
 from capsulekit.store.pointers import resolve
 from capsulekit.system.dates import moment_of
-from capsulekit.text.clauses import part_about, without_fact
-from capsulekit.text.likeness import likeness
+from capsulekit.text.likeness import likeness, part_about, without_fact
 from capsulekit.text.lines import clip
 from capsulekit.text.redact import redact
 from capsulekit.text.terms import terms_in

@@ -12,8 +12,7 @@ from capsulekit.readers import SPOKEN
 from capsulekit.store import memories, messages, notes, passages
 from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow, Pointer
 from capsulekit.system.worktrees import MAIN_BRANCHES, branch_of, checkout_of, commit_of
-from capsulekit.text.clauses import without_fact
-from capsulekit.text.likeness import ALIKE, fingerprint, is_same, likeness
+from capsulekit.text.likeness import ALIKE, fingerprint, is_same, likeness, without_fact
 from capsulekit.text.lines import flatten, one_line
 from capsulekit.text.redact import redact, redact_value
 

@@ -1,9 +1,8 @@
 """Claude Code's session files. Records are read in file order, since parallel calls branch the tree of parents."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import ClassVar
 
 from capsulekit.config.user_data import has_left_for_an_excluded_folder
 from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of
@@ -33,8 +32,8 @@ _STARTED = r"(?:Command [^\n]{0,80}background[^\n]{0,20}ID:|Monitor started \(ta
 
 
 class ClaudeCodeReader(Reader):
-    client: ClassVar[str] = "claude-code"
-    tool_kinds: ClassVar[Mapping[str, str]] = {
+    client = "claude-code"
+    tool_kinds = {
         **dict.fromkeys(("Bash", "Monitor"), "shell"),
         **dict.fromkeys(("Edit", "MultiEdit", "Write", "NotebookEdit"), "edit"),
         "Read": "read",
@@ -44,7 +43,7 @@ class ClaudeCodeReader(Reader):
         "TaskList": "task_list",
         **dict.fromkeys(_LOCAL_TOOLS, "other"),
     }
-    side_folders: ClassVar[tuple[str, ...]] = ("tool-results",)
+    side_folders = ("tool-results",)
 
     prompts: dict[str, tuple[int, str]] = {}  # the parent of each recent prompt, with the prompt's line and id
     calls: dict[str, str] = {}  # the tool of each call that awaits its result
@@ -155,18 +154,14 @@ class ClaudeCodeReader(Reader):
             output, _, words = output.partition(" To tell you how to proceed, the user said:\n")
         outcome = "refused" if refused else "error" if failed or details.get("interrupted") else "ok"
         started = re.match(_STARTED, output) if self.tool_kinds.get(tool) == "shell" and not failed else None
-        if (
-            task := details.get("backgroundTaskId")
-            or (tool == "Monitor" and details.get("taskId"))
-            or (started and started[1])
-        ):
+        stated = details.get("backgroundTaskId") or (tool == "Monitor" and details.get("taskId"))
+        if task := stated or (started and started[1]):
             outcome, self.background[task] = "started", block["tool_use_id"]
             keep_latest(self.background, 100)
         yield said.result(block["tool_use_id"], outcome, output)
         if isinstance(task := details.get("task"), dict) and "retrieval_status" in details:  # of the tool TaskOutput
-            yield from self._ended(
-                said, task["task_id"], task["status"], task.get("exitCode"), text_of(task.get("output"))
-            )
+            printed = text_of(task.get("output"))
+            yield from self._ended(said, task["task_id"], task["status"], task.get("exitCode"), printed)
         if record.get("isSidechain"):
             return
         if tool == "AskUserQuestion" and not failed and (answered := re.findall(r'"([^"]+)"="([^"]*)"', output)):

@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import ClassVar
 
 from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of
 from capsulekit.readers.reader import Reader
@@ -18,8 +17,8 @@ _CODE_MODE = "exec"
 
 
 class CodexReader(Reader):
-    client: ClassVar[str] = "codex"
-    tool_kinds: ClassVar[Mapping[str, str]] = {
+    client = "codex"
+    tool_kinds = {
         **dict.fromkeys(("shell", "shell_command", "exec_command", "local_shell"), "shell"),
         "apply_patch": "edit",
         "read_file": "read",

@@ -1,9 +1,8 @@
 """GitHub Copilot CLI's event logs. A sub-agent's events are among its session's."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import ClassVar
 
 from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of
 from capsulekit.readers.reader import Reader
@@ -15,8 +14,8 @@ _RUNS_ON = r"<command [^<>]*shellId: ([^\s<>]+)[^<>]*>\s*\Z"
 
 
 class CopilotReader(Reader):
-    client: ClassVar[str] = "copilot"
-    tool_kinds: ClassVar[Mapping[str, str]] = {
+    client = "copilot"
+    tool_kinds = {
         "bash": "shell",
         **dict.fromkeys(("edit", "create", "apply_patch"), "edit"),
         "view": "read",
@@ -35,11 +34,9 @@ class CopilotReader(Reader):
     def read(self, line: int, record: Record) -> Iterator[Entry]:
         kind, data, is_helper = record["type"], record.get("data") or {}, "agentId" in record
         text = without_injections(text_of(data.get("content")))
-        said = Message(
-            line, "helper" if is_helper else "assistant", text, moment(record.get("timestamp")), record["id"]
-        )
+        said = Message(line, "", text, moment(record.get("timestamp")), record["id"])
         if kind == "assistant.message":
-            yield said
+            yield said._replace(role="helper" if is_helper else "assistant")
         elif is_helper and not kind.startswith("tool."):
             return
         elif kind == "user.message":

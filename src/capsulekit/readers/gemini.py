@@ -1,9 +1,8 @@
 """Gemini CLI's chats: a log of changes, in which a message is written again as its calls progress."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import ClassVar
 
 from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of
 from capsulekit.readers.reader import Reader, files_in_session_folder
@@ -14,8 +13,8 @@ _IN_THE_BACKGROUND = r"\ACommand (?:is running in|moved to) background|(?m:^Back
 
 
 class GeminiReader(Reader):
-    client: ClassVar[str] = "gemini"
-    tool_kinds: ClassVar[Mapping[str, str]] = {
+    client = "gemini"
+    tool_kinds = {
         "run_shell_command": "shell",
         **dict.fromkeys(("replace", "write_file"), "edit"),
         "read_file": "read",

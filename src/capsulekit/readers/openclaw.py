@@ -7,15 +7,16 @@ holds only the owner's turns, and SESSION~AUDIENCE those of another.
 import json
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
-from typing import Any, ClassVar
+from typing import Any
 
 from capsulekit.readers import MISSHAPEN, Message, Origin, Record
 from capsulekit.readers.pi import PiReader, is_from_a_guest, is_from_a_person
+from capsulekit.readers.places import zstandard
 from capsulekit.readers.reader import TableReader
-from capsulekit.readers.streams import MAX_RECORD_BYTES, zstandard
+from capsulekit.readers.streams import MAX_RECORD_BYTES
 
 WRAPPER = "tool_call"  # the tool behind which most others sit
 OWNER = ""
@@ -23,10 +24,10 @@ _ENTRIES = "SELECT seq, coalesce(event_json, event_zstd) FROM transcript_events 
 
 
 class OpenClawReader(PiReader, TableReader):
-    client: ClassVar[str] = "openclaw"
-    rewinds_in_place: ClassVar[bool] = False  # it starts a new session instead
-    tables: ClassVar[frozenset[str]] = frozenset(("transcript_events", "session_windows"))
-    tool_kinds: ClassVar[Mapping[str, str]] = {
+    client = "openclaw"
+    rewinds_in_place = False  # it starts a new session instead
+    tables = frozenset(("transcript_events", "session_windows"))
+    tool_kinds = {
         **PiReader.tool_kinds,
         "exec": "shell",
         "apply_patch": "edit",

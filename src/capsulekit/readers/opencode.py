@@ -2,16 +2,15 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec import field
 
 from capsulekit.readers import About, Entry, Message, Origin, Record, text_of
-from capsulekit.readers.places import file_of
+from capsulekit.readers.places import file_of, opened_database
 from capsulekit.readers.reader import Branch, TableReader
-from capsulekit.readers.streams import opened_database
 from capsulekit.system.dates import moment
 from capsulekit.text.markers import DENIED, without_injections
 
@@ -25,9 +24,9 @@ _REJECTED = ("The user rejected permission", "The user has specified a rule", DE
 
 
 class OpenCodeReader(TableReader):
-    client: ClassVar[str] = "opencode"
-    tables: ClassVar[frozenset[str]] = frozenset(("session", "message", "part"))
-    tool_kinds: ClassVar[Mapping[str, str]] = {
+    client = "opencode"
+    tables = frozenset(("session", "message", "part"))
+    tool_kinds = {
         "bash": "shell",
         **dict.fromkeys(("edit", "write", "multiedit", "apply_patch"), "edit"),
         "read": "read",

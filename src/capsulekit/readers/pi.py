@@ -4,7 +4,7 @@ OpenClaw builds on pi, and its older sessions are such files, so what it adds to
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
@@ -23,9 +23,9 @@ _ENVELOPE = (
 
 
 class PiReader(Reader):
-    client: ClassVar[str] = "pi"
+    client = "pi"
     rewinds_in_place: ClassVar[bool] = True
-    tool_kinds: ClassVar[Mapping[str, str]] = {
+    tool_kinds = {
         "bash": "shell",
         **dict.fromkeys(("edit", "write"), "edit"),
         "read": "read",
@@ -62,9 +62,9 @@ class PiReader(Reader):
             yield _prompt(said, message)
         elif role == "assistant":
             yield said._replace(role=role, text=without_injections(text_of(content)))
-        if role == "assistant" and isinstance(content, list):
-            for block in (block for block in content if block.get("type") == "toolCall"):
-                yield said.call(block["id"], block["name"], block.get("arguments"), self.tool_kinds)
+            for block in content if isinstance(content, list) else ():
+                if block.get("type") == "toolCall":
+                    yield said.call(block["id"], block["name"], block.get("arguments"), self.tool_kinds)
         elif role == "toolResult":
             yield from self._result(said, message["toolCallId"], message, message.get("isError"))
 
@@ -116,11 +116,8 @@ def ending_of(result: Record, is_error: object) -> tuple[str, str]:
     details = details if isinstance(details, dict) else {}
     status, code = details.get("status"), details.get("exitCode")
     is_denied = status == "failed" and code is None and output.startswith("Exec denied (")
-    if (
-        is_denied
-        or status in ("blocked", "suppressed", "approval-unavailable")
-        or (is_error and output.startswith(DENIED))
-    ):
+    is_denied_by_us = is_error and output.startswith(DENIED)
+    if is_denied or is_denied_by_us or status in ("blocked", "suppressed", "approval-unavailable"):
         return "refused", output
     if status in ("running", "approval-pending"):
         return "started", output

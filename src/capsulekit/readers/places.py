@@ -1,11 +1,18 @@
-"""Where a transcript is: in a file of its own, or in a client's database, which is written DATABASE/SESSION."""
+"""Where a transcript is, and how it is opened: a file of its own, or DATABASE/SESSION in a client's database."""
 
+import io
 import json
+import sqlite3
+import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
+from typing import IO, Any
 
+from capsulekit.errors import BadInput
 from capsulekit.readers import Record
+from capsulekit.system.files import read_only_uri
 
 _LOOK_AHEAD = 2**25
 
@@ -40,3 +47,29 @@ def records_with(text: str, transcript: Path, start: int) -> Iterator[Record]:
         if text.encode() in line:
             with suppress(ValueError):  # the first and the last may be parts of lines
                 yield json.loads(line)
+
+
+def zstandard() -> Any:
+    """Codex keeps old rollouts in it, and OpenClaw large entries."""
+    return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+
+
+def opened_file(path: Path) -> IO[bytes]:
+    """Unpacked, if it is in Zstandard."""
+    return io.BufferedReader(zstandard().ZstdFile(path), 2**16) if is_packed(path) else path.open("rb")
+
+
+def is_packed(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x28\xb5\x2f\xfd"
+
+
+@contextmanager
+def opened_database(path: Path) -> Iterator[sqlite3.Connection]:
+    """Read-only, since the client may be writing."""
+    try:
+        with closing(sqlite3.connect(read_only_uri(path, traceless=True), uri=True, timeout=3)) as db:
+            db.execute("BEGIN")
+            yield db
+    except sqlite3.Error as error:
+        raise BadInput(f"the database cannot be read ({error}). Try again, or check that it is whole.") from None

@@ -91,19 +91,10 @@ def readers() -> dict[str, type[Reader]]:
     return {format_id: class_at(place) for format_id, place in READERS.items()}
 
 
-def id_of(reader: Reader) -> str:
-    ids = {kind: format_id for format_id, kind in readers().items()}
-    return ids[type(reader)]
-
-
 @cache
 def known_tools() -> dict[str, str]:
     """The kind of every client's own tools, for a transcript that does not say which client it is from."""
     return {tool: kind for reader in readers().values() for tool, kind in reader.tool_kinds.items()}
-
-
-def is_side_folder(name: str) -> bool:
-    return any(name in reader.side_folders for reader in readers().values())
 
 
 class TableReader(Reader):
@@ -122,7 +113,7 @@ class TableReader(Reader):
 
     @staticmethod
     def origin_of(db: sqlite3.Connection, session: str) -> Origin:
-        return Origin(session, session)
+        raise NotImplementedError
 
     @staticmethod
     def rows(db: sqlite3.Connection, session: str, start: int) -> Iterator[tuple[int, Any]]:

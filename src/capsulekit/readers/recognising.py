@@ -12,21 +12,9 @@ from typing import IO, Any, NamedTuple
 from capsulekit.errors import BadInput, NoTranscript
 from capsulekit.readers import MISSHAPEN, Origin, Record
 from capsulekit.readers.chat_exports import is_conversation
-from capsulekit.readers.places import file_of
+from capsulekit.readers.places import file_of, is_packed, opened_database, opened_file, zstandard
 from capsulekit.readers.reader import Reader, TableReader, readers
-from capsulekit.readers.streams import (
-    MAX_RECORD_BYTES,
-    Bookmark,
-    Items,
-    JsonDocument,
-    Lines,
-    Rows,
-    Stream,
-    is_packed,
-    opened_database,
-    opened_file,
-    zstandard,
-)
+from capsulekit.readers.streams import MAX_RECORD_BYTES, Bookmark, Items, JsonDocument, Lines, Rows, Stream
 from capsulekit.readers.text_log import is_named_as_text
 from capsulekit.system.files import is_sqlite
 
@@ -181,9 +169,7 @@ def _zipped(archive: Path | IO[bytes], depth: int = 1) -> Iterator[Any]:
                 raise NoTranscript("the zip holds no conversations.json. Unpack it and name the files.")
             size, packed = sum(each.file_size for each in members), sum(each.compress_size for each in members)
             if size > min(MAX_UNZIPPED_BYTES, max(MAX_ZIP_RATIO * packed, 2**26)):
-                raise BadInput(
-                    f"it unzips to over 20 GiB or {MAX_ZIP_RATIO} times its size. If that is right, unpack it."
-                )
+                raise BadInput("it unzips to over 20 GiB or 200 times its size. If that is right, unpack it.")
             for member in members:
                 with zipped.open(member) as file:
                     is_zip = member.filename.lower().endswith(".zip")

@@ -1,21 +1,16 @@
 """Numbered records from a file or a client's database, from a bookmark on, within the limits that keep memory flat."""
 
-import io
 import json
 import os
-import sqlite3
-import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from importlib import import_module
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple
 
 from capsulekit.errors import BadInput, BrokenRecord
 from capsulekit.readers import MISSHAPEN, Record
+from capsulekit.readers.places import opened_database, opened_file
 from capsulekit.readers.reader import TableReader
-from capsulekit.system.files import read_only_uri
 
 MAX_RECORD_BYTES = 32 * 2**20
 MAX_DEPTH = 200
@@ -33,28 +28,35 @@ class Bookmark(NamedTuple):
     modified: float = 0
 
 
-class Stream(Protocol):
-    def continues(self, bookmark: Bookmark) -> bool:
-        """Whether the file still starts with what was read."""
+class Stream:
+    is_half_written = False  # its last line waits for its end
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._read = path, Bookmark()
 
     def records(self, bookmark: Bookmark) -> Iterator[tuple[int, Any]]:
         """Each new record with its number. A `BrokenRecord` stands for one that cannot be read."""
+        raise NotImplementedError
 
     def bookmark(self) -> Bookmark:
         """Just after the last record given out."""
+        return self._read
 
     def checksums(self) -> Iterator[int]:
         """Each that a bookmark in this file can have."""
+        yield 0
+
+    def continues(self, bookmark: Bookmark) -> bool:
+        """Whether the file still starts with what was read."""
+        return bookmark.checksum in self.checksums()
 
 
-class Lines:
+class Lines(Stream):
     """The physical lines of a text or JSON Lines file, which may be packed."""
 
     def __init__(self, path: Path, *, as_json: bool) -> None:
-        self._path, self._as_json = path, as_json
-        self._modified = path.stat().st_mtime
-        self._offset = self._lines = self._checksum = 0
-        self.is_half_written = False
+        super().__init__(path)
+        self._as_json, self._modified = as_json, path.stat().st_mtime
 
     def continues(self, bookmark: Bookmark) -> bool:
         with opened_file(self._path) as file:
@@ -73,28 +75,28 @@ class Lines:
         return self._as_json or not bookmark.offset or len(seam) < 2 or b"\n" in seam or b"\r" in seam
 
     def records(self, bookmark: Bookmark) -> Iterator[tuple[int, Any]]:
-        self._offset, self._lines, self._checksum = bookmark[:3]
+        self._read = bookmark
         with opened_file(self._path) as file:
-            file.seek(self._offset)
+            file.seek(bookmark.offset)
             while raw := file.readline(MAX_RECORD_BYTES + 1):
                 is_too_long = len(raw) > MAX_RECORD_BYTES
                 record = BrokenRecord(_TOO_LONG) if is_too_long else self._parsed(raw)
-                checksum = zlib.crc32(raw, self._checksum)
+                checksum = zlib.crc32(raw, self._read.checksum)
                 while raw[-1:] != b"\n" and len(raw) > MAX_RECORD_BYTES:
                     raw = file.readline(MAX_RECORD_BYTES + 1)
                     checksum = zlib.crc32(raw, checksum)
-                number, is_ended = self._lines + 1, raw.endswith(b"\n")
+                number, is_ended = self._read.lines + 1, raw.endswith(b"\n")
                 if not is_ended and isinstance(record, BrokenRecord) and not is_too_long:
                     self.is_half_written = True
                     return
-                self._offset, self._lines, self._checksum = file.tell(), self._lines + is_ended, checksum
+                self._read = Bookmark(file.tell(), self._read.lines + is_ended, checksum)
                 if record != "":
                     yield number, record
                 if not is_ended:
                     return
 
     def bookmark(self) -> Bookmark:
-        return Bookmark(self._offset, self._lines, self._checksum, self._edges(self._offset), self._modified)
+        return self._read._replace(edges=self._edges(self._read.offset), modified=self._modified)
 
     def checksums(self) -> Iterator[int]:
         checksum = 0
@@ -122,16 +124,8 @@ class Lines:
             return zlib.crc32(file.read(min(offset, _EDGE_BYTES)), zlib.crc32(head))
 
 
-class Items:
+class Items(Stream):
     """The entries of a JSON array, numbered from 1 as if each stood on a line."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._read = Bookmark(modified=path.stat().st_mtime)
-
-    def continues(self, bookmark: Bookmark) -> bool:
-        reached = next((read for read, _ in self._entries() if read.lines == bookmark.lines), Bookmark())
-        return reached.checksum == bookmark.checksum
 
     def records(self, bookmark: Bookmark) -> Iterator[tuple[int, Any]]:
         self._read = bookmark
@@ -139,9 +133,6 @@ class Items:
             if read.lines > bookmark.lines:
                 self._read = read
                 yield read.lines, _object(entry)
-
-    def bookmark(self) -> Bookmark:
-        return self._read
 
     def checksums(self) -> Iterator[int]:
         return (read.checksum for read, _ in self._entries())
@@ -213,40 +204,12 @@ def _object(value: object) -> object:
     return value if isinstance(value, dict) else BrokenRecord("it is not a JSON object")
 
 
-def zstandard() -> Any:
-    """Codex keeps old rollouts in it, and OpenClaw large entries."""
-    return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
-
-
-def opened_file(path: Path) -> IO[bytes]:
-    """Unpacked, if it is in Zstandard."""
-    return io.BufferedReader(zstandard().ZstdFile(path), 2**16) if is_packed(path) else path.open("rb")
-
-
-def is_packed(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == b"\x28\xb5\x2f\xfd"
-
-
-@contextmanager
-def opened_database(path: Path) -> Iterator[sqlite3.Connection]:
-    """Read-only, since the client may be writing."""
-    try:
-        with closing(sqlite3.connect(read_only_uri(path, traceless=True), uri=True, timeout=3)) as db:
-            db.execute("BEGIN")
-            yield db
-    except sqlite3.Error as error:
-        raise BadInput(f"the database cannot be read ({error}). Try again, or check that it is whole.") from None
-
-
-class Rows:
+class Rows(Stream):
     """One session's records, numbered when first seen. A bookmark has a position, and how many there are read."""
 
     def __init__(self, path: Path, reader: type[TableReader]) -> None:
-        self._path, self._reader, self._read = path, reader, Bookmark()
-
-    def continues(self, bookmark: Bookmark) -> bool:
-        return True
+        super().__init__(path)
+        self._reader = reader
 
     def records(self, bookmark: Bookmark) -> Iterator[tuple[int, Any]]:
         self._read = bookmark
@@ -260,16 +223,8 @@ class Rows:
                 self._read = Bookmark(position, self._read.lines + 1, edges=there)
                 yield self._read.lines, self._parsed(row)
 
-    def bookmark(self) -> Bookmark:
-        return self._read
-
-    def checksums(self) -> Iterator[int]:
-        return iter([0])
-
     def _parsed(self, row: Any) -> Record | BrokenRecord:
         try:
             return self._reader.record(row)
-        except BrokenRecord as error:
-            return error
         except MISSHAPEN as error:
             return BrokenRecord(f"its row cannot be read ({error!r:.80})")

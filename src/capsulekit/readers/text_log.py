@@ -42,7 +42,7 @@ def is_named_as_text(path: Path) -> bool:
 
 
 class TextLogReader(Reader):
-    reads_json: ClassVar[bool] = False
+    reads_json = False
     has_bold_speakers: ClassVar[bool] = True
 
     dates: Dates = field(default_factory=Dates)
@@ -183,7 +183,7 @@ class TextLogReader(Reader):
 class DailyNoteReader(TextLogReader):
     """Markdown that is named after its day."""
 
-    has_bold_speakers: ClassVar[bool] = False
+    has_bold_speakers = False
 
     @staticmethod
     def origin(record: str, path: Path) -> Origin | None:

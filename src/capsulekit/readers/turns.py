@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import ClassVar
 
 from msgspec import field
 
@@ -24,7 +23,7 @@ _NOT_TYPED = r"(?i)\u200e|<[^<>]{1,40}>$|(?:this message was|you) deleted(?: thi
 
 
 class TurnReader(Reader):
-    reads_json: ClassVar[bool] = False
+    reads_json = False
 
     role: str = "log"
     speaker: str | None = None

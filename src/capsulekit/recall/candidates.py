@@ -1,8 +1,9 @@
 """The candidates for one question: the best by words, the best by meaning, and the lines around them."""
 
-from collections.abc import Callable
+import re
 
 from capsulekit.config.context import Context
+from capsulekit.recall.meaning import EmbeddedQuery
 from capsulekit.recall.question import Question
 from capsulekit.store import memories, messages, passages
 from capsulekit.store.memories import MemoryRow
@@ -13,8 +14,6 @@ TOLD_WITHIN = 7 * DAY  # an event is often told of some days later
 _BEST = 60
 _WITH_NEIGHBOURS = 30
 _MOST_NEIGHBOURS = 260  # passages, which long messages have many of
-
-Nearest = Callable[[Filter, int], list[int]]
 
 
 class Candidate:
@@ -43,10 +42,12 @@ def holds(row: PassageRow, terms: str) -> bool:
 
 
 def gather(
-    context: Context, question: Question, only: Filter, nearest: Nearest | None, limit: int, *, archived: bool
+    context: Context, question: Question, only: Filter, meaning: EmbeddedQuery | None, limit: int, *, archived: bool
 ) -> list[Candidate]:
+    if not re.search(r"\w", question.text):
+        return []
     db = context.db
-    lists = _best_lists(context, question, only, nearest, max(_BEST, limit * 3 // 2))
+    lists = _best_lists(context, question, only, meaning, max(_BEST, limit * 3 // 2))
     rows = {row.id: row for row in passages.with_ids(db, {each for ids in lists for each in ids}, only)}
     heads = {ids[place]: place for place in reversed(range(_WITH_NEIGHBOURS)) for ids in lists if place < len(ids)}
     transcripts = {row.transcript_id for row in rows.values() if row.transcript_id}
@@ -75,7 +76,7 @@ def gather(
 
 
 def _best_lists(
-    context: Context, question: Question, only: Filter, nearest: Nearest | None, best: int
+    context: Context, question: Question, only: Filter, meaning: EmbeddedQuery | None, best: int
 ) -> list[list[int]]:
     db = context.db
     searches = [(only, best)]
@@ -83,7 +84,7 @@ def _best_lists(
         since, until = max(period.start, only.since or period.start), period.end + TOLD_WITHIN
         searches.append((only._replace(since=since, until=min(until, only.until or until)), best // 2))
     # Terms that very many passages have are slow to fetch by, and the nearest vectors stand in for them.
-    terms = question.rarest or question.affordable or ({} if nearest else dict(list(question.found.items())[:1]))
+    terms = question.rarest or question.affordable or ({} if meaning else dict(list(question.found.items())[:1]))
     prose = only._replace(steps=False)
     lists = [db.best_by_words(terms, *within._replace(steps=False).sql(), most) for within, most in searches if terms]
     if lists and len(lists[0]) < best // 4 and len(question.affordable) > len(terms):
@@ -94,7 +95,7 @@ def _best_lists(
             db.best_by_words(terms, *each.sql(), best // 2)
             for each in (steps, steps._replace(traits=int(Trait.FAILED)))
         ]
-    lists += [nearest(within, most) for within, most in searches] if nearest else []
+    lists += [meaning.nearest(within, most) for within, most in searches] if meaning else []
     if exact := {term: weight for term, weight in question.found.items() if term in question.identifiers}:
         lists.append(db.best_by_words(exact, *only.sql(), best // 2))
     if period:

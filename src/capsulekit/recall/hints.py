@@ -16,7 +16,7 @@ from capsulekit.store.in_context import Reader
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.passages import Filter, PassageRow
 from capsulekit.text.markers import HINT_TITLE
-from capsulekit.text.subjects import SEARCHED, has_a_subject
+from capsulekit.text.prose import SEARCHED, has_a_subject
 
 if TYPE_CHECKING:
     from capsulekit.text.embedder import Embedder
@@ -122,21 +122,17 @@ def _scored(context: Context, question: Question, model: "Embedder | None") -> d
     identifiers = {term: question.found[term] for term in question.identifiers if term in question.found}
     searches = (identifiers, question.rarest) if model else (identifiers,)
     ids = {each for terms in searches if terms for each in db.best_by_words(terms, *only.sql(), _CANDIDATES)}
+    bearing = None
     if model and model.is_fluent_in(question.text):
         from capsulekit.recall.meaning import EmbeddedQuery
 
         bearing = EmbeddedQuery(context, model, question).bearing_of_memories(ids, _CANDIDATES, question.rarities)
-        rows = passages.with_ids(db, ids | bearing.keys(), only)
-        bonus = _with_identifiers(rows, identifiers)
-        return {row: bearing.get(row.id, 0) / _ENOUGH_MEANING + _FOR_AN_IDENTIFIER * (row.id in bonus) for row in rows}
-    rows = passages.with_ids(db, ids, only)
-    shared = _with_identifiers(rows, identifiers)
+    rows = passages.with_ids(db, ids.union(bearing or ()), only)
+    shared = _holding_a_rare_one(identifiers, {row.id: set(row.terms.split()) for row in rows}, _COMMON_IDENTIFIER)
+    if bearing is not None:
+        return {row: bearing.get(row.id, 0) / _ENOUGH_MEANING + _FOR_AN_IDENTIFIER * (row.id in shared) for row in rows}
     by_words = {row.id: _share_of_words(question, row) / _ENOUGH_WORDS if model else 0 for row in rows}
     return {row: max(by_words[row.id], (row.id in shared) / _IF_DISTILLED) for row in rows}
-
-
-def _with_identifiers(rows: list[PassageRow], identifiers: Collection[str]) -> set[int]:
-    return _holding_a_rare_one(identifiers, {row.id: set(row.terms.split()) for row in rows}, _COMMON_IDENTIFIER)
 
 
 def _sharing_a_name(rows: list[MemoryRow], prompt: str) -> set[int]:

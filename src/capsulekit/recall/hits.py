@@ -59,10 +59,9 @@ def recall_text(recalled: Recalled, query: str, budget: int = BUDGET_BYTES) -> s
         if (room := room - size(entry) - 1) < 0:
             break
         entries.append(entry)
-    rest = len(recalled.hits) - len(entries)
-    return "\n".join(
-        [*head, *entries, *([f"({count(rest, 'more hit')}: raise --bytes or add --json)"] if rest else [])]
-    )
+    if rest := len(recalled.hits) - len(entries):
+        entries.append(f"({count(rest, 'more hit')}: raise --bytes or add --json)")
+    return "\n".join([*head, *entries])
 
 
 def _entry(hit: Hit, asked: set[str]) -> str:
@@ -70,12 +69,8 @@ def _entry(hit: Hit, asked: set[str]) -> str:
     who = f"{memory.trajectory}, memory {memory.capsule_id[:8]}" if memory else hit.speaker
     if hit.quotes and not memory:
         who = f"{who}, quoting or pasting"
-    facts = ", ".join(
-        filter(
-            None,
-            (day(hit.time) if hit.time else "undated", who, hit.transcript_ref, hit.project and f"from {hit.project}"),
-        )
-    )
+    when, project = day(hit.time) if hit.time else "undated", hit.project and f"from {hit.project}"
+    facts = ", ".join(filter(None, (when, who, hit.transcript_ref, project)))
     lines = [f"- {'SUPERSEDED: ' if hit.superseded else ''}{_excerpt(flatten(hit.text), asked)} [{facts}]"]
     others = hit.other_memories[:4] if memory else []
     lines += [f"  - {clip(other.essence, 200)} [{other.trajectory}, memory {other.capsule_id[:8]}]" for other in others]
@@ -112,8 +107,7 @@ def answered(model: "ChatModel", question: str, recalled: Recalled) -> Recalled:
         for n, hit in enumerate(hits, 1)
     }
     cited = re.sub(r"\[(\d+)\]", lambda mark: f"[{sources.get(mark[1], 'no such record')}]", reply)
-    is_cited = any(f"[{source}]" in cited for source in sources.values())
-    notices = [f"The model used {model.tokens:,} tokens."] + (
-        ["Its answer cites no record; check it."] if not is_cited else []
-    )
-    return replace(recalled, answer=cited, notices=[*recalled.notices, *notices])
+    notices = [*recalled.notices, f"The model used {model.tokens:,} tokens."]
+    if not any(f"[{source}]" in cited for source in sources.values()):
+        notices.append("Its answer cites no record; check it.")
+    return replace(recalled, answer=cited, notices=notices)

@@ -16,7 +16,6 @@ from capsulekit.text.embedder import FOR_HINTS, FOR_RANKING, Embedder, Floats, u
 from capsulekit.text.prose import is_cjk
 from capsulekit.text.terms import terms_in
 
-_SIGNS_OF_EACH_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) * np.float32(2) - 1
 _MEMORIES_COMPARED = 20_000  # older ones are found by their words
 _BY_CHANCE, _PER_WORD = 0.38, 2.6  # the likeness of unrelated words, and the weight of any more
 
@@ -77,10 +76,8 @@ class EmbeddedQuery:
         bits = np.concatenate([signs[:, :width] for signs in by_word])
         asked = query.word_vectors[rarities > 0, :dimensions]
         asked = asked / np.abs(asked).sum(axis=1, keepdims=True)
-        # The dot product with a vector of signs, looked up a byte at a time.
-        padded = np.pad(asked, ((0, 0), (0, 8 * width - dimensions))).reshape(len(asked), width, 8)
-        table = np.einsum("wbk,vk->bvw", padded, _SIGNS_OF_EACH_BYTE)
-        likeness = sum(np.take(table[place], bits[:, place], axis=0) for place in range(width))
+        signs = np.unpackbits(bits, axis=1, count=dimensions) * np.float32(2) - 1
+        likeness = np.einsum("nd,wd->nw", signs, asked)
         starts = np.cumsum([0, *map(len, by_word[:-1])])
         senses: Floats = np.maximum.reduceat(likeness, starts) * (rarities[rarities > 0] / rarities.sum())
         return senses

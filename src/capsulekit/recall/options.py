@@ -8,12 +8,12 @@ from typing import NamedTuple, TypedDict
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, check_options, unknown
 from capsulekit.memory.records import label
-from capsulekit.recall.question import check_query, period_in
+from capsulekit.recall.question import period_in
 from capsulekit.store.passages import Filter
 from capsulekit.system.clock import midnight_before
 from capsulekit.system.dates import moment_of
 
-MOST_HITS = 500
+MOST_HITS, LONGEST_QUERY = 500, 4000
 _FILTERS = ("tag", "trajectory", "speaker", "author", "since", "until", "as_of")
 
 When = str | float | datetime
@@ -45,7 +45,8 @@ class Asked(NamedTuple):
     @classmethod
     def of(cls, context: Context, query: str, limit: int, now: When | None, options: RecallOptions) -> "Asked":
         check_options(options, RecallOptions)
-        check_query(query)
+        if len(query) > LONGEST_QUERY or not query.strip():
+            raise BadInput(f"a query needs 1 to {LONGEST_QUERY:,} characters. Ask for one thing, in a sentence.")
         if not 1 <= limit <= MOST_HITS:
             raise BadInput(f"ask for 1 to {MOST_HITS} hits.")
         return cls(

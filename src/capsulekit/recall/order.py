@@ -15,8 +15,7 @@ from capsulekit.recall.signals import EXACT, WEIGHTS, Signals, signals_of
 from capsulekit.store import messages, passages
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.passages import PassageRow
-from capsulekit.text.clauses import without_fact
-from capsulekit.text.likeness import ALIKE, likeness
+from capsulekit.text.likeness import ALIKE, likeness, without_fact
 from capsulekit.text.terms import terms_in
 
 # Either shows that the store has something on the question; a share of it, that a hit has.

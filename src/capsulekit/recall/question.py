@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import NamedTuple
 
-from capsulekit.errors import BadInput
 from capsulekit.store import passages
 from capsulekit.store.database import Database
 from capsulekit.system.clock import midnight_before
@@ -17,7 +16,6 @@ from capsulekit.text.prose import content_words, is_cjk
 from capsulekit.text.redact import redact
 from capsulekit.text.terms import identifiers_in, stems
 
-LONGEST_QUERY = 4000
 _MOST_TERMS = 32
 # Question words and particles of Chinese, and the runs of hiragana that do their work in Japanese.
 _CJK_GRAMMAR = (
@@ -33,17 +31,7 @@ _NUMBERS = {"a": 1, "an": 1, "a couple of": 2, "a few": 3, "few": 3, "couple of"
     for number, word in enumerate(("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"), 1)
 }
 _UNIT_DAYS = {"day": 1, "week": 7, "month": 30.4, "year": 365}
-_DAYS_BACK = {
-    "today": 0,
-    "this morning": 0,
-    "tonight": 0,
-    "yesterday": 1,
-    "last night": 1,
-    "今天": 0,
-    "今日": 0,
-    "昨天": 1,
-    "昨日": 1,
-}
+_TODAY, _YESTERDAY = "today|this morning|tonight|今天|今日", "yesterday|last night|昨天|昨日"
 _MONTH = "(?P<month>" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _MONTHS) + r")\b\.?"
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?\b", r"(?P<year>(?:19|20)\d\d)\b"
 _AMOUNT = rf"(?P<amount>\d{{1,3}}|{'|'.join(sorted(_NUMBERS, key=len, reverse=True))}) (?P<unit>day|week|month|year)s?"
@@ -73,11 +61,6 @@ class Question(NamedTuple):
     def rarities(self) -> dict[str, float]:
         """The weights from 0 to 1, whatever the size of the store."""
         return {term: weight / math.log(self.corpus) for term, weight in self.weights.items()}
-
-
-def check_query(query: str) -> None:
-    if len(query) > LONGEST_QUERY or not query.strip():
-        raise BadInput(f"a query needs 1 to {LONGEST_QUERY:,} characters. Ask for one thing, in a sentence.")
 
 
 def question_of(db: Database, query: str, now: float) -> Question:
@@ -141,7 +124,7 @@ def _named(parts: dict[str, str], today: datetime) -> Span:
         start = start.replace(year=start.year - 1)
     if parts.get("day"):
         return start, start + timedelta(1)
-    return start, _next_month(start) if parts.get("month") else start.replace(year=start.year + 1)
+    return start, (start + timedelta(32 if parts.get("month") else 366)).replace(day=1)
 
 
 def _length(parts: dict[str, str]) -> timedelta:
@@ -173,12 +156,8 @@ def _weekday(parts: dict[str, str], today: datetime) -> Span:
 
 
 def _near_day(parts: dict[str, str], today: datetime) -> Span:
-    start = today - timedelta(_DAYS_BACK[parts["name"]])
+    start = today - timedelta(1) if parts["yesterday"] else today
     return start, start + timedelta(1)
-
-
-def _next_month(first: datetime) -> datetime:
-    return (first + timedelta(32)).replace(day=1)
 
 
 _READINGS: tuple[tuple[str, Callable[[dict[str, str], datetime], Span]], ...] = (
@@ -192,6 +171,6 @@ _READINGS: tuple[tuple[str, Callable[[dict[str, str], datetime], Span]], ...] = 
     (r"\b(?:the last|past) (?P<unit>day|week|month|year)\b(?! of)", _past),
     (r"\b(?P<which>last|this|past) (?P<unit>weekend|week|month|year)\b(?! of)", _calendar),
     (rf"\b(?:last|on) (?P<name>{'|'.join(_DAYS)})\b", _weekday),
-    (f"(?P<name>{'|'.join(_DAYS_BACK)})", _near_day),
+    (f"{_TODAY}|(?P<yesterday>{_YESTERDAY})", _near_day),
     (rf"\b(?:in|during|of|summer|winter|spring|autumn|fall) {_YEAR}", _named),
 )

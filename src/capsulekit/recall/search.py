@@ -1,6 +1,5 @@
 """`recall`: from what was asked to what is returned. It only reads; `index/catch_up.py` has run before it."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -37,7 +36,9 @@ def recall(context: Context, asked: Asked, index: CaughtUp) -> Recalled:
     if turns := overview(context, question, asked.only, asked.limit):
         return Recalled(turns, [], index.model is not None, [])
     meaning = EmbeddedQuery(context, index.model, question) if index.model else None
-    best = _best(context, question, asked, meaning) if re.search(r"\w", question.text) else []
+    candidates = gather(context, question, asked.only, meaning, asked.limit, archived=asked.archived)
+    ranked = in_order(context, question, candidates, meaning)
+    best = list(islice(with_successors(context, question, ranked, asked.as_of), asked.limit))
     hits = _hits(context, question, best, explain=asked.explain)
     records = records_for(context, question, asked.only)
     essences = {hit.memory.essence for hit in hits if hit.memory}  # a note that became a memory is given once
@@ -63,13 +64,6 @@ def together(own: Recalled, others: Mapping[str, Recalled], limit: int) -> Recal
 
 def _first(hits: list[Hit], limit: int) -> list[Hit]:
     return sorted(hits, key=lambda hit: -hit.score)[:limit]
-
-
-def _best(context: Context, question: Question, asked: Asked, meaning: EmbeddedQuery | None) -> list[Ranked]:
-    nearest = meaning.nearest if meaning else None
-    candidates = gather(context, question, asked.only, nearest, asked.limit, archived=asked.archived)
-    ranked = in_order(context, question, candidates, meaning)
-    return list(islice(with_successors(context, question, ranked, asked.as_of), asked.limit))
 
 
 def _score_among(hits: list[Ranked], record: Record) -> float:
@@ -98,7 +92,7 @@ def _hits(context: Context, question: Question, best: Sequence[Ranked], *, expla
             text = memories[0].essence
             time: str | None = memories[0].context["date"]
         else:
-            text = clip(hit.still_true, PASSAGE_LENGTH) or _excerpt(passage, texts, question)
+            text = clip(hit.still_true, PASSAGE_LENGTH) or (_excerpt(passage, texts, question) if passage else "")
             time = iso(line.at) if line and line.at else None
         hits.append(
             Hit(
@@ -134,16 +128,14 @@ def _quotes(line: MessageRow, passage: PassageRow) -> bool:
     return any(span.start < passage.start + passage.length and passage.start < span.end for span in foreign)
 
 
-def _excerpt(passage: PassageRow | None, texts: Mapping[int, str], question: Question) -> str:
-    if passage is None:
-        return ""
+def _excerpt(passage: PassageRow, texts: Mapping[int, str], question: Question) -> str:
+    """Of a call or its output, only the part around an identifier of the question."""
     text = texts.get(passage.id) or ""
-    return _around(text, list(question.identifiers.values())) if passage.embedded == WORDS_ONLY else text
-
-
-def _around(output: str, identifiers: list[str]) -> str:
-    start = max(max((output.lower().find(each.lower()[:7]) for each in identifiers), default=0) - 100, 0)
-    return ("…" if start else "") + clip(output[start:], 300)
+    if passage.embedded != WORDS_ONLY:
+        return text
+    places = (text.lower().find(each.lower()[:7]) for each in question.identifiers.values())
+    start = max(max(places, default=0) - 100, 0)
+    return ("…" if start else "") + clip(text[start:], 300)
 
 
 def _why(hit: Ranked, among: Sequence[Ranked]) -> dict[str, float]:

@@ -1,7 +1,6 @@
 """What recall searches: a memory, or a stretch of a message. All of it can be made again from those two."""
 
 import json
-import re
 from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
@@ -10,7 +9,6 @@ from capsulekit.store.database import Database, marks
 from capsulekit.store.memories import MemoryRow, Pointer
 from capsulekit.store.tables import Table, add_to_total, total
 from capsulekit.text.languages import other_forms
-from capsulekit.text.prose import FIRST_PERSON, TIME_SAID
 from capsulekit.text.terms import identifiers_in, terms_in
 
 NOT_EMBEDDED, EMBEDDED, WORDS_ONLY = range(3)
@@ -22,12 +20,9 @@ _IS_TALK = (
 
 
 class Trait(IntEnum):
-    """Bits of a passage's `traits`."""
+    """Bits of a passage's `traits`. Earlier releases set 1, 4 and 8 too."""
 
-    ASKS = 1
     ENDS_ASKING = 2
-    FIRST_PERSON = 4
-    SAYS_WHEN = 8
     FAILED = 16
 
 
@@ -224,11 +219,4 @@ def terms_of(text: str) -> str:
 
 
 def traits_of(text: str) -> int:
-    lowered = text.lower()
-    has = {
-        Trait.ASKS: "?" in text or "？" in text,
-        Trait.ENDS_ASKING: text.rstrip().endswith(("?", "？")),
-        Trait.FIRST_PERSON: re.search(FIRST_PERSON, lowered),
-        Trait.SAYS_WHEN: re.search(TIME_SAID, lowered),
-    }
-    return sum(int(trait) for trait in has if has[trait])
+    return int(Trait.ENDS_ASKING) if text.rstrip().endswith(("?", "？")) else 0

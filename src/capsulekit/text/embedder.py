@@ -147,7 +147,7 @@ def _usage_in(folder: Path) -> Usage:
     modes = [
         name.removeprefix("pooling_mode_") for name in settings if name.startswith("pooling_mode_") and settings[name]
     ]
-    modes = modes or [str(settings.get("pooling_mode", "mean")).replace("lasttoken", "last")]
+    modes = modes or [str(settings.get("pooling_mode", "mean"))]
     pooling = _POOLINGS.get(modes[0], modes[0])
     if len(modes) > 1 or pooling not in _POOLINGS.values():
         raise ModelError(

@@ -26,6 +26,19 @@ _FILLER = (
     r"|ah|okay|ok|summary|(?:the )?changes(?: made)?|(?:now )?i (?:\w+ i )?(?:see|found|understand)(?: \w+){0,3})"
     r"(?:[.!,:]| [-–—]|$) *)+|here(?:'s| is| are) [^:.]{0,60}[:.]$"
 )
+TIME_SAID = (
+    r"\b(?:yesterday|today|tomorrow|tonight|recently|ago|(?:last|next|this) (?:\w+day|week\w*|month|year|night|morning"
+    r"|spring|summer|autumn|fall|winter)|(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:19|20)\d\d"
+    r"|\w+ (?:years|months|weeks))\b"
+)
+
+_STEERING = frozenset(
+    """yeah yep yup nope sure fine good great nice perfect cool right correct exactly thanks thank thx sorry hi hello
+    hey continue proceed ahead keep carry finish next first second last rest option options one two three idea plan way
+    try retry fix implement add apply change make give check double look looks see sounds works work worked thing
+    things stop wait undo lgtm""".split()  # noqa: SIM905
+)
+SEARCHED = 2000  # characters of a prompt
 
 
 def sentences(text: str) -> list[str]:
@@ -63,9 +76,9 @@ def _pairs(run: str) -> list[str]:
     return [run[start : start + 2] for start in range(max(len(run) - 1, 1))]
 
 
-FIRST_PERSON = r"\b(?:i|my|we|our|me)\b"
-TIME_SAID = (
-    r"\b(?:yesterday|today|tomorrow|tonight|recently|ago|(?:last|next|this) (?:\w+day|week\w*|month|year|night|morning"
-    r"|spring|summer|autumn|fall|winter)|(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:19|20)\d\d"
-    r"|\w+ (?:years|months|weeks))\b"
-)
+def has_a_subject(prompt: str) -> bool:
+    """Whether it names anything, or only steers the conversation."""
+    if re.fullmatch(r"\s*/[\w:-]+\s*", prompt):  # a slash command alone
+        return False
+    words = content_words(prompt[:SEARCHED])
+    return any(word not in _STEERING and len(word) > (2 if word.isdecimal() else 1) for word in words)

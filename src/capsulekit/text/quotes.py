@@ -39,7 +39,8 @@ def quoted_spans(text: str, *, by_user: bool) -> list[Span]:
         return spans
     if len(text) > LONGEST_TYPED:
         spans.append(_middle(text, spans))
-    own = _between(_merged(spans), len(text))
+    edges = [0, *(edge for span in _merged(spans) for edge in (span.start, span.end)), len(text)]
+    own = zip(edges[::2], edges[1::2], strict=True)
     return _merged([*spans, *(span for start, end in own for span in _within_lines(text, start, end))])
 
 
@@ -145,11 +146,3 @@ def _merged(spans: list[Span]) -> list[Span]:
         else:
             merged.append(span)
     return merged
-
-
-def _between(spans: list[Span], length: int) -> Iterator[tuple[int, int]]:
-    place = 0
-    for span in spans:
-        yield place, span.start
-        place = span.end
-    yield place, length
