@@ -61,7 +61,7 @@ class OpenClaw(PluginClient):
 
     def addressed(self, event: Event) -> Event:
         from capsulekit.readers.openclaw import Chat
-        from capsulekit.readers.places import opened_database
+        from capsulekit.readers.reader import opened_database
 
         if event.transcript is None:
             raise BadInput("OpenClaw did not say which chat this is. Run `capsule connect openclaw` again.")
@@ -85,7 +85,7 @@ class OpenClaw(PluginClient):
 
     def recorded_endings(self, call: Call) -> list[Ending]:
         from capsulekit.readers.openclaw import Chat, OpenClawReader
-        from capsulekit.readers.places import opened_database
+        from capsulekit.readers.reader import opened_database
 
         place, reader = Path(call.transcript), OpenClawReader()
         with opened_database(place.parent) as db:

@@ -37,7 +37,7 @@ class OpenCode(PluginClient):
 
     def recorded_endings(self, call: Call) -> list[Ending]:
         from capsulekit.readers.opencode import ending_of
-        from capsulekit.readers.places import opened_database
+        from capsulekit.readers.reader import opened_database
 
         place = Path(call.transcript)
         query = "SELECT data FROM part WHERE session_id = ? AND instr(data, ?) ORDER BY id DESC"

@@ -9,8 +9,8 @@ from typing import Any
 from msgspec import field
 
 from capsulekit.readers import About, Entry, Message, Origin, Record, text_of
-from capsulekit.readers.places import file_of, opened_database
-from capsulekit.readers.reader import Branch, TableReader
+from capsulekit.readers.places import file_of
+from capsulekit.readers.reader import Branch, TableReader, opened_database
 from capsulekit.system.dates import moment
 from capsulekit.text.markers import DENIED, without_injections
 

@@ -2,17 +2,14 @@
 
 import io
 import json
-import sqlite3
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
-from capsulekit.errors import BadInput
 from capsulekit.readers import Record
-from capsulekit.system.files import read_only_uri
 
 _LOOK_AHEAD = 2**25
 
@@ -62,14 +59,3 @@ def opened_file(path: Path) -> IO[bytes]:
 def is_packed(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(4) == b"\x28\xb5\x2f\xfd"
-
-
-@contextmanager
-def opened_database(path: Path) -> Iterator[sqlite3.Connection]:
-    """Read-only, since the client may be writing."""
-    try:
-        with closing(sqlite3.connect(read_only_uri(path, traceless=True), uri=True, timeout=3)) as db:
-            db.execute("BEGIN")
-            yield db
-    except sqlite3.Error as error:
-        raise BadInput(f"the database cannot be read ({error}). Try again, or check that it is whole.") from None

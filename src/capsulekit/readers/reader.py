@@ -3,14 +3,17 @@
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from capsulekit.errors import BadInput
 from capsulekit.readers import Entry, Origin, Record, Rewind, keep_latest
 from capsulekit.system import class_at
+from capsulekit.system.files import read_only_uri
 
 # In the order in which they are tried. An id is stored with each transcript, so a released one never changes.
 READERS = {
@@ -123,3 +126,14 @@ class TableReader(Reader):
     @staticmethod
     def record(row: Any) -> Record:
         raise NotImplementedError
+
+
+@contextmanager
+def opened_database(path: Path) -> Iterator[sqlite3.Connection]:
+    """Read-only, since the client may be writing."""
+    try:
+        with closing(sqlite3.connect(read_only_uri(path, traceless=True), uri=True, timeout=3)) as db:
+            db.execute("BEGIN")
+            yield db
+    except sqlite3.Error as error:
+        raise BadInput(f"the database cannot be read ({error}). Try again, or check that it is whole.") from None

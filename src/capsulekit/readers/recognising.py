@@ -12,8 +12,8 @@ from typing import IO, Any, NamedTuple
 from capsulekit.errors import BadInput, NoTranscript
 from capsulekit.readers import MISSHAPEN, Origin, Record
 from capsulekit.readers.chat_exports import is_conversation
-from capsulekit.readers.places import file_of, is_packed, opened_database, opened_file, zstandard
-from capsulekit.readers.reader import Reader, TableReader, readers
+from capsulekit.readers.places import file_of, is_packed, opened_file, zstandard
+from capsulekit.readers.reader import Reader, TableReader, opened_database, readers
 from capsulekit.readers.streams import MAX_RECORD_BYTES, Bookmark, Items, JsonDocument, Lines, Rows, Stream
 from capsulekit.readers.text_log import is_named_as_text
 from capsulekit.system.files import is_sqlite

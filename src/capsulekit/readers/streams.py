@@ -9,8 +9,8 @@ from typing import IO, Any, NamedTuple
 
 from capsulekit.errors import BadInput, BrokenRecord
 from capsulekit.readers import MISSHAPEN, Record
-from capsulekit.readers.places import opened_database, opened_file
-from capsulekit.readers.reader import TableReader
+from capsulekit.readers.places import opened_file
+from capsulekit.readers.reader import TableReader, opened_database
 
 MAX_RECORD_BYTES = 32 * 2**20
 MAX_DEPTH = 200
