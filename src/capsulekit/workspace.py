@@ -574,9 +574,10 @@ def _take_over_from_0_1(context: Context) -> None:
         _take_over_from_0_2(paths)
     folders = in_linked_worktrees(paths.project) if in_main_worktree(paths.project) == paths.main else []
     if stores := [store for each in folders if (store := each / STATE_FOLDER / STORE_FILE).is_file()]:
-        from capsulekit.transfer.restore import merge_stores
+        from capsulekit.transfer.restore import merge_store
 
-        merge_stores(context, [store for store in stores if not store.samefile(paths.store)])
+        for store in (each for each in stores if not each.samefile(paths.store)):
+            merge_store(context, store)
 
 
 def _recall(

@@ -9,7 +9,7 @@ from pathlib import Path
 from capsulekit.config.context import Context
 from capsulekit.readers import About, Entry, Message, Origin, Rewind
 from capsulekit.readers.places import file_of
-from capsulekit.store import backlog, digests, erasure, messages, sessions, transcripts
+from capsulekit.store import backlog, digests, erasure, messages, sessions, tables, transcripts
 from capsulekit.store.messages import NewMessage
 from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.text.lines import one_line
@@ -26,7 +26,7 @@ class Tally:
     """What one ingest has added."""
 
     def __init__(self, context: Context) -> None:
-        self.last_id_before = messages.latest_id(context.db)
+        self.last_id_before = tables.last_id(context.db, "messages")
         self.transcripts = self.messages = 0
 
 
@@ -151,7 +151,7 @@ class Writer:
             known |= messages.originals_in(db, self.earlier_version.id, {row.digest for row in rows if row.digest})
         originals = [known.get((row.at, row.uid, row.digest)) for row in rows]
         rows = [row._replace(text="", same_as=same) if same else row for row, same in zip(rows, originals, strict=True)]
-        last_id = messages.latest_id(db)
+        last_id = tables.last_id(db, "messages")
         messages.add(db, rows)
         backlog.add_after(db, self.row.agent, last_id)
         self._tally.messages += sum(row.same_as is None for row in rows)

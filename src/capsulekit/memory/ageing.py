@@ -22,10 +22,9 @@ def promote_notes(context: Context) -> list[Memory]:
         with context.writing():
             rows = notes.unclosed_after(db, agent, ("done", "observation"), NOTES_PROMOTED.get(db, agent))
             for note in rows:
-                essence = notes.with_reason(note.text, note.why)
-                trajectory, importance = trajectory_of(essence, context.config.memory.trajectories)
+                trajectory, importance = trajectory_of(note.line, context.config.memory.trajectories)
                 if note.why or importance >= IMPORTANT:
-                    draft = MemoryRow(essence, trajectory, "noted", AGENT, note.written_at, max(importance, 0.5))
+                    draft = MemoryRow(note.line, trajectory, "noted", AGENT, note.written_at, max(importance, 0.5))
                     promoted.append(write(context, draft, (), [note.kind])[0])
                     notes.link(db, note, promoted[-1].id)
             if not rows:

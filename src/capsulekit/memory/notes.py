@@ -9,18 +9,16 @@ from capsulekit.errors import BadInput, choose
 from capsulekit.store import memories, sessions
 from capsulekit.store import notes as table
 from capsulekit.store.memories import AGENT, PERSON, MemoryRow
-from capsulekit.store.notes import NoteRow
+from capsulekit.store.notes import OF_A_THREAD, NoteRow
 from capsulekit.system.clock import DAY, NEVER, Duration, iso, seconds
+from capsulekit.system.dates import first_day
 from capsulekit.text.lines import flatten, one_line, size
 from capsulekit.text.redact import redact
 
 KINDS = ("doing", "next", "done", "blocked", "decision", "priority", "rule", "mood", "observation")
 MAX_BYTES = 4000
-OF_A_THREAD = ("doing", "next", "blocked")
 _ONE_AT_A_TIME = ("doing", "priority", "mood")
 _FADES_AFTER = {"done": 3 * DAY, "decision": 14 * DAY, "observation": DAY, "mood": DAY}
-_WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
-_ROUTINE_FROM = 3  # notes; two that differ in a number may be two facts
 
 
 @dataclass(frozen=True)
@@ -52,8 +50,6 @@ def write(
     on: str | date | None,
 ) -> Note:
     """A note for a later day belongs to no thread, and fades counting from that day."""
-    from capsulekit.system.dates import first_day
-
     kind, shows_from = choose("kind of note", kind, KINDS), first_day(on, context.db.now()) if on else None
     if shows_from and kind in _ONE_AT_A_TIME:
         raise BadInput(f"a `{kind}` note tells of the present, so it takes no day. Write it as a `next` note.")
@@ -82,25 +78,14 @@ def write(
 
 
 def _as_a_memory(context: Context, note: NoteRow, author: str, outdated: list[NoteRow]) -> MemoryRow:
-    from capsulekit.memory import writing  # a wake reads notes, and writes none
+    from capsulekit.memory import writing  # slow to load, and most notes are no memories
     from capsulekit.memory.trajectories import trajectory_named, trajectory_of
 
-    is_rule, configured = note.kind == "rule", context.config.memory.trajectories
-    trajectory = trajectory_named("preference" if is_rule else "decision", configured)
-    draft = MemoryRow(
-        essence=with_reason(note),
-        trajectory=trajectory or trajectory_of(note.text, configured)[0],
-        origin="noted",
-        author=author,
-        dated=note.written_at,
-        importance=writing.IMPORTANCE_OF_A_RULE,
-        is_rule=int(is_rule),
-        pinned=int(is_rule),
-        shows_from=note.shows_from,
-        expires_at=note.open_until if is_rule and note.open_until < NEVER else None,
-    )
+    draft, configured = memories.of_a_note(note, author), context.config.memory.trajectories
+    trajectory = trajectory_named(draft.trajectory, configured) or trajectory_of(note.text, configured)[0]
+    draft = writing.made_here(context, draft._replace(trajectory=trajectory))
     earlier = memories.with_ids(context.db, [each.memory_id or 0 for each in outdated if each.why != note.why])
-    return writing.write(context, writing.made_here(context, draft), (), [note.kind], earlier)[0]
+    return writing.write(context, draft, (), [note.kind], earlier)[0]
 
 
 def _outdated_by(context: Context, new: NoteRow) -> list[NoteRow]:
@@ -143,22 +128,3 @@ def close(context: Context, ids: Sequence[int]) -> list[Note]:
                 memories.update(db, memory._replace(state="archived", pinned=0, pinned_by=None))
             closed.append(Note.of(note._replace(open_until=0)))
     return closed
-
-
-def with_reason(note: Note | NoteRow) -> str:
-    return flatten(table.with_reason(note.text, note.why))
-
-
-def collapsed(newest_first: Sequence[NoteRow]) -> list[tuple[NoteRow, str, int]]:
-    """Notes that are the same but for their numbers: the newest of each set, words for its size, and that size."""
-    sets: dict[tuple[str, str], list[NoteRow]] = {}
-    for note in newest_first:
-        sets.setdefault((note.agent, f"{note.text} {note.why}".lower().translate(_WITHOUT_DIGITS)), []).append(note)
-    lines = []
-    for same in sets.values():
-        is_alike = all(note.text.lower() == same[0].text.lower() for note in same)
-        if len(same) >= (2 if is_alike else _ROUTINE_FROM):
-            lines.append((same[0], f", {len(same)} times{'' if is_alike else ' with other numbers'}", len(same)))
-        else:
-            lines += [(note, "", 1) for note in same]
-    return sorted(lines, key=lambda line: -line[0].id)

@@ -111,7 +111,7 @@ def history(context: Context, memory_id: str) -> list[Memory]:
     new = [row, *(memories.with_key(db, context.agent, row.key, float("inf"), 200) if row.key else ())]
     while new and len(family) < 500:
         family |= {each.capsule_id: each for each in new}
-        later = [other for each in new if each.replaced_by for other in memories.with_capsule_id(db, each.replaced_by)]
+        later = [other for each in new for other in memories.versions(db, context.agent, each.replaced_by)]
         linked = (*later, *memories.replaced_by(db, [each.capsule_id for each in new]))
         new = [
             each for each in linked if each.capsule_id not in family and (each.shared or each.agent == context.agent)
@@ -175,21 +175,12 @@ def label(text: str | None) -> str | None:
     return " ".join(text.lower().split()) if text else None
 
 
-def versions_of(context: Context, memory: MemoryRow) -> list[MemoryRow]:
-    """It and those that took its place, one after the other. The last is superseded too if its successor was erased."""
-    versions = [memory]
-    while link := versions[-1].replaced_by:
-        found = [each for each in memories.with_capsule_id(context.db, link) if each.capsule_id == link]
-        if not found or found[0] in versions or not (found[0].shared or found[0].agent == context.agent):
-            break
-        versions += found
-    return versions
-
-
 def current_version(context: Context, memory: MemoryRow, as_of: float | None) -> MemoryRow | None:
     """With `as_of`, the one that held then. An agent's own value of a key and a shared one are not linked."""
     until = NEVER if as_of is None else as_of
-    held = [each for each in versions_of(context, memory) if each.dated <= until][-1:]
+    held = [each for each in memories.versions(context.db, context.agent, memory.capsule_id) if each.dated <= until][
+        -1:
+    ]
     if held and held[0].key:
         held = memories.with_key(context.db, context.agent, held[0].key, until, 1)
     return next((each for each in held if as_of is not None or each.state != "superseded"), None)

@@ -17,7 +17,6 @@ from capsulekit.system.dates import moment_of
 from capsulekit.text.likeness import likeness, part_about, without_fact
 from capsulekit.text.lines import clip
 from capsulekit.text.redact import redact
-from capsulekit.text.terms import terms_in
 
 
 class RememberOptions(TypedDict, total=False):
@@ -31,9 +30,7 @@ class RememberOptions(TypedDict, total=False):
     shared: bool  # with the workspace's other agents
     pin: bool  # every wake gives it
     replaces: str | None  # the memory's id, or the pointer of the line, that it corrects
-    when: (
-        str | None
-    )  # the start of a command, or a path pattern, at which it is due; with `pin`, it holds that call once
+    when: str | None  # the start of a command, or a path pattern, at which it is due; with `pin`, it holds that call
     author: Literal["person", "agent"]  # a person's pins outrank the agent's
 
 
@@ -102,11 +99,9 @@ def _stated_at(context: Context, ref: str, correction: str) -> MemoryRow:
 
 def says(text: str, quotation: str) -> bool:
     """Whether the text holds the quotation, whatever the letter case, spacing and markup."""
-    wanted = re.findall(r"\w+", quotation.casefold())
+    said, wanted = (" ".join(re.findall(r"\w+", each.casefold())) for each in (text, quotation))
     joint = " " if quotation.isascii() else ""  # other scripts may have no spaces to end a word
-    return bool(wanted) and f"{joint}{' '.join(wanted)}{joint}" in " {} ".format(
-        " ".join(re.findall(r"\w+", text.casefold()))
-    )
+    return bool(wanted) and f"{joint}{wanted}{joint}" in f" {said} "
 
 
 def _cited(context: Context, ref: str | None, quote: str | None) -> MessageRow | None:
@@ -125,10 +120,7 @@ def _cited(context: Context, ref: str | None, quote: str | None) -> MessageRow |
 def _quoted(context: Context, quotation: str) -> MessageRow:
     """The first line that says it, since later ones repeat it."""
     db, only = context.db, passages.Filter(context.agent)
-    terms = dict.fromkeys(terms_in(quotation)[:40], 1.0)
-    found = passages.with_ids(
-        db, db.best_by_words(terms, *only.sql(), 200) if terms else passages.latest(db, only, 500), only
-    )
+    found = passages.most_like(db, quotation, only, 200) or passages.with_ids(db, passages.latest(db, only, 500), only)
     rows = messages.with_ids(db, list({row.message_id for row in found if row.message_id}))
     if matching := [row for row in rows if says(row.text, quotation)]:
         return min(matching, key=lambda row: row.id)

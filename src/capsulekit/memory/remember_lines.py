@@ -9,12 +9,12 @@ from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
 from capsulekit.memory.evidence import prepare
 from capsulekit.memory.grounds import grounds_of
-from capsulekit.memory.records import named, versions_of
+from capsulekit.memory.records import named
 from capsulekit.memory.trajectories import trajectory_named, trajectory_of
-from capsulekit.memory.writing import IMPORTANCE_OF_A_RULE, LONGEST_ESSENCE, made_here, stated_cue, twins, write
+from capsulekit.memory.writing import LONGEST_ESSENCE, made_here, stated_cue, twins, write
 from capsulekit.store import in_context, memories, messages, sessions, transcripts
 from capsulekit.store.in_context import Reader
-from capsulekit.store.memories import AGENT, DISTILLER, MemoryRow, Pointer
+from capsulekit.store.memories import AGENT, DISTILLER, IMPORTANCE_OF_A_RULE, MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
 from capsulekit.system.clock import HOUR, NEVER
 from capsulekit.system.dates import first_day
@@ -137,7 +137,7 @@ def _target(context: Context, memory_id: str | None) -> tuple[list[MemoryRow], s
     if not memory_id:
         return [], ""
     try:
-        target = versions_of(context, named(context, memory_id))[-1]
+        target = memories.versions(context.db, context.agent, named(context, memory_id).capsule_id)[-1]
     except BadInput:
         return [], f"there is no memory {memory_id[:8]} to replace"
     return [target], f"in place of {target.capsule_id[:8]}"

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
 from capsulekit.memory.evidence import prepare
-from capsulekit.memory.records import label, versions_of
+from capsulekit.memory.records import label
 from capsulekit.readers import SPOKEN
 from capsulekit.store import memories, messages, notes, passages
 from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow, Pointer
@@ -17,7 +17,6 @@ from capsulekit.text.lines import flatten, one_line
 from capsulekit.text.redact import redact, redact_value
 
 LONGEST_ESSENCE = 2000
-IMPORTANCE_OF_A_RULE = 0.85
 _MOST_LABELS = 50
 _LONGEST_CUE = 200
 
@@ -34,7 +33,7 @@ def write(
     It supersedes `replaces` and the earlier value of its key, and takes over their key, pin and note.
     Unchanged text makes no new version.
     """
-    db, replaced = context.db, [versions_of(context, each)[-1] for each in replaces]
+    db, replaced = context.db, [memories.versions(context.db, context.agent, each.capsule_id)[-1] for each in replaces]
     draft = _checked(context, draft, tags)
     draft = draft._replace(
         key=one_line(draft.key or "", 200) or next((each.key for each in replaced if each.key), None),
@@ -78,9 +77,9 @@ def pointers_of(context: Context, row: MemoryRow) -> list[Pointer]:
 def made_here(context: Context, draft: MemoryRow) -> MemoryRow:
     """With the branch and the commit that are checked out."""
     top = checkout_of(context.paths.project)
-    return (
-        draft._replace(branch=one_line(branch_of(top) or "", 200) or None, commit_id=commit_of(top)) if top else draft
-    )
+    if top is None:
+        return draft
+    return draft._replace(branch=one_line(branch_of(top) or "", 200) or None, commit_id=commit_of(top))
 
 
 def stated_cue(written: str | None) -> str | None:

@@ -8,7 +8,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from capsulekit.config.context import Context
-from capsulekit.memory.notes import with_reason
 from capsulekit.recall.hits import Hit
 from capsulekit.recall.question import Question
 from capsulekit.sessions.show import Line
@@ -63,9 +62,8 @@ def _actions(context: Context, question: Question, named: list[str], needles: li
 def _notes(context: Context, question: Question, needles: list[str]) -> Iterator[Record]:
     for row in notes.latest_holding(context.db, context.agent, needles):
         if row.open_until or row.kind not in ("doing", "priority", "mood"):  # a later one has taken its place
-            text = with_reason(row)
             label = f"{'' if row.open_until else 'closed '}{row.kind} note {row.id}"
-            yield _record(question, text, text, row.written_at, label)
+            yield _record(question, row.line, row.line, row.written_at, label)
 
 
 def _record(question: Question, text: str, searched: str, at: float, speaker: str) -> Record:

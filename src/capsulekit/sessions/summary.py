@@ -87,7 +87,7 @@ def _corrections(context: Context, transcripts: set[str]) -> dict[str, dict[str,
     """By each line of a turn that taught a memory, what has replaced that. No digest keeps a copy."""
     db, found = context.db, defaultdict[str, dict[str, None]](dict)
     for message_id, successor in memories.replaced_in(db, transcripts):
-        new = memories.last_version(db, context.agent, successor)
+        new = next(reversed(memories.versions(db, context.agent, successor)), None)
         if new and new.author != memories.DISTILLER and new.may_be_volunteered(db.now()):
             remark = f' (Corrected since, by memory {new.capsule_id[:8]}: "{clip(flatten(new.essence), 300)}")'
             for row in messages.of_turn(db, messages.with_ids(db, [message_id])[0]):

@@ -67,10 +67,13 @@ def keep(db: Database, paths: Paths) -> None:
         if not ((paths.safe / FILE).exists() or holds_anything(db)):
             return
         with _opened(paths.safe) as journal:
-            about = _about(journal)
-            if about and _has_vanished(journal, about, db):
+            if (about := _about(journal)) is None:
+                for statement in _SCHEMA:
+                    journal.execute(statement)
+                about = About(born(db), 0, bytes(paths.main), None)
+                journal.execute(f"INSERT INTO about VALUES ({marks(about)})", about)
+            elif _has_vanished(journal, about, db):
                 return
-            about = about or _started(journal, paths, db)
             if about.folder != bytes(paths.main):
                 journal.execute("UPDATE about SET folder = ?", [bytes(paths.main)])
             _copy_actions(journal, db, about.last_event)
@@ -164,14 +167,6 @@ def _about(journal: sqlite3.Connection) -> About | None:
     if not journal.execute("SELECT 1 FROM sqlite_master").fetchall():
         return None
     return About(*journal.execute(f"SELECT {', '.join(About._fields)} FROM about").fetchall()[0])
-
-
-def _started(journal: sqlite3.Connection, paths: Paths, db: Database) -> About:
-    for statement in _SCHEMA:
-        journal.execute(statement)
-    new = About(born(db), 0, bytes(paths.main), None)
-    journal.execute(f"INSERT INTO about VALUES ({marks(new)})", new)
-    return new
 
 
 def _copy_actions(journal: sqlite3.Connection, db: Database, last_event: int) -> None:

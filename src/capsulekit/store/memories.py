@@ -1,11 +1,17 @@
 """Memories, their pointers and tags, and the fingerprints of those that were forgotten."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from capsulekit.store.database import Database, Flag, Json, Time, marks
+from capsulekit.store.tables import Table
+from capsulekit.system.clock import NEVER
+
+if TYPE_CHECKING:
+    from capsulekit.store.notes import NoteRow
 
 PERSON, AGENT, DISTILLER = "person", "agent", "distiller"
+IMPORTANCE_OF_A_RULE = 0.85
 
 
 class Entry(NamedTuple):
@@ -65,7 +71,8 @@ class Pointer(NamedTuple):
 
 
 FROM_A_TRANSCRIPT = ("said", "distilled", "model")  # origins; such a memory goes when its lines go
-_COLUMNS = ", ".join(MemoryRow._fields)
+_MEMORIES = Table("memories", MemoryRow)
+_where = _MEMORIES.where
 _VISIBLE = "(agent = ? OR shared = 1)"
 _OPEN_NOTES = "SELECT memory_id FROM notes WHERE kind = ? AND closed_at IS NULL AND memory_id IS NOT NULL"
 # An open note prints as that. A step that was promoted was not written to last.
@@ -73,9 +80,26 @@ _IS_NO_NOTE = """NOT EXISTS (SELECT 1 FROM notes WHERE memory_id = memories.id A
     (open_until > ? AND (kind = 'rule' OR pinned = 0)) OR (kind IN ('done', 'observation') AND pinned = 0)))"""
 
 
+def of_a_note(note: "NoteRow", author: str) -> MemoryRow:
+    """The memory that a rule or a decision is."""
+    is_rule, is_open = note.kind == "rule", note.open_until > 0
+    return MemoryRow(
+        essence=note.line,
+        trajectory="preference" if is_rule else "decision",
+        origin="noted",
+        author=author,
+        dated=note.written_at,
+        importance=IMPORTANCE_OF_A_RULE,
+        is_rule=int(is_rule),
+        pinned=int(is_rule and is_open),
+        shows_from=note.shows_from,
+        expires_at=note.open_until if is_rule and 0 < note.open_until < NEVER else None,
+        state="current" if is_open else "archived",
+    )
+
+
 def add(db: Database, row: MemoryRow) -> MemoryRow:
-    insert = f"INSERT INTO memories ({', '.join(row._fields[:-1])}) VALUES ({marks(row[:-1])}) RETURNING id"
-    return row._replace(id=db.run(insert, *row[:-1])[0][0])
+    return row._replace(id=_MEMORIES.add(db, row))
 
 
 def update(db: Database, row: MemoryRow) -> MemoryRow:
@@ -101,10 +125,7 @@ def tags_of(db: Database, ids: Collection[int]) -> list[tuple[int, str]]:
 
 def citing(db: Database, agent: str, message_ids: Collection[int]) -> list[tuple[int, MemoryRow]]:
     cited = f"SELECT memory_id, message_id FROM pointers WHERE message_id IN ({marks(message_ids)})"
-    query = (
-        f"SELECT message_id, {_COLUMNS} FROM ({cited}) AS cited CROSS JOIN memories WHERE id = memory_id AND {_VISIBLE}"
-    )
-    return [(row[0], MemoryRow(*row[1:])) for row in db.run(query, *message_ids, agent)]
+    return _cited(db, cited, _VISIBLE, *message_ids, agent)
 
 
 def replaced_in(db: Database, transcripts: Collection[str]) -> list[tuple[int, str]]:
@@ -123,12 +144,13 @@ def with_capsule_id(db: Database, start: str) -> list[MemoryRow]:
     return _where(db, "capsule_id >= ? AND capsule_id < ? ORDER BY capsule_id LIMIT 2", start, start + "~")
 
 
-def last_version(db: Database, agent: str, capsule_id: str) -> MemoryRow | None:
-    """That memory, or the last of those that took its place."""
-    step = "SELECT replaced_by FROM memories, chain WHERE capsule_id = link"
-    chain = f"WITH RECURSIVE chain (link) AS (SELECT capsule_id FROM memories WHERE capsule_id = ? UNION {step})"
-    last = f"capsule_id IN ({chain} SELECT link FROM chain) AND replaced_by IS NULL AND {_VISIBLE}"
-    return next(iter(_where(db, last, capsule_id, agent)), None)
+def versions(db: Database, agent: str, capsule_id: str | None) -> list[MemoryRow]:
+    """That memory and those that took its place, in order. The last is superseded too if its successor was erased."""
+    chain: list[MemoryRow] = []
+    while capsule_id and (row := _MEMORIES.first(db, f"capsule_id = ? AND {_VISIBLE}", capsule_id, agent)):
+        chain.append(row)
+        capsule_id = None if row.replaced_by in {each.capsule_id for each in chain} else row.replaced_by
+    return chain
 
 
 def with_key(db: Database, agent: str, key: str, as_of: float, limit: int) -> list[MemoryRow]:
@@ -167,9 +189,8 @@ def last_distilled(db: Database, transcript_id: int, before_line: int, limit: in
         "WHERE transcript_id = ? AND line < ? ORDER BY line DESC LIMIT ?"
     )
     once = "(SELECT count(*) FROM pointers p WHERE p.memory_id = memories.id) = 1"
-    own = f"id = memory_id AND origin = 'distilled' AND state = 'current' AND pinned = 0 AND {once}"
-    query = f"SELECT message_id, {_COLUMNS} FROM ({cited}) AS cited CROSS JOIN memories WHERE {own} ORDER BY line"
-    return [(row[0], MemoryRow(*row[1:])) for row in db.run(query, transcript_id, before_line, limit)]
+    own = f"origin = 'distilled' AND state = 'current' AND pinned = 0 AND {once}"
+    return _cited(db, cited, f"{own} ORDER BY line", transcript_id, before_line, limit)
 
 
 def pinned(db: Database, agent: str) -> list[MemoryRow]:
@@ -192,8 +213,7 @@ def current(db: Database, agent: str, column: str, values: Collection[object]) -
 
 def stating(db: Database, agent: str, statements: Collection[str]) -> list[str]:
     """The ids of the current ones that are one of these, but for letter case, code marks and the full stop."""
-    plain = {each.replace("`", "").rstrip(".") for each in statements}
-    lowered = {form for each in plain for form in (each.lower(), each.encode().lower().decode())}  # SQLite knows ASCII
+    lowered = {each.replace("`", "").rstrip(".").lower() for each in statements}
     same = f"lower(rtrim(replace(essence, '`', ''), '.')) IN ({marks(lowered)})"
     query = f"SELECT capsule_id FROM memories WHERE {same} AND state || '' = 'current' AND {_VISIBLE}"
     return [row[0] for row in db.run(query, *lowered, agent)] if lowered else []
@@ -315,5 +335,7 @@ def with_users_words(db: Database, agent: str) -> list[MemoryRow]:
     return _where(db, "agent = ? AND users_words IS NOT NULL", agent)
 
 
-def _where(db: Database, condition: str, *values: object) -> list[MemoryRow]:
-    return [MemoryRow(*row) for row in db.run(f"SELECT {_COLUMNS} FROM memories WHERE {condition}", *values)]
+def _cited(db: Database, pointers: str, condition: str, *values: object) -> list[tuple[int, MemoryRow]]:
+    """For each pointer that a query selects, the id of its message, and its memory."""
+    query = f"SELECT message_id, {_MEMORIES.columns} FROM ({pointers}) AS cited CROSS JOIN memories"
+    return [(row[0], MemoryRow(*row[1:])) for row in db.run(f"{query} WHERE id = memory_id AND {condition}", *values)]

@@ -100,10 +100,6 @@ def ids_of(db: Database, transcript_id: int) -> list[int]:
     return [row[0] for row in db.run("SELECT id FROM messages WHERE transcript_id = ?", transcript_id)]
 
 
-def latest_id(db: Database) -> int:
-    return int(db.run("SELECT coalesce(max(id), 0) FROM messages")[0][0])
-
-
 def after(db: Database, transcript_id: int, line: int, message_id: int, limit: int) -> list[MessageRow]:
     """The next messages of a transcript, leaving out copies of what its own session has already."""
     same_session = "SELECT 1 FROM transcripts s WHERE s.id = o.transcript_id AND s.session = t.session"
@@ -122,7 +118,8 @@ def around(db: Database, transcript_id: int, line: int, neighbours: int) -> list
     near = "m.transcript_id = ? AND m.rewound = 0 AND m.line"
     before = _where(db, f"{near} < ? ORDER BY m.line DESC, m.id DESC LIMIT ?", transcript_id, line, neighbours)
     following = _where(db, f"{near} > ? ORDER BY m.line, m.id LIMIT ?", transcript_id, line, neighbours)
-    return [*reversed(before), *at_line(db, transcript_id, line), *following]
+    cited = _where(db, "m.transcript_id = ? AND m.line = ? ORDER BY m.id", transcript_id, line)
+    return [*reversed(before), *cited, *following]
 
 
 def last_uids(db: Database, transcript_id: int, number: int) -> dict[int, str]:
@@ -145,10 +142,6 @@ def derived_from_turn(db: Database, turn: Sequence[MessageRow]) -> list[MessageR
     session = "(t.agent, t.session) IN (SELECT agent, session FROM transcripts WHERE id = ?)"
     derived = "((t.is_helper = 1 AND m.dated BETWEEN ? AND ?) OR (m.role = 'summary' AND m.id > ?))"
     return _where(db, f"{session} AND {derived}", turn[0].transcript_id, turn[0].dated, turn[-1].dated, turn[-1].id)
-
-
-def at_line(db: Database, transcript_id: int, line: int) -> list[MessageRow]:
-    return _where(db, "m.transcript_id = ? AND m.line = ? ORDER BY m.id", transcript_id, line)
 
 
 def nearest_in_time(db: Database, transcript_id: int, at: float) -> MessageRow | None:
@@ -251,7 +244,8 @@ def calls_naming(db: Database, agent: str, needle: str) -> list[tuple[str, str, 
 
 def latest_calls(db: Database, agent: str, among: int) -> list[tuple[MessageRow, MessageRow]]:
     """The calls that succeeded among the last so many messages, each with its result; the latest first."""
-    rows = _where(db, "m.id > ? AND t.agent = ? AND m.same_as IS NULL ORDER BY m.id DESC", latest_id(db) - among, agent)
+    recent = "m.id > (SELECT max(id) FROM messages) - ?"
+    rows = _where(db, f"{recent} AND t.agent = ? AND m.same_as IS NULL ORDER BY m.id DESC", among, agent)
     results = {(row.transcript_id, row.call_id): row for row in rows if row.role == "result" and row.kind == "ok"}
     calls = (row for row in rows if row.role == "call" and row.kind in ("shell", "other"))
     return [(call, results[key]) for call in calls if (key := (call.transcript_id, call.call_id)) in results]

@@ -1,4 +1,4 @@
-"""The schema, as numbered steps. A released step never changes: add the next one."""
+"""The schema, as a step for each format of the store. A released step never changes: add the next one."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ from capsulekit.errors import StoreError
 from capsulekit.store.database import Database
 
 MIGRATIONS: dict[int, str] = {
-    1: """
+    5: """
         CREATE TABLE agents (
             agent {ordered_text} PRIMARY KEY, loop BIGINT NOT NULL, heartbeat_at DOUBLE PRECISION NOT NULL,
             open_loop BIGINT, ended_loop BIGINT NOT NULL, failure TEXT, token TEXT, host TEXT, pid BIGINT
@@ -21,9 +21,7 @@ MIGRATIONS: dict[int, str] = {
         CREATE TABLE readings (
             agent {ordered_text} NOT NULL, section {ordered_text} NOT NULL, read_at DOUBLE PRECISION NOT NULL,
             reading TEXT NOT NULL, PRIMARY KEY (agent, section)
-        )
-    """,
-    2: """
+        );
         CREATE TABLE actions (
             key {ordered_text} PRIMARY KEY, state TEXT NOT NULL, agent TEXT NOT NULL,
             changed_at DOUBLE PRECISION NOT NULL, detail TEXT NOT NULL, token TEXT NOT NULL, host TEXT, pid BIGINT,
@@ -35,9 +33,7 @@ MIGRATIONS: dict[int, str] = {
             detail TEXT NOT NULL
         );
         CREATE INDEX action_events_key ON action_events (key);
-        CREATE TABLE counters (name {ordered_text} PRIMARY KEY, value BIGINT NOT NULL)
-    """,
-    3: """
+        CREATE TABLE counters (name {ordered_text} PRIMARY KEY, value BIGINT NOT NULL);
         CREATE TABLE transcripts (
             id {id}, name TEXT NOT NULL UNIQUE, agent TEXT NOT NULL, stem TEXT NOT NULL, session TEXT NOT NULL,
             is_helper BIGINT NOT NULL, first_position BIGINT NOT NULL, title TEXT, path TEXT NOT NULL,
@@ -57,9 +53,7 @@ MIGRATIONS: dict[int, str] = {
             agent {ordered_text} NOT NULL, session {ordered_text} NOT NULL, written_at DOUBLE PRECISION NOT NULL,
             summary TEXT NOT NULL, state TEXT, PRIMARY KEY (agent, session)
         );
-        CREATE INDEX digests_latest ON digests (agent, written_at)
-    """,
-    4: """
+        CREATE INDEX digests_latest ON digests (agent, written_at);
         CREATE TABLE memories (
             id {id}, capsule_id {ordered_text} NOT NULL UNIQUE, agent TEXT NOT NULL, shared BIGINT NOT NULL,
             essence TEXT NOT NULL, trajectory TEXT NOT NULL, context TEXT NOT NULL, dated DOUBLE PRECISION NOT NULL,
@@ -87,13 +81,10 @@ MIGRATIONS: dict[int, str] = {
         CREATE INDEX passages_memory ON passages (memory_id) WHERE memory_id IS NOT NULL;
         CREATE INDEX passages_turn ON passages (transcript_id, turn) WHERE transcript_id IS NOT NULL;
         CREATE INDEX passages_time ON passages (at, agent);
-        CREATE INDEX passages_waiting ON passages ((memory_id IS NOT NULL), id) WHERE embedded = 0;
         CREATE TABLE vectors (
             id {id}, passage_id BIGINT NOT NULL UNIQUE, vector {bytes} NOT NULL, words {bytes} NOT NULL
         );
-        CREATE TABLE settings (name {ordered_text} PRIMARY KEY, value TEXT NOT NULL)
-    """,
-    5: """
+        CREATE TABLE settings (name {ordered_text} PRIMARY KEY, value TEXT NOT NULL);
         CREATE TABLE wakes (
             id {id}, agent TEXT NOT NULL, loop BIGINT NOT NULL, woken_at DOUBLE PRECISION NOT NULL, text TEXT NOT NULL,
             deliveries TEXT NOT NULL
@@ -105,7 +96,7 @@ MIGRATIONS: dict[int, str] = {
             saved_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (agent, location, lost)
         )
     """,
-    6: """
+    9: """
         ALTER TABLE notes ADD COLUMN session TEXT;
         CREATE TABLE sessions (
             agent {ordered_text} NOT NULL, session {ordered_text} NOT NULL, thread TEXT NOT NULL, continues TEXT,
@@ -116,14 +107,6 @@ MIGRATIONS: dict[int, str] = {
         );
         CREATE INDEX sessions_latest ON sessions (agent, handed_off_at) WHERE handed_off_at IS NOT NULL;
         CREATE INDEX sessions_process ON sessions (process, seen_at) WHERE process IS NOT NULL;
-        INSERT INTO sessions (agent, session, thread, started, ended, handed_off_at)
-        SELECT t.agent, t.session, t.session,
-            min((SELECT dated FROM messages WHERE transcript_id = t.id ORDER BY line LIMIT 1)),
-            max((SELECT dated FROM messages WHERE transcript_id = t.id ORDER BY line DESC LIMIT 1)),
-            max((SELECT written_at FROM digests d WHERE d.agent = t.agent AND d.session = t.session AND summary <> ''))
-        FROM transcripts t WHERE forgotten = 0 GROUP BY t.agent, t.session
-    """,
-    7: """
         ALTER TABLE notes ADD COLUMN shows_from DOUBLE PRECISION;
         ALTER TABLE memories ADD COLUMN pinned BIGINT NOT NULL DEFAULT 0;
         ALTER TABLE memories ADD COLUMN replaced_by {ordered_text};
@@ -136,25 +119,16 @@ MIGRATIONS: dict[int, str] = {
                 AND later.shared >= memories.shared
             ORDER BY later.id LIMIT 1
         ) WHERE state = 'superseded';
-        CREATE TABLE in_context (
-            agent {ordered_text} NOT NULL, session {ordered_text} NOT NULL, memory {ordered_text} NOT NULL,
-            given_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (agent, session, memory)
-        )
-    """,
-    8: """
-        DROP INDEX passages_waiting;
+        DROP INDEX IF EXISTS passages_waiting;
         CREATE INDEX passages_waiting ON passages ((memory_id IS NOT NULL), at, id) WHERE embedded = 0;
         DELETE FROM passages WHERE embedded = 2;
         INSERT INTO backlog
         SELECT m.id, t.agent, 0 FROM messages m JOIN transcripts t ON t.id = m.transcript_id
         WHERE m.role IN ('call', 'result') AND m.same_as IS NULL AND m.rewound = 0
             AND m.text <> '[removed after the retention period]'
-        ON CONFLICT DO NOTHING
-    """,
-    9: """
+        ON CONFLICT DO NOTHING;
         ALTER TABLE agents ADD COLUMN runner_seen_at DOUBLE PRECISION;
         ALTER TABLE memories ADD COLUMN hinted_at DOUBLE PRECISION;
-        UPDATE settings SET name = 'embedded by' WHERE name = 'model';
         CREATE TABLE loops (
             id {id}, agent TEXT NOT NULL, loop BIGINT NOT NULL, began_at DOUBLE PRECISION NOT NULL,
             due_at DOUBLE PRECISION NOT NULL, ended_at DOUBLE PRECISION, failure TEXT, errors TEXT NOT NULL,
@@ -198,7 +172,7 @@ MIGRATIONS: dict[int, str] = {
             memory_id BIGINT NOT NULL, branch TEXT NOT NULL, name TEXT NOT NULL, commit_id TEXT NOT NULL, new_name TEXT,
             noted_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (memory_id, branch, name)
         );
-        DROP TABLE in_context;
+        DROP TABLE IF EXISTS in_context;
         CREATE TABLE in_context (
             agent TEXT NOT NULL, session TEXT NOT NULL, helper TEXT NOT NULL, memory TEXT NOT NULL,
             moment TEXT NOT NULL, given_at DOUBLE PRECISION NOT NULL,
@@ -222,12 +196,9 @@ def migrate(db: Database, also: Callable[[], None] = lambda: None) -> None:
         return
     with db.writing():
         db.run("CREATE TABLE IF NOT EXISTS migrations (number BIGINT PRIMARY KEY, applied_at DOUBLE PRECISION)")
-        missing = range(_version(db) + 1, max(MIGRATIONS) + 1)
+        missing = [number for number in MIGRATIONS if number > _version(db)]
         for number in missing:
-            for statement in (
-                *MIGRATIONS[number].format_map(db.column_types).split(";"),
-                *db.own_steps.get(number, ()),
-            ):
+            for statement in (*MIGRATIONS[number].format_map(db.column_types).split(";"), *db.own_steps[number]):
                 db.run(statement)
             db.run("INSERT INTO migrations VALUES (?, ?)", number, db.now())
         if db.has_table("old_settings"):
@@ -240,7 +211,7 @@ def migrate(db: Database, also: Callable[[], None] = lambda: None) -> None:
 
 def born(db: Database) -> float:
     """When the store was made, which tells it from any other."""
-    return float(db.run("SELECT applied_at FROM migrations WHERE number = 1")[0][0])
+    return float(db.run("SELECT applied_at FROM migrations ORDER BY number LIMIT 1")[0][0])
 
 
 def _version(db: Database) -> int:

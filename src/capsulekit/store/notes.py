@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from capsulekit.store.database import Database, holding, marks
+from capsulekit.text.lines import flatten
 
 LASTING = ("rule", "decision")
+OF_A_THREAD = ("doing", "next", "blocked")
 
 
 class NoteRow(NamedTuple):
@@ -23,6 +25,10 @@ class NoteRow(NamedTuple):
     shows_from: float | None = None
     memory_id: int | None = None  # the memory that it is, or was promoted to
     capsule_id: str | None = None  # of that memory
+
+    @property
+    def line(self) -> str:
+        return flatten(with_reason(self.text, self.why))
 
 
 _STORED = NoteRow._fields[:-1]

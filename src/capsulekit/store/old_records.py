@@ -3,16 +3,14 @@
 import json
 import uuid
 
-from capsulekit.store import memories, notes, passages, settings, tables
+from capsulekit.store import memories, notes, passages, sessions, settings, tables
 from capsulekit.store.database import Database
 from capsulekit.store.memories import AGENT, DISTILLER, PERSON, MemoryRow
 from capsulekit.store.notes import NoteRow
-from capsulekit.system.clock import NEVER
 from capsulekit.text.likeness import fingerprint, is_same
 from capsulekit.text.lines import flatten
 
 _AUTHORS = {"said": AGENT, "noted": AGENT, "distilled": DISTILLER, "model": DISTILLER}
-_IMPORTANCE_OF_A_RULE = 0.85
 _SETTINGS = {  # each was followed by an agent's name
     "edge for ": settings.BLIND_SPOTS.name,
     "sources failing for ": settings.FAILING_SOURCES.name,
@@ -24,7 +22,7 @@ _SETTINGS = {  # each was followed by an agent's name
 
 def upgrade_all(db: Database) -> None:
     for name, value in db.run("SELECT name, value FROM old_settings"):
-        if name == "embedded by":
+        if name in ("model", "embedded by"):
             settings.EMBEDDING_MODEL.put(db, value)
         else:
             tables.insert(db, "settings", setting(name) | {"value": value})
@@ -37,6 +35,7 @@ def upgrade_all(db: Database) -> None:
             memories.update(db, row)
             tables.update(db, "notes", {"memory_id": row.id}, {"id": note_id or 0})
     turn_notes_into_memories(db)
+    sessions.add_missing(db)
 
 
 def setting(name: str) -> dict[str, str]:
@@ -47,7 +46,7 @@ def setting(name: str) -> dict[str, str]:
 def memory(old: MemoryRow) -> tuple[MemoryRow, int | None]:
     """With the number of the note that it was promoted from."""
     origin, _, note = old.origin.replace("note ", "noted ").partition(" ")
-    is_rule = origin == "said" and old.importance == _IMPORTANCE_OF_A_RULE
+    is_rule = origin == "said" and old.importance == memories.IMPORTANCE_OF_A_RULE
     new = old._replace(
         origin=origin,
         author=_AUTHORS.get(origin, PERSON),
@@ -81,23 +80,11 @@ def turn_notes_into_memories(db: Database) -> None:
 
 def _as_a_memory(note: NoteRow) -> MemoryRow:
     """Its id comes from the note, so that the same note gives the same memory in every copy of a store."""
-    essence, is_rule = flatten(notes.with_reason(note.text, note.why)), note.kind == "rule"
-    author, is_open = AGENT if note.session else PERSON, note.open_until > 0
-    return MemoryRow(
-        essence=essence,
-        trajectory="preference" if is_rule else "decision",
-        origin="noted",
-        author=author,
-        dated=note.written_at,
-        importance=_IMPORTANCE_OF_A_RULE,
-        is_rule=int(is_rule),
-        pinned=int(is_rule and is_open),
-        pinned_by=author if is_rule and is_open else None,
-        shows_from=note.shows_from,
-        expires_at=note.open_until if is_rule and 0 < note.open_until < NEVER else None,
-        state="current" if is_open else "archived",
-        capsule_id=str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([note.agent, note.written_at, essence]))),
+    row = memories.of_a_note(note, AGENT if note.session else PERSON)
+    return row._replace(
+        pinned_by=row.author if row.pinned else None,
+        capsule_id=str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([note.agent, note.written_at, row.essence]))),
         agent=note.agent,
         written_at=note.written_at,
-        fingerprint=fingerprint(essence),
+        fingerprint=fingerprint(row.essence),
     )

@@ -133,6 +133,13 @@ def with_ids(db: Database, ids: Collection[int], only: Filter) -> list[PassageRo
     return _PASSAGES.where(db, f"id IN ({marks(ids)}) AND {condition}", *ids, *values)
 
 
+def most_like(db: Database, text: str, only: Filter, limit: int) -> list[PassageRow]:
+    """By its first words, each with the same weight; the best first."""
+    terms = dict.fromkeys(terms_in(text)[:40], 1.0)
+    best = db.best_by_words(terms, *only.sql(), limit) if terms else []
+    return sorted(with_ids(db, best, only), key=lambda row: best.index(row.id))
+
+
 def at_turns(db: Database, turns: Collection[tuple[int, int]], only: Filter, limit: int) -> list[PassageRow]:
     """Each turn is a transcript's id and a number."""
     condition, values = only.sql()

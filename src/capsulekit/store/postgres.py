@@ -27,15 +27,16 @@ _TALLY = (
     f"FROM changed, unnest({_BAG}) AS term GROUP BY term "
     "ON CONFLICT (term) DO UPDATE SET passages = frequencies.passages + excluded.passages;"
 )
-_SIGNS = (
-    "SELECT string_agg((1 - get_bit(vector, 16 * n + 15))::text, '' ORDER BY n) "
-    "FROM generate_series(0, length(vector) / 2 - 1) AS n"
+_KEEP_SIGNS = (
+    "INSERT INTO signs SELECT passage_id, (SELECT string_agg((1 - get_bit(vector, 8 * n + 7))::text, '' ORDER BY n) "
+    f"FROM generate_series(0, length(vector) - 1) AS n)::{_BITS} FROM changed;"
 )
 
 
-def _trigger(name: str, event: str, statements: str) -> tuple[str, str]:
+def _trigger(name: str, event: str, statements: str) -> tuple[str, ...]:
     rows = "OLD" if event.startswith("DELETE") else "NEW"
     return (
+        f"DROP FUNCTION IF EXISTS {name} CASCADE",
         f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {statements} RETURN NULL; END $$",
         f"CREATE TRIGGER {name} AFTER {event} REFERENCING {rows} TABLE AS changed EXECUTE FUNCTION {name}()",
     )
@@ -55,14 +56,6 @@ _SEARCH_TABLES = (
     "CREATE TABLE signs "
     f"(passage_id BIGINT PRIMARY KEY REFERENCES vectors (passage_id) ON DELETE CASCADE, bits {_BITS} NOT NULL)",
     "CREATE INDEX signs_near ON signs USING hnsw (bits bit_hamming_ops)",
-    *_trigger(
-        "keep_signs", "INSERT ON vectors", f"INSERT INTO signs SELECT passage_id, ({_SIGNS})::{_BITS} FROM changed;"
-    ),
-)
-_SIGNS_OF_BYTES = (  # for the vectors that are stored from format 8 on
-    "CREATE OR REPLACE FUNCTION keep_signs() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO signs "
-    "SELECT passage_id, (SELECT string_agg((1 - get_bit(vector, 8 * n + 7))::text, '' ORDER BY n) "
-    f"FROM generate_series(0, length(vector) - 1) AS n)::{_BITS} FROM changed; RETURN NULL; END $$",
 )
 _USUAL_BYTES = 200  # of a passage's terms
 _PERSON = "current_setting('capsule.person', true)"
@@ -78,8 +71,8 @@ class Postgres:
         "ordered_text": 'TEXT COLLATE "C"',
     }
     own_steps: Mapping[int, Sequence[str]] = {
-        4: _SEARCH_TABLES,
-        8: _SIGNS_OF_BYTES,
+        5: _SEARCH_TABLES,
+        9: _trigger("keep_signs", "INSERT ON vectors", _KEEP_SIGNS),
         10: [f"DROP FUNCTION IF EXISTS refusal_{number} CASCADE" for number in range(8)],  # release 0.2 made these
     }
 
@@ -130,10 +123,8 @@ class Postgres:
         self.run(f"SELECT setval({sequence}, max(id)) FROM {table} HAVING {is_behind}")
 
     def frequencies(self, terms: Sequence[str]) -> dict[str, int]:
-        found: dict[str, int] = dict(
-            self.run("SELECT term, passages FROM frequencies WHERE term = ANY (?)", list(terms))
-        )
-        return {term: found.get(term, 0) for term in terms}
+        found = self.run("SELECT term, passages FROM frequencies WHERE term = ANY (?)", list(terms))
+        return dict.fromkeys(terms, 0) | dict(found)
 
     def best_by_words(self, terms: Mapping[str, float], where: str, values: Sequence[object], limit: int) -> list[int]:
         """BM25, roughly. OFFSET 0 keeps the planner from walking a filter's index and splitting every passage."""

@@ -97,7 +97,7 @@ def between(db: Database, agent: str, since: float, until: float) -> list[Sessio
 
 
 def add_missing(db: Database) -> None:
-    """For transcripts from an export of a release that kept no sessions."""
+    """For the transcripts of release 0.1, which kept no sessions."""
     db.run(
         "INSERT INTO sessions (agent, session, thread, started, ended, handed_off_at) "
         "SELECT t.agent, t.session, t.session, min(m.dated), max(m.dated), "

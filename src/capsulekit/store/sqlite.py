@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from weakref import WeakSet
 
 from capsulekit.errors import BadInput, StoreError
 from capsulekit.store.database import NOT_UNICODE, Row
@@ -67,14 +66,13 @@ class SQLite:
         "bytes": "BLOB",
         "ordered_text": "TEXT",
     }
-    own_steps: Mapping[int, Sequence[str]] = {4: _WORDS, 10: (*_NO_REFUSALS, *_LOG_OF_CHANGES)}
+    own_steps: Mapping[int, Sequence[str]] = {5: _WORDS, 9: (), 10: (*_NO_REFUSALS, *_LOG_OF_CHANGES)}
 
     def __init__(self, path: Path, patience: float = 30, on_upgrade: Callable[[], None] = lambda: None) -> None:
         self.path, self._on_upgrade = path, on_upgrade
         self.place = str(self.path)
         self._patience = patience
         self._local = threading.local()
-        _STORES.add(self)
 
     def run(self, statement: str, *parameters: object) -> list[Row]:
         rows = self._execute(statement, *parameters)
@@ -273,8 +271,9 @@ class _Opened(dict[SQLite, sqlite3.Connection]):
         self.pop(store, None)
         self[store] = connection
         for oldest in list(self)[:-_MOST_OPEN]:
-            oldest.close_if_idle()
-            del self[oldest]
+            if not oldest.is_in_transaction():
+                oldest.close()
+                del self[oldest]
 
     def __del__(self) -> None:
         """When the thread ends. A connection refers to itself, and would stay open until a full collection."""
@@ -285,10 +284,9 @@ class _Opened(dict[SQLite, sqlite3.Connection]):
 
 def _before_fork() -> None:
     """A child that inherits a connection believes that it holds the parent's locks, and its writes can be lost."""
-    for store in list(_STORES):
+    for store in vars(_THREAD).get("opened", ()):
         store.close_if_idle()
 
 
-_STORES: WeakSet[SQLite] = WeakSet()
 _THREAD = threading.local()
 os.register_at_fork(before=_before_fork)

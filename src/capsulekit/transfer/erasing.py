@@ -21,7 +21,6 @@ from capsulekit.text.likeness import ALIKE, likeness
 from capsulekit.text.lines import flatten
 from capsulekit.text.prose import sentences
 from capsulekit.text.redact import MASK, redact
-from capsulekit.text.terms import terms_in
 from capsulekit.transfer.copies import Clean, clean_tables, clear_derived, readers_of, stores_of
 
 _SHORTEST_SECRET = 4
@@ -153,10 +152,8 @@ def _erase_memory(context: Context, row: MemoryRow) -> _Erased:
 
 
 def _like(context: Context, essence: str) -> list[MemoryRow]:
-    db, only = context.db, passages.Filter(context.agent, memories_only=True)
-    terms = dict.fromkeys(terms_in(essence)[:40], 1.0)
-    found = passages.with_ids(db, db.best_by_words(terms, *only.sql(), 100) if terms else [], only)
-    rows = memories.with_ids(db, [each.memory_id or 0 for each in found])
+    found = passages.most_like(context.db, essence, passages.Filter(context.agent, memories_only=True), 100)
+    rows = memories.with_ids(context.db, [each.memory_id or 0 for each in found])
     return [each for each in rows if likeness(essence, each.essence) >= ALIKE]
 
 

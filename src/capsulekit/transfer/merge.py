@@ -1,8 +1,6 @@
 """Adds an export's records to a store that may have some of them, or others. Use it inside `writing`."""
 
 import json
-from array import array
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -50,7 +48,7 @@ class Ids:
 
     def __init__(self, db: Database, table: str) -> None:
         self._db, self._table = db, table
-        self._in_file, self._in_store = array("q"), array("q")
+        self.in_store: dict[int, int] = {}  # 0 for a record that was skipped
         self._last = self._last_before = tables.last_id(db, table)
         self.has_moved = self.has_skipped = False
 
@@ -70,21 +68,15 @@ class Ids:
         self._pair(row["id"], 0)
         self.has_skipped = True
 
-    def get(self, in_file: int) -> int | None:
-        """0 for a record that was skipped."""
-        place = bisect_left(self._in_file, in_file)
-        return self._in_store[place] if self._in_file[place : place + 1].tolist() == [in_file] else None
-
     def __getitem__(self, in_file: int) -> int:
-        if (in_store := self.get(in_file)) is None:
+        if in_file not in self.in_store:
             raise BadInput(f"it refers to number {in_file} of the {self._table}, which is not above it")
-        return in_store
+        return self.in_store[in_file]
 
     def _pair(self, in_file: int, in_store: int) -> int:
-        if self._in_file and in_file <= self._in_file[-1]:
+        if in_file <= next(reversed(self.in_store), 0):
             raise BadInput("its id is not higher than the one before")
-        self._in_file.append(in_file)
-        self._in_store.append(in_store)
+        self.in_store[in_file] = in_store
         self.has_moved |= in_file != in_store
         return in_store
 
@@ -104,7 +96,6 @@ class Merge:
         """With `may_leave_out`, a transcript whose name another has is left out, where it would stop the import."""
         self._context, self._db, self._may_leave_out = context, context.db, may_leave_out
         self.left_out: list[str] = []
-        self._have_erased: set[str] = set()  # agents
         self._ids = {kind.table: Ids(context.db, kind.table) for kind in KINDS.values() if kind.key == ("id",)}
         self._transcripts: dict[int, tuple[TranscriptRow, Columns]] = {}  # by its id in the file
         self._unindexed: defaultdict[str, dict[int, bool]] = defaultdict(dict)  # with whether it awaits distilling
@@ -119,12 +110,10 @@ class Merge:
             "transcript": self._transcript,
             "message": self._message,
             "memory": self._memory,
-            "forgotten": lambda row: tables.insert(self._db, "forgotten", row),
             "handoff": self._handoff,
             "session": self._session,
             "reading": self._reading,
             "wake": self._wake,
-            "incident": lambda row: tables.insert(self._db, "incidents", row),
             "setting": self._setting,
         }
         self.agents: set[str] = set()
@@ -134,7 +123,7 @@ class Merge:
         self.agents.add(row.get("agent") or self._context.agent)
         if self._unindexed and (kind != "message" or sum(map(len, self._unindexed.values())) >= tables.PAGE):
             self._index()
-        if self._adders[kind](row):
+        if self._adders[kind](row) if kind in self._adders else tables.insert(self._db, KINDS[kind].table, row):
             self.new[kind] += 1
 
     def finish(self) -> None:
@@ -187,8 +176,6 @@ class Merge:
                 raise BadInput(f"the store has another transcript named {row['name']}; import into a new workspace")
             self.left_out.append(row["name"])
             own = own._replace(forgotten=1)
-        if erasure.has_erased_messages(self._db, row["agent"]):
-            self._have_erased.add(row["agent"])
         is_new = self._numbered("transcripts", row, "name")
         stored = own or TranscriptRow(**row)._replace(id=self._ids["transcripts"][row["id"]])
         self._transcripts[row["id"]] = stored, row
@@ -200,11 +187,7 @@ class Merge:
         row["same_as"] = row["same_as"] and ids[row["same_as"]]
         own, in_file = self._transcripts[transcript_in_file]
         mark = erasure.mark_of(row["line"], row["at"], row["uid"], row["digest"])
-        is_erased = (
-            row["role"] != erasure.ERASED
-            and own.agent in self._have_erased
-            and erasure.erased_among(self._db, own.agent, [mark])
-        )
+        is_erased = row["role"] != erasure.ERASED and erasure.erased_among(self._db, own.agent, [mark])
         if own.forgotten or is_erased or row["same_as"] == 0:
             ids.skip(row)
             return False
@@ -235,7 +218,7 @@ class Merge:
             memory = memory._replace(id=ids.insert(memory._asdict()))
             memories.attach(db, memory.id, pointers, tags)
             passages.add(db, [memory_passage(db, memory, pointers)])
-        if note and (note_id := self._ids["notes"].get(note)):
+        if note and (note_id := self._ids["notes"].in_store.get(note)):
             self._links[note_id] = row["id"]
         return bool(ids[row["id"]])
 

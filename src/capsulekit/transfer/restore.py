@@ -1,7 +1,6 @@
 """`restore`: closes a gap in the ledger, by merging what is missing into the store in use or by doing without it."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,102 +29,82 @@ def restore(context: Context, file: Path | None, *, afresh: bool) -> Restored:
         raise BadInput("give a file or --afresh, not both: the one takes data in, and the other does without it.")
     if file and not file.is_file():
         raise BadInput(f"{file} is not a file. Name a snapshot or a store.db, or name nothing.")
-    work = _Restoring(context)
     if file:
-        work.take_file(file)
-        work.steps.append(f"Merged {file}.")
-        work.warnings += [explained(context, gap)] if (gap := gap_in(context)) else []
-    elif (gap := gap_in(context)) and afresh and gap.cause is not Cause.UNAPPROVED:
+        restored = merge_store(context, file, f"Merged {file}.")
+        restored.warnings.extend(explained(context, gap) for gap in [gap_in(context)] if gap)
+    elif gap := gap_in(context):
+        restored = _fill(context, gap, afresh=afresh)
         _accept(context)
-        work.steps.append(f"Going on with {context.db.place} as it is. Earlier actions may run again.")
-    elif gap:
-        work.fill(gap)
+    else:
+        restored = Restored([], {}, [])
     snapshots.take_if_due(context.db, context.paths, in_a_hurry=False)
-    return Restored(work.steps, dict(work.new), work.warnings)
+    return restored
 
 
-def merge_stores(context: Context, paths: Sequence[Path]) -> None:
-    for path in paths:
-        _Restoring(context).take_file(path)
+def merge_store(context: Context, path: Path, *steps: str) -> Restored:
+    with _scratch(context) as copy:
+        snapshots.copy(path, copy.path)
+        return _merge(context, copy, list(steps), [])
 
 
 def fill_gap_after_import(context: Context) -> list[str]:
     """The export stands for a store that is gone, and the copies add what came after it. Returns warnings."""
-    work, gap = _Restoring(context), gap_in(context)
-    if gap and gap.cause is Cause.VANISHED:
-        work.take_journal()
+    gap = gap_in(context)
+    warnings = _merge_copies(context).warnings if gap and gap.cause is Cause.VANISHED else []
     if gap and gap.cause in (Cause.VANISHED, Cause.REPLACED):
         _accept(context)
-    return work.warnings
+    return warnings
 
 
-class _Restoring:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self.steps: list[str] = []
-        self.new: Counter[str] = Counter()
-        self.warnings: list[str] = []
+def _fill(context: Context, gap: Gap, *, afresh: bool) -> Restored:
+    if afresh and gap.cause is not Cause.UNAPPROVED:
+        return Restored([f"Going on with {context.db.place} as it is. Earlier actions may run again."], {}, [])
+    if gap.cause is Cause.VANISHED:
+        return _merge_copies(context)
+    if gap.cause is Cause.LEFT_IN_SQLITE:
+        return merge_store(context, Path(gap.place), f"Copied {gap.place} to the server. That file is no longer used.")
+    raise LedgerIncomplete(f"there is no copy to restore. {explained(context, gap)}")
 
-    def fill(self, gap: Gap) -> None:
-        if gap.cause is Cause.VANISHED:
-            self.take_journal()
-            _accept(self._context)
-        elif gap.cause is Cause.LEFT_IN_SQLITE:
-            self.take_file(Path(gap.place))
-            _accept(self._context)
-            self.steps.append(f"Copied {gap.place} to the server. That file is no longer used.")
+
+def _merge_copies(context: Context) -> Restored:
+    """The latest sound snapshot, brought up to date from the journal."""
+    safe = context.paths.safe
+    about = journal.read_about(safe) if safe else None
+    if safe is None or about is None:  # another process has restored it meanwhile
+        return Restored([], {}, [])
+    steps, warnings = ["Restored the ledger, the notes and the written memories from the journal."], []
+    with _scratch(context) as copy:
+        for snapshot in snapshots.of_store(safe, about.born):
+            try:
+                snapshots.copy(snapshot, copy.path)
+            except StoreError as error:
+                warnings.append(f"a snapshot was passed over: {error}")
+            else:
+                steps.append(f"Restored all else as of {stamp(snapshot.stat().st_mtime)}, from {snapshot}.")
+                break
         else:
-            raise LedgerIncomplete(f"there is no copy to restore. {explained(self._context, gap)}")
-
-    def take_file(self, path: Path) -> None:
-        with self._scratch() as copy:
-            snapshots.copy(path, copy.path)
-            self._merge(copy)
-
-    def take_journal(self) -> None:
-        safe = self._context.paths.safe
-        about = journal.read_about(safe) if safe else None
-        if safe is None or about is None:  # another process has restored it meanwhile
-            return
-        with self._scratch() as copy:
-            snapshot = self._first_sound(snapshots.of_store(safe, about.born), copy.path)
-            with copy.writing():
-                journal.replay(safe, copy)
-            self._merge(copy)
-        self.steps.append("Restored the ledger, the notes and the written memories from the journal.")
-        if snapshot:
-            self.steps.append(f"Restored all else as of {stamp(snapshot.stat().st_mtime)}, from {snapshot}.")
-        else:
-            self.warnings.append(
-                "there is no snapshot, so transcripts and what was distilled from them are not restored."
-            )
-        self.warnings.append(
+            warnings.append("there is no snapshot, so transcripts and what was distilled from them are not restored.")
+        warnings.append(
             f"an action is missing only if it ran where {safe} could not be written, as in a sandbox, and no hook or "
             "wake came after it. Record any such with `capsule ledger done KEY`."
         )
+        with copy.writing():
+            journal.replay(safe, copy)
+        return _merge(context, copy, steps, warnings)
 
-    def _first_sound(self, candidates: list[Path], scratch: Path) -> Path | None:
-        for snapshot in candidates:
-            try:
-                snapshots.copy(snapshot, scratch)
-            except StoreError as error:
-                self.warnings.append(f"a snapshot was passed over: {error}")
-            else:
-                return snapshot
-        return None
 
-    def _merge(self, copy: SQLite) -> None:
-        lines = enumerate(export(copy), 1)
-        header_line, _ = next(lines)
-        imported = merge_export(self._context, lines, header_line, may_leave_out=True)
-        self.new.update(imported.new)
-        self.warnings += imported.warnings
+def _merge(context: Context, copy: SQLite, steps: list[str], warnings: list[str]) -> Restored:
+    lines = enumerate(export(copy), 1)
+    header_line, _ = next(lines)
+    imported = merge_export(context, lines, header_line, may_leave_out=True)
+    return Restored(steps, imported.new, [*warnings, *imported.warnings])
 
-    @contextmanager
-    def _scratch(self) -> Iterator[SQLite]:
-        cache = make_private_folder(self._context.paths.cache)
-        with TemporaryDirectory(dir=cache) as name, closing(SQLite(Path(name, "copy.db"))) as store:
-            yield store
+
+@contextmanager
+def _scratch(context: Context) -> Iterator[SQLite]:
+    cache = make_private_folder(context.paths.cache)
+    with TemporaryDirectory(dir=cache) as name, closing(SQLite(Path(name, "copy.db"))) as store:
+        yield store
 
 
 def _accept(context: Context) -> None:

@@ -9,7 +9,7 @@ from capsulekit.errors import BadInput, NoTranscript
 from capsulekit.readers import places
 from capsulekit.sessions import threads
 from capsulekit.sessions.instances import ALL_WRITTEN, Instance, Unwritten
-from capsulekit.store import messages, sessions
+from capsulekit.store import messages, sessions, tables
 from capsulekit.store.settings import FOLLOWED, REMEMBER_LINES_READ
 from capsulekit.system import faults
 
@@ -66,7 +66,7 @@ def renew_handoff(
 def keep_remember_lines(context: Context, session: str | None = None, unwritten_reply: str = "") -> "list[Kept]":
     """Stores those of the messages that are new, and of a reply that the client has yet to write down."""
     db, agent = context.db, context.agent
-    read_to, latest = REMEMBER_LINES_READ.get(db, agent), messages.latest_id(db)
+    read_to, latest = REMEMBER_LINES_READ.get(db, agent), tables.last_id(db, "messages")
     is_on = context.config.memory.remember_lines is not False
     rows = messages.said_by_agent_with(db, agent, _WORD, read_to, latest) if is_on else []
     reply = unwritten_reply if is_on and session and _WORD in unwritten_reply.lower() else ""

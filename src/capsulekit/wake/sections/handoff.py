@@ -1,15 +1,15 @@
 """The handoff's blocks: a status line, the agent's notes, then what its transcript adds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from capsulekit.config.context import Context
-from capsulekit.memory.notes import OF_A_THREAD, collapsed, with_reason
 from capsulekit.sessions import threads
 from capsulekit.sessions.instances import Instance, Start
 from capsulekit.sessions.summary import stored_summary
 from capsulekit.store import digests, loops, notes, sessions
 from capsulekit.store.agents import AgentRow
 from capsulekit.store.loops import failures_in_a_row
+from capsulekit.store.notes import OF_A_THREAD, NoteRow
 from capsulekit.store.sessions import SessionRow
 from capsulekit.system import clock
 from capsulekit.system.clock import DAY, ago
@@ -28,6 +28,8 @@ _TITLES = {
 _STAY_UNTIL_CLOSED = ("next", "blocked")
 _MOST_OF_A_KIND, _MOST_OF_OTHERS = 100, 6
 _MAY_BE_ROUTINE, _MOST_COLLAPSED = ("done", "observation"), 3000
+_WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
+_ROUTINE_FROM = 3  # notes; two that differ in a number may be two facts
 _NOTES_FIRST = -1e9
 _MOST_THREADS, _MOST_IN_BRIEF = 5, 2
 _EARLIER_WORK = "This is earlier work. Go on with it only if the user's request concerns it."
@@ -101,8 +103,8 @@ def _note_blocks(
 
 
 def _without_routine(
-    context: Context, kind: str, rows: list[notes.NoteRow], total: int
-) -> tuple[list[notes.NoteRow], int, dict[int, str]]:
+    context: Context, kind: str, rows: list[NoteRow], total: int
+) -> tuple[list[NoteRow], int, dict[int, str]]:
     """A note for each line, how many lines there would be, and the words that count each line's notes."""
     lines = collapsed(rows)
     if len(lines) < len(rows) < total:
@@ -112,9 +114,24 @@ def _without_routine(
     return [note for note, _, _ in lines], total, {note.id: times for note, times, _ in lines}
 
 
-def _foreign_item(note: notes.NoteRow, writer: SessionRow, now: float) -> Item:
+def collapsed(newest_first: Sequence[NoteRow]) -> list[tuple[NoteRow, str, int]]:
+    """Notes that are the same but for their numbers: the newest of each set, words for its size, and that size."""
+    sets: dict[tuple[str, str], list[NoteRow]] = {}
+    for note in newest_first:
+        sets.setdefault((note.agent, f"{note.text} {note.why}".lower().translate(_WITHOUT_DIGITS)), []).append(note)
+    lines = []
+    for same in sets.values():
+        is_alike = all(note.text.lower() == same[0].text.lower() for note in same)
+        if len(same) >= (2 if is_alike else _ROUTINE_FROM):
+            lines.append((same[0], f", {len(same)} times{'' if is_alike else ' with other numbers'}", len(same)))
+        else:
+            lines += [(note, "", 1) for note in same]
+    return sorted(lines, key=lambda line: -line[0].id)
+
+
+def _foreign_item(note: NoteRow, writer: SessionRow, now: float) -> Item:
     place = f", on branch {writer.branch}" if writer.branch else ""
-    line = bullet(f"{note.kind}{place}: {with_reason(note)} [note {note.id}, {ago(note.written_at, now)}]")
+    line = bullet(f"{note.kind}{place}: {note.line} [note {note.id}, {ago(note.written_at, now)}]")
     return Item(line, Tier.HANDOFF, 1 + (now - note.written_at) / DAY)
 
 
@@ -173,10 +190,10 @@ def last_written(context: Context) -> float | None:
     return max(filter(None, (*(note.written_at for note in newest), *derived_at)), default=None)
 
 
-def note_line(note: notes.NoteRow, now: float, times: str = "") -> str:
+def note_line(note: NoteRow, now: float, times: str = "") -> str:
     handle = f"note {note.id}, " if note.kind in _STAY_UNTIL_CLOSED else ""
     day = f", for {clock.day(note.shows_from)}" if note.shows_from else ""
-    return bullet(f"{with_reason(note)} [{handle}{ago(note.written_at, now)}{day}{times}]")
+    return bullet(f"{note.line} [{handle}{ago(note.written_at, now)}{day}{times}]")
 
 
 def _status(agent_row: AgentRow, services: Mapping[str, bool | None], written_at: float | None, now: float) -> str:

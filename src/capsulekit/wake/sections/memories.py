@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import accumulate
 
-import msgspec
 from msgspec import Struct
 
 from capsulekit.config.context import Context
@@ -14,9 +13,9 @@ from capsulekit.memory.giving import LONGEST_LINE, Told, in_families, told
 from capsulekit.memory.standing import is_pinned, likeliest_first, within
 from capsulekit.sessions import threads
 from capsulekit.sessions.instances import Instance, Start
-from capsulekit.sessions.summary import Summary
+from capsulekit.sessions.summary import stored_summary
 from capsulekit.sources import Scope
-from capsulekit.store import agents, digests, memories, messages, notes, passages
+from capsulekit.store import agents, memories, messages, notes, passages
 from capsulekit.store.memories import PERSON, MemoryRow
 from capsulekit.store.messages import MessageRow
 from capsulekit.store.settings import GIVEN_TO
@@ -25,7 +24,6 @@ from capsulekit.system.clock import DAY, day, midnight_before
 from capsulekit.text.lines import bullet, clip, flatten, one_line, size
 from capsulekit.text.quotes import with_marks
 from capsulekit.text.remember_line import without_remember_lines
-from capsulekit.text.terms import terms_in
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier, tier_of
 
 _MOST_WEIGHED = 200
@@ -160,7 +158,7 @@ def are_remember_lines_asked_for(context: Context, *, in_a_session: bool = True)
     return in_a_session and not context.is_in_loop() if setting is None else setting
 
 
-_MOST, _MOST_TERMS = 30, 40
+_MOST_FOUND = 30
 _LONGEST_FOUND = 300  # bytes
 _OLD, _WORTH_RESURFACING = 30 * DAY, 0.6
 
@@ -205,14 +203,12 @@ class MemoriesSource(Struct):
 
 def _goal(context: Context, instance: Instance) -> str:
     given = threads.given_to(context, instance)
-    stored = digests.latest(context.db, context.agent, 1, given.session) if given else []
-    return "".join(msgspec.json.decode(each.summary, type=Summary).topic for each in stored)
+    return stored_summary(context, given.session).topic if given else ""
 
 
 def _bearing_on(context: Context, topic: str) -> list[MemoryRow]:
     db, only = context.db, passages.Filter(context.agent, memories_only=True, current_only=True)
-    terms = dict.fromkeys(terms_in(topic[:2000])[:_MOST_TERMS], 1.0)
-    best = db.best_by_words(terms, *only.sql(), _MOST) if terms else []
-    places = {row.memory_id or 0: best.index(row.id) for row in passages.with_ids(db, best, only)}
+    found = passages.most_like(db, topic[:2000], only, _MOST_FOUND)
+    places = {row.memory_id or 0: place for place, row in enumerate(found)}
     rows = (row for row in memories.with_ids(db, places) if not row.pinned)
     return sorted(rows, key=lambda row: places[row.id])

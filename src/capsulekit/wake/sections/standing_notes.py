@@ -8,13 +8,13 @@ from msgspec import Struct
 from capsulekit.config.context import Context
 from capsulekit.config.schema import Section
 from capsulekit.errors import choose
-from capsulekit.memory.notes import collapsed, with_reason
 from capsulekit.sessions.instances import Instance
 from capsulekit.sources import Scope
 from capsulekit.store import notes
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet, clip, one_line
 from capsulekit.wake.blocks import Block, Item, Tier
+from capsulekit.wake.sections.handoff import collapsed
 
 # Where each kind goes when no section asks for it: no note may depend on the configuration to arrive.
 DEFAULT_SECTIONS = {
@@ -43,12 +43,12 @@ class NotesSource(Struct):
         labelled = len(self.kinds) > 1
         if "priority" in self.kinds:
             for note in notes.newest_open(context.db, context.agent, "priority", now, 1)[0]:
-                line = f"{'Priority: ' if labelled else ''}{with_reason(note)} [set {ago(note.written_at, now)}]"
+                line = f"{'Priority: ' if labelled else ''}{note.line} [set {ago(note.written_at, now)}]"
                 items.append(Item(bullet(line), Tier.PRIORITY))
         if "rule" in self.kinds:
             rules, total = notes.newest_open(context.db, context.agent, "rule", now, _MOST_RULES)
             for age, note in enumerate(reversed(rules)):
-                line = f"{'Rule: ' if labelled else ''}{with_reason(note)} [note {note.id}]"
+                line = f"{'Rule: ' if labelled else ''}{note.line} [note {note.id}]"
                 items.append(Item(bullet(line), Tier.RULES, -age, note.capsule_id))
             unlisted += total - len(rules)
         if "observation" in self.kinds:
@@ -81,5 +81,5 @@ def _in_turns(newest_first: list[notes.NoteRow], *, full: bool) -> list[tuple[no
 
 
 def _observed(note: notes.NoteRow, times: str, now: float, *, full: bool) -> str:
-    text = with_reason(note) if full else clip(with_reason(note), 300)
+    text = note.line if full else clip(note.line, 300)
     return f"- {note.agent}, {ago(note.written_at, now)}{times}: {text}"
