@@ -58,9 +58,8 @@ def cues_of_statement(text: str) -> set[str]:
 
 def cue_of_file(path: str) -> str:
     """Its last two parts, since a memory seldom gives the whole path."""
-    return "file " + "/".join(
-        [part for part in path.rstrip(".").split("/") if part.strip(".") and "*" not in part][-2:]
-    )
+    parts = [part for part in path.rstrip(".").split("/") if part.strip(".") and "*" not in part]
+    return "file " + "/".join(parts[-2:])
 
 
 def cues_of_error(output: str) -> set[str]:

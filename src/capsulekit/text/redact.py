@@ -123,9 +123,8 @@ def redact(text: str) -> str:
 def redact_value(name: object, value: str) -> str:
     """The value, judged behind its name, which may be what marks it as a secret."""
     quoted = f'{name}="{value[:100]}"'
-    return (
-        MASK if redact(quoted).startswith(f'{name}="{MASK}') and not redact(value).startswith(MASK) else redact(value)
-    )
+    is_secret = redact(quoted).startswith(f'{name}="{MASK}') and not redact(value).startswith(MASK)
+    return MASK if is_secret else redact(value)
 
 
 def redact_within(value: Any) -> Any:
