@@ -9,7 +9,7 @@ from capsulekit.sessions import threads
 from capsulekit.sessions.digest import Digest
 from capsulekit.sessions.entries import summary_of
 from capsulekit.sessions.instances import ALL_WRITTEN, Unwritten
-from capsulekit.sessions.summary import SHAPE, Group, Summary, stored_summary
+from capsulekit.sessions.summary import SHAPE, Summary
 from capsulekit.store import digests, messages, sessions, transcripts
 from capsulekit.store.messages import MessageRow
 from capsulekit.store.sessions import SessionRow
@@ -123,9 +123,3 @@ def _decoded(stored: str | None) -> Digest | None:
     except msgspec.DecodeError:
         return None
     return digest if digest.shape == SHAPE else None
-
-
-def done_outside(context: Context, session: str) -> list[str]:
-    """What the session's handoff lists as done outside the working folder."""
-    summary = stored_summary(context, session)
-    return [entry.text for entry in summary.lines if entry.group is Group.ACTIONS]

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from capsulekit.store.database import Database
+from capsulekit.store.database import Database, marks
 from capsulekit.store.settings import FAILING_SOURCES, Failing
 
 
@@ -11,13 +11,12 @@ def last_good(db: Database, agent: str) -> dict[str, tuple[float, str]]:
     return {section: (read_at, reading) for section, read_at, reading in rows}
 
 
-def save(db: Database, agent: str, fresh: Mapping[str, str], obsolete: Collection[str]) -> None:
-    with db.writing():
-        now = db.now()
-        db.run_many(
-            "DELETE FROM readings WHERE agent = ? AND section = ?", [(agent, key) for key in (*fresh, *obsolete)]
-        )
-        db.run_many("INSERT INTO readings VALUES (?, ?, ?, ?)", [(agent, key, now, fresh[key]) for key in fresh])
+def save(db: Database, agent: str, fresh: Mapping[str, str], in_use: Collection[str]) -> None:
+    """Those of sections that are no longer in use go. Call it inside `writing`."""
+    kept = set(in_use) - fresh.keys()
+    db.run(f"DELETE FROM readings WHERE agent = ? AND (section IN ({marks(kept)})) IS NOT TRUE", agent, *kept)
+    now = db.now()
+    db.run_many("INSERT INTO readings VALUES (?, ?, ?, ?)", [(agent, key, now, fresh[key]) for key in fresh])
 
 
 def failing(db: Database, agent: str) -> dict[str, Failing]:

@@ -2,15 +2,14 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from capsulekit.config.context import Context
-from capsulekit.config.schema import Section
-from capsulekit.sessions.instances import Instance
 from capsulekit.sources import Scope
-from capsulekit.text.lines import flatten, printable, visible
+from capsulekit.text.lines import bullet, flatten, printable, visible
+
+UNLIMITED = 10_000
 
 
 class Tier(IntEnum):
@@ -34,7 +33,7 @@ class Item(NamedTuple):
     memory: str | None = None  # the id of the one that it gives
 
 
-class Block(Struct, kw_only=True, eq=False):
+class Block(Struct, eq=False):
     title: str
     part: str  # an entry of the boot order
     tier: Tier  # when its heading and summary get space
@@ -55,7 +54,6 @@ class Block(Struct, kw_only=True, eq=False):
     waiting: int | None = None  # how many of all its items are open, if it can tell
     closed: Collection[int] = ()  # the places of the items that are not
     is_silent: bool = False  # it was read, and has nothing to say
-
     is_hand_written: bool = False  # then its items are the user's own Markdown, and may have several lines
 
     def __post_init__(self) -> None:
@@ -82,24 +80,20 @@ class Block(Struct, kw_only=True, eq=False):
         self.is_silent, self.items, self.unlisted, self.exact = True, (), 0, True
 
 
-@runtime_checkable
-class OwnSource(Protocol):
-    """Reads our own store, so it needs no thread or time-out, and makes its own block."""
-
-    def block(self, context: Context, section: Section, instance: Instance, *, full: bool) -> Block: ...
-
-
 def tier_of(role: str) -> Tier:
     return Tier[role.upper()] if role in ("rules", "identity", "procedure", "priority") else Tier.REST
 
 
+def listing(title: str, part: str, tier: Tier, lines: Iterable[str], summary: str = "") -> list[Block]:
+    """A block with these lines as list items, unless there are none."""
+    items = [Item(bullet(line), tier) for line in lines]
+    return [Block(title, part, tier, items, summary)] if items else []
+
+
 def unknown_block(title: str, part: str, tier: Tier, cause: str) -> Block:
-    return Block(title=title, part=part, tier=tier, summary=f"UNKNOWN: {cause.rstrip('.')}.", failure=cause)
+    return Block(title, part, tier, summary=f"UNKNOWN: {cause.rstrip('.')}.", failure=cause)
 
 
 def _inert(text: str) -> str:
     line = " ".join(visible(text).splitlines()).strip()
     return f"\\{line}" if line.startswith(("#", "```", "~~~", "===", "---")) else line
-
-
-UNLIMITED = 10_000

@@ -13,17 +13,18 @@ from capsulekit.sessions.instances import ANY_INSTANCE, Instance
 from capsulekit.sources import SOURCES, Source, traits_of
 from capsulekit.store import readings
 from capsulekit.system import class_at
-from capsulekit.text.lines import bullet, clip, one_line
-from capsulekit.wake.blocks import Block, Item, OwnSource, Tier, unknown_block
+from capsulekit.text.lines import clip, one_line
+from capsulekit.wake.blocks import Block, Tier, listing, unknown_block
 from capsulekit.wake.sections.blind_spots import blind_spot_blocks
 from capsulekit.wake.sections.hand_written import section_block
 from capsulekit.wake.sections.live_source import Probe, identity_of
-from capsulekit.wake.sections.memories import memory_blocks, stated_in, teaching_blocks
-from capsulekit.wake.sections.standing_notes import DEFAULT_SECTIONS, NotesSource
+from capsulekit.wake.sections.memories import MemoriesSource, memory_blocks, stated_in, teaching_blocks
+from capsulekit.wake.sections.notes import DEFAULT_SECTIONS, NotesSource
 
+OwnSource = MemoriesSource | NotesSource  # reads our own store, so it needs no thread or time-out
 OWN_SOURCES = {
     "memories": "capsulekit.wake.sections.memories:MemoriesSource",
-    "notes": "capsulekit.wake.sections.standing_notes:NotesSource",
+    "notes": "capsulekit.wake.sections.notes:NotesSource",
 }
 _WEIGHT_OF_OPEN_WORK = 3
 
@@ -77,7 +78,7 @@ class Capsule:
             *remembered,
             *(block for block in unplaced if block not in priority),
             *spots,
-            *(() if instance.is_with_a_person(context.paths) else [where_to_look(context, instance)]),
+            *(() if instance.is_with_a_person(context.paths) else _where_to_look(context, instance)),
             *(teaching_blocks(context, instance) if with_store else ()),
         ]
         return sorted(blocks, key=lambda block: ROLES.index(block.role))
@@ -95,9 +96,7 @@ class Capsule:
         probes = {identity_of(section): feed for section, feed in self._feeds if isinstance(feed, Probe)}
         fresh = {key: msgspec.json.encode(probe.reading).decode() for key, probe in probes.items() if probe.reading}
         if fresh:
-            readings.save(
-                context.db, context.agent, fresh, readings.last_good(context.db, context.agent).keys() - probes
-            )
+            readings.save(context.db, context.agent, fresh, probes)
 
     def count_failures(self) -> None:
         probes = [feed for _, feed in self._feeds if isinstance(feed, Probe) and not feed.reading]
@@ -126,22 +125,17 @@ def _is_wrong(block: Block) -> bool:
 
 
 def _healthy_services_in_one_line(blocks: list[Block]) -> list[Block]:
-    healthy = [
-        block
-        for block in blocks
-        if block.up
-        and not (block.failure or block.is_silent)
-        and (traits_of(block.source).is_service or not block.items)
-    ]
+    up = (block for block in blocks if block.up and not (block.failure or block.is_silent))
+    healthy = [block for block in up if traits_of(block.source).is_service or not block.items]
     if len(healthy) < 2:
         return []
     for block in healthy:
         block.silence()
     names = clip(", ".join(block.title for block in healthy), 600)
-    return [Block(title=f"{len(healthy)} services are up: {names}", part="capsule", tier=Tier.REST)]
+    return [Block(f"{len(healthy)} services are up: {names}", "capsule", Tier.REST)]
 
 
-def where_to_look(context: Context, instance: Instance) -> Block:
+def _where_to_look(context: Context, instance: Instance) -> list[Block]:
     lines = [one_line(f"{path}: {about}", 300) for path, about in context.config.index.items()]
     lines.append(
         f"`{context.command('recall')} QUERY` searches earlier sessions. Also `note doing|next|blocked|done TEXT`, "
@@ -149,9 +143,7 @@ def where_to_look(context: Context, instance: Instance) -> Block:
     )
     if instance.program:
         lines.append(f"Run `capsule` as `{instance.program}`, or use its MCP tools of the same names")
-    return Block(
-        title="Where to look", part="capsule", tier=Tier.REST, items=[Item(bullet(x), Tier.REST) for x in lines]
-    )
+    return listing("Where to look", "capsule", Tier.REST, lines)
 
 
 def source_of(section: Section) -> Source | OwnSource:

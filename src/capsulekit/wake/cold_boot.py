@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from capsulekit.config.context import Context
 from capsulekit.config.paths import CONFIG_FILE, HANDOFF_FILE
 from capsulekit.config.schema import PARTS
-from capsulekit.store import agents
+from capsulekit.store import agents, digests, notes
 from capsulekit.system.clock import DAY, ago
 from capsulekit.system.files import MAX_HANDWRITTEN_BYTES
 from capsulekit.text.redact import redact
@@ -17,7 +17,7 @@ from capsulekit.wake.budget import Fit
 from capsulekit.wake.capsule import Capsule
 from capsulekit.wake.gather import gather, lay_out
 from capsulekit.wake.sections.hand_written import LIST_MARKER
-from capsulekit.wake.sections.handoff import last_written
+from capsulekit.wake.sections.notes import TITLES
 
 MOST_RULES = 10
 MOST_PEOPLE = 6
@@ -118,19 +118,14 @@ def _written_text(context: Context, blocks: list[Block]) -> Iterator[Finding]:
             pointers |= dict.fromkeys(re.findall(_POINTER, re.sub(r"\w+://\S+", "", text)), repr(block.title))
     for path, where in pointers.items():
         if not context.path(path).exists():
-            problem = f"{where} points to {path}, which is missing."
-            yield Finding(
-                "missing_file", problem, f"Create the file, or correct the path; it is relative to {CONFIG_FILE}."
-            )
+            fix = f"Create the file, or correct the path; it is relative to {CONFIG_FILE}."
+            yield Finding("missing_file", f"{where} points to {path}, which is missing.", fix)
 
 
 def _secrets(context: Context) -> Iterator[Finding]:
     sections = context.config.sections_of(context.agent)
-    named = (
-        *(section.file for section in sections),
-        *(entry for entry in context.config.boot.order if entry not in PARTS),
-    )
-    for name in dict.fromkeys((CONFIG_FILE, *filter(None, named))):
+    in_boot_order = (entry for entry in context.config.boot.order if entry not in PARTS)
+    for name in dict.fromkeys((CONFIG_FILE, *(section.file for section in sections if section.file), *in_boot_order)):
         if context.path(name).is_file() and context.path(name).stat().st_size <= MAX_HANDWRITTEN_BYTES:  # else refused
             lines = context.path(name).read_text(encoding="utf-8", errors="replace").splitlines()
             for number, line in enumerate(lines, 1):
@@ -141,7 +136,10 @@ def _secrets(context: Context) -> Iterator[Finding]:
 
 def _staleness(context: Context) -> Iterator[Finding]:
     now, file = time.time(), context.generated(HANDOFF_FILE)
-    if (written := last_written(context)) and now - written > DAY:
+    newest = [note for kind in TITLES for note in notes.newest_open(context.db, context.agent, kind, now, 1)[0]]
+    derived_at = [row.written_at for row in digests.latest(context.db, context.agent, 1)]
+    written = max([*derived_at, *(note.written_at for note in newest)], default=now)
+    if now - written > DAY:
         fix = f'Run `{context.command("note", "doing")} "WHAT"` as the work moves on.'
         yield Finding("stale_handoff", f"The handoff is stale: its newest entry is from {ago(written, now)}.", fix)
     elif file.exists() and now - file.stat().st_mtime > DAY:

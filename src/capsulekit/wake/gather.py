@@ -8,23 +8,24 @@ from typing import NamedTuple
 import msgspec
 
 from capsulekit.config.context import Context
-from capsulekit.config.schema import PARTS
+from capsulekit.config.schema import PARTS, Section
 from capsulekit.errors import StoreError
 from capsulekit.ledger.gaps import gap_in
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance
 from capsulekit.sources import Reading, traits_of
-from capsulekit.store import agents, notes, readings
+from capsulekit.store import agents, readings
 from capsulekit.store.agents import AgentRow
 from capsulekit.system.clock import stamp
 from capsulekit.text.lines import one_line
-from capsulekit.wake.blocks import Block, Item, Tier
+from capsulekit.wake.blocks import Block
 from capsulekit.wake.budget import Fit, Space, fit
 from capsulekit.wake.capsule import Capsule
 from capsulekit.wake.deliveries import Delivery, deliveries_of
 from capsulekit.wake.sections.actions import action_blocks
-from capsulekit.wake.sections.hand_written import file_block
-from capsulekit.wake.sections.handoff import handoff_blocks, note_line
+from capsulekit.wake.sections.hand_written import section_block
+from capsulekit.wake.sections.handoff import handoff_blocks
 from capsulekit.wake.sections.live_source import identity_of
+from capsulekit.wake.sections.notes import mood_blocks
 from capsulekit.wake.sections.troubles import alarm, gap_blocks, outage_blocks
 
 
@@ -47,7 +48,8 @@ def gather(
     try:
         agent_row = agent_row or agents.find(context.db, context.agent)
         blocks = _configured_blocks(context, capsule, str(agent_row.loop), instance, with_store=True)
-        services = {block.title: None if block.failure else block.up for block in blocks if _is_service(block)}
+        watched = (block for block in blocks if block.up is not None or traits_of(block.source).is_service)
+        services = {block.title: None if block.failure else block.up for block in watched}
         gap = gap_in(context)
         blocks += [*gap_blocks(context, gap), *record_blocks(context, agent_row, services, instance, full=full)]
         return Gathered(blocks, agent_row.loop, None, alarm(context, gap))
@@ -89,7 +91,8 @@ def _configured_blocks(
 ) -> list[Block]:
     now = time.time()
     values = {"loop": loop, "agent": context.agent, "host": os.uname().nodename, "now": stamp(now)}
-    files = [file_block(context, entry, values) for entry in context.config.boot.order if entry not in PARTS]
+    named = (entry for entry in context.config.boot.order if entry not in PARTS)
+    files = [section_block(context, Section(title=entry, file=entry), values, part=entry) for entry in named]
     return [*capsule.blocks(values, now, instance, with_store=with_store), *files]
 
 
@@ -103,10 +106,6 @@ def record_blocks(
     ]
 
 
-def _is_service(block: Block) -> bool:
-    return block.up is not None or traits_of(block.source).is_service
-
-
 def last_known_services(context: Context) -> dict[str, bool | None]:
     last_good = readings.last_good(context.db, context.agent)
     known = {
@@ -115,11 +114,3 @@ def last_known_services(context: Context) -> dict[str, bool | None]:
         if identity_of(section) in last_good
     }
     return {title: up for title, up in known.items() if up is not None}
-
-
-def mood_blocks(context: Context) -> list[Block]:
-    now = context.db.now()
-    return [
-        Block(title="Mood", part="mood", tier=Tier.REST, items=[Item(note_line(note, now), Tier.REST)])
-        for note in notes.newest_open(context.db, context.agent, "mood", now, 1)[0]
-    ]

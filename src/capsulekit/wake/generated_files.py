@@ -8,8 +8,7 @@ from pathlib import Path
 from capsulekit.config.context import Context
 from capsulekit.errors import CapsuleError
 from capsulekit.system.files import MAX_HANDWRITTEN_BYTES, replace
-from capsulekit.text.lines import bullet
-from capsulekit.wake.blocks import Block, Item, Tier
+from capsulekit.wake.blocks import Block, Tier, listing
 
 
 def write(path: Path, text: str) -> None:
@@ -34,15 +33,9 @@ def keep_if_foreign(path: Path) -> Path | None:
 
 
 def kept_copy_blocks(context: Context, *names: str) -> list[Block]:
-    copies = {name: keep_if_foreign(context.generated(name)) for name in names}
-    items = [
-        Item(
-            bullet(
-                f"{name} held text that was not generated; it is now in {os.path.relpath(copy, context.paths.project)}"
-            ),
-            Tier.REST,
-        )
-        for name, copy in copies.items()
-        if copy
+    lines = [
+        f"{name} held text that was not generated; it is now in {os.path.relpath(copy, context.paths.project)}"
+        for name in names
+        if (copy := keep_if_foreign(context.generated(name)))
     ]
-    return [Block(title="Kept copies", part="handoff", tier=Tier.REST, items=items)] if items else []
+    return listing("Kept copies", "handoff", Tier.REST, lines)

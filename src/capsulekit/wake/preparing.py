@@ -63,6 +63,12 @@ def renew_handoff(
     refresh(context, session, unwritten)
 
 
+def are_remember_lines_asked_for(context: Context, *, in_a_session: bool = True) -> bool:
+    """A loop's replies may go to customers, so there the setting has to say so."""
+    setting = context.config.memory.remember_lines
+    return in_a_session and not context.is_in_loop() if setting is None else setting
+
+
 def keep_remember_lines(context: Context, session: str | None = None, unwritten_reply: str = "") -> "list[Kept]":
     """Stores those of the messages that are new, and of a reply that the client has yet to write down."""
     db, agent = context.db, context.agent

@@ -9,14 +9,13 @@ from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, NoTranscript
 from capsulekit.memory import against_git
 from capsulekit.readers import places
-from capsulekit.sessions.from_transcript import done_outside
 from capsulekit.sessions.instances import Instance, Unwritten
+from capsulekit.sessions.summary import Group, stored_summary
 from capsulekit.system import faults
 from capsulekit.text.lines import clip
 from capsulekit.text.remember_line import without_remember_lines
 from capsulekit.wake.deliver import handoff
-from capsulekit.wake.preparing import keep_remember_lines, renew_handoff, save
-from capsulekit.wake.sections.memories import are_remember_lines_asked_for
+from capsulekit.wake.preparing import are_remember_lines_asked_for, keep_remember_lines, renew_handoff, save
 
 _MUST_SURVIVE = (
     "The summary must keep, word for word: the user's last request, and their standing instructions and corrections; "
@@ -44,10 +43,9 @@ def add_messages(context: Context, instance: Instance, given: Iterable[object]) 
     if not instance.session:
         raise BadInput("a conversation needs an id to store its messages under. Give `conversation` one.")
     ref, reply = in_memory.add(context, instance.session, given)
-    has_a_handoff = not instance.is_with_a_person(context.paths)
-    if ref and has_a_handoff:
+    if ref and not instance.is_with_a_person(context.paths):
         renew_handoff(context, instance.session, instance)
-    return _ended(context, instance.session, ref, reply, "", has_a_handoff=has_a_handoff)
+    return _ended(context, instance, ref, reply, "")
 
 
 def add_transcript(context: Context, instance: Instance, unwritten: Unwritten) -> Turn:
@@ -57,11 +55,13 @@ def add_transcript(context: Context, instance: Instance, unwritten: Unwritten) -
             session = save(context, path, instance, unwritten)
     elif path:
         faults.log(context.paths.state, f"the turn was not saved, since its transcript {path} does not exist")
-    return _ended(context, session or instance.session, None, unwritten.reply, unwritten.reply)
+    return _ended(
+        context, instance._replace(session=session or instance.session), None, unwritten.reply, unwritten.reply
+    )
 
 
 def for_summariser(context: Context, session: str | None) -> str:
-    done = done_outside(context, session) if session else []
+    done = [entry.text for entry in stored_summary(context, session or "").lines if entry.group is Group.ACTIONS]
     wishes = (
         _MUST_SURVIVE,
         _WHAT_LASTS if are_remember_lines_asked_for(context) else "",
@@ -70,17 +70,10 @@ def for_summariser(context: Context, session: str | None) -> str:
     return " ".join(filter(None, wishes))
 
 
-def _ended(
-    context: Context,
-    session: str | None,
-    ref: str | None,
-    reply: str,
-    unwritten_reply: str,
-    *,
-    has_a_handoff: bool = True,
-) -> Turn:
+def _ended(context: Context, instance: Instance, ref: str | None, reply: str, unwritten_reply: str) -> Turn:
+    session = instance.session
     kept = [each for each in keep_remember_lines(context, session, unwritten_reply) if each.session == session]
-    if has_a_handoff:
+    if not instance.is_with_a_person(context.paths):
         with faults.logging(context.paths.state):  # the turn itself is stored
             handoff(context, session)
             against_git.check(context, in_a_hurry=True)

@@ -21,18 +21,12 @@ def action_blocks(context: Context, *, full: bool) -> list[Block]:
         rows = rows if full else rows[: _LISTED[state]]
         tiers = [Tier.DOUBT if state == "in_doubt" and n < _DOUBTS_ASSURED else Tier.REST for n in range(len(rows))]
         if rows:
-            blocks.append(
-                Block(
-                    title=title,
-                    part="actions",
-                    tier=tiers[0],
-                    items=[Item(_line(row, now, full=full), tier) for row, tier in zip(rows, tiers, strict=True)],
-                    summary=_doubt_summary(context, total) if state == "in_doubt" else "",
-                    unlisted=total - len(rows),
-                    scope=Scope([f"ledger:{state}"], "the latest", _LISTED[state]),
-                    rest=("ledger", "list", "--state", state),
-                )
-            )
+            items = [Item(_line(row, now, full=full), tier) for row, tier in zip(rows, tiers, strict=True)]
+            summary = _doubt_summary(context, total) if state == "in_doubt" else ""
+            block = Block(title, "actions", tiers[0], items, summary, unlisted=total - len(rows))
+            block.scope = Scope([f"ledger:{state}"], "the latest", _LISTED[state])
+            block.rest = "ledger", "list", "--state", state
+            blocks.append(block)
     return blocks
 
 

@@ -29,21 +29,14 @@ def blind_spot_blocks(context: Context, others: Sequence[Block], *, full: bool) 
     ]
     lines = [Item(bullet(one_line(f"{each.location}: {each.state}", 200)), Tier.REST) for each in left]
     listed = lines if full else lines[:_SHOWN]
-    summary = (
-        "Nothing here reports on these, so look before acting on them (audit "
-        f"{ago(spots.audited_at, context.db.now())})."
-    )
-    block = Block(
-        title=TITLE, part="capsule", tier=Tier.REST, summary=summary, items=listed, unlisted=len(lines) - len(listed)
-    )
+    age = ago(spots.audited_at, context.db.now())
+    summary = f"Nothing here reports on these, so look before acting on them (audit {age})."
+    block = Block(TITLE, "capsule", Tier.REST, listed, summary, unlisted=len(lines) - len(listed))
     block.scope, block.rest = Scope(["audit"], "the riskiest blind spots"), ("shadow",)
     return [block] if left else []
 
 
 def _reads(block: Block, unwatched: Unwatched) -> bool:
-    has_table = (
-        not unwatched.table
-        or not block.touched
-        or any(each.startswith(f"{unwatched.table}.") for each in block.touched)
-    )
+    touches_it = any(each.startswith(f"{unwatched.table}.") for each in block.touched)
+    has_table = touches_it or not (unwatched.table and block.touched)
     return not block.failure and block.scope is not None and unwatched.place in block.scope.reads and has_table

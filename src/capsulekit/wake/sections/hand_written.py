@@ -54,14 +54,7 @@ def section_block(context: Context, section: Section, values: Mapping[str, str],
         filled = re.sub(r"\{(\w+)\}", lambda field: values.get(field[1], field[0]), redact(text))
         items = [Item(item, tier) for item in split_items(filled)]
         listed = items[: section.limit]
-        block = Block(
-            title=title, part=part, tier=tier, items=listed, unlisted=len(items) - len(listed), is_hand_written=True
-        )
+        block = Block(title, part, tier, listed, unlisted=len(items) - len(listed), is_hand_written=True)
     block.role = section.role
     block.scope = Scope([section.file], "its text") if section.file else None
     return block
-
-
-def file_block(context: Context, entry: str, values: Mapping[str, str]) -> Block:
-    """A file that is named in the boot order."""
-    return section_block(context, Section(title=entry, file=entry), values, part=entry)

@@ -1,174 +1,121 @@
 """The handoff's blocks: a status line, the agent's notes, then what its transcript adds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 
 from capsulekit.config.context import Context
 from capsulekit.sessions import threads
 from capsulekit.sessions.instances import Instance, Start
-from capsulekit.sessions.summary import stored_summary
-from capsulekit.store import digests, loops, notes, sessions
+from capsulekit.sessions.summary import SHAPE, Group, Summary, cited_lines, stored_summary, that_fit, with_short_ids
+from capsulekit.store import digests, loops
 from capsulekit.store.agents import AgentRow
 from capsulekit.store.loops import failures_in_a_row
-from capsulekit.store.notes import OF_A_THREAD, NoteRow
 from capsulekit.store.sessions import SessionRow
-from capsulekit.system import clock
-from capsulekit.system.clock import DAY, ago
+from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet, clip, flatten
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier
-from capsulekit.wake.sections.transcript_handoff import heading_of, thread_in_brief, transcript_handoff
+from capsulekit.wake.sections.notes import note_blocks
 
-_TITLES = {
-    "doing": "Doing",
-    "next": "Next",
-    "blocked": "Blocked",
-    "decision": "Decisions",
-    "done": "Done",
-    "observation": "Observed",
-}
-_STAY_UNTIL_CLOSED = ("next", "blocked")
-_MOST_OF_A_KIND, _MOST_OF_OTHERS = 100, 6
-_MAY_BE_ROUTINE, _MOST_COLLAPSED = ("done", "observation"), 3000
-_WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
-_ROUTINE_FROM = 3  # notes; two that differ in a number may be two facts
-_NOTES_FIRST = -1e9
 _MOST_THREADS, _MOST_IN_BRIEF = 5, 2
 _EARLIER_WORK = "This is earlier work. Go on with it only if the user's request concerns it."
 _THREADS_RANK = 0.95  # after what the thread's own handoff cannot do without
+_BYTES_AFTER_A_COMPACTION = 1400  # of entries; with their headings, counts and source, under 2,000
+
+_block = partial(Block, part="handoff", tier=Tier.HANDOFF)
 
 
 def handoff_blocks(
     context: Context, agent_row: AgentRow, services: Mapping[str, bool | None], instance: Instance, *, full: bool
 ) -> list[Block]:
-    now, given = context.db.now(), threads.given_to(context, instance)
-    noted, foreign, noted_at = _note_blocks(context, given, instance, UNLIMITED if full else _MOST_OF_A_KIND)
+    given, failure = threads.given_to(context, instance), _last_failure(context, agent_row)
+    noted, foreign, written_at = note_blocks(context, given, instance.session, full=full)
     if threads.may_be_for_something_else(context, instance):
-        return [*_in_brief(context, given, last_failure(context, agent_row) or ""), *noted, *foreign]
-    automatic = transcript_handoff(context, given, instance, full=full)
-    written_at = max(noted_at, automatic.written_at or 0)
-    head = Block(
-        title="Handoff",
-        part="handoff",
-        tier=Tier.HANDOFF,
-        summary=_status(agent_row, services, written_at, now),
-        remarks=[
-            last_failure(context, agent_row) or "",
-            _standing(context, given, instance) if written_at else "",
-            automatic.source,
-        ],
-    )
+        return [*_in_brief(context, given, failure), *noted, *foreign]
+    derived, source = [], ""
+    if given and (stored := digests.latest(context.db, context.agent, 1, given.session)):
+        summary, written_at = _summary_of(context, given.session, full=full), max(written_at, stored[0].written_at)
+        derived, example = _from_the_transcript(context, given, summary, instance), f"{summary.transcript}#line_7"
+        source = f"[L7] cites the transcript: `{context.command('show', with_short_ids(example))}`."
+    remarks = [failure, _standing(context, given, instance) if written_at else "", source]
+    head = _block("Handoff", summary=_status(agent_row, services, written_at, context.db.now()), remarks=remarks)
     others = [] if instance.start is Start.COMPACTED else _other_threads(context, given, full=full)
-    return [head, *noted, *automatic.blocks, *others, *foreign]
+    return [head, *noted, *derived, *others, *foreign]
 
 
-def _note_blocks(
-    context: Context, given: SessionRow | None, instance: Instance, most: int
-) -> tuple[list[Block], list[Block], float]:
-    """The thread's own, those of other threads, and when the latest of its own was written."""
-    now, written_at = context.db.now(), 0.0
-    blocks: list[Block] = []
-    foreign: list[Item] = []
-    for kind, title in _TITLES.items():
-        rows, total = notes.newest_open(context.db, context.agent, kind, now, most)
-        times: dict[int, str] = {}
-        if kind in _MAY_BE_ROUTINE and most < UNLIMITED:
-            rows, total, times = _without_routine(context, kind, rows, total)
-        writers = (
-            sessions.of_other_threads(context.db, context.agent, rows, given and given.thread, instance.session)
-            if kind in OF_A_THREAD
-            else {}
-        )
-        foreign += [_foreign_item(note, writers[note.id], now) for note in rows if note.id in writers]
-        own = [note for note in rows if note.id not in writers][: 1 if kind == "doing" else None]
-        # Ranked by age within a kind, so that every kind shows its newest note before any shows its second.
-        items = [
-            Item(note_line(note, now, times.get(note.id, "")), Tier.HANDOFF, _NOTES_FIRST + age, note.capsule_id)
-            for age, note in enumerate(own)
-        ]
-        if own or total > len(rows):
-            written_at = max([written_at, *(note.written_at for note in own)])
-            items = items[::-1] if kind in _STAY_UNTIL_CLOSED else items
+def _from_the_transcript(context: Context, given: SessionRow, summary: Summary, instance: Instance) -> list[Block]:
+    if given.session == instance.session and instance.start is Start.COMPACTED:
+        entries = [*summary.beside_a_summary, *(each for each in summary.lines if each.group is Group.ACTIONS)]
+        shown, remarks = that_fit(cited_lines(context, entries, summary.transcript), _BYTES_AFTER_A_COMPACTION), {}
+    else:
+        entries = shown = cited_lines(context, summary.lines, summary.transcript)
+        remarks = {Group.GOAL: _place(given), Group.STATE: threads.in_git(context, given.session, summary).text}
+    blocks = []
+    for group in Group:
+        items = [Item(each.text, Tier.HANDOFF, each.rank) for each in shown if each.group is group]
+        total = sum(each.group is group for each in entries)
+        if total or remarks.get(group):
+            unlisted = summary.unlisted.get(group, 0) + total - len(items)
+            rest = "wake", "--session", given.session, "--section", group.value
             blocks.append(
-                Block(title=title, part="handoff", tier=Tier.HANDOFF, items=items, unlisted=total - len(rows))
+                _block(group.value, summary=remarks.get(group, ""), items=items, unlisted=unlisted, rest=rest)
             )
-    latest = sorted(foreign, key=lambda item: item.rank)[: UNLIMITED if most == UNLIMITED else _MOST_OF_OTHERS]
-    rest = Block(
-        title="Notes of other threads",
-        part="handoff",
-        tier=Tier.HANDOFF,
-        items=latest,
-        unlisted=len(foreign) - len(latest),
-        rest=("note", "list"),
-    )
-    return blocks, [rest] if foreign else [], written_at
-
-
-def _without_routine(
-    context: Context, kind: str, rows: list[NoteRow], total: int
-) -> tuple[list[NoteRow], int, dict[int, str]]:
-    """A note for each line, how many lines there would be, and the words that count each line's notes."""
-    lines = collapsed(rows)
-    if len(lines) < len(rows) < total:
-        lines = collapsed(notes.newest_open(context.db, context.agent, kind, context.db.now(), _MOST_COLLAPSED)[0])
-    lines = lines[:_MOST_OF_A_KIND]
-    total -= sum(size - 1 for _, _, size in lines)
-    return [note for note, _, _ in lines], total, {note.id: times for note, times, _ in lines}
-
-
-def collapsed(newest_first: Sequence[NoteRow]) -> list[tuple[NoteRow, str, int]]:
-    """Notes that are the same but for their numbers: the newest of each set, words for its size, and that size."""
-    sets: dict[tuple[str, str], list[NoteRow]] = {}
-    for note in newest_first:
-        sets.setdefault((note.agent, f"{note.text} {note.why}".lower().translate(_WITHOUT_DIGITS)), []).append(note)
-    lines = []
-    for same in sets.values():
-        is_alike = all(note.text.lower() == same[0].text.lower() for note in same)
-        if len(same) >= (2 if is_alike else _ROUTINE_FROM):
-            lines.append((same[0], f", {len(same)} times{'' if is_alike else ' with other numbers'}", len(same)))
-        else:
-            lines += [(note, "", 1) for note in same]
-    return sorted(lines, key=lambda line: -line[0].id)
-
-
-def _foreign_item(note: NoteRow, writer: SessionRow, now: float) -> Item:
-    place = f", on branch {writer.branch}" if writer.branch else ""
-    line = bullet(f"{note.kind}{place}: {note.line} [note {note.id}, {ago(note.written_at, now)}]")
-    return Item(line, Tier.HANDOFF, 1 + (now - note.written_at) / DAY)
+    return blocks
 
 
 def _in_brief(context: Context, given: SessionRow | None, failure: str) -> list[Block]:
     """The likeliest threads. The rest of one comes as a hint, once a prompt concerns it."""
     others, total = threads.others(context, given, _MOST_IN_BRIEF - bool(given))
-    blocks = [thread_in_brief(context, row) for row in filter(None, (given, *others))]
-    head = Block(
-        title="Handoff",
-        part="handoff",
-        tier=Tier.HANDOFF,
-        remarks=[failure, _EARLIER_WORK if blocks else ""],
-        unlisted=total - len(others),
-        rest=["sessions"],
-    )
+    blocks = [_thread_in_brief(context, row) for row in filter(None, (given, *others))]
+    remarks = [failure, _EARLIER_WORK if blocks else ""]
+    head = _block("Handoff", remarks=remarks, unlisted=total - len(others), rest=["sessions"])
     return [head, *blocks] if blocks or failure else []
+
+
+def _thread_in_brief(context: Context, row: SessionRow) -> Block:
+    summary = _summary_of(context, row.session, full=False)
+    lines = cited_lines(context, summary.in_brief, summary.transcript)
+    return _block(
+        _heading_of(context, row),
+        items=[Item(each.text.rpartition(" [")[0], Tier.HANDOFF, each.rank) for each in lines],
+        unlisted=len(summary.lines) + sum(summary.unlisted.values()) - len(summary.in_brief),
+        rest=("handoff", "--session", with_short_ids(row.session)),
+    )
 
 
 def _other_threads(context: Context, own: SessionRow | None, *, full: bool) -> list[Block]:
     """A line for each, so that an instance knows of them without being told to go on with one."""
     rows, total = threads.others(context, own, UNLIMITED if full else _MOST_THREADS)
     items = [Item(_thread_line(context, row), Tier.HANDOFF, _THREADS_RANK + place) for place, row in enumerate(rows)]
-    block = Block(
-        title="Other threads",
-        part="handoff",
-        tier=Tier.HANDOFF,
-        summary=f"`{context.command('handoff', '--session', 'ID')}` gives one.",
-        items=items,
-        unlisted=total - len(rows),
-        rest=["sessions"],
-    )
+    way = f"`{context.command('handoff', '--session', 'ID')}` gives one."
+    block = _block("Other threads", summary=way, items=items, unlisted=total - len(rows), rest=["sessions"])
     return [block] if rows else []
 
 
 def _thread_line(context: Context, row: SessionRow) -> str:
     topic = stored_summary(context, row.session).topic
-    return bullet(heading_of(context, row) + (topic and f': "{topic}"'))
+    return bullet(_heading_of(context, row) + (topic and f': "{topic}"'))
+
+
+def _heading_of(context: Context, row: SessionRow) -> str:
+    place = f" on {row.branch}" if row.branch else ""
+    return f"Session {with_short_ids(row.session)}{place}, {ago(row.handed_off_at or 0, context.db.now())}"
+
+
+def _summary_of(context: Context, session: str, *, full: bool) -> Summary:
+    summary = stored_summary(context, session)
+    if summary.shape == SHAPE and not full:
+        return summary
+    from capsulekit.sessions.from_transcript import made_again
+
+    return made_again(context, session, in_full=full)
+
+
+def _place(given: SessionRow) -> str:
+    facts = (
+        given.branch and f"On branch {given.branch}.",
+        given.continues and f"It continues session {given.continues}.",
+    )
+    return " ".join(filter(None, facts))
 
 
 def _standing(context: Context, given: SessionRow | None, instance: Instance) -> str:
@@ -180,20 +127,6 @@ def _standing(context: Context, given: SessionRow | None, instance: Instance) ->
     if instance.start or instance.session:
         return _EARLIER_WORK
     return "This is the latest work here. Go on with it, unless you are asked for something else."
-
-
-def last_written(context: Context) -> float | None:
-    """When the handoff last gained something that it still says."""
-    now = context.db.now()
-    newest = (note for kind in _TITLES for note in notes.newest_open(context.db, context.agent, kind, now, 1)[0])
-    derived_at = (row.written_at for row in digests.latest(context.db, context.agent, 1))
-    return max(filter(None, (*(note.written_at for note in newest), *derived_at)), default=None)
-
-
-def note_line(note: NoteRow, now: float, times: str = "") -> str:
-    handle = f"note {note.id}, " if note.kind in _STAY_UNTIL_CLOSED else ""
-    day = f", for {clock.day(note.shows_from)}" if note.shows_from else ""
-    return bullet(f"{note.line} [{handle}{ago(note.written_at, now)}{day}{times}]")
 
 
 def _status(agent_row: AgentRow, services: Mapping[str, bool | None], written_at: float | None, now: float) -> str:
@@ -209,10 +142,10 @@ def _status(agent_row: AgentRow, services: Mapping[str, bool | None], written_at
     return " | ".join(filter(None, facts))
 
 
-def last_failure(context: Context, agent_row: AgentRow) -> str | None:
+def _last_failure(context: Context, agent_row: AgentRow) -> str:
     """What to tell the instance that follows one that failed."""
     if not agent_row.failure or agent_row.loop > agent_row.ended_loop + 1:
-        return None
+        return ""
     failed = failures_in_a_row(loops.latest(context.db, context.agent))
     errors = next((row.errors for row in failed if row.loop == agent_row.ended_loop and row.errors), "")
     return (

@@ -5,14 +5,13 @@ import time
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import msgspec
 
 from capsulekit.config.context import Context
 from capsulekit.config.schema import Section
-from capsulekit.errors import CapsuleError, SourceError
-from capsulekit.sources import Reading, Request, Scope, Source, traits_of
+from capsulekit.errors import CapsuleError
+from capsulekit.sources import Reading, Request, Source, traits_of
 from capsulekit.sources.approvals import NOT_APPROVED, is_withheld
 from capsulekit.store.settings import Failing
 from capsulekit.system.clock import ago
@@ -27,13 +26,6 @@ _GRACE_SECONDS = 0.5
 def identity_of(section: Section) -> str:
     """Changes with the section's definition, so that an old query's value never stands in for a new one's."""
     return f"{zlib.crc32(repr((section.title, section.source, sorted(section.options.items()))).encode()):08x}"
-
-
-class _Unapproved(NamedTuple):
-    scope: Scope
-
-    def __call__(self, request: Request) -> Reading:
-        raise SourceError(NOT_APPROVED)
 
 
 class Probe(threading.Thread):
@@ -52,8 +44,7 @@ class Probe(threading.Thread):
         self._cause = f"timed out after {section.timeout:g}s"
         self._deadline = time.monotonic() + section.timeout + _GRACE_SECONDS
         self._is_run = not is_audit or traits_of(section.source).is_run_by_audits
-        if self._is_run and is_withheld(context, section):
-            self._source = _Unapproved(source.scope)
+        self._is_withheld = self._is_run and is_withheld(context, section)
         self.start()
 
     @property
@@ -63,7 +54,9 @@ class Probe(threading.Thread):
 
     def run(self) -> None:
         try:
-            if self._is_run:
+            if self._is_withheld:
+                self._cause = NOT_APPROVED
+            elif self._is_run:
                 self.reading = self._made_safe(self._source(self._request))
         except TimeoutError:
             return
@@ -79,18 +72,15 @@ class Probe(threading.Thread):
         self.wait()
         if reading := self.reading:
             return self._block(reading, None)
-        if not self._is_run and identity_of(self.section) in failing:
-            self._cause = failing[identity_of(self.section)].cause
-        elif not self._is_run:
-            _, stored = last_good.get(identity_of(self.section), (0, "{}"))
-            return self._block(msgspec.json.decode(stored, type=Reading), None)
-        cause = self.cause
-        if identity_of(self.section) not in last_good:
-            return self._block(Reading(summary=f"UNKNOWN: {cause}. There is no earlier value."), cause)
-        read_at, stored = last_good[identity_of(self.section)]
+        identity = identity_of(self.section)
+        read_at, stored = last_good.get(identity, (0, "{}"))
         old = msgspec.json.decode(stored, type=Reading)
-        summary = f"UNKNOWN: {cause}. Last good value, from {ago(read_at, now)}: {old.summary}".rstrip()
-        return self._block(replace(old, summary=summary), cause)
+        if not self._is_run:
+            if identity not in failing:
+                return self._block(old, None)
+            self._cause = failing[identity].cause
+        last = f"Last good value, from {ago(read_at, now)}: {old.summary}" if read_at else "There is no earlier value."
+        return self._block(replace(old, summary=f"UNKNOWN: {self.cause}. {last}".rstrip()), self.cause)
 
     def _made_safe(self, reading: Reading) -> Reading:
         limit, items = self._request.limit, list(reading.items)
@@ -104,15 +94,16 @@ class Probe(threading.Thread):
 
     def _block(self, reading: Reading, failure: str | None) -> Block:
         tier, closed = tier_of(self.section.role), frozenset(reading.closed)
-        tiers = [Tier.CLOSED if n in closed else tier for n in range(len(reading.items))]
+        items = [
+            Item(bullet(text), Tier.CLOSED if place in closed else tier, -place if reading.newest_last else place)
+            for place, text in enumerate(reading.items)
+        ]
         return Block(
             title=one_line(self.section.title, 200),
             part="capsule",
             role=self.section.role,
             tier=tier,
-            items=[
-                Item(bullet(text), tiers[n], -n if reading.newest_last else n) for n, text in enumerate(reading.items)
-            ],
+            items=items,
             summary=reading.summary,
             unlisted=(reading.total or 0) - len(reading.items),
             exact=reading.exact,

@@ -25,6 +25,7 @@ from capsulekit.text.lines import bullet, clip, flatten, one_line, size
 from capsulekit.text.quotes import with_marks
 from capsulekit.text.remember_line import without_remember_lines
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier, tier_of
+from capsulekit.wake.preparing import are_remember_lines_asked_for
 
 _MOST_WEIGHED = 200
 _PINS_FIRST = 4000  # bytes; the agent's further pins leave the handoff its room
@@ -46,6 +47,9 @@ _TEACHING_FOR_A_PERSON = (
     "To correct a memory that has no key: `(KIND, replaces ID)`.",
     "To bring a matter up on its day: `(event, on YYYY-MM-DD)`.",
 )
+_MOST_FOUND = 30
+_LONGEST_FOUND = 300  # bytes
+_OLD, _WORTH_RESURFACING = 30 * DAY, 0.6
 _DUE_FOR = 7 * DAY  # at most, for someone who was away on the day
 _LAST_MESSAGES, _LONGEST_MESSAGE = 4, 300
 
@@ -87,7 +91,7 @@ def ending_blocks(context: Context, instance: Instance) -> list[Block]:
     rows = messages.without_replaced(context.db, [row for row in said[::-1] if row.transcript == said[0].transcript])
     items = [Item(line, Tier.HANDOFF, -place) for place, line in enumerate(map(_quoted, rows)) if line]
     title = f"How the last conversation ended, on {day(said[0].dated)}" if said else ""
-    return [Block(title=title, part="handoff", tier=Tier.HANDOFF, items=items)] if items else []
+    return [Block(title, "handoff", Tier.HANDOFF, items)] if items else []
 
 
 def _quoted(row: MessageRow) -> str:
@@ -131,9 +135,7 @@ def _block(title: str, tier: Tier, chosen: Sequence[Told], left: int, rest: Sequ
         for each, line, end in zip(chosen, lines, accumulate(map(size, lines)), strict=True)
     ]
     scope = Scope(["memories"], "the pinned ones" if tier == Tier.PINNED else "the written ones likeliest to be needed")
-    return Block(
-        title=title, part="capsule", role="people", tier=tier, items=items, unlisted=left, scope=scope, rest=rest
-    )
+    return Block(title, "capsule", tier, items, role="people", unlisted=left, scope=scope, rest=rest)
 
 
 def _record_as_a_reader(context: Context, everywhere: Context) -> None:
@@ -149,18 +151,7 @@ def teaching_blocks(context: Context, instance: Instance) -> list[Block]:
     if is_taught and instance.is_with_a_person(context.paths):
         keys = clip(", ".join(memories.keys_in_use(context.db, context.agent)), 1000)
         lines = (*_TEACHING_FOR_A_PERSON, keys and f"Keys in use: {keys}")
-    return [Block(title="Remembering", part="capsule", tier=Tier.REST, remarks=lines)] if is_taught else []
-
-
-def are_remember_lines_asked_for(context: Context, *, in_a_session: bool = True) -> bool:
-    """A loop's replies may go to customers, so there the setting has to say so."""
-    setting = context.config.memory.remember_lines
-    return in_a_session and not context.is_in_loop() if setting is None else setting
-
-
-_MOST_FOUND = 30
-_LONGEST_FOUND = 300  # bytes
-_OLD, _WORTH_RESURFACING = 30 * DAY, 0.6
+    return [Block("Remembering", "capsule", Tier.REST, remarks=lines)] if is_taught else []
 
 
 class MemoriesSource(Struct):
@@ -185,20 +176,10 @@ class MemoriesSource(Struct):
             if old and old not in (each.row for each in listed):
                 again = told(context, [old._replace(essence=f"From further back: {old.essence}")])
                 items += [Item(each.line(_LONGEST_FOUND), tier, memory=old.capsule_id) for each in again]
-        return Block(
-            title=one_line(section.title, 200),
-            part="capsule",
-            role=role,
-            tier=tier,
-            items=items,
-            summary=""
-            if listed
-            else "No memory bears on it."
-            if query
-            else "There is no priority or goal to search by.",
-            unlisted=len(found) - len(listed),
-            scope=self.scope,
-        )
+        nothing = "No memory bears on it." if query else "There is no priority or goal to search by."
+        block = Block(one_line(section.title, 200), "capsule", tier, items, "" if listed else nothing, role=role)
+        block.unlisted, block.scope = len(found) - len(listed), self.scope
+        return block
 
 
 def _goal(context: Context, instance: Instance) -> str:

@@ -16,7 +16,7 @@ from capsulekit.store import journal
 from capsulekit.system import faults
 from capsulekit.system.files import replace
 from capsulekit.text.lines import bullet, count, one_line
-from capsulekit.wake.blocks import Block, Item, Tier, unknown_block
+from capsulekit.wake.blocks import Block, Item, Tier, listing, unknown_block
 from capsulekit.wake.sections import actions
 
 _NOTED = {Tier.RULES: ("Last known rules", "rules"), Tier.PRIORITY: ("Last known priority", "state")}
@@ -44,7 +44,7 @@ def outage_blocks(context: Context, failure: str) -> list[Block]:
 
 def _last_known_blocks(kept: Sequence[Item]) -> list[Block]:
     return [
-        Block(title=title, part="capsule", role=role, tier=tier, items=items)
+        Block(title, "capsule", tier, items, role=role)
         for tier, (title, role) in _NOTED.items()
         if (items := [item for item in kept if item.tier == tier])
     ]
@@ -54,7 +54,7 @@ def _stale(section: str) -> Block:
     title, *lines = section.strip().split("\n")
     tier = Tier.DOUBT if title == actions.TITLES["in_doubt"] else Tier.HANDOFF
     items = [Item(one_line(line, 5000), tier, rank) for rank, line in enumerate(lines)]
-    return Block(title=f"Last handoff: {one_line(title, 200)}", part="handoff", tier=tier, items=items)
+    return Block(f"Last handoff: {one_line(title, 200)}", "handoff", tier, items)
 
 
 def _text(path: Path) -> str:
@@ -72,8 +72,7 @@ def alarm(context: Context, gap: Gap | None) -> str:
 def gap_blocks(context: Context, gap: Gap | None) -> list[Block]:
     if gap is None:
         return []
-    items = [Item(bullet(explained(context, gap)), Tier.DOUBT)]
-    blocks = [Block(title="Missing from the store", part="actions", tier=Tier.DOUBT, items=items)]
+    blocks = listing("Missing from the store", "actions", Tier.DOUBT, [explained(context, gap)])
     if gap.cause is Cause.VANISHED and context.paths.safe:
         kept = journal.standing_notes(context.paths.safe, context.agent, context.db.now())
         blocks += _last_known_blocks(
@@ -84,9 +83,8 @@ def gap_blocks(context: Context, gap: Gap | None) -> list[Block]:
 
 def unread_blocks(context: Context, transcripts: Sequence[Path]) -> list[Block]:
     summary = "The latest work is missing here, since a transcript is too long to read at a start. This gives it:"
-    commands = (context.command("handoff", "--transcript", str(path)) for path in transcripts)
-    items = [Item(bullet(f"`{command}`"), Tier.DOUBT) for command in commands]
-    return [Block(title="Not read yet", part="handoff", tier=Tier.DOUBT, summary=summary, items=items)] if items else []
+    commands = (f"`{context.command('handoff', '--transcript', str(path))}`" for path in transcripts)
+    return listing("Not read yet", "handoff", Tier.DOUBT, commands, summary)
 
 
 def fault_blocks(context: Context) -> list[Block]:
@@ -96,13 +94,6 @@ def fault_blocks(context: Context) -> list[Block]:
     times = Counter(line.partition(" ")[2] for line in reversed(lines))
     said = [one_line(fault, 300) + (f" ({times[fault]} times)" if times[fault] > 1 else "") for fault in times]
     items = [Item(bullet(text), Tier.REST if age else Tier.DOUBT) for age, text in enumerate(said[:_MOST_LISTED])]
-    block = Block(
-        title="Fault in a hook",
-        part="handoff",
-        tier=Tier.DOUBT,
-        summary=f"{count(number, 'fault')} since the last wake, the latest first (`{context.command('doctor')}`).",
-        items=items,
-        unlisted=len(said) - len(items),
-        rest=("doctor",),
-    )
-    return [block]
+    summary = f"{count(number, 'fault')} since the last wake, the latest first (`{context.command('doctor')}`)."
+    unlisted = len(said) - len(items)
+    return [Block("Fault in a hook", "handoff", Tier.DOUBT, items, summary, unlisted=unlisted, rest=("doctor",))]
