@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-clients lint reference fuzz lock
+.PHONY: demo test test-long test-clients lint reference fuzz lock
 
 demo: .venv/installed
 	@$(BIN)/python examples/support/demo.py
@@ -11,7 +11,11 @@ test: .venv/installed
 	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n auto
 
-# All six real clients, with capsulekit installed from its wheel. Needs micromamba, and `.ci/run` once before.
+# Four real clients, and short runs of the benchmarks that kill processes or read real transcripts.
+test-long: .venv/installed
+	$(BIN)/pytest -n auto -m 'long and not slow'
+
+# All seven real clients, with capsulekit installed from its wheel. Needs micromamba, and `.ci/run` once before.
 test-clients: .venv/installed .tools/plugin_clients/node_modules
 	$(BIN)/python -m pip install --quiet pipx
 	rm -rf dist && $(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .

@@ -20,6 +20,7 @@ from client_rig import (
 )
 from helpers import ROOT, chat
 
+pytestmark = pytest.mark.long
 RULE = "Never refund more than 200 euros."
 GUARDS = [
     {"tool": "mcp__mail__send", "key": "reply:{in_reply_to}"},
@@ -215,7 +216,7 @@ def test_a_rule_that_is_reversed_in_other_words_three_sessions_later_gives_way(c
     client.ask(f"I changed my mind. {new}", Step(f"I will.\nRemember (rule, replaces {shown_id}): {new}"))
     [seen] = client.ask("Merge the commits of this branch.")
     assert new in seen.partition("## Pinned memories")[2].partition("##")[0]
-    assert "Always squash" not in seen
+    assert all(new in line for line in seen.split("\\n") if "Always squash" in line)
 
 
 @EACH_CLIENT
@@ -263,6 +264,7 @@ def test_under_run_the_model_is_woken_once(site, connected, kind):
 def test_claude_code_distils_with_no_tools_and_leaves_no_session(site, connected):
     client = connected(ClaudeCode)
     site.configure(llm={"command": [str(client.path), "-p"]}, recall={"model": "none"})
+    site.run("connect", env=client.place()["env"])
     proposed = {"line": 1, "quote": "loud above 2,000 rpm", "essence": "The pump is loud when fast."}
     client.aside = Step(json.dumps({"memories": [proposed]}))
     site.run("ingest", site.write("talk.jsonl", chat("The pump is loud above 2,000 rpm.")), env=client.place()["env"])

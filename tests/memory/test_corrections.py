@@ -165,4 +165,5 @@ def test_imported_memories_have_their_cues_and_families(site, tmp_path):
     copy = capsulekit.init(tmp_path / "copy", agent="support")
     copy.import_(site.write("all.jsonl", "".join(site.workspace.export())), embed=False)
     cue = copy.conversation("s").cue(Deed("Read", files=["tariff.py"]))
-    assert re.search(f"Never.*{second.capsule_id[:8]}.*\n- earlier.*{first.capsule_id[:8]}", cue)
+    assert (second.capsule_id[:8] in cue, "Always" in cue) == (True, False)
+    assert re.search(f"Never.*{second.capsule_id[:8]}.*\n- earlier.*{first.capsule_id[:8]}", copy.wake().text)

@@ -202,6 +202,7 @@ def test_our_own_wake_text_is_never_the_users(site):
 
 
 @needs_shared
+@pytest.mark.long
 def test_real_transcripts_keep_every_typed_message_once(site, tmp_path):
     typed = []
     for packed in sorted((SHARED / "resets").glob("*.xz"))[:12]:

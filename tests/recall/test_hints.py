@@ -49,7 +49,9 @@ def test_most_prompts_get_nothing_in_any_language(site, lesson):
 
 def test_at_most_four_memories_in_1200_bytes(site):
     for number in range(9):
-        site.workspace.remember(f"Payment test {number} hangs on the clock. " + "It is a café’s test. " * 30)
+        site.workspace.remember(
+            f"Payment test {number} hangs on the clock. " + "It is a café’s test. " * 30, key=str(number)
+        )
     site.workspace.consolidate()
     text = site.workspace.hint("The payment tests hang on the clock").text
     assert (text.count("\n- "), text.count("…")) == (4, 4)

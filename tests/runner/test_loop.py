@@ -24,7 +24,9 @@ def test_each_loop_gets_the_wake_text_and_counts_once(site):
 
 def test_only_the_next_instance_is_told_of_a_crash(site):
     output = site.run("run", "--loops", 3, "--", "sh", "-c", "cat; [ $CAPSULE_LOOP != 1 ] || exit 3").stdout
-    told = ["(loop 1) crashed: it ended with exit status 3" in text for text in output.split("# capsule wake")[1:]]
+    told = [
+        "(loop 1) crashed: it ended with exit status 3" in text for text in f"\n{output}".split("\n# capsule wake")[1:]
+    ]
     assert told == [False, True, False]
 
 
@@ -75,6 +77,7 @@ def test_bad_usage_counts_no_loop(site, arguments):
 
 
 @sqlite_only
+@pytest.mark.long
 def test_60_loops_of_crashes_hangs_and_kills(site):
     site.write(
         "agent.sh",

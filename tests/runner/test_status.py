@@ -219,6 +219,7 @@ def test_tokens_as_clients_report_them(errors, output, tokens):
     assert tokens_in(errors, output) == tokens
 
 
+@pytest.mark.long
 def test_two_days_of_the_month(tmp_path):
     found = month(tmp_path, days=2)
     assert set(found.alerts.values()) == {(1, 1)}

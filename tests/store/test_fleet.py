@@ -10,6 +10,7 @@ import capsulekit
 from capsulekit.store.postgres import Postgres
 
 
+@pytest.mark.long
 def test_agents_race_through_two_crashes_of_the_server(tmp_path, own_postgres):
     tally = fleet.race(tmp_path, own_postgres, agents=6, keys=300)
     assert (tally.twice, tally.lost, tally.unrecorded) == (0, 0, 0)

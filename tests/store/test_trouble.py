@@ -85,6 +85,7 @@ def test_a_clock_that_jumps_repeats_nothing_and_drops_no_rule(site, later, jump)
     assert [note.text for note in workspace.notes()] == ["An early rule", "An early decision", "A late step"]
 
 
+@pytest.mark.long
 def test_a_short_soak(tmp_path):
     soaked = soak.soak(tmp_path, loops=250)
     assert (soaked.repeats, soaked.wakes_missing_a_rule, soaked.wakes_kept) == (0, 0, 200)

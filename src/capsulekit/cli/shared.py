@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from capsulekit.config.essentials import last_valid
 from capsulekit.config.finding import Seeker, find_paths
 from capsulekit.config.paths import Paths, starting_folder
 from capsulekit.errors import BadInput, NoWorkspace
@@ -76,7 +77,7 @@ def tell_of_approval(workspace: Workspace, *, insist: bool) -> None:
         raise BadInput(f"{waiting} is not approved yet. Read it, then run `capsule connect` here.")
     if waiting:
         warn(f"{waiting} is not approved, so your own workspace for this project is used. `capsule connect` approves.")
-    for table in workspace.context.unapproved:
+    for table in last_valid(workspace.paths, logs_a_fault=False).unapproved:
         warn(f"[{table}] has changed, and is obeyed as it was. Read it, then run `capsule connect` here.")
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-import capsulekit
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, NoTranscript
 from capsulekit.memory import against_git
+from capsulekit.memory.records import Memory, complete
 from capsulekit.readers import places
 from capsulekit.sessions.instances import Instance, Unwritten
 from capsulekit.sessions.summary import Group, stored_summary
@@ -32,7 +32,7 @@ _WHAT_LASTS = (
 @dataclass(frozen=True)
 class Turn:
     reply: str  # the agent's last message, without its Remember lines
-    memories: "list[capsulekit.Memory]"  # that those lines have written
+    memories: list[Memory]  # that those lines have written
     ref: str | None  # the pointer of the last message that was given
     reports: list[str]  # for the user, what became of each line
 
@@ -77,9 +77,5 @@ def _ended(context: Context, instance: Instance, ref: str | None, reply: str, un
         with faults.logging(context.paths.state):  # the turn itself is stored
             handoff(context, session)
             against_git.check(context, in_a_hurry=True)
-    if not kept:
-        return Turn(without_remember_lines(reply), [], ref, [])
-    from capsulekit.memory.records import complete
-
     memories = complete(context.db, [each.memory for each in kept if each.memory])
     return Turn(without_remember_lines(reply), memories, ref, [each.report for each in kept])

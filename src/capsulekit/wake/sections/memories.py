@@ -33,7 +33,7 @@ _MOST_STATEMENTS = 5000
 _MARKUP = r"(?: \(When: `[^`]*`\))? <!-- memory \S+ -->|\\(?=[@!#>`~])|\*\*"  # what `share` adds, and bold type
 _TEACHING = (
     "If a turn teaches what later sessions need and the files do not tell, end your reply with a line "
-    "`Remember (KIND): ONE SENTENCE`. Most turns do not; progress never does.",
+    "`Remember (KIND): TEXT`, a sentence that stands alone. Most turns do not; progress never does.",
     "KIND: `rule` (the user's standing wish, near their words), `decision` (with its reason) or `lesson` (a trap, "
     "as when a command failed, and what works).",
     "Name the command or path where it applies, if any: `(rule, when git push)`. To correct: `(KIND, replaces ID)`.",
