@@ -11,7 +11,7 @@ test: .venv/installed
 	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n auto
 
-# Four real clients, and short runs of the benchmarks that kill processes or read real transcripts.
+# The other tests again on PostgreSQL, four real clients, and short runs of some benchmarks.
 test-long: .venv/installed
 	$(BIN)/pytest -n auto -m 'long and not slow'
 

@@ -35,7 +35,9 @@ def sealed(tmp_path_factory, monkeypatch):
 def pytest_generate_tests(metafunc):
     marked = metafunc.definition.get_closest_marker
     if "site" in metafunc.fixturenames and marked("on_both_stores") and not marked("sqlite_only"):
-        metafunc.parametrize("site", ["sqlite", "postgres"], indirect=True)
+        is_of_the_store = metafunc.definition.path.parent.name in ("store", "ledger", "transfer", "releases")
+        on_the_server = pytest.param("postgres", marks=() if is_of_the_store else pytest.mark.long)
+        metafunc.parametrize("site", ["sqlite", on_the_server], indirect=True)
 
 
 @pytest.fixture
