@@ -63,9 +63,9 @@ if TYPE_CHECKING:
     from capsulekit.transfer.restore import Restored as Restored
     from capsulekit.wake.cold_boot import Check as Check
     from capsulekit.wake.cold_boot import Finding as Finding
-    from capsulekit.wake.deliver import Handoff as Handoff
     from capsulekit.wake.deliver import SectionReport as SectionReport
     from capsulekit.wake.deliver import Wake as Wake
+    from capsulekit.wake.generated_files import Handoff as Handoff
     from capsulekit.wake.turns import Turn as Turn
     from capsulekit.workspace import Workspace as Workspace
     from capsulekit.workspace import init as init

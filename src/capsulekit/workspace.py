@@ -174,7 +174,7 @@ class Workspace:
 
     def handoff(self, transcript: StrPath | None = None, *, session: str | None = None) -> capsulekit.Handoff:
         """Writes the handoff and returns it. What it derives from a transcript is kept for later wakes."""
-        from capsulekit.wake.deliver import handoff
+        from capsulekit.wake.generated_files import handoff
 
         if transcript is None:
             return handoff(self.context, session)

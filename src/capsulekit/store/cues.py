@@ -26,12 +26,8 @@ def holders(db: Database, cues: Iterable[str]) -> dict[str, list[int]]:
 def sharing_most(db: Database, cues: Iterable[str], least: float, limit: int) -> list[int]:
     asked = [_checksum(cue) for cue in cues]
     order = "GROUP BY memory_id HAVING count(*) >= ? ORDER BY count(*) DESC, memory_id DESC LIMIT ?"
-    return [
-        row[0]
-        for row in db.run(
-            f"SELECT memory_id FROM cues WHERE cue IN ({marks(asked)}) {order}", *asked, float(least), limit
-        )
-    ]
+    rows = db.run(f"SELECT memory_id FROM cues WHERE cue IN ({marks(asked)}) {order}", *asked, float(least), limit)
+    return [row[0] for row in rows]
 
 
 def not_indexed(db: Database, agent: str, limit: int) -> list[int]:

@@ -22,15 +22,9 @@ def memories(db: Database, ids: Sequence[int], *, revive: bool = False) -> None:
             db.run("UPDATE memories SET replaced_by = ?, state = ? WHERE replaced_by = ?", successor, state, own)
     for some in batches(ids):
         passages.remove(db, f"memory_id IN ({marks(some)})", *some)
-        for table, column in (
-            ("notes", "memory_id"),
-            ("pointers", "memory_id"),
-            ("tags", "memory_id"),
-            ("cues", "memory_id"),
-            ("code_changes", "memory_id"),
-            ("memories", "id"),
-        ):
-            db.run(f"DELETE FROM {table} WHERE {column} IN ({marks(some)})", *some)
+        for table in ("notes", "pointers", "tags", "cues", "code_changes"):
+            db.run(f"DELETE FROM {table} WHERE memory_id IN ({marks(some)})", *some)
+        db.run(f"DELETE FROM memories WHERE id IN ({marks(some)})", *some)
 
 
 def derived_from(db: Database, message_ids: Sequence[int], *, revive: bool = False) -> int:
@@ -41,10 +35,8 @@ def derived_from(db: Database, message_ids: Sequence[int], *, revive: bool = Fal
         db.run(f"DELETE FROM backlog WHERE {among}", *some)
         passages.remove(db, f"{among} AND memory_id IS NULL", *some)
         distilled = f"(SELECT origin FROM memories WHERE id = memory_id) IN {FROM_A_TRANSCRIPT}"
-        uncited = {
-            row[0] for row in db.run(f"DELETE FROM pointers WHERE {among} AND {distilled} RETURNING memory_id", *some)
-        }
-        orphans += [each for each in uncited if not db.run("SELECT 1 FROM pointers WHERE memory_id = ?", each)]
+        unlinked = db.run(f"DELETE FROM pointers WHERE {among} AND {distilled} RETURNING memory_id", *some)
+        orphans += [each for (each,) in set(unlinked) if not db.run("SELECT 1 FROM pointers WHERE memory_id = ?", each)]
         db.run(f"UPDATE passages SET message_id = NULL, transcript_id = NULL, turn = NULL WHERE {among}", *some)
     memories(db, orphans, revive=revive)
     return len(orphans)
@@ -74,13 +66,10 @@ def messages(db: Database, ids: Sequence[int]) -> int:
 def sessions_with(db: Database, message_ids: Sequence[int]) -> set[tuple[str, str]]:
     """Each agent and session that has one of these messages, or a copy of it."""
     holders = "SELECT t.agent, t.session FROM messages m JOIN transcripts t ON t.id = transcript_id"
-    return {
-        (agent, session)
-        for some in batches(message_ids)
-        for agent, session in db.run(
-            f"{holders} WHERE m.id IN ({marks(some)}) OR same_as IN ({marks(some)})", *some, *some
-        )
-    }
+    found: set[tuple[str, str]] = set()
+    for some in batches(message_ids):
+        found.update(db.run(f"{holders} WHERE m.id IN ({marks(some)}) OR same_as IN ({marks(some)})", *some, *some))
+    return found
 
 
 def mark_of(line: int, at: float | None, uid: str | None, digest: str | None) -> str:
@@ -104,7 +93,7 @@ def old_text(db: Database, agent: str, before: float, limit: int) -> int:
     """Blanks up to `limit` old messages that no memory cites or stands beside. Their rows keep the numbering."""
     near = (
         "SELECT 1 FROM messages c JOIN pointers ON pointers.message_id IN (c.id, c.same_as) WHERE c.transcript_id = "
-        "m.transcript_id AND c.line BETWEEN m.line - ? AND m.line + ?"
+        f"m.transcript_id AND c.line BETWEEN m.line - {_KEPT_AROUND_A_POINTER} AND m.line + {_KEPT_AROUND_A_POINTER}"
     )
     old = "t.agent = ? AND m.dated < ? AND m.same_as IS NULL AND m.text <> ?"
     undistilled = "SELECT 1 FROM backlog WHERE message_id = m.id"
@@ -112,9 +101,7 @@ def old_text(db: Database, agent: str, before: float, limit: int) -> int:
         f"SELECT m.id FROM messages m JOIN transcripts t ON t.id = m.transcript_id WHERE {old} AND NOT EXISTS "
         f"({near}) AND NOT EXISTS ({undistilled}) LIMIT ?"
     )
-    ids = [
-        row[0] for row in db.run(query, agent, before, PRUNED, _KEPT_AROUND_A_POINTER, _KEPT_AROUND_A_POINTER, limit)
-    ]
+    ids = [row[0] for row in db.run(query, agent, before, PRUNED, limit)]
     derived_from(db, ids)
     db.run_many("UPDATE messages SET text = ?, quotable = NULL WHERE id = ?", [(PRUNED, each) for each in ids])
     db.run("DELETE FROM digests WHERE agent = ? AND written_at < ?", agent, before)

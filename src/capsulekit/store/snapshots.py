@@ -62,7 +62,7 @@ def _take(db: SQLite, safe: Path) -> None:
     target = safe / f"snapshot-{iso(time.time())[:10]}-{_mark(born(db))}.db"
     is_first_today, draft = not target.exists(), safe / f"draft-{os.urandom(4).hex()}"
     try:
-        db.copy_to(draft)
+        copy(db.path, draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
@@ -119,14 +119,15 @@ def last_acted(path: Path, key: str) -> float | None:
         return float(rows[0][0]) if rows else None
 
 
-def copy(path: Path, scratch: Path) -> None:
-    """To a scratch file, where it can be migrated and changed."""
-    with _reading(path) as side, closing(sqlite3.connect(scratch)) as target:
+def copy(path: Path, target: Path, *, checked: bool = False) -> None:
+    """As of one moment, without holding up a writer."""
+    with _reading(path) as side, closing(sqlite3.connect(target)) as written:
         if not side.execute("SELECT 1 FROM sqlite_master WHERE name = 'action_events'").fetchall():
             raise sqlite3.DatabaseError("it is no store of capsulekit")
-        if (verdict := side.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        if checked and (verdict := side.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(verdict)
-        side.backup(target)
+        written.execute("PRAGMA synchronous = OFF")
+        side.backup(written)
 
 
 @contextmanager

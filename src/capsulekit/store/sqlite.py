@@ -150,15 +150,6 @@ class SQLite:
     def size(self) -> int:
         return int(self.run("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0])
 
-    def copy_to(self, path: Path) -> None:
-        """As of one moment, without holding up a writer."""
-        try:
-            with closing(sqlite3.connect(path)) as copy:
-                copy.execute("PRAGMA synchronous = OFF")
-                self._connection().backup(copy)
-        except sqlite3.Error as error:
-            raise StoreError(f"cannot copy the store to {path}: {error}. Check permissions and space.") from error
-
     def follow_file(self) -> None:
         if self._is_connected() and self._local.inode != self._inode():
             self.close_if_idle()

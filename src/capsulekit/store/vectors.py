@@ -27,14 +27,10 @@ def add(db: Database, identity: str, embedded: Mapping[int, tuple[bytes, bytes]]
         if model(db) != identity:
             return 0
         waiting = f"embedded + 0 = {NOT_EMBEDDED} AND id IN ({marks(embedded)})"
-        ids = [
-            row[0]
-            for row in db.run(f"UPDATE passages SET embedded = {EMBEDDED} WHERE {waiting} RETURNING id", *embedded)
-        ]
-        db.run_many(
-            "INSERT INTO vectors (passage_id, vector, words) VALUES (?, ?, ?)", [(n, *embedded[n]) for n in ids]
-        )
-    return len(ids)
+        marked = db.run(f"UPDATE passages SET embedded = {EMBEDDED} WHERE {waiting} RETURNING id", *embedded)
+        rows = [(passage_id, *embedded[passage_id]) for (passage_id,) in marked]
+        db.run_many("INSERT INTO vectors (passage_id, vector, words) VALUES (?, ?, ?)", rows)
+    return len(rows)
 
 
 def of(db: Database, passage_ids: Collection[int]) -> dict[int, tuple[bytes, bytes]]:

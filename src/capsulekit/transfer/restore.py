@@ -43,7 +43,7 @@ def restore(context: Context, file: Path | None, *, afresh: bool) -> Restored:
 
 def merge_store(context: Context, path: Path, *steps: str) -> Restored:
     with _scratch(context) as copy:
-        snapshots.copy(path, copy.path)
+        snapshots.copy(path, copy.path, checked=True)
         return _merge(context, copy, list(steps), [])
 
 
@@ -76,7 +76,7 @@ def _merge_copies(context: Context) -> Restored:
     with _scratch(context) as copy:
         for snapshot in snapshots.of_store(safe, about.born):
             try:
-                snapshots.copy(snapshot, copy.path)
+                snapshots.copy(snapshot, copy.path, checked=True)
             except StoreError as error:
                 warnings.append(f"a snapshot was passed over: {error}")
             else:

@@ -1,7 +1,7 @@
 """Gives out lines and bytes in the promised order, and accounts for all that it leaves out."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -87,6 +87,17 @@ def fit(blocks: Sequence[Block], title: str, limits: Space, command: Command) ->
     hidden = [part.block for part in shown if not part.is_open]
     notice = _notice(hidden, command, notice_bytes - widest_notice + free.bytes) if hidden else ""
     return Fit(first_line, notice, shown, free.lines, first_line == warning)
+
+
+def render(layout: Fit, parts: Collection[str]) -> str:
+    shown = [each for each in in_order(layout, parts) if each.is_open and not each.block.is_silent]
+    roomy = layout.spare_lines >= sum(each.block.part == "capsule" for each in layout.shown)
+    pieces = (("\n" if roomy or each.block.part != "capsule" else "") + each.render() for each in shown)
+    return layout.title + layout.notice + "".join(pieces)
+
+
+def in_order(layout: Fit, parts: Collection[str]) -> list[Shown]:
+    return [each for part in parts for each in layout.shown if each.block.part == part]
 
 
 def _allocate(

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -16,21 +16,19 @@ from capsulekit.errors import CapsuleError, StoreError, unknown
 from capsulekit.ledger.transitions import record_doubts
 from capsulekit.sessions.instances import Instance, Start
 from capsulekit.sessions.threads import arrive
-from capsulekit.store import agents, in_context, snapshots, wakes
+from capsulekit.store import agents, in_context, wakes
 from capsulekit.store.agents import AgentRow
 from capsulekit.system import faults
 from capsulekit.system.clock import ago
 from capsulekit.wake import generated_files
-from capsulekit.wake.budget import HANDOFF_FLOOR, Fit, Shown, Space, fit
+from capsulekit.wake.budget import Fit, Shown, Space, fit, in_order, render
 from capsulekit.wake.capsule import Capsule
 from capsulekit.wake.deliveries import Delivery, deliveries_of
-from capsulekit.wake.gather import gather, last_known_services, lay_out, record_blocks, title_line
-from capsulekit.wake.generated_files import kept_copy_blocks
+from capsulekit.wake.gather import gather, lay_out
+from capsulekit.wake.generated_files import HANDOFF_PARTS, kept_copy_blocks, title_line
 from capsulekit.wake.preparing import SECONDS_AT_A_START, catch_up, follow, keep_remember_lines
 from capsulekit.wake.sections.memories import ending_blocks
 from capsulekit.wake.sections.troubles import fault_blocks, keep_noted, unread_blocks
-
-_HANDOFF_PARTS = ("actions", "handoff", "mood")
 
 
 @dataclass(frozen=True)
@@ -48,13 +46,6 @@ class Wake:
     loop: int
     warnings: list[str]  # what wake could not write; the text is whole all the same
     memories: list[str] = field(default_factory=list)  # the ids of those that it gives
-
-
-@dataclass(frozen=True)
-class Handoff:
-    text: str
-    session: str | None  # give it to `wake`, to get this handoff back and not the latest
-    warnings: list[str]  # lines of the transcript that could not be read
 
 
 class Preview(NamedTuple):
@@ -97,7 +88,7 @@ def wake(context: Context, instance: Instance, begin_loop: Callable[[Context], A
         layout = lay_out(context, gathered)
         generated_files.write(context.generated(CAPSULE_FILE), render(layout, ["capsule"]))
         if not gathered.store_failure:
-            generated_files.write(context.generated(HANDOFF_FILE), render(layout, _HANDOFF_PARTS))
+            generated_files.write(context.generated(HANDOFF_FILE), render(layout, HANDOFF_PARTS))
         if not (gathered.store_failure or gathered.alarm):
             keep_noted(context, gathered.blocks)
         if not warnings and not gathered.store_failure:
@@ -151,7 +142,7 @@ def preview(context: Context, instance: Instance) -> Preview:
     return Preview(
         text=render(layout, order),
         capsule_lines=render(layout, ["capsule"]).count("\n"),
-        sections=_in_order(layout, order),
+        sections=in_order(layout, order),
         deliveries=deliveries_of(layout, order),
         last=f"loop {history[0].loop}, {ago(history[0].woken_at, context.db.now())}" if history else None,
         last_deliveries=msgspec.json.decode(history[0].deliveries, type=list[Delivery]) if history else [],
@@ -159,38 +150,10 @@ def preview(context: Context, instance: Instance) -> Preview:
     )
 
 
-def handoff(context: Context, session: str | None = None, warnings: Sequence[str] = ()) -> Handoff:
-    """Writes the handoff alone, in the space that the last boot capsule left. Runs no source."""
-    agent_row = agents.find(context.db, context.agent)
-    blocks = [
-        *record_blocks(context, agent_row, last_known_services(context), Instance(session)),
-        *kept_copy_blocks(context, HANDOFF_FILE),
-    ]
-    capsule_file, budget = context.generated(CAPSULE_FILE), context.config.budget.bytes
-    room = max(budget - (capsule_file.stat().st_size if capsule_file.exists() else 0), min(HANDOFF_FLOOR, budget))
-    text = render(
-        fit(blocks, title_line(context, agent_row.loop), Space(math.inf, room), context.command), _HANDOFF_PARTS
-    )
-    generated_files.write(context.generated(HANDOFF_FILE), text)
-    snapshots.take_if_due(context.db, context.paths, in_a_hurry=True)
-    return Handoff(text, session, list(warnings))
-
-
-def render(layout: Fit, parts: Collection[str]) -> str:
-    shown = [each for each in _in_order(layout, parts) if each.is_open and not each.block.is_silent]
-    roomy = layout.spare_lines >= sum(each.block.part == "capsule" for each in layout.shown)
-    pieces = (("\n" if roomy or each.block.part != "capsule" else "") + each.render() for each in shown)
-    return layout.title + layout.notice + "".join(pieces)
-
-
-def _in_order(layout: Fit, parts: Collection[str]) -> list[Shown]:
-    return [each for part in parts for each in layout.shown if each.block.part == part]
-
-
 def _result(layout: Fit, order: Sequence[str], loop: int, warnings: list[str]) -> Wake:
     reports = [
         SectionReport(each.block.title, "failed" if each.block.failure else "ok", len(each.chosen), each.block.total)
-        for each in _in_order(layout, order)
+        for each in in_order(layout, order)
     ]
     return Wake(render(layout, order), reports, loop, warnings, _memories_in(layout, order))
 

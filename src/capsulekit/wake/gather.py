@@ -5,27 +5,22 @@ import os
 import time
 from typing import NamedTuple
 
-import msgspec
-
 from capsulekit.config.context import Context
 from capsulekit.config.schema import PARTS, Section
 from capsulekit.errors import StoreError
 from capsulekit.ledger.gaps import gap_in
 from capsulekit.sessions.instances import ANY_INSTANCE, Instance
-from capsulekit.sources import Reading, traits_of
-from capsulekit.store import agents, readings
+from capsulekit.sources import traits_of
+from capsulekit.store import agents
 from capsulekit.store.agents import AgentRow
 from capsulekit.system.clock import stamp
-from capsulekit.text.lines import one_line
 from capsulekit.wake.blocks import Block
 from capsulekit.wake.budget import Fit, Space, fit
 from capsulekit.wake.capsule import Capsule
 from capsulekit.wake.deliveries import Delivery, deliveries_of
-from capsulekit.wake.sections.actions import action_blocks
+from capsulekit.wake.generated_files import title_line
 from capsulekit.wake.sections.hand_written import section_block
-from capsulekit.wake.sections.handoff import handoff_blocks
-from capsulekit.wake.sections.live_source import identity_of
-from capsulekit.wake.sections.notes import mood_blocks
+from capsulekit.wake.sections.handoff import record_blocks
 from capsulekit.wake.sections.troubles import alarm, gap_blocks, outage_blocks
 
 
@@ -78,14 +73,6 @@ def rehearse(context: Context, only: str | None = None) -> list[Delivery]:
     return deliveries_of(layout, context.config.boot.order)
 
 
-def title_line(context: Context, loop: int, alarm: str = "") -> str:
-    if context.paths.waiting:
-        alarm += ". This project's capsule.toml is not obeyed: it is waiting for the user to run `capsule connect` here"
-    elif context.unapproved:
-        alarm += f". A change to [{context.unapproved[0]}] is waiting for the user to run `capsule connect` here"
-    return f"# capsule wake: {context.agent}, loop {loop}, {stamp(time.time())}{alarm}\n"
-
-
 def _configured_blocks(
     context: Context, capsule: Capsule, loop: str, instance: Instance, *, with_store: bool
 ) -> list[Block]:
@@ -94,23 +81,3 @@ def _configured_blocks(
     named = (entry for entry in context.config.boot.order if entry not in PARTS)
     files = [section_block(context, Section(title=entry, file=entry), values, part=entry) for entry in named]
     return [*capsule.blocks(values, now, instance, with_store=with_store), *files]
-
-
-def record_blocks(
-    context: Context, agent_row: AgentRow, services: dict[str, bool | None], instance: Instance, *, full: bool = False
-) -> list[Block]:
-    return [
-        *action_blocks(context, full=full),
-        *handoff_blocks(context, agent_row, services, instance, full=full),
-        *mood_blocks(context),
-    ]
-
-
-def last_known_services(context: Context) -> dict[str, bool | None]:
-    last_good = readings.last_good(context.db, context.agent)
-    known = {
-        one_line(section.title, 200): msgspec.json.decode(last_good[identity_of(section)][1], type=Reading).up
-        for section in context.config.sections_of(context.agent)
-        if identity_of(section) in last_good
-    }
-    return {title: up for title, up in known.items() if up is not None}

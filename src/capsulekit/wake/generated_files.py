@@ -1,14 +1,59 @@
-"""Our two generated files. Each carries a checksum, so that we know any text in them that is not ours."""
+"""Writes our two generated files. Each carries a checksum, so that we know any text in them that is not ours."""
 
+import math
 import os
 import re
+import time
 import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from capsulekit.config.context import Context
+from capsulekit.config.paths import CAPSULE_FILE, HANDOFF_FILE
 from capsulekit.errors import CapsuleError
+from capsulekit.sessions.instances import Instance
+from capsulekit.sources import Reading
+from capsulekit.store import agents, readings, snapshots
+from capsulekit.system.clock import stamp
 from capsulekit.system.files import MAX_HANDWRITTEN_BYTES, replace
+from capsulekit.text.lines import one_line
 from capsulekit.wake.blocks import Block, Tier, listing
+from capsulekit.wake.budget import HANDOFF_FLOOR, Space, fit, render
+from capsulekit.wake.sections.handoff import record_blocks
+from capsulekit.wake.sections.live_source import identity_of
+
+HANDOFF_PARTS = ("actions", "handoff", "mood")
+
+
+@dataclass(frozen=True)
+class Handoff:
+    text: str
+    session: str | None  # give it to `wake`, to get this handoff back and not the latest
+    warnings: list[str]  # lines of the transcript that could not be read
+
+
+def handoff(context: Context, session: str | None = None, warnings: Sequence[str] = ()) -> Handoff:
+    """Writes the handoff alone, in the space that the last boot capsule left. Runs no source."""
+    agent_row = agents.find(context.db, context.agent)
+    blocks = record_blocks(context, agent_row, _last_known_services(context), Instance(session))
+    blocks += kept_copy_blocks(context, HANDOFF_FILE)
+    capsule_file, budget = context.generated(CAPSULE_FILE), context.config.budget.bytes
+    room = max(budget - (capsule_file.stat().st_size if capsule_file.exists() else 0), min(HANDOFF_FLOOR, budget))
+    layout = fit(blocks, title_line(context, agent_row.loop), Space(math.inf, room), context.command)
+    write(context.generated(HANDOFF_FILE), text := render(layout, HANDOFF_PARTS))
+    snapshots.take_if_due(context.db, context.paths, in_a_hurry=True)
+    return Handoff(text, session, list(warnings))
+
+
+def title_line(context: Context, loop: int, alarm: str = "") -> str:
+    if context.paths.waiting:
+        alarm += ". This project's capsule.toml is not obeyed: it is waiting for the user to run `capsule connect` here"
+    elif context.unapproved:
+        alarm += f". A change to [{context.unapproved[0]}] is waiting for the user to run `capsule connect` here"
+    return f"# capsule wake: {context.agent}, loop {loop}, {stamp(time.time())}{alarm}\n"
 
 
 def write(path: Path, text: str) -> None:
@@ -39,3 +84,13 @@ def kept_copy_blocks(context: Context, *names: str) -> list[Block]:
         if (copy := keep_if_foreign(context.generated(name)))
     ]
     return listing("Kept copies", "handoff", Tier.REST, lines)
+
+
+def _last_known_services(context: Context) -> dict[str, bool | None]:
+    last_good = readings.last_good(context.db, context.agent)
+    known = {
+        one_line(section.title, 200): msgspec.json.decode(last_good[identity_of(section)][1], type=Reading).up
+        for section in context.config.sections_of(context.agent)
+        if identity_of(section) in last_good
+    }
+    return {title: up for title, up in known.items() if up is not None}

@@ -14,7 +14,7 @@ from capsulekit.sessions.summary import Group, stored_summary
 from capsulekit.system import faults
 from capsulekit.text.lines import clip
 from capsulekit.text.remember_line import without_remember_lines
-from capsulekit.wake.deliver import handoff
+from capsulekit.wake.generated_files import handoff
 from capsulekit.wake.preparing import are_remember_lines_asked_for, keep_remember_lines, renew_handoff, save
 
 _MUST_SURVIVE = (

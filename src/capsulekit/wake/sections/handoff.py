@@ -14,7 +14,8 @@ from capsulekit.store.sessions import SessionRow
 from capsulekit.system.clock import ago
 from capsulekit.text.lines import bullet, clip, flatten
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier
-from capsulekit.wake.sections.notes import note_blocks
+from capsulekit.wake.sections.actions import action_blocks
+from capsulekit.wake.sections.notes import mood_blocks, note_blocks
 
 _MOST_THREADS, _MOST_IN_BRIEF = 5, 2
 _EARLIER_WORK = "This is earlier work. Go on with it only if the user's request concerns it."
@@ -24,7 +25,15 @@ _BYTES_AFTER_A_COMPACTION = 1400  # of entries; with their headings, counts and 
 _block = partial(Block, part="handoff", tier=Tier.HANDOFF)
 
 
-def handoff_blocks(
+def record_blocks(
+    context: Context, agent_row: AgentRow, services: dict[str, bool | None], instance: Instance, *, full: bool = False
+) -> list[Block]:
+    """All that the handoff's file holds."""
+    handoff = _handoff_blocks(context, agent_row, services, instance, full=full)
+    return [*action_blocks(context, full=full), *handoff, *mood_blocks(context)]
+
+
+def _handoff_blocks(
     context: Context, agent_row: AgentRow, services: Mapping[str, bool | None], instance: Instance, *, full: bool
 ) -> list[Block]:
     given, failure = threads.given_to(context, instance), _last_failure(context, agent_row)
