@@ -7,10 +7,9 @@ import click
 from capsulekit.cli.shared import Verb, completing, opened, report, warn
 from capsulekit.clients.catalog import calling_session
 from capsulekit.errors import BadInput
-from capsulekit.memory.notes import KINDS, Note
-from capsulekit.store.notes import with_reason
+from capsulekit.memory.notes import KINDS, Note, with_reason
 from capsulekit.system.clock import day
-from capsulekit.text.lines import as_lines, count, flatten
+from capsulekit.text.lines import as_lines, count
 
 _session = click.option(
     "--session", metavar="ID", help="Use this session's handoff, if it has one, and not this branch's latest."
@@ -90,5 +89,4 @@ def note(kind: str, words: tuple[str, ...], why: str | None, ttl: str | None, on
 
 
 def _line(entry: Note) -> str:
-    text = flatten(with_reason(entry.text, entry.why))
-    return f"{entry.id} {entry.kind}: {text}" + (f" [shows from {day(entry.on)}]" if entry.on else "")
+    return f"{entry.id} {entry.kind}: {with_reason(entry)}" + (f" [shows from {day(entry.on)}]" if entry.on else "")

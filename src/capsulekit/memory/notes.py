@@ -128,3 +128,7 @@ def close(context: Context, ids: Sequence[int]) -> list[Note]:
                 memories.update(db, memory._replace(state="archived", pinned=0, pinned_by=None))
             closed.append(Note.of(note._replace(open_until=0)))
     return closed
+
+
+def with_reason(note: Note) -> str:
+    return flatten(table.with_reason(note.text, note.why))
