@@ -14,6 +14,7 @@ def main() -> None:
     if words[:1] == ["hook"] and not {"-h", "--help"} & set(words):
         from capsulekit.hooks.entry import run  # it runs at every turn, so it loads no CLI framework
 
+        atexit.register(os._exit, 0)  # after all other clean-up; taking Python apart would add a twentieth to its time
         run(next((word for word in words[1:] if not word.startswith("-")), ""), **options)
     else:
         from capsulekit.cli.main import capsule

@@ -32,10 +32,9 @@ if TYPE_CHECKING:
     from capsulekit.store.memories import Entry
     from capsulekit.wake.deliver import Preview
 
-# The methods that only our own ways in use.
-NOT_PUBLIC = {"agents", "checked", "command", "fetch_model", "for_audience", "remarks_on", "session_named"}
-NOT_PUBLIC |= {"transcript_paths"}
-NOT_PUBLIC |= {"memories_of", "preview", "preview_shadow", "timeline", "unapproved"}  # for the page
+# The methods that only our own ways in use. The reference leaves them out.
+NOT_PUBLIC = {"checked", "command", "fetch_model", "for_audience", "remarks_on", "session_named", "transcript_paths"}
+NOT_PUBLIC |= {"agents", "memories_of", "preview", "preview_shadow", "timeline", "unapproved"}
 
 
 def init(folder: StrPath = ".", *, agent: str | None = None, from_file: StrPath | None = None) -> Workspace:
@@ -272,22 +271,36 @@ class Workspace:
 
         With `everywhere`, it searches the user's other projects too.
         """
-        from capsulekit.recall.search import together
+        from capsulekit.index.catch_up import catch_up
+        from capsulekit.memory.ageing import count_as_used
+        from capsulekit.recall.hits import Recalled, answered
+        from capsulekit.recall.options import Asked
+        from capsulekit.recall.search import recall, together
+
+        def search(context: Context) -> Recalled:
+            found = recall(context, Asked.of(context, query, limit, now, options), catch_up(context, query))
+            if options.get("record", True):
+                count_as_used(context, [hit.memory for hit in found.hits])
+            return found
+
+        def search_if_sound(other: Callable[[], Context]) -> Recalled:
+            try:
+                return search(other())
+            except CapsuleError as error:
+                return Recalled([], [], False, [f"nothing was searched, since {error}"])
 
         context, model = self.context, None
         if answer:
             from capsulekit.memory.chat_model import ChatModel
-            from capsulekit.recall.hits import answered
 
             model = ChatModel.for_answers(context.config.llm)
-        recalled, others = _recall(context, query, limit, now, options), {}
+        recalled, others = search(context), {}
         if context.everywhere():
-            name = "your memory for all projects"
-            others[name] = _recall_if_sound(self.opener.for_all_projects, query, limit, now, options)
+            others["your memory for all projects"] = search_if_sound(self.opener.for_all_projects)
         for paths in map(named_paths, known_workspaces() if everywhere else ()):
             if paths.state != self.paths.state and not user_data.is_excluded(paths.project):
                 with Workspace(paths._replace(is_apart=True)) as other:
-                    others[str(paths.project)] = _recall_if_sound(other.opener.context, query, limit, now, options)
+                    others[str(paths.project)] = search_if_sound(other.opener.context)
         recalled = together(recalled, others, limit)
         return answered(model, query, recalled) if model else recalled
 
@@ -578,29 +591,3 @@ def _take_over_from_0_1(context: Context) -> None:
 
         for store in (each for each in stores if not each.samefile(paths.store)):
             merge_store(context, store)
-
-
-def _recall(
-    context: Context, query: str, limit: int, now: capsulekit.When | None, options: capsulekit.RecallOptions
-) -> capsulekit.Recalled:
-    from capsulekit.index.catch_up import catch_up
-    from capsulekit.memory.ageing import count_as_used
-    from capsulekit.recall.options import Asked
-    from capsulekit.recall.search import recall
-
-    asked = Asked.of(context, query, limit, now, options)
-    recalled = recall(context, asked, catch_up(context, query))
-    if options.get("record", True):
-        count_as_used(context, [hit.memory for hit in recalled.hits])
-    return recalled
-
-
-def _recall_if_sound(
-    other: Callable[[], Context], query: str, limit: int, now: capsulekit.When | None, options: capsulekit.RecallOptions
-) -> capsulekit.Recalled:
-    from capsulekit.recall.hits import Recalled
-
-    try:
-        return _recall(other(), query, limit, now, options)
-    except CapsuleError as error:
-        return Recalled([], [], False, [f"nothing was searched, since {error}"])

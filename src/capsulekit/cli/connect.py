@@ -26,6 +26,7 @@ from capsulekit.text.lines import count, one_line
 from capsulekit.workspace import Workspace, start
 
 _ANY_MCP_CLIENT = "mcp"
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 @dataclass
@@ -142,17 +143,13 @@ class Connecting:
 @click.option("--user", is_flag=True, help="For all your projects at once. Nothing is written into any of them.")
 @click.option("--remove", is_flag=True, help="Take our entries out again. With no CLIENT, withdraw the approval.")
 @click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
-@click.option(
-    "--project",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Where the client runs. Default: the workspace.",
-)
+@click.option("--project", type=_FOLDER, help="Where the client runs. Default: the workspace.")
 def connect(client: str | None, user: bool, remove: bool, dry_run: bool, project: Path | None) -> None:
     """Register hooks and the MCP server with a client.
 
-    CLIENT is claude-code, codex, gemini, opencode, pi or openclaw. With `mcp`, it prints the server's entry for any
-    other client. Without --user it writes the project's settings, and approves the project's capsule.toml with all in
-    it that runs code, reads outside the project or sends text away. With no CLIENT it only approves.
+    CLIENT is claude-code, codex, gemini, opencode, pi, openclaw or copilot. With `mcp`, it prints the server's entry
+    for any other client. Without --user it writes the project's settings, and approves the project's capsule.toml with
+    all in it that runs code, reads outside the project or sends text away. With no CLIENT it only approves.
     """
     name = client and choose("client", client, (*CLIENTS, _ANY_MCP_CLIENT))
     chosen, work = client_named(name) if name in CLIENTS else None, Connecting(dry_run=dry_run)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from capsulekit.cli.shared import Verb, given, opened, opened_for, progress_bar, report, warn
+from capsulekit.cli.shared import Verb, given, opened, progress_bar, report, warn
 from capsulekit.clients.catalog import calling_session, connected_here
 from capsulekit.errors import BadInput
 from capsulekit.memory.records import Memory
@@ -38,7 +38,7 @@ def remember(essence: str, facts: tuple[str, ...], **options: Any) -> None:
         raise BadInput('write --context as NAME=VALUE, such as --context "topic=sea trial".')
     pairs = (fact.partition("=") for fact in facts)
     context = {name.strip().lower(): value for name, _, value in pairs}
-    workspace = opened_for(everywhere=options["everywhere"])
+    workspace = opened(everywhere=options["everywhere"])
     is_an_agents = "CAPSULE_LOOP" in os.environ or calling_session(workspace)
     memory = workspace.remember(essence, context=context, author="agent" if is_an_agents else "person", **options)
     report(memory, as_lines([f"Remembered {_line(memory)}", *workspace.remarks_on(memory)]))
@@ -67,7 +67,7 @@ def recall(words: tuple[str, ...], budget: int, **options: Any) -> None:
     from capsulekit.recall.hits import recall_text
 
     start_no_blas_threads()
-    recalled = opened_for(everywhere=options["everywhere"]).recall(" ".join(words), **options)
+    recalled = opened(everywhere=options["everywhere"]).recall(" ".join(words), **options)
     report(recalled, recall_text(recalled, " ".join(words), budget))
 
 
@@ -92,7 +92,7 @@ def hint(words: tuple[str, ...], session: str | None) -> None:
 @click.option("--everywhere", is_flag=True, help="Those that you keep for all your projects, instead.")
 def memories(limit: int | None, distilled: bool, **options: Any) -> None:
     """List the written memories, the latest first."""
-    workspace = opened_for(everywhere=options["everywhere"])
+    workspace = opened(everywhere=options["everywhere"])
     distilled = distilled or options["everything"] or given("json")
     found = workspace.memories(limit=limit or (None if given("json") else 50), distilled=distilled, **options)
     lines = [_line(memory) for memory in found.memories]

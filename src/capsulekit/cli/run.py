@@ -87,11 +87,10 @@ def doctor() -> None:
     """
     workspace = opened()
     checks = examine(workspace.context, diagnose_hooks(workspace))
-    lines = [
-        f"{'ok     ' if each.ok else 'PROBLEM'} {each.part}: {each.state}"
-        + (f"\n        {each.fix}" if each.fix else "")
-        for each in checks
-    ]
+    lines = []
+    for each in checks:
+        lines.append(f"{'ok     ' if each.ok else 'PROBLEM'} {each.part}: {each.state}")
+        lines += [f"        {each.fix}"] if each.fix else []
     findings = [each for each in checks if not each.ok]
     report({"checks": checks, "findings": findings}, "\n".join(lines))
     sys.exit(bool(findings))

@@ -101,20 +101,16 @@ def find_or_borrow(seeker: Seeker = Seeker.COMMAND) -> Iterator[Workspace]:
             yield workspace
 
 
-def opened(*, needs_approval: bool = False) -> Workspace:
-    workspace = find_workspace()
-    tell_of_approval(workspace, insist=needs_approval)
-    return click.get_current_context().with_resource(workspace)
-
-
-def opened_for(*, everywhere: bool) -> Workspace:
+def opened(*, needs_approval: bool = False, everywhere: bool = False) -> Workspace:
     """What concerns all projects can be done outside any."""
     try:
-        return opened()
+        workspace = find_workspace()
     except NoWorkspace:
         if not everywhere:
             raise
-    return click.get_current_context().with_resource(Workspace(Paths.for_all_projects()))
+        workspace = Workspace(Paths.for_all_projects())
+    tell_of_approval(workspace, insist=needs_approval)
+    return click.get_current_context().with_resource(workspace)
 
 
 def report(result: Any, text: str) -> None:

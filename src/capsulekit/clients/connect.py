@@ -149,9 +149,8 @@ def _age(client: Client) -> Iterator[Diagnosis]:
     except OSError:
         release = None
     if release is None:
-        yield Diagnosis(
-            part, False, f"`{program} --version` names none", f"Check that it runs, and is {oldest} or later."
-        )
+        fix = f"Check that it runs, and is {oldest} or later."
+        yield Diagnosis(part, False, f"`{program} --version` names none", fix)
     elif [*map(int, release[0].split("."))] < [*map(int, oldest.split("."))]:
         yield Diagnosis(part, False, f"{release[0]} is too old for our hooks", f"Update it to {oldest} or later.")
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from capsulekit.config.paths import Paths
 from capsulekit.errors import BadInput, CapsuleError
+from capsulekit.system import faults
 from capsulekit.system.files import make_private_folder, read_handwritten, replace
 
 if TYPE_CHECKING:
@@ -68,32 +69,21 @@ def _is_held(paths: Paths) -> bool:
 
 
 def last_valid(paths: Paths, *, logs_a_fault: bool = True) -> Essentials:
-    kept = _kept(paths)
+    kept = None
+    with suppress(OSError, ValueError, TypeError):  # then it is made again
+        kept = Essentials(*json.loads(_file(paths).read_bytes()))
     checksum = zlib.crc32(paths.config.read_bytes()) if paths.config.is_file() else -1
     if _is_held(paths) and (approved := zlib.crc32(paths.approved_config.read_bytes())) != checksum:
         checksum += approved << 32
     if kept and kept.checksum == checksum:
         return kept
-    return _renewed(paths, kept, checksum, logs_a_fault=logs_a_fault)
-
-
-def _kept(paths: Paths) -> Essentials | None:
-    with suppress(OSError, ValueError, TypeError):  # then it is made again
-        return Essentials(*json.loads(_file(paths).read_bytes()))
-    return None
-
-
-def _renewed(paths: Paths, kept: Essentials | None, checksum: int, *, logs_a_fault: bool) -> Essentials:
-    from capsulekit.config.parsing import parse
-    from capsulekit.system import faults
-
     try:
         essentials = Essentials.of(*obeyed(*texts_of(paths)), checksum)
     except BadInput as error:
         consequence = "the last valid guards apply" if kept else "no guard applies"
         if logs_a_fault:
             faults.log(paths.state, f"{consequence}, since {error}")
-        return kept or Essentials.of(parse(""))
+        return kept or Essentials.of(*obeyed("", ""))
     with suppress(CapsuleError):  # a read-only folder costs each hook the parsing
         make_private_folder(paths.state)
         replace(_file(paths), json.dumps(essentials))

@@ -137,5 +137,5 @@ def _project(top: Path) -> Identity:
 def _started(top: Path) -> Paths:
     from capsulekit.config.defaults import personal_config
 
-    project, files = _project(top), {CONFIG_FILE: personal_config(in_git=(top / ".git").exists())}
-    return Paths.personal(user_data.start_personal_workspace(project.known_as, project.main, files), top)
+    project, config = _project(top), personal_config(in_git=(top / ".git").exists())
+    return Paths.personal(user_data.start_personal_workspace(project.known_as, project.main, config), top)

@@ -16,7 +16,7 @@ PROJECT_FILE = "project"  # in a personal workspace; it names the folder
 
 
 def data_folder() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or user_path("~/.local/share")) / "capsulekit"
+    return Path(os.environ.get("XDG_DATA_HOME") or user_path("~/.local/share"), "capsulekit")
 
 
 def user_state_folder() -> Path:
@@ -56,12 +56,11 @@ def personal_workspaces() -> list[Path]:
     return [link.resolve() for link in (data_folder() / "places").glob("*") if (link / "capsule.toml").is_file()]
 
 
-def start_personal_workspace(known_as: Path, root: Path, files: dict[str, str]) -> Path:
+def start_personal_workspace(known_as: Path, root: Path, config: str) -> Path:
     """Of two hooks that race, both get the workspace of the first."""
     folder, place = data_folder() / "projects" / f"{root.name[:40]}-{os.urandom(4).hex()}", _place(known_as)
     folder.mkdir(mode=0o700, parents=True)
-    for name, text in files.items():
-        (folder / name).write_text(text, encoding="utf-8")
+    (folder / "capsule.toml").write_text(config, encoding="utf-8")
     (folder / PROJECT_FILE).write_bytes(os.fsencode(root))
     if place.is_symlink() and not place.exists():  # its workspace was deleted
         place.unlink(missing_ok=True)

@@ -15,7 +15,7 @@ from capsulekit.clients.catalog import recorded_ending, spellings, unguarded
 from capsulekit.clients.client import LEDGER_TOOL, Client, Event, ToolCall
 from capsulekit.config.essentials import Essentials, last_valid
 from capsulekit.errors import BadInput, LedgerIncomplete
-from capsulekit.ledger.calls import NOT_AGAIN, BadCall, Call, Held, filled
+from capsulekit.ledger.calls import NOT_AGAIN, BadCall, Call, filled
 from capsulekit.readers import places
 from capsulekit.system import faults
 from capsulekit.system.clock import DAY
@@ -51,7 +51,7 @@ def before_call(client: Client, event: Event, workspace: Workspace) -> str:
             return ""
         from capsulekit.ledger.guarded_calls import claim
 
-        holds = partial(_held, event, workspace)
+        holds = partial(_holds, event, workspace)
         refusal = claim(workspace.opener.last_valid_context(), keys, _call(client, event), recorded_ending, holds)
         if refusal and client.addressed(event).audience:
             refusal = NOT_AGAIN
@@ -171,14 +171,15 @@ def _mark_claims(client: Client, event: Event, workspace: Workspace) -> None:
         _mark(event, workspace, str(call.arguments.get("key")), is_granted=False, is_used=False)
 
 
-def _held(event: Event, workspace: Workspace, token: str) -> Held:
+def _holds(event: Event, workspace: Workspace, token: str, is_recent: bool) -> bool:
+    """Without a mark, only a claim since the last wake counts: an earlier instance may have acted on an older one."""
     folder = _folder(workspace)
     if (holder := _read(folder / token)) is not None:
-        return Held.SURELY if holder == _session(event) else Held.NO
+        return holder == _session(event)
     if event.transcript and places.file_of(event.transcript) == event.transcript:
         # The hook was not called for the claim, but its answer had the token.
-        return Held.IF_RECENT if token.encode() in _end_of(event.transcript) else Held.NO
-    return Held.IF_RECENT if _read(folder / _LAST_WOKEN) in (None, _session(event)) else Held.NO
+        return is_recent and token.encode() in _end_of(event.transcript)
+    return is_recent and _read(folder / _LAST_WOKEN) in (None, _session(event))
 
 
 def _new_instance(event: Event, workspace: Workspace) -> None:

@@ -4,7 +4,6 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Mapping
-from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from capsulekit.errors import BadInput
@@ -40,15 +39,8 @@ class Ending(NamedTuple):
     output: str
 
 
-class Held(Enum):
-    """Whether the session that makes a call holds a claim in steps, and has not used it."""
-
-    NO = auto()
-    IF_RECENT = auto()  # if it was made since the last wake; an earlier instance may have acted on it
-    SURELY = auto()
-
-
-Holds = Callable[[str], Held]  # given the claim's token
+# Whether the caller holds a claim in steps, unused: given its token, and whether it was made since the last wake.
+Holds = Callable[[str, bool], bool]
 LookUp = Callable[[Call], Ending | None]  # in the client's transcript
 
 

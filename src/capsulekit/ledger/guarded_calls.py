@@ -7,7 +7,7 @@ import json
 
 from capsulekit.config.context import Context
 from capsulekit.ledger import transitions
-from capsulekit.ledger.calls import Call, Ending, Held, Holds, LookUp
+from capsulekit.ledger.calls import Call, Ending, Holds, LookUp
 from capsulekit.ledger.keys import key_named
 from capsulekit.ledger.listing import describe
 from capsulekit.store import actions, agents, wakes
@@ -78,9 +78,8 @@ def _may_pass(context: Context, row: ActionRow, call: Call, holds: Holds) -> boo
         return earlier.id == call.id and call.is_unique  # a hook that is registered twice
     if row.host is not None or row.agent != context.agent or row.changed_at > context.db.now():
         return False
-    held = holds(row.token)
     woken_at = wakes.last_time(context.db, context.agent) or agents.find(context.db, context.agent).heartbeat_at or 0
-    return held is Held.SURELY or (held is Held.IF_RECENT and row.changed_at >= woken_at)
+    return holds(row.token, row.changed_at >= woken_at)
 
 
 def _reason(context: Context, row: ActionRow) -> str:

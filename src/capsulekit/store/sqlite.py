@@ -1,5 +1,6 @@
 """The SQLite dialect: one file, many processes."""
 
+import atexit
 import os
 import sqlite3
 import threading
@@ -273,11 +274,12 @@ class _Opened(dict[SQLite, sqlite3.Connection]):
                 connection.close()
 
 
-def _before_fork() -> None:
-    """A child that inherits a connection believes that it holds the parent's locks, and its writes can be lost."""
+def _close_all() -> None:
     for store in vars(_THREAD).get("opened", ()):
         store.close_if_idle()
 
 
 _THREAD = threading.local()
-os.register_at_fork(before=_before_fork)
+# A child that inherits a connection believes that it holds the parent's locks, and its writes can be lost.
+os.register_at_fork(before=_close_all)
+atexit.register(_close_all)  # a hook exits without freeing its objects

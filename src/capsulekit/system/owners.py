@@ -10,7 +10,9 @@ from typing import NamedTuple, Self
 
 from capsulekit.errors import StoreError
 from capsulekit.system.files import make_private_folder
-from capsulekit.system.processes import Census, Family, is_alive
+from capsulekit.system.processes import FAMILY_PREFIX, environments, is_alive
+
+_START_TIME_ERROR = 1  # Linux counts from a boot time in whole seconds
 
 
 class Owner(NamedTuple):
@@ -73,15 +75,18 @@ class Owners:
         holds = self.holds(owner)
         if holds is not False:
             return holds
-        if owner.token in self._census.families:
+        import psutil
+
+        marks, latest_hidden = self._census
+        if FAMILY_PREFIX + owner.token in marks:
             return True
         try:
             claimed_at = _lock_path(self._state, owner).stat().st_mtime
         except FileNotFoundError:  # it left in good order
             return False
         if owner.host != this_host():  # another process table shares this folder, unless the machine has restarted
-            return None if claimed_at > self._census.booted_at else False
-        return None if self._census.latest_hidden >= claimed_at else False
+            return None if claimed_at > psutil.boot_time() else False
+        return None if latest_hidden >= claimed_at else False
 
     def bury(self, owner: Owner) -> None:
         """Clears away the file of an owner that was killed."""
@@ -89,8 +94,18 @@ class Owners:
             _remove_if_unlocked(_lock_path(self._state, owner))
 
     @cached_property
-    def _census(self) -> Census:
-        return Family.census()
+    def _census(self) -> tuple[set[str], float]:
+        """The marks in all environments, and when the last of this user's processes started that hides its own."""
+        import psutil
+
+        marks, latest_hidden = set[str](), 0.0
+        for process, environment in environments():
+            marks.update(environment or ())
+            if environment is None or (not environment and psutil.MACOS):  # it hides that of its own programs
+                with suppress(psutil.Error):
+                    if process.uids().real == os.getuid() and is_alive(process):
+                        latest_hidden = max(latest_hidden, process.create_time() + _START_TIME_ERROR)
+        return marks, latest_hidden
 
 
 def _lock_path(state: Path, owner: Owner) -> Path:

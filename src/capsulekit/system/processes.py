@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 DISTILLING = "CAPSULE_DISTILLING"  # set for the command that distils, whose sessions are none of our business
-_START_TIME_ERROR = 1  # Linux counts from a boot time in whole seconds
+FAMILY_PREFIX = "CAPSULE_FAMILY_"
 _SHELLS = ("sh", "bash", "dash", "zsh", "fish", "ksh", "ash")
 _PROC = Path("/proc")
 
@@ -25,32 +25,11 @@ def start_no_blas_threads() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
-class Census(NamedTuple):
-    families: set[str]  # the token of each that has a process
-    latest_hidden: float  # when the last of this user's processes started whose environment cannot be read
-    booted_at: float
-
-
 class Family:
     """A command and all that it starts, known by a mark in their environment even after they leave its group."""
 
-    _PREFIX = "CAPSULE_FAMILY_"
-
     def __init__(self, token: str | None = None) -> None:
-        self._mark = self._PREFIX + (token or os.urandom(8).hex())
-
-    @classmethod
-    def census(cls) -> Census:
-        import psutil
-
-        families, latest_hidden = set(), 0.0
-        for process, environment in _environments():
-            families |= {name.removeprefix(cls._PREFIX) for name in environment or () if name.startswith(cls._PREFIX)}
-            if environment is None or (not environment and psutil.MACOS):  # it hides that of its own programs
-                with suppress(psutil.Error):
-                    if process.uids().real == os.getuid() and is_alive(process):
-                        latest_hidden = max(latest_hidden, process.create_time() + _START_TIME_ERROR)
-        return Census(families, latest_hidden, psutil.boot_time())
+        self._mark = FAMILY_PREFIX + (token or os.urandom(8).hex())
 
     def environment(self) -> dict[str, str]:
         return {**os.environ, self._mark: "1"}
@@ -62,7 +41,7 @@ class Family:
         """Those with the mark, and their descendants, which may have cleared it."""
         import psutil
 
-        members = {process for process, environment in _environments() if self._mark in (environment or ())}
+        members = {process for process, environment in environments() if self._mark in (environment or ())}
         for process in list(members):
             with suppress(psutil.NoSuchProcess):
                 members.update(process.children(recursive=True))
@@ -97,7 +76,7 @@ def ending(status: int) -> str:
     return f"was killed by signal {-status}" if status < 0 else f"ended with exit status {status}"
 
 
-def _environments() -> "Iterator[tuple[psutil.Process, dict[str, str] | None]]":
+def environments() -> "Iterator[tuple[psutil.Process, dict[str, str] | None]]":
     import psutil
 
     return ((process, process.info["environ"]) for process in psutil.process_iter(["environ"]))

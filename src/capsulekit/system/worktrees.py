@@ -45,7 +45,7 @@ def branch_of(top: Path) -> str | None:
     own = _own_folder(top)
     for file in (own / "rebase-merge" / "head-name", own / "rebase-apply" / "head-name", own / "HEAD"):
         if file.is_file():
-            _, is_branch, name = file.read_text("utf-8", errors="replace").strip().partition("refs/heads/")
+            _, is_branch, name = _text(file).strip().partition("refs/heads/")
             return _branch_by_git(top) if name == ".invalid" else name if is_branch else DETACHED
     return None
 
@@ -55,12 +55,11 @@ def commit_of(top: Path) -> str | None:
     head, common = _own_folder(top) / "HEAD", common_folder(top)
     if common is None or not head.is_file():
         return None
-    _, is_ref, ref = (commit := head.read_text("utf-8", errors="replace").strip()).partition("ref: ")
+    _, is_ref, ref = (commit := _text(head).strip()).partition("ref: ")
     if is_ref and (common / ref).is_file():
-        commit = (common / ref).read_text("utf-8", errors="replace")
-    elif is_ref and (common / "packed-refs").is_file():
-        lines = (common / "packed-refs").read_text("utf-8", errors="replace").splitlines()
-        commit = next((line for line in lines if line.endswith(f" {ref}")), "")
+        commit = _text(common / ref)
+    elif is_ref:
+        commit = next((line for line in _text(common / "packed-refs").splitlines() if line.endswith(f" {ref}")), "")
     return found[0] if (found := re.match("[0-9a-f]{40,64}", commit)) else None
 
 
