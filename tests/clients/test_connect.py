@@ -15,15 +15,17 @@ def test_connect_keeps_other_settings_is_idempotent_and_can_be_undone(site, clie
     other = {"hooks": [{"type": "command", "command": "other"}]}
     last_event = list(client.moments)[-1]
     mine = {"mcp_servers" if client.name == "codex" else "mcpServers": {"mine": {"command": "x"}}}
-    site.write(client.mcp_file, "# Mine.\n" + tomlkit.dumps(mine) if client.name == "codex" else json.dumps(mine))
     site.write(
-        client.hooks_file,
+        client.project_files[1], "# Mine.\n" + tomlkit.dumps(mine) if client.name == "codex" else json.dumps(mine)
+    )
+    site.write(
+        client.project_files[0],
         "\ufeff"
         + json.dumps({"theme": "dark", "hooks": {last_event: [other]}} | (mine if client.name == "gemini" else {})),
     )
 
     def settings():
-        files = (site.home / name for name in (client.hooks_file, client.mcp_file))
+        files = (site.home / name for name in client.project_files)
         return [file.read_text().strip() if file.suffix == ".toml" else json.loads(file.read_bytes()) for file in files]
 
     before = settings()

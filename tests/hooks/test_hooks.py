@@ -112,6 +112,14 @@ def test_a_tool_hook_loads_no_framework(guarded):
     assert not any(name in imports for name in ("click", "msgspec", "numpy"))
 
 
+@sqlite_only
+def test_a_hook_closes_the_store_before_it_exits(site):
+    payload = json.dumps({"hook_event_name": "SessionStart", "session_id": "s"})
+    command = [sys.executable, "-m", "capsulekit", "hook", "codex"]
+    assert "# capsule wake" in subprocess.check_output(command, input=payload, cwd=site.home, text=True)
+    assert [file.name for file in site.home.glob(".capsule/store.db*")] == ["store.db"]
+
+
 def test_success_is_done_and_failure_is_in_doubt(guarded):
     call = {"tool_name": "mcp__mail__send", "tool_input": {"in_reply_to": 4471}, "tool_use_id": "1"}
     assert not denial(guarded)

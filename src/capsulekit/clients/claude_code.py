@@ -17,8 +17,8 @@ from capsulekit.system.worktrees import checkout_of, in_main_worktree
 class ClaudeCode(CommandHookClient):
     program = "claude"
     oldest_release = "2.1.47"  # the reply in the payload of Stop
-    hooks_file = ".claude/settings.json"
-    mcp_file = ".mcp.json"
+    project_files = (".claude/settings.json", ".mcp.json")
+    user_files = ("settings.json", ".claude.json")
     shell_tool, other_shell_tools = "Bash", ("Monitor",)
     edit_tools, helper_tools = ("Edit", "MultiEdit", "Write", "NotebookEdit"), ("Agent", "Task")
     folder_variable = "CLAUDE_CONFIG_DIR"
@@ -37,8 +37,9 @@ class ClaudeCode(CommandHookClient):
         "SessionEnd": Moment.END_OF_TURN,
     }
 
-    def user_files(self) -> tuple[Path, Path]:
-        return self.folder / "settings.json", settings_folder(self.folder_variable, "~") / ".claude.json"
+    def files(self, project: Path | None) -> list[Path]:
+        hooks, servers = super().files(project)
+        return [hooks, servers if project else settings_folder(self.folder_variable, "~") / servers.name]
 
     def started_in(self, event: Event) -> Path | None:
         """The event's own folder follows each `cd`, also into another project."""

@@ -102,6 +102,7 @@ class Client(ABC):
     other_shell_tools: Sequence[str] = ()
     edit_tools: Sequence[str] = ("edit", "write", "apply_patch")
     helper_tools: Sequence[str] = ()  # that start a sub-agent, if an event tells of its start
+    mcp_spelling = "mcp__{server}__{tool}"
     folder_variable: str  # which moves its own folder
     usual_folder: str
     transcript_pattern = ""  # within its own folder
@@ -189,7 +190,7 @@ class Client(ABC):
 
     def mcp_tool(self, server: str, tool: str) -> str:
         """How it spells an MCP server's tool."""
-        return f"mcp__{server}__{tool}"
+        return self.mcp_spelling.format(server=server, tool=tool)
 
     def event(self, payload: Payload) -> Event | None:
         """None for an event that is nothing to us."""

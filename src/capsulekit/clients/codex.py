@@ -14,8 +14,8 @@ _PASSED_ON = ("CAPSULE_AGENT", URL_VARIABLE, "XDG_DATA_HOME")
 
 class Codex(CommandHookClient):
     oldest_release = "0.145.0"  # a start hook right after compaction
-    hooks_file = ".codex/hooks.json"
-    mcp_file = ".codex/config.toml"
+    project_files = (".codex/hooks.json", ".codex/config.toml")
+    user_files = ("hooks.json", "config.toml")
     shell_tool = "Bash"
     edit_tools = ("apply_patch",)
     helper_tools = ("spawn_agent", "collaborationspawn_agent")  # a hook gets the namespace joined to the name
@@ -30,9 +30,6 @@ class Codex(CommandHookClient):
     )
     to_approve_for_user = "Start `codex` once and approve each hook: `codex exec` skips unapproved ones silently."
     moments: Mapping[str, Moment] = {**CommandHookClient.moments, "SubagentStart": Moment.HELPER_START}
-
-    def user_files(self) -> tuple[Path, Path]:
-        return self.folder / "hooks.json", self.folder / "config.toml"
 
     def instructions(self, folder: Path) -> dict[Path, str]:
         found = super().instructions(folder)

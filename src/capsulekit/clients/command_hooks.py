@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -21,24 +20,20 @@ _LONGEST_SUMMARY = 2**22  # bytes
 
 
 class CommandHookClient(Client):
-    hooks_file: str  # in a project
-    mcp_file: str  # in a project
+    project_files: tuple[str, str]  # for hooks and for MCP servers
+    user_files: tuple[str, str]  # the same, within its own folder
     timeout: int = HOOK_SECONDS  # in the client's own unit
-
-    @abstractmethod
-    def user_files(self) -> tuple[Path, Path]:
-        """Where the user's own hooks and MCP servers are."""
 
     def new_files(self, project: Path | None, installation: Installation | None) -> dict[Path, str]:
         from capsulekit.clients.settings_files import SettingsFiles  # a tool hook does without it
 
-        files, (hooks, servers) = SettingsFiles(), self._files(project)
+        files, (hooks, servers) = SettingsFiles(), self.files(project)
         _set_hooks(files.settings(hooks), self.name, self._groups(installation) if installation else {})
         files.set_server(servers, self.server(installation, is_shared=bool(project)) if installation else None)
         return files.changed()
 
     def installed_hooks(self, project: Path | None) -> list[InstalledHook]:
-        if not (file := self._files(project)[0]).exists():
+        if not (file := self.files(project)[0]).exists():
             return []
         from capsulekit.clients.settings_files import read_settings
 
@@ -85,8 +80,9 @@ class CommandHookClient(Client):
             bookmark.write_text(str(read))
         return Start.NEW_OR_CLEARED if is_new else Start.COMPACTED if any(map(is_summary, marked)) else None
 
-    def _files(self, project: Path | None) -> tuple[Path, Path]:
-        return (project / self.hooks_file, project / self.mcp_file) if project else self.user_files()
+    def files(self, project: Path | None) -> list[Path]:
+        folder, names = (project, self.project_files) if project else (self.folder, self.user_files)
+        return [folder / name for name in names]
 
     def _groups(self, installation: Installation) -> dict[str, dict[str, object]]:
         handler = {"type": "command", "command": launcher.hook_command(installation.hook), "timeout": self.timeout}

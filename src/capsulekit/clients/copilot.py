@@ -17,10 +17,11 @@ _COMPACTED = "session.compaction_complete"
 
 class Copilot(CommandHookClient):
     oldest_release = "1.0.88"  # start texts of several hooks are joined
-    hooks_file = ".github/hooks/capsule.json"
-    mcp_file = ".github/mcp.json"
+    project_files = (".github/hooks/capsule.json", ".github/mcp.json")
+    user_files = ("hooks/capsule.json", "mcp-config.json")
     shell_tool = "Bash"
     edit_tools, helper_tools = ("Edit", "Write"), ("Agent",)
+    mcp_spelling = "{server}-{tool}"
     folder_variable = "COPILOT_HOME"
     usual_folder = "~/.copilot"
     transcript_pattern = "session-state/*/events.jsonl"
@@ -30,12 +31,6 @@ class Copilot(CommandHookClient):
     headless_flags = ("-p", "--prompt")
     to_approve = "In Copilot CLI, trust this folder."
     moments: Mapping[str, Moment] = {**CommandHookClient.moments, "PostToolUseFailure": Moment.AFTER_CALL}
-
-    def user_files(self) -> tuple[Path, Path]:
-        return self.folder / "hooks/capsule.json", self.folder / "mcp-config.json"
-
-    def mcp_tool(self, server: str, tool: str) -> str:
-        return f"{server}-{tool}"
 
     def event(self, payload: Payload) -> Event | None:
         """A sub-agent has a session id, a prompt and a stop of its own. Its start event has no name."""

@@ -18,8 +18,7 @@ _LONGEST_TOOL_NAME = 63
 
 class Gemini(CommandHookClient):
     oldest_release = "0.26.0"  # hooks that are on by default
-    hooks_file = ".gemini/settings.json"
-    mcp_file = ".gemini/settings.json"
+    project_files = user_files = (".gemini/settings.json", ".gemini/settings.json")
     shell_tool = "run_shell_command"
     edit_tools = ("replace", "write_file")
     folder_variable = "GEMINI_CLI_HOME"
@@ -37,9 +36,6 @@ class Gemini(CommandHookClient):
         "PreCompress": Moment.COMPACTION,
         "AfterAgent": Moment.END_OF_TURN,
     }
-
-    def user_files(self) -> tuple[Path, Path]:
-        return self.folder / self.hooks_file, self.folder / self.mcp_file
 
     def transcripts(self) -> Iterator[tuple[Path, str]]:
         from capsulekit.clients.settings_files import read_settings

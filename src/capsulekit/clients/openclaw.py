@@ -29,6 +29,7 @@ _ENTRIES_SEARCHED = 2000
 class OpenClaw(PluginClient):
     oldest_release = "2026.8.1"  # sessions in SQLite
     shell_tool = "exec"
+    mcp_spelling = "{server}__{tool}"
     folder_variable = "OPENCLAW_STATE_DIR"
     usual_folder = "~/.openclaw"
     transcript_pattern = "agents/*/agent/openclaw-agent.sqlite"
@@ -55,9 +56,6 @@ class OpenClaw(PluginClient):
             folder / name: json.dumps(each) + "\n" if installation else "" for name, each in _MANIFESTS.items()
         }
         return super().new_files(project, installation) | differing(manifests) | files.changed()
-
-    def mcp_tool(self, server: str, tool: str) -> str:
-        return f"{server}__{tool}"
 
     def addressed(self, event: Event) -> Event:
         from capsulekit.readers.openclaw import Chat

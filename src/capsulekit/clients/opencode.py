@@ -13,6 +13,7 @@ from capsulekit.readers import text_of
 class OpenCode(PluginClient):
     oldest_release = "1.2.0"  # sessions in SQLite
     shell_tool, helper_tools = "bash", ("task",)
+    mcp_spelling = "{server}_{tool}"
     folder_variable = "XDG_DATA_HOME"
     usual_folder = "~/.local/share"
     transcript_pattern = "opencode/opencode.db"
@@ -25,9 +26,6 @@ class OpenCode(PluginClient):
     def plugin_file(self, project: Path | None) -> Path:
         folder = project / ".opencode" if project else settings_folder("XDG_CONFIG_HOME", "~/.config") / "opencode"
         return folder / "plugins" / "capsule.js"
-
-    def mcp_tool(self, server: str, tool: str) -> str:
-        return f"{server}_{tool}"
 
     def ending(self, event: Event) -> Ending:
         """A shell's result has an `output`, and an MCP tool's a `content`."""
