@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from capsulekit.runner.upkeep import Consolidated as Consolidated
     from capsulekit.runner.upkeep import Ingested as Ingested
     from capsulekit.sessions.instances import Start as Start
+    from capsulekit.sessions.session_list import Given as Given
     from capsulekit.sessions.session_list import Session as Session
     from capsulekit.sessions.session_list import Sessions as Sessions
     from capsulekit.sessions.show import Line as Line

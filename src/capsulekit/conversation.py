@@ -54,12 +54,12 @@ class Conversation:
         hinted = hint(context, reader if is_kept else None, prompt)
         text = hinted.text
         if is_kept:
-            record(context, reader, in_context.HINT, hinted)
-            text += record(context, reader, in_context.HINT, outdated(context, reader))
-            text += record(context, reader, in_context.COMPARED, like_older_ones(context, reader))
+            record(context, reader, in_context.HINT, hinted, prompt)
+            text += record(context, reader, in_context.HINT, outdated(context, reader), prompt)
+            text += record(context, reader, in_context.COMPARED, like_older_ones(context, reader), prompt)
         earlier = earlier_work(context, reader, prompt, MOST_BYTES - len(text.encode()))
         if is_kept:
-            record(context, reader, in_context.ACCOUNT, earlier)
+            record(context, reader, in_context.ACCOUNT, earlier, prompt)
         return Hint(text + earlier.text, list(hinted.memories))
 
     def hold(self, deed: Deed) -> str:
@@ -68,7 +68,7 @@ class Conversation:
         from capsulekit.recall.due import holding
 
         reader = self._reader(context := self._opener.last_valid_context())
-        return record(context, reader, in_context.HELD, holding(context, reader, deed))
+        return record(context, reader, in_context.HELD, holding(context, reader, deed), str(deed))
 
     def cue(self, deed: Deed) -> str:
         """After a tool call: the memories that name its files or its command, or that met its error."""
@@ -76,7 +76,7 @@ class Conversation:
         from capsulekit.recall.due import due_at
 
         reader = self._reader(context := self._opener.last_valid_context())
-        return record(context, reader, in_context.CUE, due_at(context, reader, deed))
+        return record(context, reader, in_context.CUE, due_at(context, reader, deed), str(deed))
 
     def delegate(self, task: str) -> None:
         """Picks the memories for the sub-agent that is about to start."""
@@ -93,7 +93,7 @@ class Conversation:
         from capsulekit.recall.due import for_helper
 
         reader = self._reader(context := self._opener.context())
-        return record(context, reader, in_context.START, for_helper(context, reader))
+        return record(context, reader, in_context.HELPER, for_helper(context, reader), reader.helper)
 
     def add(self, messages: Iterable[object]) -> capsulekit.Turn:
         """Stores a turn, or the whole history so far, in OpenAI's or Anthropic's form. It is on disk on return."""

@@ -28,13 +28,13 @@ from capsulekit.system.worktrees import in_linked_worktrees, in_main_worktree
 if TYPE_CHECKING:
     from capsulekit.config.context import Context
     from capsulekit.config.schema import Config, Section
+    from capsulekit.memory.records import About
     from capsulekit.starter import Started
-    from capsulekit.store.memories import Entry
     from capsulekit.wake.deliver import Preview
 
 # The methods that only our own ways in use. The reference leaves them out.
 NOT_PUBLIC = {"checked", "command", "fetch_model", "for_audience", "remarks_on", "session_named", "transcript_paths"}
-NOT_PUBLIC |= {"agents", "memories_of", "preview", "preview_shadow", "timeline", "unapproved"}
+NOT_PUBLIC |= {"about", "agents", "places_in_wake", "preview", "preview_shadow", "remarks_on_pins", "unapproved"}
 
 
 def init(folder: StrPath = ".", *, agent: str | None = None, from_file: StrPath | None = None) -> Workspace:
@@ -220,6 +220,12 @@ class Workspace:
         period = time_of(since), time_of(until, end_of_day=True)
         return list_sessions(self.context, branch, str(file or ""), *period, limit)
 
+    def given(self, session: str) -> list[capsulekit.Given]:
+        """Each start, hint, cue and held call that a session was given, in order."""
+        from capsulekit.sessions.session_list import given_to
+
+        return given_to(self.context, self.session_named(session))
+
     def session_named(self, start: str) -> str:
         """By its id, or by the start of that."""
         from capsulekit.store import transcripts
@@ -318,13 +324,16 @@ class Workspace:
         everything: bool = False,
         distilled: bool = True,
         everywhere: bool = False,
+        state: str | None = None,
+        until: capsulekit.When | None = None,
         limit: int | None = None,
     ) -> capsulekit.Memories:
         """Current memories, the latest first. With `everything` or `key`, superseded and archived ones too.
 
-        With `everywhere`, those that were written for all projects instead. Without `distilled`, only written ones.
+        With `everywhere`, only those that were written for all projects. Without `distilled`, only written ones.
         """
         from capsulekit.memory.records import listing
+        from capsulekit.recall.options import time_of
 
         context = self.opener.for_all_projects() if everywhere else self.context
         return listing(
@@ -335,6 +344,8 @@ class Workspace:
             pinned=pinned,
             everything=everything,
             distilled=distilled,
+            state=state,
+            until=time_of(until, end_of_day=True),
             limit=limit,
         )
 
@@ -344,23 +355,39 @@ class Workspace:
 
         return history(self._holder_of(memory_id), memory_id)
 
+    def about(self, memory_id: str) -> About:
+        """A memory with its family, its cues, what has become of its code, and when it was last given."""
+        from capsulekit.memory.records import about
+
+        return about(self.context, memory_id)
+
+    def places_in_wake(
+        self, memories: Sequence[capsulekit.Memory], instance: Instance = ANY_INSTANCE
+    ) -> dict[str, str]:
+        """By id, whether each "stands" in that instance's next wake, or has "no room" or its "code gone"."""
+        from capsulekit.memory.records import places_in_wake
+        from capsulekit.wake.deliver import memories_given
+
+        return places_in_wake(self.context, memories, memories_given(self.context, instance))
+
     def remarks_on(self, memory: capsulekit.Memory) -> list[str]:
-        """What its writer should know: the memories that it replaced, and an older one that it is like."""
+        """What its writer should know: what it replaced, an older one that it is like, and if its pin does not fit."""
         from capsulekit.memory.records import remarks_on
 
-        return remarks_on(self._holder_of(memory.capsule_id), memory)
+        return [*remarks_on(self._holder_of(memory.capsule_id), memory), *self.remarks_on_pins(memory)]
 
-    def timeline(self) -> list[Entry]:
-        """The date, state and trajectory of every memory, the latest first."""
-        from capsulekit.store.memories import timeline
+    def remarks_on_pins(self, *memories: capsulekit.Memory) -> list[str]:
+        """Of those that are pinned, and that the next wake will lack all the same."""
+        pins = [each for each in memories if each.pinned]
+        places = self.places_in_wake(pins) if pins else {}
+        advice = "Unpin or shorten others, or raise [budget]."
+        return [f"Wake has no room for {each[:8]}. {advice}" for each in places if places[each] == "no room"]
 
-        return timeline(self.context.db, self.agent)
+    def set_cue(self, memory_id: str, cue: str | None) -> capsulekit.Memory:
+        """States the command or the path at which a memory is due, or with None takes that back."""
+        from capsulekit.memory.remember import set_cue
 
-    def memories_of(self, entries: Sequence[Entry]) -> capsulekit.Memories:
-        """Those of some entries of the timeline."""
-        from capsulekit.memory.records import latest_first
-
-        return latest_first(self.context.db, [entry.id for entry in entries])
+        return set_cue(self._holder_of(memory_id), memory_id, cue)
 
     def pin(self, memory_id: str) -> capsulekit.Memory:
         """Has every wake give this memory."""
@@ -380,12 +407,12 @@ class Workspace:
 
         return share(self.context, memory_ids)
 
-    def forget(self, target: str) -> capsulekit.Forgotten:
+    def forget(self, target: str, *more: str) -> capsulekit.Forgotten:
         """Erases a memory, given its id; a turn, given a pointer into it; or a transcript, given its name."""
         from capsulekit.memory.sharing import unshare
         from capsulekit.transfer.erasing import forget
 
-        forgotten = forget(self.context, target)
+        forgotten = forget(self.context, [target, *more])
         forgotten.warnings.extend(unshare(self.context, forgotten.memories))
         self.wake(record=False)  # the generated files were deleted
         return forgotten

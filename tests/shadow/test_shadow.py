@@ -1,14 +1,19 @@
 import json
 import os
+import shlex
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import tomllib
 from contextlib import closing
+from pathlib import Path
 
 import blind_spots
 import pytest
-from helpers import ROOT, Session, chat, on_both_stores
+from helpers import ROOT, Session, Site, chat, on_both_stores
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from capsulekit import BadInput
 from capsulekit.store import wakes
@@ -84,7 +89,7 @@ def test_with_no_set_up_it_changes_no_byte(site, tmp_path):
     ("section", "tables", "sight"),
     [
         (reading("SELECT id FROM tickets WHERE NOT answered"), {}, "seen"),
-        (reading("SELECT * FROM tickets WHERE id > 9000"), {}, "seen"),
+        (reading("SELECT * FROM tickets WHERE id > 9000"), {}, "partial"),
         (reading("SELECT * FROM waiting"), {}, "seen"),
         (
             {"title": "T", "source": "command", "command": "touch ran; sqlite3 shop.db 'SELECT * FROM tickets'"},
@@ -225,7 +230,7 @@ def test_a_drill_catches_a_filter_that_looks_like_coverage(shop):
     command = {"title": "C", "source": "command", "command": "touch ran"}
     shop.configure(reading("SELECT * FROM tickets WHERE id < 4000"), command)
     before = snapshot(shop.home)
-    assert item(shop, "shop.db:tickets").automated == "seen"
+    assert item(shop, "shop.db:tickets").automated == "partial"
     assert item(shop, "shop.db:tickets", drill=True).automated == "blind"
     assert snapshot(shop.home) == before
 
@@ -281,3 +286,41 @@ def test_wake_history_is_bounded_and_a_look_is_not_in_it(site, monkeypatch):
         site.wake()
     site.workspace.wake(record=False)
     assert [row.loop for row in wakes.latest(site.workspace.context.db, "support", 10)] == [5, 4, 3]
+
+
+@settings(max_examples=40)
+@given(
+    schema=st.sampled_from(blind_spots.SCHEMAS[:4]),
+    plant=st.sampled_from([blind_spots.as_table, blind_spots.as_table, *blind_spots.KINDS[2:5], blind_spots.as_csv]),
+    waiting=st.sampled_from([1, 12, 80, 500]),
+    clause=st.sampled_from([None, "", "WHERE ref < 0", "LIMIT 1", "ORDER BY renamed"]),
+    more=st.fixed_dictionaries(
+        {}, optional={"agents": st.sampled_from([["support"], ["support", "billing"]]), "limit": st.integers(1, 70)}
+    ),
+    lines=st.sampled_from([30, 99]),
+)
+def test_each_fix_closes_its_item_and_widens_no_audience(schema, plant, waiting, clause, more, lines):
+    name, column, opened, closed = schema
+    rows = [{"ref": 4400 + n, "about": f"Lid {n}", column: closed if n < 9 else opened} for n in range(9 + waiting)]
+    with tempfile.TemporaryDirectory() as folder:
+        site = Site(Path(folder))
+        (site.home / "var").mkdir()
+        location, query = plant(site.home, name, rows), f'SELECT * FROM "{name}" {clause}'
+        source = {"source": "sql", "database": "app.db", "query": query}
+        source = source if plant is blind_spots.as_table else {"source": "records", "path": location}
+        sections = [] if clause is None else [{"title": "Work", **source, **more}]
+        site.configure(*sections, budget={"lines": lines})
+        if fix := item(site, location).fix:
+            [new] = tomllib.loads(fix)["section"]
+            replaced = sections.pop() if fix.startswith("# In place of") else {"agents": ["support"]}
+            assert new.get("agents") == replaced.get("agents")
+            site.configure(*sections, new, budget={"lines": lines})
+        assert item(site, location).automated == "seen"
+        site.workspace.close()
+
+
+def test_the_command_for_a_note_without_a_reason_closes_its_item(site):
+    site.workspace.note("decision", "Ship Ana's order first")
+    for command in item(site, "notes:decision without a reason").fix.split(" && "):
+        site.run(*shlex.split(command)[1:])
+    assert (site.workspace.shadow().items, [note.why for note in site.workspace.notes()]) == ([], ["REASON"])

@@ -4,18 +4,27 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
+import threading
+import tomllib
 from contextlib import ExitStack
+from types import SimpleNamespace
 from urllib.parse import urlencode, urlsplit
 
 import pytest
+import uvicorn
 from chat_server import serving
 from client_rig import ClaudeCode, only_loopback
-from helpers import Session, Site, chat, on_both_stores, pids_in, require, sqlite_only, wait_for
+from helpers import Session, Site, chat, on_both_stores, pids_in, require, wait_for
 from playwright.sync_api import sync_playwright
+from servers import free_port
 
-pytestmark = on_both_stores
+from capsulekit.config.finding import Seeker, find_paths
+from capsulekit.store import agents
+from capsulekit.web import server as web
+
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script> is in the ledger template'
 TICKETS = {"title": "Tickets", "source": "sql", "database": "shop.db", "query": "SELECT id FROM tickets", "limit": 1}
 VIEWS = ("Wake", "Sessions", "Memories", "Notes", "Actions", "Shadow", "Agents", "Status")
@@ -25,7 +34,24 @@ VIEWS = ("Wake", "Sessions", "Memories", "Notes", "Actions", "Shadow", "Agents",
 def browser():
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=require(shutil.which("chromium"), "Chromium"), args=quiet)
+        chromium = playwright.chromium.launch(executable_path=require(shutil.which("chromium"), "Chromium"), args=quiet)
+        yield chromium.new_context(viewport={"width": 360, "height": 700})
+
+
+@pytest.fixture(scope="module")
+def server():
+    """One for all tests. Each gives it the site of its own workspace."""
+
+    async def application(scope, receive, send):
+        await shared.site.application(scope, receive, send)
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    shared = SimpleNamespace(address=f"127.0.0.1:{listener.getsockname()[1]}", site=None)
+    running = uvicorn.Server(uvicorn.Config(application, log_level="error", lifespan="off"))
+    (thread := threading.Thread(target=running.run, args=([listener],))).start()
+    yield shared
+    running.should_exit = True
+    thread.join()
 
 
 @pytest.fixture
@@ -46,21 +72,21 @@ def served(site):
 
 
 @pytest.fixture
-def opened(served, browser):
+def opened(site, server, browser):
     """Opens the page at the width of a phone."""
 
-    def start(view, *options):
-        page.goto(address := served(*options))
-        own.add(urlsplit(address).netloc)
-        visit(page, view)
+    def start(view, *options, folder=site.home):
+        server.site = web.Site(find_paths(start=folder), None, may_edit="--edit" in options)
+        page.goto(f"http://{server.address}/{view.lower()}?token={server.site.token}")
         return page
 
-    page, own, requested, complaints = browser.new_page(viewport={"width": 360, "height": 700}), set(), set(), []
+    page, requested, complaints = browser.new_page(), set(), []
+    page.set_default_timeout(20_000)
     page.on("request", lambda request: requested.add(urlsplit(request.url).netloc))
     page.on("console", lambda message: complaints.append(message.text))
     yield start
     page.close()
-    assert (requested - {""}, complaints) == (own, [])
+    assert (requested - {""}, complaints) == ({server.address}, [])
 
 
 def visit(page, name, role="link", within=":root"):
@@ -84,6 +110,7 @@ def timeless(text):
     return re.sub(r"\d\d:\d\d UTC|\d+\w ago", "", text)
 
 
+@on_both_stores
 def test_looking_changes_nothing_and_text_stays_text(site, opened):
     site.workspace.ingest(site.write("trial.jsonl", chat("Good morning.", MARKUP)))
     site.workspace.remember(MARKUP, ref="trial#line_2", trajectory="<b>bold</b>")
@@ -140,7 +167,7 @@ def test_wake_marks_what_is_not_approved_and_warns_of_cuts(site, opened):
     who = {"title": "Who", "role": "identity", "text": "Line.\n" * 9}
     site.configure({"title": "Probe", "source": "command", "command": "echo $((6*7000))"})
     page = opened("Wake")
-    assert "is not approved" in page.inner_text(".alarm")
+    assert "waits for approval" in page.inner_text(".alarm")
     assert "42000" not in page.inner_text("#text")
     site.configure(who, budget={"lines": 5}, boot={"order": ["capsule", "handoff"]})
     assert all(words in visit(page, "Wake") for words in ("alone are over the budget", "leaves out its actions"))
@@ -154,13 +181,12 @@ def test_a_row_beyond_the_limit_is_a_change_and_a_failure_is_red(site, opened):
     assert "Nothing has changed" in page.inner_text("#changes")
     site.database("shop.db", "INSERT INTO tickets VALUES (3)")
     visit(page, "Wake")
-    assert page.inner_text("ins") == "(2 more)"
+    assert page.inner_text("ins") == "3 in all, where there were 2"
     (site.home / "shop.db").unlink()
     visit(page, "Wake")
     assert page.inner_text("ins.bad").startswith("UNKNOWN")
 
 
-@sqlite_only
 def test_the_wake_view_is_what_a_real_clients_model_is_sent(site, opened):
     site.configure({"title": "Probe", "source": "command", "command": "echo approved"}, recall={"model": "none"})
     site.workspace.note("priority", "Clear the queue")
@@ -200,8 +226,7 @@ def test_a_hit_opens_at_its_passage_and_the_transcript_can_be_read_to_both_ends(
     search(page, "loud pump")
     page.locator("#hits .said a").first.click()
     page.wait_for_selector("#match")
-    assert "2,000 rpm" in page.inner_text("mark")
-    assert len(page.inner_text("mark")) < 900
+    assert page.inner_text("mark") == "The pump is loud above 2,000 rpm."
     assert is_in_view(page, "mark")
     for words, edge, end in (("Earlier", "first", "starts here"), ("Later", "last", "ends here")):
         while page.get_by_role("link", name=words).count():
@@ -227,7 +252,7 @@ def test_every_hit_memory_and_old_value_can_be_reached(site, opened, later):
     workspace.remember("We live in Leeds", key="home")
     workspace.remember("York is our town now", key="home")
     page = opened("Memories")
-    assert "Archived 1" in page.inner_text("#filters")
+    assert "An idle kettle" in visit(page, "Archived")
     found = search(page, "kettle") + visit(page, "More hits")
     assert all(
         words in found for words in ("30 hits", "The end.", "An idle kettle", *map("Kettle {} is".format, range(28)))
@@ -240,28 +265,29 @@ def test_browsing_by_time_with_the_keyboard(site, opened):
     for n in range(60):
         site.workspace.remember(f"Crate {n} left", context={"date": f"2026-{n % 6 + 1:02}-15"})
     page = opened("Memories")
-    page.get_by_role("button", name="Search").press("Tab")
-    assert page.evaluate("document.activeElement.textContent") == "Older"
-    assert page.locator(".period").first.bounding_box()["height"] > 24
-    assert "2026-06-15" in page.inner_text(".period")
+    assert is_in_view(page, "#list li >> nth=2")
+    page.get_by_text("Up to a day").press("Enter")
     page.get_by_label("Date").fill("2026-02-20")
     visit(page, "Jump", role="button")
     assert page.locator("#list li").count() == 20
-    assert "1 to 50 of 60" in visit(page, "All current")
+    assert "1 to 50 of 60" in visit(page, "Memories")
 
 
 def test_sessions_open_their_outline_and_transcript_and_another_project_can_be_chosen(site, opened, tmp_path):
     session = Session(tmp_path).user("Mend the sail.", gitBranch="rigging").agent("Looking.").agent("It is mended.")
     site.workspace.ingest(session.path, embed=False)
-    Site(tmp_path / "other").run("connect")
+    (tmp_path / "other").mkdir()
+    Site(tmp_path / "other" / "home").run("connect")
     page = opened("Sessions")
     assert all(words in page.inner_text("main") for words in ("2026-03-02", "rigging"))
     assert "Looking." not in visit(page, "Mend the sail.")
     assert "Looking." in visit(page, "Read the transcript")
     page.click("#projects summary")
-    assert "No session is stored" in visit(page, str(tmp_path / "other"))
+    assert "No session is stored" in visit(page, str(tmp_path / "other" / "home"))
+    assert "other/home" in page.inner_text("#projects summary")
 
 
+@on_both_stores
 def test_a_person_curates(site, opened):
     workspace = site.workspace
     workspace.remember("The bilge pump in cart.py is loud")
@@ -271,12 +297,12 @@ def test_a_person_curates(site, opened):
         site.run("once", key, "--", "false", status=1)
     page = opened("Memories", "--edit")
     details = visit(page, "Details")
-    assert all(words in details for words in ("written by support", "last given as a hint"))
+    assert all(words in details for words in ("written by a person", "cart.py", "in the next wake"))
+    assert "not on record" not in details
     visit(page, "Pin", role="button")
-    page.get_by_role("textbox").fill("The bilge pump is quiet")
+    page.get_by_label("Corrected text").fill("The bilge pump is quiet")
     visit(page, "Correct", role="button")
     assert [each.essence for each in workspace.memories(pinned=True).memories] == ["The bilge pump is quiet"]
-    visit(page, "Details")
     assert "pump is quiet" in visit(page, "Forget", role="button")
     assert workspace.memories().total == 1
     visit(page, "Yes, forget it", role="button")
@@ -291,7 +317,6 @@ def test_a_person_curates(site, opened):
     assert [action.state for action in workspace.actions().actions] == ["done", "released"]
 
 
-@sqlite_only
 def test_it_needs_the_token_its_own_host_and_for_an_edit_the_flag_and_its_own_origin(site, served):
     def status(address, path, form=None, **headers):
         connection = http.client.HTTPConnection(address.netloc)
@@ -321,8 +346,248 @@ def test_a_page_from_before_a_new_claim_cannot_release_it(site, opened):
     page = opened("Actions", "--edit")
     site.workspace.release("k")
     site.workspace.claim("k")
-    page.get_by_role("button", name="It did not happen").click()
-    form = page.eval_on_selector("form.edit", "form => Object.fromEntries(new FormData(form))")
-    own = f"http://{urlsplit(page.url).netloc}"
-    assert "nothing was changed" in page.request.post(f"{own}/edit", form=form, headers={"Origin": own}).text()
+    visit(page, "It did not happen", role="button")
+    assert "nothing was changed" in visit(page, "Yes, release it", role="button")
     assert site.workspace.action("k").state == "running"
+
+
+def press(page, name):
+    return visit(page, name, role="button")
+
+
+def correct(page, text):
+    page.get_by_label("Corrected text").fill(text)
+    return press(page, "Correct")
+
+
+def paste(command):
+    environment = os.environ | {"PATH": f"{sys.prefix}/bin:/usr/bin:/bin"}
+    subprocess.run(command, shell=True, cwd="/", env=environment, check=True, capture_output=True)
+
+
+@on_both_stores
+def test_edits_reach_the_agent_through_the_hooks_and_its_session_lists_what_it_was_given(site, opened, terminal):
+    site.configure(recall={"model": "none"})
+    site.workspace.remember("Format the code first")
+    page = opened("Memories", "--edit")
+    visit(page, "Details")
+    press(page, "Pin")
+    correct(page, "Run the formatter first")
+    page.get_by_label("Cue").fill("git commit")
+    press(page, "Set the cue")
+    client = terminal()
+    assert "Run the formatter first" in (woken := client.start())
+    site.workspace.remember("round_duty rounds half up")
+    site.workspace.remember("Never edit tariffs.py by hand")
+    assert "half up" in client.fire("UserPromptSubmit", prompt="Why is round_duty off by one?")
+    call = {"tool_name": "Bash", "tool_input": {"command": "git commit -m password=hunter2secret"}, "tool_use_id": "1"}
+    assert "Run the formatter first" in client.fire("PreToolUse", **call)
+    read = {"tool_name": "Read", "tool_input": {"file_path": f"{site.home}/tariffs.py"}, "tool_use_id": "2"}
+    assert "by hand" in client.fire("PostToolUse", **read, tool_response={})
+    client.turn("Mend the duty.", "It is mended.")
+    given = site.json("show", client.session.id[:8], "--given")["given"]
+    assert [each["moment"] for each in given] == ["start", "hint", "held", "cue"]
+    assert (given[0]["text"], given[0]["bytes"]) == (woken, len(woken.encode()))
+    visit(page, "Sessions")
+    visit(page, "Mend the duty.")
+    whys = ("new", "off by one?", "git commit", "tariffs.py")
+    assert all(why in row for why, row in zip(whys, page.locator("#given > li").all_inner_texts(), strict=True))
+    assert b"hunter2secret" not in site.stored_bytes()
+    page.get_by_label("Select: round_duty").check()
+    press(page, "Forget")
+    assert "Mend the duty." in press(page, "Yes, forget it")
+    assert b"half up" not in site.stored_bytes()
+    assert "half up" not in client.start()
+
+
+def test_many_are_forgotten_at_once_and_the_list_keeps_its_place(site, opened):
+    for n in range(105):
+        site.workspace.remember(f"Crate {n} left", trajectory="junk" if n else "cargo")
+    page = opened("Memories", "--edit")
+    assert "Select a memory" in press(page, "Forget")
+    visit(page, "junk")
+    visit(page, "Older")
+    visit(page, "Select all")
+    assert "Erase 50 memories" in press(page, "Forget")
+    assert "Erased 50 memories" in press(page, "Yes, forget them")
+    assert all(words in page.inner_text("main") for words in ("Not only junk", "51 to 54 of 54"))
+    page.go_back()
+    assert "erased already" in page.inner_text("main")
+    assert site.workspace.memories().total == 55
+
+
+def test_a_correction_keeps_history_and_line_and_a_refused_one_keeps_its_text(site, opened):
+    said = "We decided that the log level is always read from SHOP_LOG_LEVEL, because the settings file is shared."
+    site.configure(recall={"model": "none"})
+    site.workspace.ingest(site.write("talk.jsonl", chat(said, "Ok.")))
+    page = opened("Memories", "--edit")
+    visit(page, "Details")
+    assert "2,000 characters" in correct(page, long := "word " * 500)
+    assert page.get_by_label("Corrected text").input_value() == long
+    correct(page, new := said.replace("LOG_LEVEL", "VERBOSITY"))
+    assert all(words in page.inner_text("#memory") for words in (new, "talk#line_1"))
+    assert "SHOP_LOG_LEVEL" in page.inner_text("#history")
+    assert "no new version" in correct(page, new)
+    assert [each.essence for each in site.workspace.memories().memories] == [new]
+    hinted = site.workspace.hint("Where is SHOP_VERBOSITY or SHOP_LOG_LEVEL read?")
+    assert (len(hinted.memories), new in hinted.text.splitlines()[1]) == (1, True)
+    press(page, "Share")
+    assert new in (site.home / "AGENTS.md").read_text()
+
+
+def test_a_pin_that_does_not_fit_says_so(site, opened):
+    site.configure(budget={"bytes": 1000})
+    long = site.workspace.remember("Mind the tide tables. " * 26)
+    site.workspace.remember("Mara takes her tea black. " * 20, pin=True, importance=1)
+    page = opened("Memories", "--edit")
+    page.get_by_label("Select: Mind").check()
+    assert "Wake has no room" in press(page, "Pin")
+    stands, lacks = page.locator("#list li").all_inner_texts()
+    assert ("in the next wake" in stands, "left out for room" in lacks) == (True, True)
+    assert "no room" in site.run("pin", long.capsule_id).stdout
+    assert "tide" not in site.wake()
+
+
+def test_it_says_what_else_goes_with_a_memory(site, opened):
+    site.workspace.remember("Answer in British English", everywhere=True, pin=True)
+    site.workspace.note("decision", "Ship on Fridays")
+    page = opened("Memories", "--edit")
+    assert "all projects" in visit(page, "Pinned")
+    assert "all your projects" in visit(page, "Details")
+    visit(page, "Memories")
+    visit(page, "Select all")
+    asked = press(page, "Forget")
+    assert all(words in asked for words in ("all your projects", "open note 1"))
+    press(page, "Yes, forget them")
+    assert (site.workspace.memories().total, site.workspace.notes()) == (0, [])
+
+
+def test_a_memory_shows_its_family_its_branch_and_that_its_code_is_gone(site, opened, terminal):
+    site.git("init", "--initial-branch=trunk")
+    site.write("duty.py", "def round_duty(): ...")
+    site.git("add", "duty.py")
+    site.git("commit", "-m", "Start")
+    site.workspace.remember("The customs total from round_duty always rounds half up")
+    site.workspace.remember("The customs total from round_duty always rounds half down")
+    (client := terminal()).turn("Look.", "Looked.")
+    site.git("rm", "duty.py")
+    site.git("commit", "-m", "Drop")
+    client.turn("Drop it.", "Dropped.")
+    page = opened("Memories")
+    assert "its code is gone" in page.inner_text("#list")
+    details = visit(page, "Details")
+    assert all(words in details for words in ("trunk at", "round_duty is gone since"))
+    assert "half up" in page.inner_text("#family")
+
+
+def test_a_session_is_found_under_each_branch_and_day(site, opened, tmp_path):
+    session = Session(tmp_path).user("Mend the sail.", gitBranch="fix/Rigging", timestamp="2026-02-09T10:00:00Z")
+    session.user("Go on.", gitBranch="main")
+    site.workspace.ingest(session.path, site.write("log.md", "Kept aboard.\n\n## 2025-06-01\n\nCalm."), embed=False)
+    page = opened("Sessions")
+    assert page.locator("main h2").all_inner_texts() == ["2026-03-02", "2026-02-09", "2025-06-01"]
+    page.get_by_label("Branch").fill("rigg")
+    page.get_by_label("Date").fill("2026-02-09")
+    assert "Mend the sail." in press(page, "Show")
+    assert page.locator("main h2").all_inner_texts() == ["2026-02-09"]
+
+
+def test_closing_the_last_note_of_a_page_shows_the_page_before(site, opened):
+    for n in range(51):
+        site.workspace.note("observation", f"Buoy {n} drifts")
+    page = opened("Notes", "--edit")
+    visit(page, "Next")
+    press(page, "Close")
+    assert page.locator("article").count() == 50
+
+
+def test_what_wake_refuses_is_a_problem(site, opened):
+    page = opened("Status")
+    for section in ({"source": "recrods"}, TICKETS | {"qeury": ""}, {"source": "sql", "database": "shop.db"}):
+        site.configure({"title": "Broken"} | section)
+        assert "No instance can start" in visit(page, "Status")
+    (site.home / "capsule.toml").unlink()
+    assert "No instance can start" in visit(page, "Agents")
+
+
+def test_a_suspended_runner_is_a_problem_and_the_advice_starts_a_dead_one(site, opened, later):
+    with site.start("run", "--every", "1h", "--loops", 2, "--", "sh", "-c", "echo >> 'r an'") as runner:
+        try:
+            wait_for(lambda: agents.find(site.workspace.context.db, "support").runner_due_at)
+            runner.send_signal(signal.SIGSTOP)
+            page = opened("Status")
+            assert page.inner_text("h1") == "All is well"
+            later(70)
+            assert f"kill -CONT {runner.pid}" in visit(page, "Status")
+        finally:
+            runner.kill()
+    assert "is dead" in visit(page, "Status")
+    paste(page.inner_text("code").replace("--loops=2", "--loops=1"))
+    assert (site.home / "r an").read_text() == "\n\n"
+    assert "All is well" in visit(page, "Status")
+
+
+def test_a_file_that_waits_is_a_problem_until_the_pasted_command_approves_it(opened, tmp_path):
+    (project := tmp_path / "cloned").mkdir()
+    find_paths(start=project, seeker=Seeker.CLIENT)
+    (project / "capsule.toml").write_text('[agent]\nname = "pilot"\n')
+    page = opened("Status", folder=project)
+    assert "waits for approval" in page.inner_text(".alarm")
+    paste(page.inner_text(".alarm code"))
+    page.reload()
+    assert (page.inner_text("h1"), "pilot" in page.inner_text("header")) == ("All is well", True)
+
+
+def test_wake_is_what_the_runner_gives_and_a_loop_is_no_change(site, opened):
+    who = {"title": "Who", "role": "identity", "text": "Loop {loop}, at {now}."}
+    site.database("shop.db", "CREATE TABLE tickets (id); INSERT INTO tickets VALUES ('first')")
+    site.configure(who, TICKETS | {"limit": 5}, {"title": "Probe", "source": "command", "command": "echo $((6*7000))"})
+    site.workspace.note("next", "Ring the bank")
+    assert "42000" in site.run("run", "--loops", 2, "cat").stdout
+    page = opened("Wake")
+    assert "42000" in page.inner_text("#text")
+    assert "Nothing has changed" in page.inner_text("#changes")
+    site.database("shop.db", "INSERT INTO tickets VALUES ('default')")
+    visit(page, "Wake")
+    assert (page.locator("ins").all_inner_texts(), page.locator(".bad").count()) == (["id=default"], 0)
+
+
+def test_failing_services_are_red_and_become_problems(site, opened, monkeypatch):
+    monkeypatch.setenv("MAIL_PASSWORD", "dummy")
+    site.wake()
+    port, mail = free_port(), {"host": "127.0.0.1", "user": "shop", "password_env": "MAIL_PASSWORD"}
+    site.configure(
+        {"title": "Site", "source": "http", "url": f"http://127.0.0.1:{port}/"},
+        {"title": "Mail", "source": "imap", "port": port, **mail},
+        {"title": "Bridge", "source": "port", "port": port},
+    )
+    page = opened("Wake")
+    states = [re.match("[A-Z]+", each)[0] for each in page.locator("ins.bad").all_inner_texts()]
+    assert states == ["DOWN", "UNKNOWN", "DOWN"]
+    for _ in range(3):
+        site.wake()
+    assert "'Mail' keeps failing" in visit(page, "Status")
+
+
+def test_a_fleets_runners_on_postgres(postgres, opened, tmp_path):
+    one, other = (Site(tmp_path / name, postgres, tmp_path.name) for name in ("one", "other"))
+    other.run("--agent", "billing", "run", "--loops", 3, "false", status=1)
+    with one.start("run", "--", "true", stderr=subprocess.DEVNULL) as runner:
+        wait_for(lambda: other.workspace.status().agents[0].last_good)
+        page = opened("Agents", folder=other.home)
+        runner.terminate()
+    assert page.locator("h2 .tag").all_inner_texts() == ["waiting", "failing"]
+    assert f"process {runner.pid}" in page.inner_text("#agent-1")
+    assert "1 problem" in visit(page, "Status")
+
+
+def test_a_query_that_misses_the_open_rows_is_replaced_for_the_same_agents(site, opened):
+    rows = ", ".join(f"({4400 + n}, 'open')" for n in range(80))
+    site.database("shop.db", f"CREATE TABLE tickets (id, status); INSERT INTO tickets VALUES {rows}")
+    site.configure(TICKETS | {"query": "SELECT * FROM tickets WHERE status = 'Open'", "agents": ["support"]})
+    page = opened("Shadow")
+    assert "leaves out 80 open rows" in page.inner_text("#item-1")
+    [section] = tomllib.loads(page.inner_text("#item-1 .command"))["section"]
+    assert section["agents"] == ["support"]
+    site.configure(section)
+    assert "Every place is watched" in visit(page, "Shadow")

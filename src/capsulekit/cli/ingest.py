@@ -8,7 +8,7 @@ import click
 from capsulekit.cli.memory import model_use
 from capsulekit.cli.shared import Verb, opened, progress_bar, report, warn
 from capsulekit.errors import BadInput
-from capsulekit.sessions.session_list import sessions_text
+from capsulekit.sessions.session_list import given_text, sessions_text
 from capsulekit.sessions.show import passage_text
 from capsulekit.text.lines import count
 
@@ -42,17 +42,20 @@ def ingest(paths: tuple[Path, ...], earlier: bool, day_first: bool | None, no_em
 @click.argument("ref")
 @click.option("--around", default=3, show_default=True, metavar="N", help="Messages before and after it.")
 @click.option("--full", is_flag=True, help="Shorten no message.")
-def show(ref: str, around: int, full: bool) -> None:
+@click.option("--given", is_flag=True, help="For a session: each start, hint, cue and held call that it got.")
+def show(ref: str, around: int, full: bool, given: bool) -> None:
     """Print the transcript around a pointer, or the outline of a session.
 
     REF is a session's or a memory's id, NAME#line_N, NAME@TIME, or the start of the SHA-256 of a message's text.
     """
-    passage = opened().show(ref, around=around)
-    report(passage, passage_text(passage, full=full))
+    if given:
+        report({"given": (found := opened().given(ref))}, given_text(found))
+    else:
+        report(passage := opened().show(ref, around=around), passage_text(passage, full=full))
 
 
 @click.command(cls=Verb, example="capsule sessions --since yesterday\ncapsule sessions --file src/cart.py")
-@click.option("--branch", metavar="NAME", help="Only those that last worked on this branch.")
+@click.option("--branch", metavar="NAME", help="Only those that worked on this branch; a part of its name will do.")
 @click.option("--file", metavar="PATH", help="Only those that changed this file, or one in this folder.")
 @click.option("--since", metavar="TIME", help="Only those that were at work from this time on.")
 @click.option("--until", metavar="TIME", help="Only those that were at work up to this time.")

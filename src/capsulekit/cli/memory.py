@@ -89,7 +89,7 @@ def hint(words: tuple[str, ...], session: str | None) -> None:
 @click.option("--distilled", is_flag=True, help="Those that nobody wrote down too, as with --json.")
 @click.option("--all", "everything", is_flag=True, help="Distilled, superseded and archived ones too.")
 @click.option("--limit", type=click.IntRange(1), help="At most this many. Default: 50, or all with --json.")
-@click.option("--everywhere", is_flag=True, help="Those that you keep for all your projects, instead.")
+@click.option("--everywhere", is_flag=True, help="Only those that you keep for all your projects.")
 def memories(limit: int | None, distilled: bool, **options: Any) -> None:
     """List the written memories, the latest first."""
     workspace = opened(everywhere=options["everywhere"])
@@ -107,8 +107,8 @@ def memories(limit: int | None, distilled: bool, **options: Any) -> None:
 @click.argument("memory_id")
 def pin(memory_id: str) -> None:
     """Have every wake give a memory."""
-    memory = opened().pin(memory_id)
-    report(memory, f"Pinned {_line(memory)}")
+    memory = (workspace := opened()).pin(memory_id)
+    report(memory, as_lines([f"Pinned {_line(memory)}", *workspace.remarks_on_pins(memory)]))
 
 
 @click.command(cls=Verb, example="capsule unpin 3f2a9c1e")
@@ -139,7 +139,7 @@ def forget(target: str) -> None:
     workspace = opened()
     gone = workspace.forget(target)
     warn(*gone.warnings)
-    lines = [f"Erased memory {memory.capsule_id}." for memory in gone.memories]
+    lines = [" ".join([f"Erased memory {memory.capsule_id}.", *memory.reach()]) for memory in gone.memories]
     for ref in (ref for memory in gone.memories for ref in memory.refs):
         lines.append(f"The line that it cited remains; `{workspace.command('forget', ref)}` erases that turn.")
     if not gone.memories:
@@ -180,6 +180,7 @@ def _line(memory: Memory) -> str:
         memory.key and f"key {memory.key}",
         memory.transcript_ref,
         "pinned" if memory.pinned else "",
+        "for all projects" if memory.everywhere else "",
         f"{state} by {memory.replaced_by[:8]}" if memory.replaced_by else state,
     )
     return f"{memory.capsule_id[:8]}: {memory.essence} [{', '.join(filter(None, facts))}]"

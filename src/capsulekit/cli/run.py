@@ -71,7 +71,8 @@ def status(alert: bool) -> None:
     from capsulekit.runner.status import status_text
 
     with Workspace(find_paths(given("home")), given("agent")) as workspace:  # capsule.toml may be broken
-        tell_of_approval(workspace, insist=alert)
+        if workspace.paths.waiting:
+            tell_of_approval(workspace, insist=alert)
         found = workspace.status()
         unsent = workspace.alert(found) if alert else []
     warn(*unsent)
@@ -118,9 +119,7 @@ def mcp(scope: str | None, client: str | None) -> None:
 
 @click.command(cls=Verb, reports=False, example="capsule ui --port 8750")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1. Default: any that is free.")
-@click.option(
-    "--edit", is_flag=True, help="Allow pinning, correcting and forgetting, closing notes and settling actions."
-)
+@click.option("--edit", is_flag=True, help="Allow changing memories, closing notes and settling actions.")
 def ui(port: int, edit: bool) -> None:
     """Serve a local page, which is read-only without --edit.
 
@@ -134,5 +133,4 @@ def ui(port: int, edit: bool) -> None:
         if given("home") or not (known := known_workspaces()):
             raise
         paths = named_paths(known[0])
-    with Workspace(paths, given("agent")) as workspace:  # the page says if capsule.toml is broken
-        serve(workspace, port, say, may_edit=edit)
+    serve(paths, given("agent"), port, say, may_edit=edit)

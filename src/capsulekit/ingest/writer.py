@@ -119,10 +119,10 @@ class Writer:
 
     def _describe_session(self, entries: Sequence[Entry], client: str | None) -> None:
         assert self.row
-        db, file_time = self._context.db, self._written_at()
+        db = self._context.db
         row = sessions.find(db, self.row.agent, self.row.session)
-        times = [each.at or file_time for each in entries if isinstance(each, Message)]
-        if times:
+        if said := [each for each in entries if isinstance(each, Message)]:
+            times = [each.at for each in said if each.at] or [self._written_at()]
             row = row._replace(started=min(row.started or math.inf, *times), ended=max(row.ended or -math.inf, *times))
         for about in (each for each in entries if isinstance(each, About) and not self.row.is_helper):
             row = row.on_branch(about.branch or row.branch)._replace(folder=about.folder or row.folder)

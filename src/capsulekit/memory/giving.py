@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from capsulekit.config.context import Context
-from capsulekit.store import code_changes, in_context, memories
+from capsulekit.store import code_changes, in_context, memories, wakes
 from capsulekit.store.code_changes import Change
 from capsulekit.store.in_context import Reader
 from capsulekit.store.memories import MemoryRow
 from capsulekit.system.clock import day
 from capsulekit.system.worktrees import MAIN_BRANCHES, branch_of, checkout_of
-from capsulekit.text.lines import bullet, clip, size
+from capsulekit.text.lines import bullet, clip, one_line, size
 
 _LEAST_OF_AN_ESSENCE = 100  # bytes
 LONGEST_LINE = 600  # bytes
@@ -35,13 +35,15 @@ class Told(NamedTuple):
     def is_gone(self) -> bool:
         return any(not change.new_name for change in self.changes)
 
-    def line(self, most_bytes: int = 2**20, *, is_brief: bool = False) -> str:
-        """A rule comes with the user's own words, for the reader to judge. In code, the order of lines tells enough."""
-        row = self.row
-        facts = [
+    def changes_in_words(self) -> list[str]:
+        return [
             f"`{each.name}` is {f'now `{each.new_name}`' if each.new_name else f'gone since {each.commit_id[:7]}'}"
             for each in self.changes
         ]
+
+    def line(self, most_bytes: int = 2**20, *, is_brief: bool = False) -> str:
+        """A rule comes with the user's own words, for the reader to judge. In code, the order of lines tells enough."""
+        row, facts = self.row, self.changes_in_words()
         if row.shows_from:
             facts.append(f"for {day(row.shows_from)}")
         if self.other_branch:
@@ -111,11 +113,15 @@ def as_text(title: str, chosen: Sequence[Told], *, is_brief: bool = False) -> st
     return "".join(f"{line}\n" for line in (title, *lines)) if chosen else ""
 
 
-def record(context: Context, reader: Reader, moment: str, given: Reminder) -> str:
-    """Returns its text."""
+def record(context: Context, reader: Reader, moment: str, given: Reminder, why: str) -> str:
+    """Returns its text. `why` is the prompt or the call at which it was due."""
     if given.memories or given.met:
         with context.db.writing():
             in_context.add(context.db, reader, moment, given.memories)
+            if given.text:
+                why, ids = one_line(why[:2000], 200), "" if moment == in_context.ACCOUNT else " ".join(given.memories)
+                row = wakes.WakeRow(0, context.db.now(), given.text, "[]", reader.session, moment, why, ids)
+                wakes.add(context.db, reader.agent, row)
             for each in context.and_everywhere():
                 memories.mark_used(each.db, given.memories, is_hinted=True)
                 memories.mark_used(each.db, given.met)

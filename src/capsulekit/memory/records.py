@@ -3,15 +3,20 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 from capsulekit.config.context import Context
-from capsulekit.errors import BadInput
-from capsulekit.store import memories, notes
+from capsulekit.config.user_data import everywhere_folder
+from capsulekit.errors import BadInput, choose
+from capsulekit.memory.giving import told
+from capsulekit.store import memories, notes, wakes
 from capsulekit.store.database import Database
-from capsulekit.store.memories import PERSON, MemoryRow, Pointer
+from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow, Pointer
 from capsulekit.system.clock import NEVER, iso
+from capsulekit.text.cues import cues_of_statement
 from capsulekit.text.lines import one_line
 
 STATES = ("current", "superseded", "archived")
@@ -44,6 +49,14 @@ class Memory:
     commit_id: str | None = None
     cue: str | None = None  # the start of a command, or a path pattern, at which it is due
     family: str | None = None  # the id of the first statement of its matter
+    note: int | None = None  # the open note that it is as well
+    everywhere: bool = False  # all of the user's projects have it
+
+    def reach(self) -> list[str]:
+        """What else a change to it changes."""
+        others = "It is a memory for all your projects, so this goes for each of them." * self.everywhere
+        note = f"It is the open note {self.note} too, which goes with it." * bool(self.note)
+        return list(filter(None, (others, note)))
 
 
 @dataclass(frozen=True)
@@ -64,6 +77,7 @@ def complete(db: Database, rows: Sequence[MemoryRow]) -> list[Memory]:
             pointers[memory_id].append(pointer)
         for memory_id, tag in memories.tags_of(db, ids):
             tags[memory_id].append(tag)
+    open_notes, is_everywhere = notes.open_by_memory(db), Path(db.place).is_relative_to(everywhere_folder())
     return [
         Memory(
             **{name: getattr(row, name) for name in _AS_STORED},
@@ -76,6 +90,8 @@ def complete(db: Database, rows: Sequence[MemoryRow]) -> list[Memory]:
             pinned=bool(row.pinned) and row.state == "current",
             is_rule=bool(row.is_rule),
             hinted=iso(row.hinted_at) if row.hinted_at else None,
+            note=open_notes.get(row.id),
+            everywhere=is_everywhere,
         )
         for row in rows
     ]
@@ -90,18 +106,18 @@ def listing(
     pinned: bool,
     everything: bool,
     distilled: bool,
+    state: str | None,
+    until: float | None,
     limit: int | None,
 ) -> Memories:
     states = STATES if (everything or key) and not pinned else STATES[:1]
     most = 2**31 if limit is None else max(0, min(limit, 2**31))
-    rows, total = memories.listed(
-        context.db, context.agent, states, most, label(tag), label(trajectory), key, pinned, distilled
-    )
-    return Memories(complete(context.db, rows), total)
-
-
-def latest_first(db: Database, ids: Sequence[int]) -> Memories:
-    return Memories(complete(db, sorted(memories.with_ids(db, ids), key=lambda row: (-row.dated, -row.id))), len(ids))
+    asked = [choose("state", state, STATES)] if state else states, most, label(tag), label(trajectory), key
+    found, total = list[Memory](), 0
+    for store in context.and_everywhere():
+        rows, number = memories.listed(store.db, store.agent, *asked, pinned, distilled, until)
+        found, total = found + complete(store.db, rows), total + number
+    return Memories(sorted(found, key=lambda each: each.context["date"], reverse=True)[:most], total)
 
 
 def history(context: Context, memory_id: str) -> list[Memory]:
@@ -131,6 +147,7 @@ def remarks_on(context: Context, memory: Memory) -> list[str]:
         for each in memories.current(db, context.agent, "family", [memory.family])
         if each.capsule_id != memory.capsule_id
     ]
+    lines += memory.reach() if lines else []
     if kin:
         short = kin[-1].capsule_id[:8]
         lines += [
@@ -138,6 +155,37 @@ def remarks_on(context: Context, memory: Memory) -> list[str]:
             f"If that is outdated, write this again with replaces {short}.",
         ]
     return lines
+
+
+class About(NamedTuple):
+    """What is known of a memory beyond its own fields."""
+
+    memory: Memory
+    family: list[Memory]  # the other current statements of its matter
+    cues: list[str]  # that its text names
+    code: list[str]  # what has become of the files and identifiers that it names
+    last_given: str | None
+
+
+def about(context: Context, memory_id: str) -> About:
+    store = holder_of(context, memory_id)
+    row = named(store, memory_id)
+    kin = [each for each in memories.current(store.db, store.agent, "family", [row.family]) if each.id != row.id]
+    memory, *family = complete(store.db, [row, *reversed(kin)])
+    code = [words for each in told(store, [row]) for words in each.changes_in_words()]
+    given_at = max(wakes.last_time(context.db, context.agent, None, row.capsule_id), row.hinted_at or 0)
+    return About(memory, family, sorted(cues_of_statement(row.essence)), code, iso(given_at) if given_at else None)
+
+
+def places_in_wake(context: Context, listed: Sequence[Memory], given: Collection[str]) -> dict[str, str]:
+    """By id, of those that may stand: "stands", "no room" or "code gone". `given` is what the next wake has."""
+    ids = [each.capsule_id for each in listed if not each.note and (each.pinned or each.author != DISTILLER)]
+    places = {
+        each.row.capsule_id: "code gone" if each.is_gone else "no room"
+        for store in context.and_everywhere()
+        for each in told(store, memories.current(store.db, store.agent, "capsule_id", ids))
+    }
+    return places | {each.capsule_id: "stands" for each in listed if each.capsule_id in given}
 
 
 def with_id(context: Context, given: str) -> MemoryRow | None:

@@ -8,7 +8,7 @@ from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, check_options, choose
 from capsulekit.memory.records import Memory, complete, current_version, named
 from capsulekit.memory.trajectories import trajectory_of
-from capsulekit.memory.writing import LONGEST_ESSENCE, as_json, made_here, pointers_of, write
+from capsulekit.memory.writing import LONGEST_ESSENCE, as_json, made_here, pointers_of, stated_cue, write
 from capsulekit.store import memories, messages, notes, passages
 from capsulekit.store.memories import AGENT, DISTILLER, PERSON, MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
@@ -62,6 +62,7 @@ def remember(context: Context, essence: str, /, **options: Unpack[RememberOption
         else:
             replaced = [named(context, target)] if target else []
             pointers = pointers or [pointer for each in replaced for pointer in pointers_of(context, each)[:1]]
+            tags = tags or [tag for each in replaced for _, tag in memories.tags_of(db, [each.id])]
         row, _ = write(
             context, made_here(context, draft), pointers, [tags] if isinstance(tags, str) else tags, replaced
         )
@@ -83,6 +84,12 @@ def set_pin(context: Context, memory_id: str, *, pinned: bool) -> Memory:
             row = row._replace(state="current", expires_at=row.expires_at if (row.expires_at or 0) > db.now() else None)
         row = row._replace(pinned=int(pinned), pinned_by=PERSON if pinned else None)
         return complete(db, [memories.update(db, row)])[0]
+
+
+def set_cue(context: Context, memory_id: str, cue: str | None) -> Memory:
+    with context.writing():
+        row = named(context, memory_id)._replace(cue=stated_cue(cue))
+        return complete(context.db, [memories.update(context.db, row)])[0]
 
 
 def _stated_at(context: Context, ref: str, correction: str) -> MemoryRow:

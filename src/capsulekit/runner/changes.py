@@ -1,6 +1,5 @@
 """For `--if-changed`: whether there is anything that the last good loop had not seen."""
 
-import re
 from hashlib import sha256
 
 from capsulekit.config.context import Context
@@ -9,9 +8,7 @@ from capsulekit.sessions.instances import ANY_INSTANCE
 from capsulekit.store import loops, notes
 from capsulekit.wake.blocks import Block, Tier
 from capsulekit.wake.capsule import Capsule
-
-_UNIT = r"(?:[smhd]| ?(?:sec|second|min|minute|hour|day|week|month|year)s?)"
-_AGE = rf"\b\d{{1,9}}(?:\.\d{{1,9}})?{_UNIT}(?:,? \d{{1,9}}{_UNIT})? ago\b|(?<=, for )\d{{1,9}}[smhd]\b"
+from capsulekit.wake.deliveries import without_ages
 
 
 def digest_of_the_work(context: Context) -> str:
@@ -42,4 +39,4 @@ def _without_ages(block: Block) -> list[str]:
         lines = [block.title, "unknown"]
     else:
         lines = [block.title, block.summary, str(block.total), *(item.text for item in block.items)]
-    return [re.sub(_AGE, "", line) for line in lines]
+    return list(map(without_ages, lines))

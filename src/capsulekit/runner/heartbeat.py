@@ -17,6 +17,7 @@ from capsulekit.system.clock import MINUTE, ago, iso
 from capsulekit.system.files import replace
 from capsulekit.system.owners import Owner, Owners, Presence
 from capsulekit.system.processes import Family
+from capsulekit.text.redact import redact
 
 BEAT_SECONDS = MINUTE
 RUNNER_LOST = "was cut short: its runner was killed"
@@ -42,12 +43,12 @@ def touch_heartbeat_file(context: Context) -> None:
     replace(context.agent_folder / "heartbeat", iso(time.time()) + "\n")
 
 
-def beat(context: Context, *, can_start: bool = True) -> None:
+def beat(context: Context, *, can_start: bool = True, sleeps: float = 0) -> None:
     """The runner lives. The heartbeat says more: that it can start an instance."""
     with context.db.writing():
         last, now = agents.find(context.db, context.agent), context.db.now()
         new = last._replace(runner_seen_at=now, heartbeat_at=now if can_start else last.heartbeat_at or 0)
-        agents.save(context.db, context.agent, new)
+        agents.save(context.db, context.agent, new._replace(runner_due_at=now + sleeps if sleeps else None))
     if can_start:
         touch_heartbeat_file(context)
 
@@ -113,7 +114,7 @@ def set_loop_count(context: Context, count: int) -> None:
 
 
 @contextmanager
-def sole_runner(context: Context) -> Iterator[Family]:
+def sole_runner(context: Context, command: str) -> Iterator[Family]:
     """Makes this process the agent's runner, and ends what a killed one left. Yields the family for its commands."""
     db = context.db
     last_valid(context.paths)  # so that `status` knows the agents and the store if the file breaks
@@ -133,7 +134,7 @@ def sole_runner(context: Context) -> Iterator[Family]:
             mine = without_open_loop(last)._replace(
                 heartbeat_at=last.heartbeat_at or 0, runner_seen_at=db.now(), **presence.owner._asdict()
             )
-            agents.save(db, context.agent, mine)
+            agents.save(db, context.agent, mine._replace(runner_due_at=None, runner_command=redact(command)))
         try:
             yield Family(presence.owner.token)
         finally:

@@ -1,5 +1,6 @@
 """`capsule run`: one new instance of the agent for each loop, none of which outlives its time."""
 
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -7,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from capsulekit.config.context import Context
@@ -74,7 +76,7 @@ class Runner:
     def run(self, most: int | None) -> bool:
         """Runs that many loops, or for ever; a skipped one counts. Returns whether any did not fail."""
         failures, any_well = 0, False
-        with sole_runner(self._context) as family:
+        with sole_runner(self._context, self._command_line(most)) as family:
             for number in count(1):
                 started = time.monotonic()
                 failures = 0 if self._loop(family) else failures + 1
@@ -86,6 +88,13 @@ class Runner:
                     break
                 self._wait(max(started + self.schedule.every - time.monotonic(), self._back_off(failures)))
         return any_well
+
+    def _command_line(self, most: int | None) -> str:
+        every, timeout, if_changed, longest_rest = self.schedule
+        options = {"--every": every, "--timeout": timeout, "--max-rest": longest_rest, "--loops": most}
+        words = [f"{name}={value:.15g}" for name, value in options.items() if value is not None]
+        run = ("run", *words, *["--if-changed"] * if_changed, "--", *self.command)
+        return f"cd {shlex.quote(str(Path.cwd()))} && {self._context.command('--home', str(self._context.paths.home), *run)}"
 
     def _loop(self, family: Family) -> bool:
         try:
@@ -184,6 +193,7 @@ class Runner:
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             if process is None:
+                self._beat(sleeps=min(left, heartbeat.BEAT_SECONDS))
                 time.sleep(min(left, heartbeat.BEAT_SECONDS))
             else:
                 with suppress(subprocess.TimeoutExpired):
@@ -192,8 +202,8 @@ class Runner:
             self._beat()
         return False
 
-    def _beat(self) -> None:
-        self._or_log(lambda: heartbeat.beat(self._context, can_start=self._can_start))
+    def _beat(self, sleeps: float = 0) -> None:
+        self._or_log(lambda: heartbeat.beat(self._context, can_start=self._can_start, sleeps=sleeps))
 
     def _alert(self) -> None:
         config = self._context.config

@@ -1,6 +1,7 @@
 """`capsule status`: is every agent well? It reads the store, runs no source and changes nothing."""
 
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -9,7 +10,8 @@ from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, StoreError
 from capsulekit.ledger.gaps import explained, gap_in
 from capsulekit.ledger.listing import Action, by_state, settling
-from capsulekit.runner.heartbeat import RUNNER_LOST, has_runner
+from capsulekit.runner.heartbeat import BEAT_SECONDS, RUNNER_LOST, has_runner
+from capsulekit.sources.approvals import is_withheld, needing_approval
 from capsulekit.store import agents, loops, readings
 from capsulekit.store.agents import AgentRow
 from capsulekit.store.loops import LoopRow, failures_in_a_row
@@ -17,13 +19,14 @@ from capsulekit.system import faults
 from capsulekit.system.clock import DAY, iso, span, stamp
 from capsulekit.text.lines import as_lines, count, flatten, one_line
 from capsulekit.text.redact import redact
+from capsulekit.wake.capsule import source_of
 
 State = Literal["working", "waiting", "failing", "dead", "stopped"]
 
 HUNG = "hung, and was killed at its time limit"
 NO_STORE = "store_unreachable"
 _IN_A_ROW = 3
-_TO_END_A_LOOP = 6  # seconds that a runner needs after the time limit
+_LEEWAY = 6  # seconds that a runner needs to end a loop
 _LOOPS_SHOWN, _MOST_DOUBTS = 50, 1000
 
 
@@ -108,13 +111,15 @@ def _of_an_agent(context: Context, row: AgentRow, doubts: list[Trouble], now: fl
     is_dead, failed = bool(row.token) and not is_alive, failures_in_a_row(history)
     problems = [
         *([_dead(context, row)] if is_dead else ()),
-        *_of_the_loops(agent, history, failed, now),
+        *(_of_the_runner(agent, row, history, now) if is_alive else ()),
+        *_of_the_loops(agent, failed),
         *_of_the_sources(context),
         *(doubt for doubt in doubts if doubt.agent == agent),
     ]
+    activity: State = "stopped" if not row.token else "working" if row.open_loop else "waiting"
     return AgentStatus(
         agent=agent,
-        state="dead" if is_dead else _state(row, len(failed)),
+        state="dead" if is_dead else "failing" if len(failed) >= _IN_A_ROW else activity,
         loop=row.loop,
         last_good=next((_loop(each) for each in history if each.went_well), None),
         heartbeat=iso(row.heartbeat_at) if row.heartbeat_at else None,
@@ -122,14 +127,6 @@ def _of_an_agent(context: Context, row: AgentRow, doubts: list[Trouble], now: fl
         loops=[_loop(each) for each in history[:_LOOPS_SHOWN]],
         problems=problems,
     )
-
-
-def _state(row: AgentRow, failures: int) -> State:
-    if failures >= _IN_A_ROW:
-        return "failing"
-    if not row.token:
-        return "stopped"
-    return "working" if row.open_loop else "failing" if failures else "waiting"
 
 
 def _loop(row: LoopRow) -> Loop:
@@ -145,18 +142,26 @@ def _dead(context: Context, row: AgentRow) -> Trouble:
     cut = f" Loop {row.open_loop} was cut short." if row.open_loop else ""
     heard = stamp(row.runner_seen_at or row.heartbeat_at or 0)
     text = f"The runner of {context.agent} is dead: {_process(row)} was last heard at {heard}.{cut}"
-    return Trouble("runner_dead", f"{text} Start `{context.command('run')}` again.", context.agent)
+    command = row.runner_command or f"{context.command('run')} -- COMMAND"
+    return Trouble("runner_dead", f"{text} Start it again there: `{command}`", context.agent)
 
 
-def _of_the_loops(agent: str, history: list[LoopRow], failed: list[LoopRow], now: float) -> Iterator[Trouble]:
+def _of_the_runner(agent: str, row: AgentRow, history: list[LoopRow], now: float) -> Iterator[Trouble]:
+    """It lives, and should have been heard at the end of its sleep or its loop, or else after a few beats."""
+    heard = row.runner_seen_at or now
+    limits = (each.due_at for each in history[:1] if each.ended_at is None)
+    if now > min([row.runner_due_at or heard + 3 * BEAT_SECONDS, *limits]) + _LEEWAY:
+        text = f"The runner of {agent} seems frozen: {_process(row)} was last heard at {stamp(heard)}."
+        move = f"If it is suspended, `kill -CONT {row.pid}` resumes it. Otherwise restart it."
+        yield Trouble("loop_overdue", f"{text} {move}", agent)
+
+
+def _of_the_loops(agent: str, failed: list[LoopRow]) -> Iterator[Trouble]:
     if len(failed) >= _IN_A_ROW:
         errors = f' Its output ended: "{flatten(failed[0].errors)[-300:]}".' if failed[0].errors else ""
         text = f"{len(failed)} loops of {agent} have failed in a row. The last {(failed[0].failure or '').rstrip('.')}."
         yield Trouble("loops_failing", f"{text}{errors} Remove that cause.", agent)
-    if history and history[0].ended_at is None and now > history[0].due_at + _TO_END_A_LOOP:
-        text = f"Loop {history[0].loop} of {agent} should have ended by {stamp(history[0].due_at)}."
-        yield Trouble("loop_overdue", f"{text} Its runner seems frozen; restart it.", agent)
-    elif failed and (failed[0].failure or "").startswith(HUNG):
+    if failed and (failed[0].failure or "").startswith(HUNG):
         text = f"Loop {failed[0].loop} of {agent} {failed[0].failure}."
         yield Trouble("loop_overdue", f"{text} Find what it waited for, or raise --timeout.", agent)
 
@@ -184,10 +189,21 @@ def _doubts(context: Context) -> Iterator[Trouble]:
 
 
 def _of_the_config(context: Context) -> Iterator[Trouble]:
+    paths = context.paths
     try:
-        _ = context.config
+        for section in context.config.section:
+            if section.source is not None:
+                source_of(section)
     except BadInput as error:
         yield _here("config_broken", f"No instance can start: {error}")
+        return
+    sections = [repr(each.title) for each in needing_approval(paths, context.config) if is_withheld(context, each)]
+    if parts := ["all of it"] if paths.waiting else [*sections, *(f"[{table}]" for table in context.unapproved)]:
+        connect = shlex.join(
+            ("capsule", "--home", str(paths.waiting.parent if paths.waiting else paths.home), "connect")
+        )
+        text = f"{paths.waiting or paths.config} waits for approval, so the agent goes without {', '.join(parts)}."
+        yield _here("not_approved", f"{text} Read it, then run `{connect}`.")
 
 
 def _of_the_hooks(context: Context) -> Iterator[Trouble]:

@@ -1,9 +1,8 @@
 """What was worked on: the sessions by time, branch or file, and the outline of one."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
+from textwrap import indent
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput
@@ -12,14 +11,14 @@ from capsulekit.sessions.from_transcript import unread
 from capsulekit.sessions.outward_actions import outward_actions
 from capsulekit.sessions.show import Line, Passage
 from capsulekit.sessions.work import written_by
-from capsulekit.store import messages, sessions, transcripts
+from capsulekit.store import messages, sessions, transcripts, wakes
 from capsulekit.store.messages import MessageRow
 from capsulekit.store.sessions import SessionRow
-from capsulekit.system.clock import iso, local
+from capsulekit.system.clock import NEVER, day, iso, local
 from capsulekit.text.excerpts import agents_words, users_words
-from capsulekit.text.lines import as_lines, count, flatten
+from capsulekit.text.lines import as_lines, count, flatten, size
 
-_ROOM_IN_AN_OUTLINE = 400
+_ROOM_IN_AN_OUTLINE, _MOST_DAYS, _ALL = 400, 7, 2**31
 
 
 @dataclass(frozen=True)
@@ -32,12 +31,32 @@ class Session:
     client: str | None
     folder: str | None
     continues: str | None
+    branches: list[str]  # each that it has worked on; `branch` is the last
+    days: list[str]  # on which it was at work, within the time that was asked for
 
 
 @dataclass(frozen=True)
 class Sessions:
     sessions: list[Session]  # the latest first
     total: int
+
+    def by_day(self) -> dict[str, list[Session]]:
+        """The latest first. A log of months stands only under its last days, until an earlier time is asked for."""
+        days: dict[str, list[Session]] = {}
+        for session in self.sessions:
+            for each in session.days[-_MOST_DAYS:]:
+                days.setdefault(each, []).append(session)
+        return dict(sorted(days.items(), reverse=True))
+
+
+@dataclass(frozen=True)
+class Given:
+    moment: str  # start, hint, account, compared, cue, held or sub-agent
+    time: str
+    why: str  # how the context began, or the prompt or the call
+    bytes: int
+    text: str
+    memories: list[str]  # their ids
 
 
 def list_sessions(
@@ -47,39 +66,42 @@ def list_sessions(
         raise BadInput("ask for at least 1 session.")
     if since is not None and until is not None and since > until:
         raise BadInput("`since` is later than `until`, so nothing could match. Swap them.")
-    rows = sessions.between(context.db, context.agent, -math.inf if since is None else since, until or math.inf)
+    period = -NEVER if since is None else since, until or NEVER
+    rows, total = sessions.between(
+        context.db, context.agent, *period, _ALL if branch or file else min(limit or _ALL, _ALL)
+    )
     if branch:
-        rows = [row for row in rows if branch.removeprefix("refs/heads/") in row.branches]
+        name = branch.removeprefix("refs/heads/")
+        alike = [row for row in rows if name.casefold() in " ".join(row.branches).casefold()]
+        rows = [row for row in alike if name in row.branches] or alike
     if file:
         changers = _that_changed(context, file)
         rows = [row for row in rows if row.session in changers]
-    return Sessions([_described(context, row) for row in rows[:limit]], len(rows))
+    return Sessions([_described(context, row, period) for row in rows[:limit]], len(rows) if branch or file else total)
 
 
 def sessions_text(found: Sessions) -> str:
     if not found.sessions:
         return "No such session is stored. Hooks store new ones, and `capsule ingest PATH` stores old ones."
-    lines = []
-    for day, of_day in groupby(found.sessions, key=lambda each: local(each.ended)[:10]):
-        lines += [day, *map(_line, of_day)]
+    lines = [line for date, of_day in found.by_day().items() for line in (date, *(_line(s, date) for s in of_day))]
     if rest := found.total - len(found.sessions):
         lines.append(f"({count(rest, 'earlier session')} more: raise the limit, or give `until`)")
     return as_lines([*lines, "`capsule show SESSION` gives the outline of one."])
 
 
-def _line(each: Session) -> str:
-    facts = (each.branch and f"branch {each.branch}", each.client, each.session)
-    return flatten(f"- {local(each.ended)[11:]} {each.title} [{', '.join(filter(None, facts))}]")
+def _line(each: Session, date: str) -> str:
+    facts = (each.branches and f"branch {' and '.join(each.branches)}", each.client, each.session)
+    ended = local(each.ended).removeprefix(f"{date} ")
+    return flatten(f"- {ended} {each.title} [{', '.join(str(fact) for fact in facts if fact)}]")
 
 
-def _described(context: Context, row: SessionRow) -> Session:
+def _described(context: Context, row: SessionRow, period: tuple[float, float]) -> Session:
     title = _title(context, row.session)
     if row.continues and is_bare(title):
         title = _title(context, row.thread) or title
-    started, ended = iso(row.started or 0), iso(row.ended or 0)
-    return Session(
-        row.session, title or "(no request)", row.branch, started, ended, row.client, row.folder, row.continues
-    )
+    days = sorted(set(map(day, sessions.times_at_work(context.db, row, *period) or [row.ended or 0])))
+    times, place = (iso(row.started or 0), iso(row.ended or 0)), (row.client, row.folder, row.continues)
+    return Session(row.session, title or "(no request)", row.branch, *times, *place, row.branches, days)
 
 
 def _title(context: Context, session: str) -> str:
@@ -99,6 +121,21 @@ def _that_changed(context: Context, file: str) -> set[str]:
     return {
         session for session, kind, text in calls if any(f"/{wanted}/" in f"/{path}/" for path in written_by(kind, text))
     }
+
+
+def given_to(context: Context, session: str) -> list[Given]:
+    return [
+        Given(row.moment, iso(row.woken_at), row.why, size(row.text), row.text, row.memories.split())
+        for row in wakes.of_session(context.db, context.agent, session)
+    ]
+
+
+def given_text(given: list[Given]) -> str:
+    told = (
+        f"{each.moment} | {each.time} | {each.bytes:,} bytes | {each.why}\n{indent(each.text, '    ')}"
+        for each in given
+    )
+    return "\n".join(told) or "Nothing is on record for that session. `capsule sessions` lists the sessions."
 
 
 def outline(context: Context, ref: str, opening: Passage) -> Passage | None:

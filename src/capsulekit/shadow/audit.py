@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capsulekit.config.context import Context
+from capsulekit.config.schema import Section
 from capsulekit.config.snippets import section_toml, table_toml
 from capsulekit.errors import BadInput
 from capsulekit.shadow import in_transcripts, loose_ends, scripts
@@ -25,9 +26,11 @@ from capsulekit.text.redact import redact
 from capsulekit.wake.deliveries import Delivery
 from capsulekit.wake.gather import rehearse
 from capsulekit.wake.sections import blind_spots
+from capsulekit.wake.sections.live_source import identity_of
 
 _MOST_ITEMS = 200
 _COPIED = 0.5
+_KEPT_IN_A_FIX = ("agents", "role", "weight", "timeout")
 # The share of the risk that each sight of the handoff leaves. It moves on, so it never closes a gap.
 _BY_THE_HANDOFF = {
     "seen": (0.6, " The handoff has it for now."),
@@ -90,7 +93,9 @@ class _Audit(NamedTuple):
         said = shown_text(self.deliveries, "deliberate")
         for store in stores:
             with self.places.skipping(store.location):
-                yield _item(store, judge(store, sections_reading(self.context, store, self.deliveries)), said)
+                yield _item(
+                    self.context, store, judge(store, sections_reading(self.context, store, self.deliveries)), said
+                )
 
     def loose_ends(self) -> Iterator[ShadowItem]:
         for name, items in _LOOSE_ENDS.items():
@@ -116,28 +121,31 @@ class _Audit(NamedTuple):
         return replace(item, risk=round(item.risk, 3), fix=item.fix + whose)
 
 
-def _item(store: Store, view: View, said: str) -> ShadowItem:
+def _item(context: Context, store: Store, view: View, said: str) -> ShadowItem:
     sight = deliberate(store, said)
     share, remark = _BY_THE_HANDOFF[sight]
     why, fix = f"{store.state().capitalize()}. {view.remark}.", ""
     if view.sight != "seen":
         mistake = "deal with one twice, or leave one waiting" if store.open_count else "act on an old idea of it"
-        why, fix = f"{why}{remark} The next instance may {mistake}.", redact(_fix(store, view.section))
+        why, fix = f"{why}{remark} The next instance may {mistake}.", redact(_fix(context, store, view.section))
     return ShadowItem(store.location, view.sight, sight, one_line(why, 600), fix, store.risk() * view.exposure * share)
 
 
-def _fix(store: Store, present: Delivery | None) -> str:
-    """A section that reads it already is mended, and gets no twin."""
-    if present is None or present.source is None:
+def _fix(context: Context, store: Store, present: Delivery | None) -> str:
+    """A section that reads only this store is replaced, and keeps its audience. Ours counts what it cannot show."""
+    own = (each for each in context.config.sections_of(context.agent) if each.source)
+    if not present or not (old := next((each for each in own if identity_of(each) == present.identity), None)):
         return section_toml(**store.section)
     name = f"the section {present.title!r}"
-    if present.failure:
-        return f"Repair the source of {name}; `capsule check` says whether it works."
-    if present.over_budget:
-        return f"Give {name} `weight = 5`, or shorten other sections."
-    if present.over_limit and present.source != "file":
-        return f"Give {name} `limit = {min(present.total + 5, 60)}`."
-    return f"# In place of {name}:\n{section_toml(**store.section | {'title': present.title})}"
+    if present.failure and present.runs_code:
+        return f"Repair the source of {name}; `{context.command('check')}` says whether it works."
+    if not present.has_space or (present.over_budget and not present.shown):
+        return f'Make room for {name}: raise [budget], and have "capsule" in [boot] order.'
+    if present.runs_code or len({each.rpartition(".")[0] for each in present.touched}) > 1:
+        return section_toml(**store.section)
+    usual = Section(title=old.title, source=old.source)
+    kept = {key: getattr(old, key) for key in _KEPT_IN_A_FIX if getattr(old, key) != getattr(usual, key)}
+    return f"# In place of {name}:\n{section_toml(**store.section | {'title': old.title} | kept)}"
 
 
 def _opinions(deliveries: Sequence[Delivery]) -> Iterator[Opinion]:

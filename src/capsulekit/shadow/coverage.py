@@ -60,7 +60,7 @@ def automated(store: Store, sections: Sequence[Delivery]) -> View:
 def _by_rows(store: Store, arrived: Sequence[Delivery]) -> tuple[float, str]:
     text, dropped = shown_text(arrived), sum(each.over_budget + each.over_limit for each in arrived)
     is_age_only = any(each.is_age_only for each in arrived)
-    if any(not each.total or each.runs_code for each in arrived) and not is_age_only:
+    if any(each.runs_code for each in arrived) and not is_age_only:
         return SEEN, "reads it"
     if any(each.waiting and each.waiting >= store.open_count > 0 for each in arrived):
         return SEEN, "shows or counts all its open rows"

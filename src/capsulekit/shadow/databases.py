@@ -180,14 +180,11 @@ def _closing_order(store: Store) -> str:
 def _telling_columns(store: Store) -> Sequence[str]:
     """The first, which is usually the key; the status; and those that differ most from row to row, short ones first."""
 
-    def worth(number: int) -> float:
+    def worth(number: int) -> tuple[bool, bool, int]:
         values = [row[number] for row in store.rows]
-        if number == 0 or (store.obligation and number == store.obligation.column):
-            return 9
+        is_needed = number in (0, store.obligation and store.obligation.column)
         is_bulky = any(isinstance(value, bytes) or len(plain(value)) >= 200 for value in values)
-        is_time = has_word(store.columns[number], TIME_WORDS)
-        variety = len(set(map(plain, values))) / (len(values) or 1)
-        return variety - (0.8 if is_bulky else 0) - (0.7 if is_time else 0)
+        return is_needed, not (is_bulky or has_word(store.columns[number], TIME_WORDS)), len(set(map(plain, values)))
 
     allowed = [number for number, name in enumerate(store.columns) if not has_word(name, _SECRET)] or [0]
-    return [store.columns[number] for number in sorted(sorted(allowed, key=lambda n: -worth(n))[:_COLUMNS_SHOWN])]
+    return [store.columns[number] for number in sorted(sorted(allowed, key=worth, reverse=True)[:_COLUMNS_SHOWN])]

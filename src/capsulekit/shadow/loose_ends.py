@@ -50,16 +50,19 @@ def in_notes(context: Context, deliveries: Sequence[Delivery]) -> Iterator[Shado
                 f"{count(len(bare), f'{kind} note')} with no reason, such as {clip(flatten(bare[0].text), 80)!r}. "
                 "The next instance may overturn it, or keep to it after the reason has gone."
             )
-            fix = f'{context.command("note", kind)} "TEXT" --why "REASON"'
+            close, again = ("note", "close", str(bare[0].id)), ("note", kind, "--why", "REASON", "--", bare[0].text)
+            fix = f"{context.command(*close)} && {context.command(*again)}"
             yield ShadowItem(f"notes:{kind} without a reason", "blind", "blind", why, fix, risk)
     committed_at = max(map(int, _lines(context, "git log --all -1 --format=%ct")), default=0)
     finished, _ = notes.newest_open(db, context.agent, "done", now, 100)
-    if done := [flatten(note.text) for note in finished if note.written_at > committed_at + 600]:
+    finished = [note for note in finished if note.written_at > committed_at + 600]
+    if done := [flatten(note.text) for note in finished]:
         why = (
             f"{count(len(done), 'piece')} of finished work left no commit, such as {clip(done[0], 80)!r}. "
             "Only a note that fades in three days tells of it."
         )
-        fix = f"Commit it, or record it with `{context.command('ledger', 'done')} KEY`."
+        closing = context.command("note", "close", *(str(note.id) for note in finished))
+        fix = f"Commit it. Or record it with `{context.command('ledger', 'done')} KEY`, and then run `{closing}`."
         said = _sight(done, shown_text(deliveries))
         risk = _SLIGHT_RISK if said == "seen" else _RISK
         yield ShadowItem("notes:finished work with no commit", "blind", said, why, fix, risk)

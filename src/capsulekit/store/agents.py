@@ -17,6 +17,8 @@ class AgentRow(NamedTuple):
     host: str | None = None  # the runner's
     pid: int | None = None  # the runner's
     runner_seen_at: float | None = None  # unlike the heartbeat, it goes on while no instance can start
+    runner_due_at: float | None = None  # when its present sleep ends
+    runner_command: str | None = None  # the line that starts it again
 
     @property
     def has_started_this_process(self) -> bool:

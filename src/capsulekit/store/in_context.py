@@ -8,6 +8,7 @@ from capsulekit.system.clock import DAY
 
 # How a memory came to be there.
 START, HINT, CUE, HELD, WRITTEN = "start", "hint", "cue", "held", "written"
+HELPER = "sub-agent"  # at its start
 LOADED = "loaded"  # by the client, from a file such as AGENTS.md
 ACCOUNT = "account"  # of a transcript, whose id stands in the place of a memory's
 COMPARED = "compared"  # its writer was told of the older one that it is like

@@ -14,14 +14,6 @@ PERSON, AGENT, DISTILLER = "person", "agent", "distiller"
 IMPORTANCE_OF_A_RULE = 0.85
 
 
-class Entry(NamedTuple):
-    id: int
-    trajectory: str
-    dated: float
-    state: str
-    pinned: int
-
-
 class MemoryRow(NamedTuple):
     """The one record of whatever lasts. Export, import, the journal and erasing all take their fields from here."""
 
@@ -265,12 +257,14 @@ def listed(
     key: str | None,
     pinned: bool,
     distilled: bool,
+    until: float | None,
 ) -> tuple[list[MemoryRow], int]:
     """The latest, and how many there are in all."""
     tests = {
         "id IN (SELECT memory_id FROM tags WHERE tag = ?)": tag,
         "lower(trajectory) = ?": trajectory,
         "key = ?": key,
+        "dated <= ?": until,
         "pinned = ?": 1 if pinned else None,
         "(author <> ? OR pinned = 1)": None if distilled else DISTILLER,
         f"id NOT IN ({_OPEN_NOTES})": "rule" if len(states) == 1 and not pinned else None,  # `note list` has them
@@ -280,12 +274,6 @@ def listed(
     values = (agent, *states, *given.values())
     total = db.run(f"SELECT count(*) FROM memories WHERE {where}", *values)[0][0]
     return _where(db, f"{where} ORDER BY dated DESC, id DESC LIMIT ?", *values, limit), total
-
-
-def timeline(db: Database, agent: str) -> list[Entry]:
-    """The latest first."""
-    query = f"SELECT {', '.join(Entry._fields)} FROM memories WHERE {_VISIBLE} ORDER BY dated DESC, id DESC"
-    return [Entry(*row) for row in db.run(query, agent)]
 
 
 def replaced_by(db: Database, capsule_ids: Collection[str]) -> list[MemoryRow]:

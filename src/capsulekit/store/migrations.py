@@ -172,6 +172,17 @@ MIGRATIONS: dict[int, str] = {
             memory_id BIGINT NOT NULL, branch TEXT NOT NULL, name TEXT NOT NULL, commit_id TEXT NOT NULL, new_name TEXT,
             noted_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (memory_id, branch, name)
         );
+        ALTER TABLE agents ADD COLUMN runner_due_at DOUBLE PRECISION;
+        ALTER TABLE agents ADD COLUMN runner_command TEXT;
+        ALTER TABLE wakes ADD COLUMN session TEXT;
+        ALTER TABLE wakes ADD COLUMN moment TEXT NOT NULL DEFAULT 'start';
+        ALTER TABLE wakes ADD COLUMN why TEXT NOT NULL DEFAULT '';
+        ALTER TABLE wakes ADD COLUMN memories TEXT NOT NULL DEFAULT '';
+        CREATE INDEX wakes_moment ON wakes (agent, moment, id);
+        CREATE INDEX wakes_session ON wakes (session);
+        CREATE INDEX memories_dated ON memories (dated, id, state, agent, shared);
+        CREATE INDEX memories_due ON memories (shows_from) WHERE shows_from IS NOT NULL;
+        CREATE INDEX sessions_ended ON sessions (agent, ended, started);
         DROP TABLE IF EXISTS in_context;
         CREATE TABLE in_context (
             agent TEXT NOT NULL, session TEXT NOT NULL, helper TEXT NOT NULL, memory TEXT NOT NULL,

@@ -58,6 +58,10 @@ def of_memory(db: Database, memory_id: int) -> list[NoteRow]:
     return _where(db, "memory_id = ? ORDER BY id", memory_id)
 
 
+def open_by_memory(db: Database) -> dict[int, int]:
+    return dict(db.run("SELECT memory_id, id FROM notes WHERE memory_id IS NOT NULL AND open_until > ?", db.now()))
+
+
 def close(db: Database, note_id: int) -> None:
     db.run("UPDATE notes SET open_until = 0, closed_at = coalesce(closed_at, ?) WHERE id = ?", db.now(), note_id)
 

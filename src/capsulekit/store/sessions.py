@@ -90,10 +90,18 @@ def has_branch(db: Database, agent: str, branch: str) -> bool:
     return any(branch in row.branches for row in rows)
 
 
-def between(db: Database, agent: str, since: float, until: float) -> list[SessionRow]:
-    return _SESSIONS.where(
-        db, "agent = ? AND ended >= ? AND started <= ? ORDER BY ended DESC, session", agent, since, until
-    )
+def between(db: Database, agent: str, since: float, until: float, limit: int) -> tuple[list[SessionRow], int]:
+    """The latest, and how many there are in all."""
+    such, values = "agent = ? AND ended >= ? AND started <= ?", (agent, since, until)
+    total = db.run(f"SELECT count(*) FROM sessions WHERE {such}", *values)[0][0]
+    return _SESSIONS.where(db, f"{such} ORDER BY ended DESC, session LIMIT ?", *values, limit), total
+
+
+def times_at_work(db: Database, row: SessionRow, since: float, until: float) -> list[float]:
+    """One for each quarter of an hour with a dated message, since a day starts at such a time in every zone."""
+    own = "transcripts t JOIN messages m ON transcript_id = t.id WHERE t.session = ? AND t.agent = ?"
+    query = f"SELECT min(m.at) FROM {own} AND m.at + 0 BETWEEN ? AND ? GROUP BY round(m.at / 900 - 0.49999)"
+    return [at for (at,) in db.run(query, row.session, row.agent, since, until)]
 
 
 def add_missing(db: Database) -> None:

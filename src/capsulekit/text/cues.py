@@ -30,6 +30,9 @@ class Deed(NamedTuple):
     error: str = ""
     output: str = ""  # of a command, whose status a pipe may hide
 
+    def __str__(self) -> str:
+        return f"{self.tool} {self.command or ' '.join(self.files)}{self.error and f', which failed: {self.error}'}"
+
 
 def cues_of_deed(deed: Deed) -> set[str]:
     cues = {f"name {name}" for name in (deed.tool, *names_in(f"{deed.command} {deed.text} {deed.error}"))}

@@ -52,7 +52,7 @@ _PLACES = (
     _Place("session", "sessions", ("agent", "session"), ("branch", "earlier_branches", "head", "folder", "worktree")),
     _Place("reading", "readings", ("agent", "section"), (), ("reading",)),
     _Place("incident", "incidents", ("agent", "location", "lost"), ("lost", "fact", "place"), is_dropped=True),
-    _Place("agent", "agents", ("agent",), ("failure",)),
+    _Place("agent", "agents", ("agent",), ("failure", "runner_command")),
     _Place("loop", "loops", ("id",), ("failure", "errors")),
     _Place("alert", "alerts", ("channel", "problem"), ("text",)),
     _Place("setting", "settings", ("name", "agent"), (), ("value",)),

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from capsulekit.config.context import Context
@@ -29,7 +30,7 @@ _WITHHELD = "[forgotten]"
 
 @dataclass(frozen=True)
 class Forgotten:
-    memories: list[Memory]  # the one that was named
+    memories: list[Memory]  # those that were named
     transcripts: list[str]
     messages: int
     distilled: int  # memories that went with it
@@ -50,26 +51,46 @@ class _Erased(NamedTuple):
     distilled: int = 0
 
 
-def forget(context: Context, target: str) -> Forgotten:
-    holder = holder_of(context, target)
-    _require_no_loss(holder)
-    with holder.db.writing():
-        if (erased := _erase(holder, target)) is None:
+def forget(context: Context, targets: Sequence[str]) -> Forgotten:
+    """Several at once cost one cleaning of the copies."""
+    everywhere = [each for each in targets if holder_of(context, each) is not context]
+    own, warnings = [each for each in targets if each not in everywhere], []
+    erased = _erase_with_copies(context, own) if own else []
+    if everywhere:
+        holder = holder_of(context, everywhere[0])
+        erased += _erase_with_copies(holder, everywhere)
+        warnings = _in_each_reader(holder, lambda reader: clear_derived(reader, partial(_without_lines, erased)))
+    return Forgotten(
+        [memory for each in erased for memory in each.memories],
+        [name for each in erased for name in each.transcripts],
+        sum(each.messages for each in erased),
+        sum(each.distilled for each in erased),
+        warnings,
+    )
+
+
+def _erase_with_copies(context: Context, targets: Sequence[str]) -> list[_Erased]:
+    _require_no_loss(context)
+    with context.db.writing():
+        known = [each for each in targets if with_id(context, each)]  # one of them may go with an earlier one
+        erased = {each: _erase(context, each) for each in dict.fromkeys(targets)}
+        if unknown := [each for each in targets if erased[each] is None and each not in known]:
             raise BadInput(
-                f"{target[:100]!r} names no memory, turn or transcript of {context.agent}, so nothing was erased. "
+                f"{unknown[0][:100]!r} names no memory, turn or transcript of {context.agent}, so nothing was erased. "
                 "Give a memory's id, a pointer, or the part of a pointer before the #."
             )
-
-    def clean(text: str) -> str:
-        return "".join(line for line in text.splitlines(True) if not any(_states(line, each) for each in erased.texts))
-
-    for store in stores_of(holder):
+    gone = {each.memories[0].capsule_id if each.memories else target: each for target, each in erased.items() if each}
+    for store in stores_of(context):
         with store.db.writing():
-            if store is not holder:
-                _erase(store, erased.memories[0].capsule_id if erased.memories else target)
-        clear_derived(store, clean)
-    warnings = _in_each_reader(holder, lambda reader: clear_derived(reader, clean)) if holder is not context else []
-    return Forgotten([*erased.memories], [*erased.transcripts], erased.messages, erased.distilled, warnings)
+            for target in () if store is context else gone:
+                _erase(store, target)
+        clear_derived(store, partial(_without_lines, gone.values()))
+    return list(gone.values())
+
+
+def _without_lines(erased: Collection[_Erased], text: str) -> str:
+    texts = [text for each in erased for text in each.texts]
+    return "".join(line for line in text.splitlines(True) if not any(_states(line, each) for each in texts))
 
 
 def erase_secret(context: Context, secret: str | None) -> Redacted:

@@ -99,7 +99,7 @@ class Merge:
         self._ids = {kind.table: Ids(context.db, kind.table) for kind in KINDS.values() if kind.key == ("id",)}
         self._transcripts: dict[int, tuple[TranscriptRow, Columns]] = {}  # by its id in the file
         self._unindexed: defaultdict[str, dict[int, bool]] = defaultdict(dict)  # with whether it awaits distilling
-        self._has_wakes: dict[str, bool] = {}
+        self._last_wakes: dict[str, float] = {}  # of each agent, before the merge
         self._links: dict[int, int] = {}  # by a new note's id in the store, its memory's in the file
         self._adders: dict[str, Callable[[Columns], bool]] = {  # each says whether its row was new
             "agent": self._agent,
@@ -274,9 +274,8 @@ class Merge:
     def _wake(self, row: Columns) -> bool:
         """Its history is in the order of the ids, so older wakes cannot follow newer ones."""
         msgspec.json.decode(row["deliveries"], type=list[Delivery])
-        if (agent := row["agent"]) not in self._has_wakes:
-            self._has_wakes[agent] = bool(wakes.latest(self._db, agent, 1))
-        is_past = self._has_wakes[agent] and row["woken_at"] <= wakes.last_time(self._db, agent)
+        last = self._last_wakes.setdefault(row["agent"], wakes.last_time(self._db, row["agent"], moment=None))
+        is_past = row["woken_at"] <= last
         may_quote_the_erased = any(ids.has_skipped for ids in self._ids.values())
         return not (is_past or may_quote_the_erased) and bool(self._ids["wakes"].insert(row))
 

@@ -73,7 +73,8 @@ def _shapes(row: type, without: Collection[str] = (), *, strings: object = Name,
 
 
 _ID, _WHOSE = {"id": Id}, {"agent": Name}
-_AGENT = _WHOSE | _shapes(AgentRow, ("token", "host", "pid", "runner_seen_at"), heartbeat_at=Time, failure=str | None)
+_OF_A_RUNNER = ("token", "host", "pid", "runner_seen_at", "runner_due_at", "runner_command")
+_AGENT = _WHOSE | _shapes(AgentRow, _OF_A_RUNNER, heartbeat_at=Time, failure=str | None)
 _LOOP = _ID | _WHOSE | _shapes(LoopRow, failure=Short | None, errors=Short)
 _NOTE = _shapes(NoteRow, ("capsule_id",), id=Id, text=Short, why=Short | None, open_until=Until, memory_id=Id | None)
 _NOTE |= {"closed_at": Time | None}
@@ -110,7 +111,7 @@ _FORGOTTEN = _WHOSE | {"fingerprint": Name, "at": Time | None}
 _HANDOFF = _WHOSE | _shapes(DigestRow, summary=Json, state=Json)
 _SESSION = _shapes(SessionRow, ("head", "process", "seen_at"), earlier_branches=str | None)
 _READING = _WHOSE | {"section": Name, "read_at": Time, "reading": dict[str, Any]}
-_WAKE = _ID | _WHOSE | _shapes(WakeRow, text=str, deliveries=list[Any])
+_WAKE = _ID | _WHOSE | _shapes(WakeRow, text=str, deliveries=list[Any], why=str, memories=str)
 _INCIDENT = _WHOSE | _shapes(Incident, place=str, table_name=str | None, fact=str)
 _SETTING = {"name": Name, "value": Any, "agent": Name | None}
 
@@ -128,7 +129,7 @@ KINDS = {
     "handoff": Kind("digests", ("agent", "session"), _HANDOFF),
     "session": Kind("sessions", ("agent", "session"), _SESSION, {"earlier_branches": None}),
     "reading": Kind("readings", ("agent", "section"), _READING),
-    "wake": Kind("wakes", ("id",), _WAKE),
+    "wake": Kind("wakes", ("id",), _WAKE, {"session": None, "moment": "start", "why": "", "memories": ""}),
     "incident": Kind("incidents", ("agent", "location", "lost"), _INCIDENT),
     "setting": Kind("settings", ("name", "agent"), _SETTING, {"agent": None}),  # it was part of the name
 }

@@ -57,6 +57,7 @@ class Capsule:
             elif feed is None:
                 whole = msgspec.structs.replace(section, limit=None) if self._full else section
                 block = section_block(context, whole, values)
+                block.identity = identity_of(section) if section.text else ""
             elif with_store:
                 block = feed.block(context, section, instance, full=self._full)
             else:

@@ -23,7 +23,7 @@ from capsulekit.system.clock import ago
 from capsulekit.wake import generated_files
 from capsulekit.wake.budget import Fit, Shown, Space, fit, in_order, render
 from capsulekit.wake.capsule import Capsule
-from capsulekit.wake.deliveries import Delivery, deliveries_of
+from capsulekit.wake.deliveries import Change, Delivery, changes, deliveries_of
 from capsulekit.wake.gather import gather, lay_out
 from capsulekit.wake.generated_files import HANDOFF_PARTS, kept_copy_blocks, title_line
 from capsulekit.wake.preparing import SECONDS_AT_A_START, catch_up, follow, keep_remember_lines
@@ -54,9 +54,8 @@ class Preview(NamedTuple):
     text: str
     capsule_lines: int
     sections: list[Shown]  # in boot order
-    deliveries: list[Delivery]
     last: str | None  # which wake that was, in words
-    last_deliveries: list[Delivery]
+    changes: dict[str, list[Change]]  # by section
     layout: Fit
 
 
@@ -139,15 +138,22 @@ def preview(context: Context, instance: Instance) -> Preview:
     gathered.blocks.extend(fault_blocks(context))
     layout = lay_out(context, gathered)
     history = [] if gathered.store_failure else wakes.latest(context.db, context.agent, 1)
+    before = msgspec.json.decode(history[0].deliveries, type=list[Delivery]) if history else []
     return Preview(
         text=render(layout, order),
         capsule_lines=render(layout, ["capsule"]).count("\n"),
         sections=in_order(layout, order),
-        deliveries=deliveries_of(layout, order),
         last=f"loop {history[0].loop}, {ago(history[0].woken_at, context.db.now())}" if history else None,
-        last_deliveries=msgspec.json.decode(history[0].deliveries, type=list[Delivery]) if history else [],
+        changes=changes(before, deliveries_of(layout, order)) if history else {},
         layout=layout,
     )
+
+
+def memories_given(context: Context, instance: Instance) -> list[str]:
+    """The ids of those that its wake would have room for now. It runs no command, and writes nothing."""
+    context = context.with_config(context.config.within(instance.most_bytes))
+    gathered = gather(context, Capsule(context, is_audit=True), None, instance)
+    return _memories_in(lay_out(context, gathered), context.config.boot.order)
 
 
 def _result(layout: Fit, order: Sequence[str], loop: int, warnings: list[str]) -> Wake:
@@ -171,10 +177,12 @@ def _store(context: Context, capsule: Capsule, layout: Fit, instance: Instance, 
         if recorded_loop is None:
             return
         deliveries = msgspec.json.encode(deliveries_of(layout, order)).decode()
-        wakes.add(db, agent, wakes.WakeRow(recorded_loop, db.now(), render(layout, order), deliveries))
+        given, why = _memories_in(layout, order), instance.start.name.lower() if instance.start else "asked for"
+        row = wakes.WakeRow(recorded_loop, db.now(), render(layout, order), deliveries, instance.session)
+        wakes.add(db, agent, row._replace(why=why.replace("_", " "), memories=" ".join(given)))
         if instance.session:
             reader = in_context.Reader(agent, instance.session)
             if instance.start is not Start.RESUMED:
                 in_context.empty(db, reader)
-            in_context.add(db, reader, in_context.START, _memories_in(layout, order))
+            in_context.add(db, reader, in_context.START, given)
             in_context.add(db, reader, in_context.LOADED, capsule.loaded)

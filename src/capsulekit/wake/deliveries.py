@@ -1,14 +1,24 @@
 """What a wake did with each section: what that reads, what arrived, and what was dropped. The audit works from this."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from capsulekit.sources import traits_of
 from capsulekit.text.redact import redact
+from capsulekit.wake.blocks import Tier
 from capsulekit.wake.budget import Fit, Shown
 
 _CUT_LINES_KEPT = 20
+_UNIT = r"(?:[smhd]| ?(?:sec|second|min|minute|hour|day|week|month|year)s?)"
+_AGE = rf"\b\d{{1,9}}(?:\.\d{{1,9}})?{_UNIT}(?:,? \d{{1,9}}{_UNIT})? ago\b|(?<=, for )\d{{1,9}}[smhd]\b"
+
+
+class Change(NamedTuple):
+    mark: Literal["went", "came", "bad"]
+    text: str
 
 
 class Delivery(Struct, frozen=True):
@@ -30,6 +40,7 @@ class Delivery(Struct, frozen=True):
     over_budget: int = 0
     over_limit: int = 0
     waiting: int | None = None  # the open rows that it shows or counts, unless closed ones took their room
+    is_wrong: bool = False  # it has failed, is down, or tells of doubt
 
     @property
     def runs_code(self) -> bool:
@@ -68,4 +79,38 @@ def _delivery(shown: Shown, is_printed: bool) -> Delivery:
         over_budget=len(cut),
         over_limit=block.unlisted,
         waiting=None if block.open_beyond(chosen) and chosen.intersection(block.closed) else block.waiting,
+        is_wrong=bool(block.failure) or block.up is False or block.tier == Tier.DOUBT,
     )
+
+
+def changes(before: Sequence[Delivery], after: Sequence[Delivery]) -> dict[str, list[Change]]:
+    """By section."""
+    old, new = ({(each.part, each.title): each for each in deliveries} for deliveries in (before, after))
+    found: dict[str, list[Change]] = {}
+    for part, title in new | old:
+        absent = Delivery(title, part, None)
+        if changed := list(_changes(old.get((part, title), absent), new.get((part, title), absent))):
+            found.setdefault(title, []).extend(changed)
+    return found
+
+
+def _changes(old: Delivery, new: Delivery) -> Iterator[Change]:
+    if not new.source and new.identity and new.identity == old.identity:  # the same text, with today's placeholders
+        return
+    had, has = _items(old), _items(new)
+    yield from (Change("went", line) for key, line in had.items() if key not in has)
+    yield from (Change("bad" if new.is_wrong else "came", line) for key, line in has.items() if key not in had)
+    if new.total != old.total and max(old.total - len(old.shown), new.total - len(new.shown)):
+        yield Change("came", f"{new.total:,} in all, where there were {old.total:,}")
+    elif new.total == old.total and None not in (old.waiting, new.waiting) and new.waiting != old.waiting:
+        yield Change("came", f"{new.waiting:,} open, where there were {old.waiting:,}")
+
+
+def _items(delivery: Delivery) -> dict[str, str]:
+    """With a source's state. Our own summaries tell of the time and the loop, and so always differ."""
+    state = delivery.summary.splitlines() if delivery.source or delivery.is_wrong else []
+    return {without_ages(line): line.removeprefix("- ") for line in (*state, *delivery.shown, *delivery.cut)}
+
+
+def without_ages(line: str) -> str:
+    return re.sub(_AGE, "", line)

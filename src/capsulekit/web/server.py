@@ -3,12 +3,12 @@
 import secrets
 import socket
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from typing import NamedTuple
-from urllib.parse import parse_qsl
 
 import jinja2
 import uvicorn
@@ -19,8 +19,10 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import Route
 
 from capsulekit.config import user_data
-from capsulekit.config.finding import known_workspaces, named_paths
-from capsulekit.errors import BadInput, CapsuleError, choose, unknown
+from capsulekit.config.finding import find_paths, known_workspaces, named_paths
+from capsulekit.config.paths import Paths
+from capsulekit.errors import BadInput, CapsuleError, NoWorkspace, choose, unknown
+from capsulekit.memory.sharing import TEAMS_FILE
 from capsulekit.system.clock import day, local, span
 from capsulekit.text.lines import count
 from capsulekit.text.redact import redact
@@ -29,43 +31,42 @@ from capsulekit.web.visit import PAGE, Query, Values, Visit, number
 from capsulekit.workspace import Workspace
 
 
-class Edit(NamedTuple):
-    verb: Callable[[Workspace, Query], object]
-    report: str
-    question: str = ""  # asked first, of what cannot be taken back
+class Did(NamedTuple):
+    """How an edit ended, for the page that follows it."""
+
+    said: Sequence[str] = ()
+    refusal: str = ""
+    typed: Query = Query()
+    memory: str = ""  # the id of the one to show in place of the one that was edited
 
 
-def _correct(workspace: Workspace, form: Query) -> None:
-    old = workspace.history(form.get("id", ""))[0]
-    workspace.remember(
-        form.get("text", ""), replaces=old.capsule_id, trajectory=old.trajectory, tags=old.tags, shared=old.shared
-    )
+def _edit(workspace: Workspace, step: str, form: Query) -> Did:
+    ids, attempt = list(dict.fromkeys(form.getlist("id"))), form.get("attempt")
+    if step == "close":
+        return Did([f"Closed note {each.id}." for each in workspace.close_notes(number(form, "id"))])
+    if step == "done":
+        return Did([f"Recorded {workspace.done(ids[0], 'settled on the page', attempt=attempt).key} as done."])
+    if step == "release":
+        return Did([f"Released {workspace.release(ids[0], 'released on the page', attempt=attempt).key}."])
+    chosen = [workspace.history(each)[0] for each in ids]  # `forget` would take a transcript's name too
+    ids, these = [each.capsule_id for each in chosen], count(len(chosen), "memory", "memories")
+    if step == "forget":
+        return Did([f"Erased {these}.", *workspace.forget(*ids).warnings])
+    if step == "correct":
+        new = workspace.remember(form.get("text", ""), replaces=ids[0], trajectory=chosen[0].trajectory)
+        said = "The text is the same, so there is no new version." if new.capsule_id == ids[0] else "Corrected."
+        return Did([said, *workspace.remarks_on(new)], memory=new.capsule_id)
+    if step == "cue":
+        cue = workspace.set_cue(ids[0], form.get("cue")).cue
+        return Did([f"It is due at {cue}." if cue else "It has no stated cue now."])
+    if step == "share":
+        return Did([f"Shared {workspace.share(*ids).total} in {workspace.home / TEAMS_FILE}. Review and commit it."])
+    changed = list(map(workspace.pin if step == "pin" else workspace.unpin, ids))
+    return Did([f"{step.capitalize()}ned {these}.", *workspace.remarks_on_pins(*changed)])
 
 
-def _forget(workspace: Workspace, form: Query) -> None:
-    """Only a memory: the verb would take a transcript's name too."""
-    workspace.forget(workspace.history(form.get("id", ""))[0].capsule_id)
-
-
-EDITS = {
-    "pin": Edit(lambda workspace, form: workspace.pin(form.get("id", "")), "Pinned. Every wake gives it now."),
-    "unpin": Edit(lambda workspace, form: workspace.unpin(form.get("id", "")), "Unpinned. The memory stays."),
-    "correct": Edit(_correct, "Corrected. The new memory has taken the place of this one."),
-    "forget": Edit(_forget, "The memory is erased.", "Erase this memory for good? The line that it cites stays."),
-    "close": Edit(lambda workspace, form: workspace.close_notes(number(form, "id")), "The note is closed."),
-    "done": Edit(
-        lambda workspace, form: workspace.done(form.get("id", ""), "settled on the page", attempt=form.get("attempt")),
-        "Recorded as done.",
-    ),
-    "release": Edit(
-        lambda workspace, form: workspace.release(
-            form.get("id", ""), "released on the page", attempt=form.get("attempt")
-        ),
-        "Released. It may run again.",
-        "Let this action run again? If it did happen, it will then happen twice.",
-    ),
-}
-
+_STEPS = ("pin", "unpin", "correct", "cue", "share", "forget", "close", "done", "release")
+_ASKED_FIRST = ("forget", "release")  # they cannot be taken back
 VIEWS = {
     "status": views.status,
     "wake": views.wake,
@@ -78,14 +79,18 @@ VIEWS = {
     "session": views.session,
     "memory": views.memory,
     "line": views.line,
+    "confirm": views.confirm,
 }
-_MOST_FORM_BYTES = 2**16
+_MOST_FORM_BYTES, _EDITS_KEPT = 2**20, 50
 
 
 class Site:
-    def __init__(self, workspace: Workspace, *, may_edit: bool) -> None:
-        self._own, self.token = workspace, secrets.token_urlsafe(24)
+    def __init__(self, paths: Paths, agent: str | None, *, may_edit: bool) -> None:
+        self._paths, self._agent, self.token = paths, agent, secrets.token_urlsafe(24)
+        self._done: dict[str, Did] = {}  # an address names one, so that Back and reloading repeat no edit
         self._opened = cache(Workspace)  # by paths and agent, since each keeps its connections
+        edits = [Route("/edit", self.edit, methods=["POST"])] if may_edit else []
+        self.application = Starlette(routes=[*edits, Route("/{view:path}", self.page)])
         style = (files("capsulekit.web") / "templates" / "style.css").read_text(encoding="utf-8")
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader("capsulekit.web"),
@@ -127,18 +132,26 @@ class Site:
     async def edit(self, request: Request) -> Response:
         length = request.headers.get("content-length", "")
         if not length.isdecimal() or int(length[:12]) > _MOST_FORM_BYTES:
-            return PlainTextResponse("A form may have 64 KiB. Shorten the text.", 413, self._headers)
+            return PlainTextResponse("A form may have 1 MiB. Shorten the text.", 413, self._headers)
         if request.headers.get("origin") != f"http://{request.headers.get('host')}":
             return PlainTextResponse("Only this page's own forms may change anything.", 403, self._headers)
-        form = dict(parse_qsl((await request.body()).decode(errors="replace")))
+        form = Query((await request.body()).decode(errors="replace"))
         return self._refusal(request, form) or await run_in_threadpool(self._answer, form, self._edited)
 
     def _edited(self, visit: Visit) -> Response:
-        step = choose("edit", visit.query.get("step", ""), EDITS)
-        if EDITS[step].question and not visit.query.get("confirmed"):
-            return self._render("confirm", visit, {"question": EDITS[step].question})
-        EDITS[step].verb(visit.workspace, visit.query)
-        return RedirectResponse(visit.link_back(did=step), 303, self._headers)
+        form, name = visit.query, secrets.token_hex(6)
+        step, back = choose("edit", form.get("step", ""), _STEPS), form.get("back")
+        if step in _ASKED_FIRST and form.get("id") and not form.get("confirmed"):
+            asked = {"step": step, "id": form.getlist("id"), "attempt": form.get("attempt"), "back": back}
+            return RedirectResponse(visit.link("confirm", **asked), 303, self._headers)
+        try:
+            did = _edit(visit.workspace, step, form) if form.get("id") else Did(refusal="Select a memory first.")
+        except (CapsuleError, OSError) as error:
+            did = Did(refusal=str(error), typed=form)
+        earlier = [] if step == "forget" else list(self._done.items())[-_EDITS_KEPT:]  # they may quote what is erased
+        self._done = dict([*earlier, (name, did)])
+        shown = {"id": did.memory} if did.memory else {}
+        return RedirectResponse(visit.link_back(did=name, **shown), 303, self._headers)
 
     def _refusal(self, request: Request, query: Query) -> Response | None:
         """The token travels in every link: a cookie would go to all other ports of this machine as well."""
@@ -149,41 +162,42 @@ class Site:
         return None
 
     def _answer(self, query: Query, respond: Callable[[Visit], Response]) -> Response:
-        visit = Visit(self._own, "", {"token": self.token}, query, {})
+        visit = Visit(self._opened(self._paths), "", {"token": self.token}, query, {})
         try:
             projects = {user_data.key_of(home): named_paths(home) for home in known_workspaces()}
             project = query.get("project", "")
             if project and project not in projects:
                 raise BadInput("that project has no workspace any more. Choose another.")
-            declared = (self._opened(projects[project]) if project else self._own).agents()
+            paths = find_paths(projects[project].home) if project else self._found_again()
+            declared = self._opened(paths, None if project else self._agent).agents()
             agent = query.get("agent") or declared[0]
             if agent not in declared:
                 return self._render("error", visit, {"problem": unknown("agent", agent, declared)}, 404)
             place = {"token": self.token, "project": project, "agent": agent}
-            visit = Visit(
-                self._opened(projects[project] if project else self._own.paths, agent), agent, place, query, projects
-            )
-            return respond(visit)
+            return respond(visit := Visit(self._opened(paths, agent), agent, place, query, projects))
         except (CapsuleError, OSError) as error:
             return self._render("error", visit, {"problem": error}, 400 if isinstance(error, BadInput) else 503)
 
+    def _found_again(self) -> Paths:
+        """An approval may have changed which workspace a command would use."""
+        with suppress(NoWorkspace):  # its capsule.toml is gone, which the views tell of
+            return find_paths(None if self._paths.is_personal else self._paths.home, self._paths.project)
+        return self._paths
+
     def _render(self, view: str, visit: Visit, values: Values, status: int = 200) -> Response:
-        did = EDITS.get(visit.query.get("did", ""))
+        did = self._done.get(visit.query.get("did", ""), Did())
         page = self._templates.get_template(f"{view}.html").render(
-            view=view, visit=visit, agent=visit.agent, link=visit.link, did=did and did.report, **values
+            view=view, visit=visit, agent=visit.agent, link=visit.link, did=did, **values
         )
         return HTMLResponse(page.encode(errors="replace"), status, self._headers)
 
 
-def serve(workspace: Workspace, port: int, announce: Callable[[str], None], *, may_edit: bool) -> None:
+def serve(paths: Paths, agent: str | None, port: int, announce: Callable[[str], None], *, may_edit: bool) -> None:
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise BadInput(f"cannot listen on port {port}: {error.strerror}. Name another, or leave --port out.") from None
-    site = Site(workspace, may_edit=may_edit)
+    site = Site(paths, agent, may_edit=may_edit)
     announce(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={site.token}")
-    edits = [Route("/edit", site.edit, methods=["POST"])] if may_edit else []
-    application = Starlette(routes=[*edits, Route("/{view:path}", site.page)])
-    uvicorn.Server(uvicorn.Config(application, log_level="error", lifespan="off", timeout_graceful_shutdown=2)).run(
-        [listener]
-    )
+    config = uvicorn.Config(site.application, log_level="error", lifespan="off", timeout_graceful_shutdown=2)
+    uvicorn.Server(config).run([listener])

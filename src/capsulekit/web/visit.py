@@ -6,13 +6,15 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
+from starlette.datastructures import QueryParams
+
 from capsulekit.config.paths import Paths
 from capsulekit.errors import BadInput
 from capsulekit.workspace import Workspace
 
 PAGE = 50
 
-Query = Mapping[str, str]
+Query = QueryParams
 Values = dict[str, Any]  # for a template
 
 
@@ -29,26 +31,22 @@ class Visit(NamedTuple):
     query: Query
     projects: Mapping[str, Paths]  # that the user can choose from
 
-    def link(self, view: str, **query: object) -> str:
-        return f"/{view}?" + urlencode({name: value for name, value in {**self.place, **query}.items() if value})
+    def link(self, view: str, /, **query: object) -> str:
+        return f"/{view}?" + urlencode({name: value for name, value in {**self.place, **query}.items() if value}, True)
 
     def here(self, view: str) -> str:
         """For a `back` parameter."""
-        return f"{view}?" + urlencode(
-            {key: value for key, value in self.query.items() if key not in (*self.place, "did")}
-        )
+        own = {key: value for key, value in self.query.items() if key not in (*self.place, "did", "all")}
+        return f"{view}?{urlencode(own)}"
 
     def link_back(self, **more: str) -> str:
         """It is built anew, so that it cannot lead off the page."""
         view, _, rest = self.query.get("back", "").partition("?")
-        own = {name: value for name, value in parse_qsl(rest) if name not in (*self.place, "view", "self")}
+        own = {name: value for name, value in parse_qsl(rest) if name not in self.place}
         return self.link(view if re.fullmatch("[a-z]+", view) else "status", **(own | more))
 
     def pasteable(self, text: str) -> str:
         """With each command naming its workspace, since it may be pasted in any folder."""
         home = shlex.quote(str(self.workspace.paths.home))
-        return re.sub(
-            r"^capsule " if text.startswith("capsule ") else r"(?<=`)capsule ",
-            lambda _: f"capsule --home {home} ",
-            text,
-        )
+        start = r"(?:^|(?<=&& ))" if text.startswith("capsule ") else r"(?<=`)"
+        return re.sub(rf"{start}capsule (?!--home)", lambda _: f"capsule --home {home} ", text)
