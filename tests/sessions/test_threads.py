@@ -248,5 +248,5 @@ def test_two_words_begin_a_thread_if_the_reply_is_of_another_matter(terminal):
 def test_a_session_is_listed_under_each_branch_that_it_worked_on(site, tmp_path):
     session = Session(tmp_path).user(HULL[0], gitBranch="paint").agent(HULL[1]).user(SAIL[0], gitBranch="rigging")
     site.workspace.ingest(session.path, embed=False)
-    found = {name: site.workspace.sessions(branch=name).total for name in ("paint", "rigging", "pain")}
-    assert found == {"paint": 1, "rigging": 1, "pain": 0}
+    found = {name: site.workspace.sessions(branch=name).total for name in ("paint", "rigging", "Pain", "hull")}
+    assert found == {"paint": 1, "rigging": 1, "Pain": 1, "hull": 0}
