@@ -19,7 +19,7 @@ from capsulekit.memory.remember import RememberOptions
 from capsulekit.recall.options import RecallOptions
 from capsulekit.sources import SOURCES
 from capsulekit.system import class_at
-from capsulekit.transfer.records import KINDS
+from capsulekit.transfer.export import KINDS
 from capsulekit.wake.capsule import OWN_SOURCES
 from capsulekit.workspace import NOT_PUBLIC
 

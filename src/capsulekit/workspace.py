@@ -334,20 +334,11 @@ class Workspace:
         """
         from capsulekit.memory.records import listing
         from capsulekit.recall.options import time_of
+        from capsulekit.store.memories import Wanted
 
         context = self.opener.for_all_projects() if everywhere else self.context
-        return listing(
-            context,
-            tag=tag,
-            trajectory=trajectory,
-            key=key,
-            pinned=pinned,
-            everything=everything,
-            distilled=distilled,
-            state=state,
-            until=time_of(until, end_of_day=True),
-            limit=limit,
-        )
+        wanted = Wanted(tag, trajectory, key, pinned, everything, distilled, state, time_of(until, end_of_day=True))
+        return listing(context, wanted, limit)
 
     def history(self, memory_id: str) -> list[capsulekit.Memory]:
         """A memory, and then its earlier and later versions."""

@@ -13,8 +13,8 @@ from capsulekit.config.user_data import everywhere_folder
 from capsulekit.errors import BadInput, choose
 from capsulekit.memory.giving import told
 from capsulekit.store import memories, notes, wakes
-from capsulekit.store.database import Database
-from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow, Pointer
+from capsulekit.store.database import Database, batches
+from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow, Pointer, Wanted
 from capsulekit.system.clock import NEVER, iso
 from capsulekit.text.cues import cues_of_statement
 from capsulekit.text.lines import one_line
@@ -71,8 +71,7 @@ _AS_STORED = (Memory.__annotations__.keys() & MemoryRow._fields) - {"context", "
 def complete(db: Database, rows: Sequence[MemoryRow]) -> list[Memory]:
     pointers: defaultdict[int, list[Pointer]] = defaultdict(list)
     tags: defaultdict[int, list[str]] = defaultdict(list)
-    for start in range(0, len(rows), 500):
-        ids = {row.id for row in rows[start : start + 500] if row.id not in pointers}
+    for ids in batches(list({row.id for row in rows})):
         for memory_id, pointer in memories.pointers_of(db, ids):
             pointers[memory_id].append(pointer)
         for memory_id, tag in memories.tags_of(db, ids):
@@ -97,25 +96,13 @@ def complete(db: Database, rows: Sequence[MemoryRow]) -> list[Memory]:
     ]
 
 
-def listing(
-    context: Context,
-    *,
-    tag: str | None,
-    trajectory: str | None,
-    key: str | None,
-    pinned: bool,
-    everything: bool,
-    distilled: bool,
-    state: str | None,
-    until: float | None,
-    limit: int | None,
-) -> Memories:
-    states = STATES if (everything or key) and not pinned else STATES[:1]
+def listing(context: Context, wanted: Wanted, limit: int | None) -> Memories:
+    state = wanted.state and choose("state", wanted.state, STATES)
+    wanted = wanted._replace(tag=label(wanted.tag), trajectory=label(wanted.trajectory), state=state)
     most = 2**31 if limit is None else max(0, min(limit, 2**31))
-    asked = [choose("state", state, STATES)] if state else states, most, label(tag), label(trajectory), key
     found, total = list[Memory](), 0
     for store in context.and_everywhere():
-        rows, number = memories.listed(store.db, store.agent, *asked, pinned, distilled, until)
+        rows, number = memories.listed(store.db, store.agent, wanted, most)
         found, total = found + complete(store.db, rows), total + number
     return Memories(sorted(found, key=lambda each: each.context["date"], reverse=True)[:most], total)
 
@@ -138,23 +125,20 @@ def history(context: Context, memory_id: str) -> list[Memory]:
 
 def remarks_on(context: Context, memory: Memory) -> list[str]:
     """For its writer: what it has replaced, and the latest other statement of its matter."""
-    db = context.db
-    lines = [
-        f"It replaces {each.capsule_id[:8]}: {each.essence}" for each in memories.replaced_by(db, [memory.capsule_id])
-    ]
-    kin = [
-        each
-        for each in memories.current(db, context.agent, "family", [memory.family])
-        if each.capsule_id != memory.capsule_id
-    ]
-    lines += memory.reach() if lines else []
-    if kin:
-        short = kin[-1].capsule_id[:8]
-        lines += [
-            f"It is like {short}: {kin[-1].essence}",
-            f"If that is outdated, write this again with replaces {short}.",
-        ]
+    replaced = memories.replaced_by(context.db, [memory.capsule_id])
+    lines = [f"It replaces {each.capsule_id[:8]}: {each.essence}" for each in replaced]
+    lines += memory.reach() if replaced else []
+    if kin := _kin(context, memory):
+        short = kin[0].capsule_id[:8]
+        lines.append(f"It is like {short}: {kin[0].essence}")
+        lines.append(f"If that is outdated, write this again with replaces {short}.")
     return lines
+
+
+def _kin(context: Context, memory: Memory | MemoryRow) -> list[MemoryRow]:
+    """The other current statements of its matter, the latest first."""
+    family = memories.current(context.db, context.agent, "family", [memory.family])
+    return [each for each in reversed(family) if each.capsule_id != memory.capsule_id]
 
 
 class About(NamedTuple):
@@ -170,8 +154,7 @@ class About(NamedTuple):
 def about(context: Context, memory_id: str) -> About:
     store = holder_of(context, memory_id)
     row = named(store, memory_id)
-    kin = [each for each in memories.current(store.db, store.agent, "family", [row.family]) if each.id != row.id]
-    memory, *family = complete(store.db, [row, *reversed(kin)])
+    memory, *family = complete(store.db, [row, *_kin(store, row)])
     code = [words for each in told(store, [row]) for words in each.changes_in_words()]
     given_at = max(wakes.last_time(context.db, context.agent, None, row.capsule_id), row.hinted_at or 0)
     return About(memory, family, sorted(cues_of_statement(row.essence)), code, iso(given_at) if given_at else None)

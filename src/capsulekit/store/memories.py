@@ -1,6 +1,6 @@
 """Memories, their pointers and tags, and the fingerprints of those that were forgotten."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from capsulekit.store.database import Database, Flag, Json, Time, marks
@@ -60,6 +60,19 @@ class MemoryRow(NamedTuple):
 class Pointer(NamedTuple):
     ref: str
     message_id: int | None  # None if it could not be resolved
+
+
+class Wanted(NamedTuple):
+    """Which ones to list."""
+
+    tag: str | None
+    trajectory: str | None
+    key: str | None
+    pinned: bool
+    everything: bool  # superseded and archived ones too, as with a `key`
+    distilled: bool
+    state: str | None
+    until: float | None
 
 
 FROM_A_TRANSCRIPT = ("said", "distilled", "model")  # origins; such a memory goes when its lines go
@@ -247,31 +260,22 @@ def mark_merged(db: Database, branch: str) -> None:
     db.run("UPDATE memories SET is_merged = 1 WHERE branch = ? AND is_merged = 0", branch)
 
 
-def listed(
-    db: Database,
-    agent: str,
-    states: Sequence[str],
-    limit: int,
-    tag: str | None,
-    trajectory: str | None,
-    key: str | None,
-    pinned: bool,
-    distilled: bool,
-    until: float | None,
-) -> tuple[list[MemoryRow], int]:
+def listed(db: Database, agent: str, wanted: Wanted, limit: int) -> tuple[list[MemoryRow], int]:
     """The latest, and how many there are in all."""
+    state = wanted.state or (None if (wanted.everything or wanted.key) and not wanted.pinned else "current")
     tests = {
-        "id IN (SELECT memory_id FROM tags WHERE tag = ?)": tag,
-        "lower(trajectory) = ?": trajectory,
-        "key = ?": key,
-        "dated <= ?": until,
-        "pinned = ?": 1 if pinned else None,
-        "(author <> ? OR pinned = 1)": None if distilled else DISTILLER,
-        f"id NOT IN ({_OPEN_NOTES})": "rule" if len(states) == 1 and not pinned else None,  # `note list` has them
+        _VISIBLE: agent,
+        "state = ?": state,
+        "id IN (SELECT memory_id FROM tags WHERE tag = ?)": wanted.tag,
+        "lower(trajectory) = ?": wanted.trajectory,
+        "key = ?": wanted.key,
+        "dated <= ?": wanted.until,
+        "pinned = ?": 1 if wanted.pinned else None,
+        "(author <> ? OR pinned = 1)": None if wanted.distilled else DISTILLER,
+        f"id NOT IN ({_OPEN_NOTES})": "rule" if state and not wanted.pinned else None,  # `note list` has them
     }
     given = {test: value for test, value in tests.items() if value is not None}
-    where = " AND ".join((_VISIBLE, f"state IN ({marks(states)})", *given))
-    values = (agent, *states, *given.values())
+    where, values = " AND ".join(given), given.values()
     total = db.run(f"SELECT count(*) FROM memories WHERE {where}", *values)[0][0]
     return _where(db, f"{where} ORDER BY dated DESC, id DESC LIMIT ?", *values, limit), total
 

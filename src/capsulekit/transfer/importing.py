@@ -24,8 +24,8 @@ from capsulekit.system.dates import moment_of
 from capsulekit.text.likeness import fingerprint
 from capsulekit.text.lines import count, flatten, one_line
 from capsulekit.text.redact import redact
+from capsulekit.transfer.export import FORMAT, VERSION
 from capsulekit.transfer.merge import Imported, blaming, merge_export
-from capsulekit.transfer.records import FORMAT, VERSION
 from capsulekit.transfer.restore import fill_gap_after_import
 
 LONGEST = 2**25  # characters: of an export's line, and of a whole file of bare memories

@@ -39,7 +39,7 @@ from capsulekit.store.passages import memory_passage
 from capsulekit.store.tables import Columns
 from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.text.lines import one_line
-from capsulekit.transfer.records import KINDS, row_of
+from capsulekit.transfer.export import KINDS, row_of
 from capsulekit.wake.deliveries import Delivery
 
 
