@@ -25,7 +25,8 @@ _GRACE_SECONDS = 0.5
 
 def identity_of(section: Section) -> str:
     """Changes with the section's definition, so that an old query's value never stands in for a new one's."""
-    return f"{zlib.crc32(repr((section.title, section.source or section.text, sorted(section.options.items()))).encode()):08x}"
+    definition = section.title, section.source or section.text, sorted(section.options.items())
+    return f"{zlib.crc32(repr(definition).encode()):08x}"
 
 
 class Probe(threading.Thread):
