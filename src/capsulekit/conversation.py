@@ -47,6 +47,7 @@ class Conversation:
         from capsulekit.recall.accounts import MOST_BYTES
         from capsulekit.recall.due import like_older_ones, outdated
         from capsulekit.recall.hints import Hint, earlier_work, hint
+        from capsulekit.store.settings import record_as_a_reader
 
         context = self._opener.context()
         reader, is_kept = self._reader(context), is_kept and bool(self._instance.session)
@@ -54,6 +55,8 @@ class Conversation:
         hinted = hint(context, reader if is_kept else None, prompt)
         text = hinted.text
         if is_kept:
+            for store in context.and_everywhere()[1:] if text else ():
+                record_as_a_reader(store.db, str(context.paths.home))
             record(context, reader, in_context.HINT, hinted, prompt)
             text += record(context, reader, in_context.HINT, outdated(context, reader), prompt)
             text += record(context, reader, in_context.COMPARED, like_older_ones(context, reader), prompt)

@@ -130,3 +130,13 @@ def test_erasing_reaches_a_store_that_was_set_aside_and_text_written_into_a_gene
     site.write(".capsule.md", (site.home / ".capsule.md").read_text() + "Buy milk\n")
     site.workspace.forget(memory.capsule_id)
     assert (holders(site.home, b"wrenfield"), len(holders(site.home, b"buy milk"))) == ([], 1)
+
+
+def test_forgetting_reaches_a_project_that_had_the_memory_only_as_a_hint(tmp_path):
+    one, other = Site(tmp_path / "one"), Site(tmp_path / "other")
+    other.configure(recall={"model": "none"})
+    memory = one.workspace.remember("The key for deploy_tool is under the plum tree", everywhere=True)
+    other.workspace.hint("Where is the key for deploy_tool?", "s")
+    assert "plum tree" in other.workspace.given("s")[0].text
+    one.workspace.forget(memory.capsule_id)
+    assert b"plum tree" not in other.stored_bytes()

@@ -97,11 +97,8 @@ def has_runner(context: Context, agent_row: AgentRow) -> bool:
 
 
 def without_open_loop(agent_row: AgentRow) -> AgentRow:
-    return (
-        agent_row._replace(open_loop=None, ended_loop=agent_row.loop, failure=RUNNER_LOST)
-        if agent_row.open_loop
-        else agent_row
-    )
+    cut_short = agent_row._replace(open_loop=None, ended_loop=agent_row.loop, failure=RUNNER_LOST)
+    return cut_short if agent_row.open_loop else agent_row
 
 
 def set_loop_count(context: Context, count: int) -> None:

@@ -67,17 +67,12 @@ def list_sessions(
     if since is not None and until is not None and since > until:
         raise BadInput("`since` is later than `until`, so nothing could match. Swap them.")
     period = -NEVER if since is None else since, until or NEVER
-    rows, total = sessions.between(
-        context.db, context.agent, *period, _ALL if branch or file else min(limit or _ALL, _ALL)
-    )
-    if branch:
-        name = branch.removeprefix("refs/heads/")
-        alike = [row for row in rows if name.casefold() in " ".join(row.branches).casefold()]
-        rows = [row for row in alike if name in row.branches] or alike
+    name, most = (branch or "").removeprefix("refs/heads/"), _ALL if file else min(limit or _ALL, _ALL)
+    rows, total = sessions.between(context.db, context.agent, *period, name, most)
     if file:
         changers = _that_changed(context, file)
-        rows = [row for row in rows if row.session in changers]
-    return Sessions([_described(context, row, period) for row in rows[:limit]], len(rows) if branch or file else total)
+        total = len(rows := [row for row in rows if row.session in changers])
+    return Sessions([_described(context, row, period) for row in rows[:limit]], total)
 
 
 def sessions_text(found: Sessions) -> str:

@@ -270,7 +270,7 @@ def listed(db: Database, agent: str, wanted: Wanted, limit: int) -> tuple[list[M
         "lower(trajectory) = ?": wanted.trajectory,
         "key = ?": wanted.key,
         "dated <= ?": wanted.until,
-        "pinned = ?": 1 if wanted.pinned else None,
+        "id IN (SELECT id FROM memories WHERE pinned = 1) AND pinned = ?": 1 if wanted.pinned else None,
         "(author <> ? OR pinned = 1)": None if wanted.distilled else DISTILLER,
         f"id NOT IN ({_OPEN_NOTES})": "rule" if state and not wanted.pinned else None,  # `note list` has them
     }

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from capsulekit.store.database import Database, Flag, marks
+from capsulekit.store.database import Database, Flag, holding, marks
 from capsulekit.store.notes import NoteRow
 from capsulekit.store.tables import Table
 
@@ -90,11 +90,17 @@ def has_branch(db: Database, agent: str, branch: str) -> bool:
     return any(branch in row.branches for row in rows)
 
 
-def between(db: Database, agent: str, since: float, until: float, limit: int) -> tuple[list[SessionRow], int]:
-    """The latest, and how many there are in all."""
-    such, values = "agent = ? AND ended >= ? AND started <= ?", (agent, since, until)
-    total = db.run(f"SELECT count(*) FROM sessions WHERE {such}", *values)[0][0]
-    return _SESSIONS.where(db, f"{such} ORDER BY ended DESC, session LIMIT ?", *values, limit), total
+def between(
+    db: Database, agent: str, since: float, until: float, branch: str, limit: int
+) -> tuple[list[SessionRow], int]:
+    """The latest, and how many there are in all. `branch` is a whole name, or if none has that, a part of one."""
+    names = "lower(' ' || coalesce(earlier_branches, '') || ' ' || coalesce(branch, '') || ' ')"
+    such = "agent = ? AND ended >= ? AND started <= ?" + f" AND {names} LIKE lower(?) ESCAPE '!'" * bool(branch)
+    for pattern in ([holding(f" {branch} ")], [holding(branch)]) if branch else ([],):
+        if total := db.run(f"SELECT count(*) FROM sessions WHERE {such}", agent, since, until, *pattern)[0][0]:
+            latest = f"{such} ORDER BY ended DESC, session LIMIT ?"
+            return _SESSIONS.where(db, latest, agent, since, until, *pattern, limit), total
+    return [], 0
 
 
 def times_at_work(db: Database, row: SessionRow, since: float, until: float) -> list[float]:

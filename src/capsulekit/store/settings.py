@@ -63,3 +63,10 @@ CODE_CHECKED = Setting("code_checked", int, 0)  # up to this memory, it is known
 TIDIED_AT = Setting("tidied_at", float, 0.0)  # by an idle MCP server
 GIVEN_TO = Setting[list[str]]("given_to", list[str], [])  # of the store for all projects: the workspaces with copies
 OLD_PASSAGES = Setting("old_passages", int, 0)  # up to this id, they may have been indexed as if they were English
+
+
+def record_as_a_reader(everywhere: Database, home: str) -> None:
+    """So that erasing finds the copies that this workspace makes of the memories for all projects."""
+    if home not in GIVEN_TO.get(everywhere):
+        with everywhere.writing():
+            GIVEN_TO.put(everywhere, [*GIVEN_TO.get(everywhere), home])

@@ -18,7 +18,7 @@ from capsulekit.sources import Scope
 from capsulekit.store import agents, memories, messages, notes, passages
 from capsulekit.store.memories import PERSON, MemoryRow
 from capsulekit.store.messages import MessageRow
-from capsulekit.store.settings import GIVEN_TO
+from capsulekit.store.settings import record_as_a_reader
 from capsulekit.system import faults
 from capsulekit.system.clock import DAY, day, midnight_before
 from capsulekit.text.lines import bullet, clip, flatten, one_line, size
@@ -114,7 +114,7 @@ def standing(context: Context, most: int = _MOST_WEIGHED) -> tuple[list[Told], i
     found, unread = _candidates(context, most)
     try:
         if (everywhere := context.everywhere()) and (shared := _candidates(everywhere, most))[0]:
-            _record_as_a_reader(context, everywhere)
+            record_as_a_reader(everywhere.db, str(context.paths.home))
             found += shared[0]
     except StoreError as error:  # this project's own store is sound
         faults.log(context.paths.state, f"the memories for all projects were left out: {error}")
@@ -136,13 +136,6 @@ def _block(title: str, tier: Tier, chosen: Sequence[Told], left: int, rest: Sequ
     ]
     scope = Scope(["memories"], "the pinned ones" if tier == Tier.PINNED else "the written ones likeliest to be needed")
     return Block(title, "capsule", tier, items, role="people", unlisted=left, scope=scope, rest=rest)
-
-
-def _record_as_a_reader(context: Context, everywhere: Context) -> None:
-    """So that erasing finds the copies that this wake makes."""
-    if (home := str(context.paths.home)) not in GIVEN_TO.get(everywhere.db):
-        with everywhere.db.writing():
-            GIVEN_TO.put(everywhere.db, [*GIVEN_TO.get(everywhere.db), home])
 
 
 def teaching_blocks(context: Context, instance: Instance) -> list[Block]:
