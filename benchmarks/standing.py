@@ -94,7 +94,11 @@ def family_counts(project, threshold):
     """Statements that a real repeat speaks for, all that another speaks for, and the real repeats."""
     written, families = project.labels["memories"], []
     for each in written:
-        fits = [evidence.fit(each["text"], [member["text"] for member in family]) for family in families]
+        fits = [
+            evidence.fit(each["text"], [member["text"] for member in family])
+            * ((each["kind"] == "rule") == (family[0]["kind"] == "rule"))
+            for family in families
+        ]
         if fits and max(fits) >= threshold:
             families[fits.index(max(fits))].append(each)
         else:

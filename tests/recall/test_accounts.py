@@ -76,14 +76,17 @@ def test_a_bare_first_prompt_gets_the_rest_of_the_thread(terminal):
 
 
 @on_both_stores
-def test_a_correction_stands_beside_the_turn_that_taught_the_old_memory(site, terminal):
+def test_a_corrected_turn_has_its_correction_beside_it_in_a_handoff_and_is_left_out_of_a_hint(site, terminal):
     window = talked(terminal(), SETTLED[0], (SETTLED[1][0], "Done.\nRemember (decision): Fourteen backups are kept."))
     (old,) = site.workspace.memories().memories
     between = site.workspace.remember("Sixteen are kept.", replaces=old.capsule_id)
     new = site.workspace.remember("Twenty are kept.", replaces=between.capsule_id)
-    for text in (window.start("resume"), terminal().start(), site.workspace.hint(REQUEST).text):
+    for text in (window.start("resume"), terminal().start()):
         lines = {said: next(each for each in text.splitlines() if said in each) for said, _ in SETTLED}
         assert ["Twenty are kept." in line for line in lines.values()] == [False, True]
+    account = site.workspace.hint(REQUEST).text
+    assert [said in account for said, _ in SETTLED] == [True, False]
+    assert "2 more in" in account
     site.workspace.forget(new.capsule_id)
     assert "Twenty" not in window.start("resume")
 

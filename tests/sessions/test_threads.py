@@ -28,7 +28,8 @@ def worked(terminal, request, reply):
 
 def threads_in(text):
     """The threads that a new session is told of, the likeliest first."""
-    return re.findall(r"(?m)^## Session .*(?:\n.+)*", text)
+    own, _, others = text.partition("## Handoff")[2].partition("## Other threads")
+    return [own] * ("\nSession " in own) + re.findall(r"(?m)^- Session .*", others)
 
 
 def test_a_new_session_gets_its_branch_first_and_each_thread_in_brief(repository, terminal):
@@ -37,13 +38,22 @@ def test_a_new_session_gets_its_branch_first_and_each_thread_in_brief(repository
     worked(terminal(), *SAIL)
     repository.git("checkout", "main")
     text = terminal().start()
-    hull, sail = threads_in(text)
-    assert f'- User: "{HULL[0]}"\n- Agent: "{HULL[1]}"' in hull
+    assert (HULL[0] in part(text, "Last request"), HULL[1] in part(text, "The agent's last words")) == (True, True)
     assert EARLIER_WORK in text
+    (sail,) = [line for line in text.splitlines() if SAIL[0] in line]
     assert "on rigging" in sail
     whole = repository.run("handoff", "--session", sail.split()[2]).stdout
     assert SAIL[1] in part(whole, "The agent's last words")
     assert HULL[0] in part(whole, "Other threads")
+
+
+def test_a_new_session_hears_what_was_done_outside_and_what_a_bare_request_went_on_from(terminal):
+    first = worked(terminal(), *HULL)
+    first.session.tool("mcp__yard__book_crane", "ok", slot="K-88")
+    first.session.agent(HULL[1])
+    first.turn("go on", "On it.")
+    text = terminal().start()
+    assert (HULL[1] in part(text, "Last request"), "K-88" in part(text, "Already done outside")) == (True, True)
 
 
 def test_a_new_session_gets_little_however_much_was_said(terminal):

@@ -80,10 +80,11 @@ def most_alike(context: Context, text: str) -> list[MemoryRow]:
 
 
 def _in_its_family(context: Context, row: MemoryRow) -> MemoryRow:
-    """A keyed value and a matter of one day have their own ways to be told from others."""
+    """A keyed value and a matter of one day have their own ways to be told from others. No lesson speaks for a rule."""
     others = [each for each in most_alike(context, row.essence) if each.id != row.id]
     free = (each for each in others if not (each.key or row.key) and each.shows_from == row.shows_from)
-    near = {each.family for each in free if each.family and kinship(row.essence, each.essence) >= ONE_MATTER}
+    peers = (each for each in free if bool(each.is_rule or each.pinned) == bool(row.is_rule or row.pinned))
+    near = {each.family for each in peers if each.family and kinship(row.essence, each.essence) >= ONE_MATTER}
     members = memories.current(context.db, context.agent, "family", near)
     scores = {name: fit(row.essence, [each.essence for each in members if each.family == name]) for name in near}
     family = max(sorted(near), key=scores.__getitem__, default=None)

@@ -44,6 +44,8 @@ class Told(NamedTuple):
     def line(self, most_bytes: int = 2**20, *, is_brief: bool = False) -> str:
         """A rule comes with the user's own words, for the reader to judge. In code, the order of lines tells enough."""
         row, facts = self.row, self.changes_in_words()
+        if row.cue:
+            facts.append(f"when `{row.cue}`")
         if row.shows_from:
             facts.append(f"for {day(row.shows_from)}")
         if self.other_branch:

@@ -15,7 +15,7 @@ from capsulekit.text.lines import clip, flatten
 from capsulekit.text.prose import sentences
 from capsulekit.text.quotes import parts
 
-_QUOTED = 120  # characters of the user's message
+_COMPARED, _QUOTED = 120, 70  # characters of the user's message
 _READ = 20_000  # characters of any message
 _RELATED, _REPEATED = 0.3, 0.7  # shares of the words of a line
 _DELEGATING = ("agent", "task", "skill", "spawn_agent")  # tools
@@ -90,7 +90,7 @@ def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:
 
 def _stretches(text: str, line: str) -> Iterator[str]:
     """Runs of sentences from each one on, the shorter first. A long text holds the words of any line somewhere."""
-    longest = max(_QUOTED, len(line) * 3 // 2)
+    longest = max(_COMPARED, len(line) * 3 // 2)
     if len(text) <= longest:
         yield from filter(None, [flatten(text)])
         return

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from capsulekit.config.context import Context
 from capsulekit.recall.question import Question, question_of
 from capsulekit.sessions.summary import Entry, Group, cited_lines, stored_summary, that_fit, with_short_ids
-from capsulekit.store import messages, passages
+from capsulekit.store import messages, passages, sessions, transcripts
 from capsulekit.store.passages import Filter, PassageRow
 from capsulekit.system.clock import day
+from capsulekit.system.worktrees import MAIN_BRANCHES
 from capsulekit.text.lines import as_lines, size
 from capsulekit.text.markers import ACCOUNT_TITLE
 
@@ -79,17 +80,24 @@ def account(context: Context, chosen: Sequence[Match], room: int) -> str:
     for place, match in enumerate(chosen):
         rows = messages.spoken(context.db, match.transcript_id)
         share = room - min(_LEAST, room // 4) * (len(chosen) - place - 1)
-        if context.paths.is_an_audiences:  # a person's old address must not come back as a quotation
-            rows = messages.without_replaced(context.db, rows)
-            if not any(row.id in match.message_ids for row in rows):
-                continue
+        kept = messages.without_replaced(context.db, rows)  # an old value must not come back as a quotation
+        if not any(row.id in match.message_ids for row in kept):
+            continue
+        rows, replaced = kept, len(rows) - len(kept)
         lines = [row.line for row in rows if row.id in match.message_ids]
         entries, total = account_of(rows, lines, share - _FRAME)
         if entries:
             dated = max((row.dated for row in rows if row.line in lines), default=rows[0].dated)
-            told.append((dated, _told(context, rows[0].transcript, f"On {day(dated)}", entries, total, share)))
+            opening = f"On {day(dated)}{_on_branch(context, rows[0].transcript)}"
+            told.append((dated, _told(context, rows[0].transcript, opening, entries, total + replaced, share)))
             room -= size(told[-1][1])
     return "".join([f"{ACCOUNT_TITLE}\n", *(text for _, text in sorted(told))]) if told else ""
+
+
+def _on_branch(context: Context, transcript: str) -> str:
+    file = transcripts.named(context.db, transcript)
+    branch = file and sessions.find(context.db, context.agent, file.session).branch
+    return f", on branch {branch}" if branch and branch not in MAIN_BRANCHES else ""
 
 
 def asked_for(context: Context, query: str, since: float | None, until: float | None) -> str:

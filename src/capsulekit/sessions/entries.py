@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from capsulekit.sessions.digest import Digest, Said, is_bare, is_short, topic_of
-from capsulekit.sessions.outward_actions import outward_actions
+from capsulekit.sessions.outward_actions import IN_GIT, outward_actions
 from capsulekit.sessions.summary import SHAPE, Changes, Entry, Group, Summary
 from capsulekit.sessions.work import Run, Work
 from capsulekit.store.messages import MessageRow
@@ -66,7 +66,7 @@ def summary_of(digest: Digest, transcript: str, *, in_full: bool = False) -> Sum
         lines=[*quoted, *facts],
         unlisted=dict(+unlisted),
         beside_a_summary=_quoted(brief, _ROOM_BESIDE_A_SUMMARY),
-        in_brief=_in_brief(quotations),
+        in_brief=[*_in_brief(quotations), *_not_to_repeat(work)],
         changes=Changes(files, work.edited_at, work.commit) if files or work.commit else None,
     )
 
@@ -75,9 +75,16 @@ def _in_brief(quotations: list[_Quotation]) -> list[Entry]:
     """How it began and how it ended, with the agent's latest report if its last words are a mere remark."""
     reports = [each for each in quotations if each.said.speaker == "agent" and size(each.said.text) >= _A_REPORT]
     requests = [each for each in quotations if each.said.speaker == "user" and not is_bare(each.said.text)]
-    chosen = {*quotations[:1], *reports[-1:], *requests[-1:], *quotations[-1:]}
+    gone_on_from = [each for each in quotations if each.said.speaker == "agent" and each.group is Group.REQUEST]
+    chosen = {*quotations[:1], *(reports or gone_on_from)[-1:], *requests[-1:], *quotations[-1:]}
     weighed = [each._replace(weight=1 if each.said.speaker == "user" else 10) for each in quotations if each in chosen]
     return _quoted(weighed, _ROOM_IN_BRIEF, _SHORTEST_QUOTATION // 4)
+
+
+def _not_to_repeat(work: Work) -> list[Entry]:
+    """The latest outward actions of which git has no record."""
+    done = [each for each in work.actions.values() if each.action.kind not in (*IN_GIT, "unknown")]
+    return [Entry(Group.ACTIONS, clip(str(each.action), 100), (each.ref,), FIRST) for each in done[-_ACTIONS_IN_FULL:]]
 
 
 def account_of(rows: list[MessageRow], lines: list[int], room: int) -> tuple[list[Entry], int]:

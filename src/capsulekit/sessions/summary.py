@@ -11,7 +11,7 @@ from capsulekit.config.context import Context
 from capsulekit.store import digests, memories, messages
 from capsulekit.text.lines import bullet, clip, flatten, size
 
-SHAPE = 8  # a stored digest or summary of another shape is made again from the messages
+SHAPE = 9  # a stored digest or summary of another shape is made again from the messages
 
 
 class Group(StrEnum):

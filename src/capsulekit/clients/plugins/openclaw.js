@@ -59,7 +59,7 @@ export default {
       // One MCP server serves all agents and chats.
       if (event.toolName.startsWith("capsule__")) return { params: { ...event.params, _session: sessionOf(ctx).about } };
     });
-    api.registerAgentToolResultMiddleware(async ({ result, isError, ...event }, ctx) => {
+    api.registerAgentToolResultMiddleware?.(async ({ result, isError, ...event }, ctx) => {
       if (isGuarded(event.toolName)) told.add(event.toolCallId);
       const cues = await cuesFor({ ...call({ ...event, params: event.args }, ctx), tool_response: { ...result, isError } });
       if (cues.length) return { result: { ...result, content: [...result.content, ...cues] } };

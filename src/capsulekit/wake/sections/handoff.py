@@ -6,7 +6,17 @@ from functools import partial
 from capsulekit.config.context import Context
 from capsulekit.sessions import threads
 from capsulekit.sessions.instances import Instance, Start
-from capsulekit.sessions.summary import SHAPE, Group, Summary, cited_lines, stored_summary, that_fit, with_short_ids
+from capsulekit.sessions.summary import (
+    CHECKED,
+    SHAPE,
+    Entry,
+    Group,
+    Summary,
+    cited_lines,
+    stored_summary,
+    that_fit,
+    with_short_ids,
+)
 from capsulekit.store import digests, loops
 from capsulekit.store.agents import AgentRow
 from capsulekit.store.loops import failures_in_a_row
@@ -74,21 +84,24 @@ def _from_the_transcript(context: Context, given: SessionRow, summary: Summary, 
 def _in_brief(context: Context, given: SessionRow | None, failure: str) -> list[Block]:
     """The likeliest threads. The rest of one comes as a hint, once a prompt concerns it."""
     others, total = threads.others(context, given, _MOST_IN_BRIEF - bool(given))
-    blocks = [_thread_in_brief(context, row) for row in filter(None, (given, *others))]
-    remarks = [failure, _EARLIER_WORK if blocks else ""]
-    head = _block("Handoff", remarks=remarks, unlisted=total - len(others), rest=["sessions"])
+    lines = [Item(_thread_line(context, row, is_quoted=True), Tier.HANDOFF, _THREADS_RANK) for row in others]
+    blocks = [_block("Other threads", items=lines, unlisted=total - len(others), rest=["sessions"])] if others else []
+    summary, whose = Summary(""), ""
+    if given:
+        summary = _summary_of(context, given.session, full=False)
+        more = len(summary.lines) + sum(summary.unlisted.values()) - len(summary.in_brief)
+        rest = f"; {more} more in `{context.command('handoff', '--session', with_short_ids(given.session))}`"
+        whose = f"{_heading_of(context, given)}{rest if more else ''}."
+    shown = cited_lines(context, summary.in_brief, summary.transcript)
+    for group in reversed(Group):
+        if items := [Item(_uncited(each), Tier.HANDOFF, each.rank) for each in shown if each.group is group]:
+            blocks.insert(0, _block(group.value, items=items))
+    head = _block("Handoff", remarks=[failure, _EARLIER_WORK if blocks else "", whose])
     return [head, *blocks] if blocks or failure else []
 
 
-def _thread_in_brief(context: Context, row: SessionRow) -> Block:
-    summary = _summary_of(context, row.session, full=False)
-    lines = cited_lines(context, summary.in_brief, summary.transcript)
-    return _block(
-        _heading_of(context, row),
-        items=[Item(each.text.rpartition(" [")[0], Tier.HANDOFF, each.rank) for each in lines],
-        unlisted=len(summary.lines) + sum(summary.unlisted.values()) - len(summary.in_brief),
-        rest=("handoff", "--session", with_short_ids(row.session)),
-    )
+def _uncited(line: Entry) -> str:
+    return line.text.rpartition(" [")[0]
 
 
 def _other_threads(context: Context, own: SessionRow | None, *, full: bool) -> list[Block]:
@@ -100,9 +113,12 @@ def _other_threads(context: Context, own: SessionRow | None, *, full: bool) -> l
     return [block] if rows else []
 
 
-def _thread_line(context: Context, row: SessionRow) -> str:
-    topic = stored_summary(context, row.session).topic
-    return bullet(_heading_of(context, row) + (topic and f': "{topic}"'))
+def _thread_line(context: Context, row: SessionRow, *, is_quoted: bool = False) -> str:
+    """Its words stand on one line with its branch, so that they are not taken for this one's."""
+    summary = stored_summary(context, row.session)
+    said = cited_lines(context, [each for each in summary.in_brief if each.group not in CHECKED], summary.transcript)
+    words = " ".join(_uncited(each).removeprefix("- ") for each in said) if is_quoted else f'"{summary.topic}"'
+    return bullet(_heading_of(context, row) + (f": {words}" if summary.topic or is_quoted else ""))
 
 
 def _heading_of(context: Context, row: SessionRow) -> str:
