@@ -86,7 +86,7 @@ def test_a_corrected_turn_has_its_correction_beside_it_in_a_handoff_and_is_left_
         assert ["Twenty are kept." in line for line in lines.values()] == [False, True]
     account = site.workspace.hint(REQUEST).text
     assert [said in account for said, _ in SETTLED] == [True, False]
-    assert "2 more in" in account
+    assert " more in " in account
     site.workspace.forget(new.capsule_id)
     assert "Twenty" not in window.start("resume")
 

@@ -57,11 +57,14 @@ def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user:
 
 
 def _narrowed(quoted: str, line: str) -> str:
-    """Every wake pays for it. Of equally good parts the first is taken, since a "not" or an "if" comes early."""
+    """Every wake pays for it. Of equally good parts, one that opens a sentence is taken: a "not" comes early."""
     if len(quoted) <= _QUOTED + 20:
         return quoted
-    starts = [0, *(gap.end() for gap in re.finditer(r"[ ，、。]", quoted[: -_QUOTED // 2]))]
-    start = max(starts, key=lambda start: likeness(line, quoted[start : start + _QUOTED]))
+
+    def fit(start: int) -> tuple[float, bool]:
+        return likeness(line, quoted[start : start + _QUOTED]), quoted[:start].rstrip()[-1:] in ".!?。…"
+
+    start = max([0, *(gap.end() for gap in re.finditer(r"[ ，、。]", quoted[: -_QUOTED // 2]))], key=fit)
     return "… " * bool(start) + clip(quoted[start:].removeprefix("… "), _QUOTED + 1)
 
 
