@@ -1,7 +1,7 @@
 """What was worked on: the sessions by time, branch or file, and the outline of one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from textwrap import indent
 
 from capsulekit.config.context import Context
@@ -31,8 +31,8 @@ class Session:
     client: str | None
     folder: str | None
     continues: str | None
-    branches: list[str]  # each that it has worked on; `branch` is the last
-    days: list[str]  # on which it was at work, within the time that was asked for
+    branches: list[str] = field(default_factory=list)  # each that it has worked on; `branch` is the last
+    days: list[str] = field(default_factory=list)  # on which it was at work, within the time that was asked for
 
 
 @dataclass(frozen=True)
