@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import capsulekit
 from capsulekit.config.context import Opener
+from capsulekit.recall import cued
 from capsulekit.sessions.instances import ALL_WRITTEN, Instance, Start, Unwritten
 from capsulekit.store import in_context
 
@@ -67,19 +68,25 @@ class Conversation:
 
     def hold(self, deed: Deed) -> str:
         """Before a tool call: the rules that are to be read first, if any. The same call passes the next time."""
+        context = self._opener.last_valid_context()
+        if not (found := cued.before(context, deed)):
+            return ""
         from capsulekit.memory.giving import record
         from capsulekit.recall.due import holding
 
-        reader = self._reader(context := self._opener.last_valid_context())
-        return record(context, reader, in_context.HELD, holding(context, reader, deed), str(deed))
+        reader = self._reader(context)
+        return record(context, reader, in_context.HELD, holding(context, reader, found), str(deed))
 
     def cue(self, deed: Deed) -> str:
         """After a tool call: the memories that name its files or its command, or that met its error."""
+        context = self._opener.last_valid_context()
+        if not (found := cued.after(context, deed)):
+            return ""
         from capsulekit.memory.giving import record
         from capsulekit.recall.due import due_at
 
-        reader = self._reader(context := self._opener.last_valid_context())
-        return record(context, reader, in_context.CUE, due_at(context, reader, deed), str(deed))
+        reader = self._reader(context)
+        return record(context, reader, in_context.CUE, due_at(context, reader, found), str(deed))
 
     def delegate(self, task: str) -> None:
         """Picks the memories for the sub-agent that is about to start."""

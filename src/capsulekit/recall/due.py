@@ -1,29 +1,26 @@
 """The memories that are due at a tool call, or that a sub-agent starts with. This only reads, and loads no model."""
 
-from collections import Counter
-from collections.abc import Sequence
-
 from capsulekit.config.context import Context
 from capsulekit.memory.giving import (
     BYTES_AT_ONCE,
     LONGEST_LINE,
     MOST_AT_ONCE,
     Reminder,
+    Told,
     as_text,
     in_families,
     reminder,
     told,
 )
-from capsulekit.store import cues, in_context, memories
+from capsulekit.recall.cued import Cued, with_cues
+from capsulekit.store import in_context, memories
 from capsulekit.store.code_changes import CHANGES
 from capsulekit.store.in_context import Reader
 from capsulekit.store.memories import MemoryRow
-from capsulekit.text.cues import Deed, cues_of_deed, cues_of_statement, runs, touches
+from capsulekit.text.cues import cues_of_statement
 from capsulekit.text.lines import clip
 from capsulekit.text.markers import CUE_TITLE, DENIED
 
-_MOST_FOR_A_CUE = 12  # a file that hundreds of memories name brings only the latest
-_MOST_WEIGHED = 40
 _SHARE_OF_ITS_WORDS = 0.25
 _HELD = f"{DENIED}it is held once, for a rule. Follow the rule, then make the call again, and it will pass."
 _FOR_A_HELPER = "# capsule hint: the rules here, and memories that bear on your task"
@@ -31,27 +28,17 @@ _OUTDATED = "# capsule hint: the code has changed under these, so check what sti
 _LIKE = '# capsule hint: your "{}" is like this one. If that is outdated, write yours again with `replaces {}`.'
 
 
-def holding(context: Context, reader: Reader, deed: Deed) -> Reminder:
-    """The rules whose stated cue this call would meet, unless they have held one. To read a file is harmless."""
-    found = []
-    for store in context.and_everywhere():
-        rules = (row for row in memories.with_a_stated_cue(store.db, store.agent) if row.is_rule or row.pinned)
-        met = [row for row in rules if runs(deed, row.cue or "") or (deed.is_edit and touches(deed, row.cue or ""))]
-        found += told(store, met)
+def holding(context: Context, reader: Reader, cued: Cued) -> Reminder:
+    """The rules among them, unless they have held a call before."""
+    found = [each for each in _told(cued) if each.row.is_rule or each.row.pinned]
     had = in_context.of(context.db, reader, in_context.HELD) if found else ()
     chosen = in_families([each for each in found if each.row.capsule_id not in had and not each.is_gone])
     text = "\n".join([_HELD, *(each.line(BYTES_AT_ONCE, is_brief=True) for each in chosen)])
     return Reminder(text, [each.row.capsule_id for each in chosen]) if chosen else Reminder()
 
 
-def due_at(context: Context, reader: Reader, deed: Deed) -> Reminder:
-    """Those with a stated cue first, then those with the most cues that few others have."""
-    found, asked = [], cues_of_deed(deed)
-    for store in context.and_everywhere():
-        stated = memories.with_a_stated_cue(store.db, store.agent)
-        met = [row for row in stated if runs(deed, row.cue or "") or touches(deed, row.cue or "")]
-        found += told(store, [*met, *_with_cues(store, asked)])
-    return reminder(context, reader, CUE_TITLE, found, is_brief=True)
+def due_at(context: Context, reader: Reader, cued: Cued) -> Reminder:
+    return reminder(context, reader, CUE_TITLE, _told(cued), is_brief=True)
 
 
 def bearing_on_task(context: Context, task: str) -> list[str]:
@@ -61,7 +48,7 @@ def bearing_on_task(context: Context, task: str) -> list[str]:
 
     shares = {row: likeness(row.essence, task[:4000]) for row in most_alike(context, task)}
     alike = sorted((row for row in shares if shares[row] >= _SHARE_OF_ITS_WORDS), key=shares.__getitem__, reverse=True)
-    named = _with_cues(context, {cue for cue in cues_of_statement(task) if not cue.startswith("run ")})
+    named = _rows(context, with_cues(context, {cue for cue in cues_of_statement(task) if not cue.startswith("run ")}))
     return [row.capsule_id for row in (*named[:MOST_AT_ONCE], *alike[:MOST_AT_ONCE])]
 
 
@@ -107,9 +94,9 @@ def like_older_ones(context: Context, reader: Reader) -> Reminder:
     return Reminder("".join(f"{line}\n" for line in lines[:4]), ids[:2])
 
 
-def _with_cues(context: Context, asked: set[str]) -> Sequence[MemoryRow]:
-    scores: Counter[int] = Counter()
-    for ids in cues.holders(context.db, asked).values():
-        scores.update(dict.fromkeys(ids[:_MOST_FOR_A_CUE], 1 + 100 // len(ids)))
-    rows = memories.current(context.db, context.agent, "id", [each for each, _ in scores.most_common(_MOST_WEIGHED)])
-    return sorted(rows, key=lambda row: (-scores[row.id], -row.dated))
+def _told(cued: Cued) -> list[Told]:
+    return [each for store, ids in cued for each in told(store, _rows(store, ids))]
+
+
+def _rows(context: Context, ids: list[int]) -> list[MemoryRow]:
+    return sorted(memories.current(context.db, context.agent, "id", ids), key=lambda row: ids.index(row.id))

@@ -106,11 +106,13 @@ def _bearing_on(context: Context, prompt: str) -> dict[MemoryRow, float]:
     db, now = context.db, context.db.now()
     scored = _scored(context, question_of(db, prompt, now), model_for_hints(context))
     known = {row.id: row for row in memories.with_ids(db, {each.memory_id or 0 for each in scored})}
+    at_work = messages.with_tool_work(db, {each.transcript_id or 0 for each in scored})
     named, found = _sharing_a_name(list(known.values()), prompt), {}
     for passage, score in scored.items():
         row = known[passage.memory_id or 0]
         is_distilled = row.origin == "distilled"
-        is_left_to_accounts = is_distilled and (passage.role == "assistant" or len(prompt) > _LONG_PROMPT)
+        is_of_its_moment = passage.role == "assistant" or passage.transcript_id in at_work  # a report, or an order
+        is_left_to_accounts = is_distilled and (is_of_its_moment or len(prompt) > _LONG_PROMPT)
         if row.may_be_volunteered(now) and not is_left_to_accounts:
             found[row] = score * (_IF_DISTILLED if is_distilled else 1) + _FOR_A_NAME * (row.id in named)
     return found

@@ -94,7 +94,8 @@ class Runner:
         options = {"--every": every, "--timeout": timeout, "--max-rest": longest_rest, "--loops": most}
         words = [f"{name}={value:.15g}" for name, value in options.items() if value is not None]
         run = ("run", *words, *["--if-changed"] * if_changed, "--", *self.command)
-        return f"cd {shlex.quote(str(Path.cwd()))} && {self._context.command('--home', str(self._context.paths.home), *run)}"
+        command = self._context.command("--home", str(self._context.paths.home), *run)
+        return f"cd {shlex.quote(str(Path.cwd()))} && {command}"
 
     def _loop(self, family: Family) -> bool:
         try:

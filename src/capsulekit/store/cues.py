@@ -23,6 +23,11 @@ def holders(db: Database, cues: Iterable[str]) -> dict[str, list[int]]:
     return {cue: sorted(ids, reverse=True) for cue, ids in found.items()}
 
 
+def stated(db: Database) -> list[tuple[int, str]]:
+    """Those that writers chose, each after its memory's id."""
+    return db.run("SELECT id, cue FROM memories WHERE cue IS NOT NULL ORDER BY id")
+
+
 def sharing_most(db: Database, cues: Iterable[str], least: float, limit: int) -> list[int]:
     asked = [_checksum(cue) for cue in cues]
     order = "GROUP BY memory_id HAVING count(*) >= ? ORDER BY count(*) DESC, memory_id DESC LIMIT ?"

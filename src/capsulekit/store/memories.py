@@ -241,10 +241,6 @@ def later_in(db: Database, agent: str, families: Collection[str]) -> list[Memory
     return _where(db, later, *families, agent) if families else []
 
 
-def with_a_stated_cue(db: Database, agent: str) -> list[MemoryRow]:
-    return _where(db, "cue IS NOT NULL AND (agent || '' = ? OR shared = 1)", agent)
-
-
 def written_since(db: Database, after_id: int, limit: int) -> list[MemoryRow]:
     return _where(db, f"id > ? AND author <> '{DISTILLER}' ORDER BY id LIMIT ?", after_id, limit)
 
