@@ -101,7 +101,7 @@ def test_a_rule_with_a_cue_holds_a_call_once_and_claims_no_key_for_it(site):
     teach(site, "Bump the version before publishing.", "Remember (rule, when npm publish): Bump the version first.")
     site.workspace.remember("Tests take a minute.", when="npm test")
     assert before(site, "npm test") == ""
-    assert "Bump the version first." in before(site, "cd web && npm publish", tool_use_id="a")
+    assert "Bump the version first. [when `npm publish`, " in before(site, "cd web && npm publish", tool_use_id="a")
     assert site.json("ledger", "list")["actions"] == []
     assert before(site, "cd web && npm publish", tool_use_id="b") == ""
     assert [each["state"] for each in site.json("ledger", "list")["actions"]] == ["running"]
@@ -173,6 +173,13 @@ def test_the_latest_of_a_family_speaks_and_its_writer_is_told_once(site):
     assert [f"replaces {old.capsule_id[:8]}" in talk.hint("thanks").text for _ in range(2)] == [True, False]
     talk.add(exchange("Right", f"Remember (rule, replaces {old.capsule_id[:8]}): {said}"))
     assert "earlier" not in part(site.wake(), "Pinned memories")
+
+
+def test_no_lesson_speaks_for_a_rule(site):
+    rule = "Run the whole suite before opening a pull request."
+    teach(site, rule, f"Remember (rule): {rule}")
+    teach(site, "Why so slow?", "Remember (lesson): The whole suite takes ten minutes before a pull request.", "later")
+    assert "earlier than" not in site.wake()
 
 
 def test_like_facts_about_two_things_are_two_families(site):

@@ -104,3 +104,11 @@ def test_a_rare_name_brings_what_is_known_of_that_person(site):
     site.workspace.consolidate()
     assert "stairs" in site.workspace.hint("Find a restaurant for lunch with Tobiah").text
     assert site.workspace.hint("Find a restaurant for lunch with Marit").text == ""
+
+
+@pytest.mark.parametrize("edits", [(), ["plan.md"]])
+def test_a_distilled_sentence_is_hinted_from_a_chat_and_not_from_a_session_of_work(site, terminal, edits):
+    terminal().turn("My sister Odile is allergic to walnuts and carries an injector.", "I see.", edits=edits)
+    site.workspace.consolidate()
+    assert site.workspace.memories().memories
+    assert bool(site.workspace.hint("Is Odile allergic to walnuts?").memories) == (not edits)
