@@ -364,8 +364,10 @@ class Workspace:
     def remarks_on(self, memory: capsulekit.Memory) -> list[str]:
         """What its writer should know: what it replaced, an older one that it is like, and if its pin does not fit."""
         from capsulekit.memory.records import remarks_on
+        from capsulekit.memory.sharing import remarks_on_sharing
 
-        return [*remarks_on(self._holder_of(memory.capsule_id), memory), *self.remarks_on_pins(memory)]
+        remarks = remarks_on(self._holder_of(memory.capsule_id), memory)
+        return [*remarks, *remarks_on_sharing(self.context), *self.remarks_on_pins(memory)]
 
     def remarks_on_pins(self, *memories: capsulekit.Memory) -> list[str]:
         """Of those that are pinned, and that the next wake will lack all the same."""

@@ -78,6 +78,13 @@ def holders(folder, word):
     return [file for file in files if file.is_file() and word in file.read_bytes().lower()]
 
 
+def test_a_session_is_forgotten_by_the_short_id_that_a_handoff_prints(site, terminal):
+    window = terminal()
+    window.turn("I owe Wrenfield money.", "Repay it in May.")
+    (session,) = site.workspace.sessions().sessions
+    assert site.workspace.forget(session.session[:13]).transcripts == [session.session]
+
+
 def test_one_turn_is_erased_and_the_history_that_still_holds_it_does_not_bring_it_back(site):
     talk, history = site.workspace.conversation("monday"), exchange("Plan my week.", "Tuesday is free.")
     history += exchange("I owe Wrenfield money.", "Repay it in May.\nRemember (fact): The user owes Wrenfield.")

@@ -121,3 +121,14 @@ def test_only_the_same_statement_counts_as_loaded(site, text, is_loaded):
     site.workspace.remember(PENCE)
     site.write("CLAUDE.md", text)
     assert (PENCE not in fire(site, "SessionStart")) is is_loaded
+
+
+def test_a_shared_line_that_was_replaced_is_named_until_it_is_shared_again(site):
+    site.write("CLAUDE.md", "@AGENTS.md\n")
+    old = shared(site)
+    said = site.run("remember", "Prices are decimals.", "--replaces", old.capsule_id)
+    new = site.workspace.history(old.capsule_id)[1].capsule_id[:8]
+    for text in (said.stdout + said.stderr, fire(site, "SessionStart", source="startup")):
+        assert f"`capsule share {new}` mends that line" in text
+    site.workspace.share(new)
+    assert "mends that line" not in fire(site, "SessionStart", source="startup")

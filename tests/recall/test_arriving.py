@@ -5,6 +5,7 @@ import json
 import pytest
 from helpers import Session, exchange, on_both_stores, part
 
+from capsulekit import BadInput
 from capsulekit.text.cues import Deed, cues_of_deed, runs, touches
 from capsulekit.text.remember_line import remember_lines_in
 
@@ -121,6 +122,7 @@ def test_a_rule_for_a_path_holds_an_edit_and_one_setting_turns_that_off(site):
     ("cue", "command", "is_met"),
     [
         ("git commit", "git add -A && GIT_EDITOR=true git -C web commit", True),
+        ("./ship.sh", "bash ./ship.sh prod", True),
         ("git commit", "git log --grep commit; echo 'git commit'", False),
         ("git push", "git stash push", False),
         ("git push --force", "git push origin main", False),
@@ -244,3 +246,23 @@ def test_a_session_that_starts_after_a_pull_is_told_of_the_change_with_its_first
     assert "before summing" in talk.start().text
     told = f"before summing. [`round_duty` is gone since {removal}, "
     assert [told in talk.hint("Paint the fence green").text for _ in range(2)] == [True, False]
+
+
+def test_what_an_unmerged_branch_taught_is_shared_elsewhere_only_once_it_is_said_there(repository):
+    repository.git("checkout", "-qb", "euro")
+    memory = repository.workspace.remember("Prices are in cents.")
+    commit(repository)
+    repository.git("checkout", "-q", "main")
+    with pytest.raises(BadInput, match="learnt on euro"):
+        repository.workspace.share(memory.capsule_id)
+    again = repository.workspace.remember(memory.essence, replaces=memory.capsule_id)
+    assert repository.workspace.share(again.capsule_id).total == 1
+
+
+def test_a_loose_member_of_a_family_hides_nothing_at_a_cue(site):
+    site.configure(budget={"memories": 0})
+    first = site.workspace.remember("Lock rota.csv before edits, as the nightly export reads half-written rows.")
+    second = site.workspace.remember("The nightly export of rota.csv drops accented names, so check the printout.")
+    assert first.family == second.family
+    given = after_reading(site, "rota.csv")
+    assert (first.essence in given, second.essence in given) == (True, True)

@@ -84,8 +84,8 @@ def test_a_check_is_told_with_its_result_and_what_followed(session, handoff):
     assert '`pytest -q` failed; its output ended "FAILED test_tide / 1 failed"' in part(handoff(), STATE)
     session.tool("Edit", "ok", file_path="/app/tide.py")
     assert "failed (1 edit followed)" in part(handoff(), STATE)
-    session.tool("Bash", "3 passed", command="cd app && pytest -q")
-    assert "`pytest -q` passed" in part(handoff(), STATE)
+    session.tool("Bash", "3 passed", command="cd app && TZ=UTC pytest -q")
+    assert "`TZ=UTC pytest -q` passed" in part(handoff(), STATE)
     assert "test_tide" not in handoff()
 
 

@@ -160,6 +160,15 @@ def test_git_notes_and_unrecorded_actions(site, tmp_path):
     }
 
 
+def test_the_guard_that_is_offered_for_a_command_stops_its_repeat(site, tmp_path):
+    site.workspace.handoff(Session(tmp_path).user("Go").tool("Bash", "ok", command="./ship.sh staging").path)
+    (item,) = site.workspace.shadow().items
+    site.write("capsule.toml", (site.home / "capsule.toml").read_text() + item.fix)
+    call = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "./ship.sh staging"}}
+    calls = (json.dumps(call | {"cwd": str(site.home), "tool_use_id": each}) for each in "ab")
+    assert ["deny" in site.run("hook", "claude-code", input=each).stdout for each in calls] == [False, True]
+
+
 def test_what_cannot_be_surveyed_is_named_and_the_rest_goes_on(shop):
     shop.write("secret.db", os.urandom(4096))
     shop.write("torn.db", (shop.home / "shop.db").read_bytes()[:100] + b"\xff" * 4000)

@@ -48,7 +48,7 @@ def test_a_section_that_is_too_short_is_mended_and_gets_no_twin(site):
     site.configure(
         {"title": "Mine", "source": "sql", "database": "shop.db", "query": "SELECT id FROM tickets", "limit": 2}
     )
-    assert site.workspace.shadow().items[0].fix == "Give the section 'Mine' `limit = 14`."
+    assert site.workspace.shadow().items[0].fix.startswith("# In place of the section 'Mine':\n")
 
 
 def test_weight_shares_the_space(site):

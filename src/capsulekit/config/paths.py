@@ -123,7 +123,10 @@ def starting_folder(named: StrPath | None = None, start: StrPath = ".") -> Path:
 
 
 def no_workspace(where: str) -> NoWorkspace:
-    return NoWorkspace(f"there is no {CONFIG_FILE} {where}. Run `capsule init` there, or name a workspace with --home.")
+    return NoWorkspace(
+        f"there is no {CONFIG_FILE} {where}. Run `capsule init` there, or name a workspace with --home. "
+        "`capsule connect CLIENT --user` gives every project one."
+    )
 
 
 def _safe_folder(known_as: Path) -> Path | None:

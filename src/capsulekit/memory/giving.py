@@ -13,6 +13,7 @@ from capsulekit.system.worktrees import MAIN_BRANCHES, branch_of, checkout_of
 from capsulekit.text.lines import bullet, clip, one_line, size
 
 _LEAST_OF_AN_ESSENCE = 100  # bytes
+_A_REPEAT = 0.5  # of kinship
 LONGEST_LINE = 600  # bytes
 MOST_AT_ONCE, BYTES_AT_ONCE = 4, 1200  # with a prompt or a call
 
@@ -97,13 +98,23 @@ def in_families(chosen: Sequence[Told]) -> list[Told]:
 
 
 def reminder(context: Context, reader: Reader | None, title: str, due: Sequence[Told], *, is_brief: bool) -> Reminder:
-    """`due` has the best first. Of each family, only the statement that fits best counts."""
+    """`due` has the best first."""
     had = in_context.of(context.db, reader) if reader and due else {}
-    best = {each.row.family or each.row.capsule_id: each for each in reversed(due)}.values()
-    fresh = [each for each in due if each in best and each.row.capsule_id not in had]
+    fresh = [
+        each for place, each in enumerate(due) if each.row.capsule_id not in had and not _repeats(each, due[:place])
+    ]
     chosen = [each for each in in_families(fresh) if each.row.capsule_id not in had][:MOST_AT_ONCE]
     met = [each.row.capsule_id for each in due if (each.row.used_at or 0) < had.get(each.row.capsule_id, 0)]
     return Reminder(as_text(title, chosen, is_brief=is_brief), [each.row.capsule_id for each in chosen], met)
+
+
+def _repeats(each: Told, better: Sequence[Told]) -> bool:
+    """A member of its family that is less like it may be about something else, and so hides nothing."""
+    if not (kin := [other.row.essence for other in better if each.row.family and other.row.family == each.row.family]):
+        return False
+    from capsulekit.memory.evidence import kinship  # it loads the stemmer
+
+    return any(kinship(each.row.essence, other) >= _A_REPEAT for other in kin)
 
 
 def as_text(title: str, chosen: Sequence[Told], *, is_brief: bool = False) -> str:

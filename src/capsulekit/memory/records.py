@@ -157,7 +157,9 @@ def about(context: Context, memory_id: str) -> About:
     memory, *family = complete(store.db, [row, *_kin(store, row)])
     code = [words for each in told(store, [row]) for words in each.changes_in_words()]
     given_at = max(wakes.last_time(context.db, context.agent, None, row.capsule_id), row.hinted_at or 0)
-    return About(memory, family, sorted(cues_of_statement(row.essence)), code, iso(given_at) if given_at else None)
+    # Any two plain words are kept as a command, but few are one.
+    cues = [cue for cue in cues_of_statement(row.essence) if cue[:4] != "run " or f"`{cue[4:]}" in row.essence]
+    return About(memory, family, sorted(cues), code, iso(given_at) if given_at else None)
 
 
 def places_in_wake(context: Context, listed: Sequence[Memory], given: Collection[str]) -> dict[str, str]:

@@ -1,19 +1,22 @@
 """Our part of the project's `AGENTS.md`, in which memories reach the team."""
 
+import os
 import re
 from collections.abc import Collection, Sequence
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, CapsuleError
-from capsulekit.memory.records import Memories, Memory, complete, history, holder_of, named
+from capsulekit.memory.giving import told
+from capsulekit.memory.records import Memories, Memory, complete, history, holder_of, named, with_id
+from capsulekit.store import memories
 from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow
 from capsulekit.system.files import replace
-from capsulekit.text.lines import bullet, flatten
+from capsulekit.text.lines import bullet, clip, flatten
 from capsulekit.text.redact import redact
 
 TEAMS_FILE = "AGENTS.md"
 _OPENING, _CLOSING = "<!-- capsule share: begin -->", "<!-- capsule share: end -->"
-_MOST_BYTES = 2**20
+_MOST_BYTES, _MOST_CHECKED = 2**20, 200
 
 
 def share(context: Context, memory_ids: Sequence[str]) -> Memories:
@@ -22,7 +25,7 @@ def share(context: Context, memory_ids: Sequence[str]) -> Memories:
     shared: list[Memory] = []
     for memory_id in memory_ids:
         holder = holder_of(context, memory_id)
-        row = _fit_to_share(named(holder, memory_id))
+        row = _fit_to_share(context, named(holder, memory_id))
         versions = {each.capsule_id[:8] for each in history(holder, memory_id) if each.state == "superseded"}
         others = _without(lines, {row.capsule_id[:8], *versions})
         place = next((place for place, line in enumerate(lines) if line not in others), len(lines))
@@ -31,6 +34,23 @@ def share(context: Context, memory_ids: Sequence[str]) -> Memories:
     if shared:
         _write(context, before, lines, after)
     return Memories(shared, len(shared))
+
+
+def outdated_lines(context: Context, text: str) -> list[str]:
+    """A remark for each line that we wrote into this text, and whose memory has been replaced."""
+    shared = (with_id(context, each) for each in re.findall(r"<!-- memory (\S+) -->", text)[:_MOST_CHECKED])
+    chains = (memories.versions(context.db, context.agent, row.capsule_id) for row in shared if row and row.replaced_by)
+    return [
+        f'{TEAMS_FILE} still says "{clip(old.essence, 80)}", which memory {new.capsule_id[:8]} replaces. '
+        f"`{context.command('share', new.capsule_id[:8])}` mends that line."
+        for old, *_, new in (chain for chain in chains if chain[1:])
+    ]
+
+
+def remarks_on_sharing(context: Context) -> list[str]:
+    file = context.paths.project / TEAMS_FILE
+    is_readable = file.is_file() and file.stat().st_size <= _MOST_BYTES and os.access(file, os.R_OK)
+    return outdated_lines(context, file.read_text("utf-8", errors="replace")) if is_readable else []
 
 
 def unshare(context: Context, forgotten: Sequence[Memory]) -> list[str]:
@@ -46,7 +66,7 @@ def unshare(context: Context, forgotten: Sequence[Memory]) -> list[str]:
     return [f"its line was taken out of {file}. Git's history keeps what was committed."]
 
 
-def _fit_to_share(row: MemoryRow) -> MemoryRow:
+def _fit_to_share(context: Context, row: MemoryRow) -> MemoryRow:
     short = row.capsule_id[:8]
     if row.state == "superseded":
         raise BadInput(f"memory {short} was replaced, so nothing was shared. Share the one that took its place.")
@@ -54,6 +74,11 @@ def _fit_to_share(row: MemoryRow) -> MemoryRow:
         raise BadInput(
             f"memory {short} quotes a transcript or outside text, so nothing was shared. "
             f'Put it in your own words with `capsule remember "…" --replaces {short}`, and share that.'
+        )
+    if any(each.other_branch for each in told(context, [row])):
+        raise BadInput(
+            f"memory {short} was learnt on {row.branch}, which is not merged, so nothing was shared. "
+            f'If it holds here too, write it again with `capsule remember "…" --replaces {short}`, and share that.'
         )
     return row
 

@@ -88,7 +88,7 @@ def _not_to_repeat(work: Work) -> list[Entry]:
 
 
 def account_of(rows: list[MessageRow], lines: list[int], room: int) -> tuple[list[Entry], int]:
-    """What the user said around these lines, and the agent's closing words. With it, how many turns there are."""
+    """What the user said around these lines, those lines, and the closing words. With it, how many turns there are."""
     digest = Digest()
     for row in rows:
         digest.take(row.to_volunteer(), by_helper=False)
@@ -103,7 +103,8 @@ def account_of(rows: list[MessageRow], lines: list[int], room: int) -> tuple[lis
             said[place] for place in sorted({*(at + step for at in matched for step in range(4))} & {*range(total)})
         ]
     closing = next((each for each in reversed(said) if each.speaker != "user"), None)
-    essential = [each for each in said if each.speaker == "user" or each in (closing, digest.plan)]
+    answers = (closing, digest.plan, *(each for each in said if line_of[each.ref] in lines))
+    essential = [each for each in said if each.speaker == "user" or each in answers]
     is_roomy = sum(size(each.text) + 2 * _FRAME for each in said) <= room or not digest.requests
     quotations = [
         _Quotation(

@@ -130,7 +130,7 @@ def given_text(given: list[Given]) -> str:
         f"{each.moment} | {each.time} | {each.bytes:,} bytes | {each.why}\n{indent(each.text, '    ')}"
         for each in given
     )
-    return "\n".join(told) or "Nothing is on record for that session. `capsule sessions` lists the sessions."
+    return "\n".join(told) or "Nothing is on record for that session. Only the latest are, and erasing empties it."
 
 
 def outline(context: Context, ref: str, opening: Passage) -> Passage | None:

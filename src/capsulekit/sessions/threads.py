@@ -133,6 +133,8 @@ def in_git(context: Context, session: str, summary: Summary) -> InGit:
         commit = Git(here).commit_of(*summary.changes)
     except GitFailed as error:
         return InGit(f"What git says now is UNKNOWN: {error}.")
+    if commit is None and row.branch not in (None, DETACHED) and not has_branch(here, row.branch or ""):
+        return InGit(f"Git says now: there is no branch {row.branch}, and no commit of this work.", stamp)
     if commit is None:
         return InGit("Git says now: these files have no uncommitted change." if summary.changes.files else "", stamp)
     others = clip(", ".join(each for each in commit.branches if each != row.branch), 120)

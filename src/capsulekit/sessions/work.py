@@ -145,7 +145,7 @@ class Work(Struct):
         if checks and has_failed:
             self.check = run
         elif checks:
-            subject = clip(flatten(" && ".join(" ".join(step.words) for step in checks)), 100)
+            subject = clip(flatten(" && ".join(step.source for step in checks)), 100)
             told = ("passed", "") if all(step.gives_status for step in checks) else ("ran", ending)
             self.check = Run(result.ref, subject, *told, self.edits)
 

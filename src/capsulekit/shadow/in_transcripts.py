@@ -37,13 +37,10 @@ def items(context: Context, deliveries: Sequence[Delivery]) -> Iterator[ShadowIt
             f"{count(len(found), 'such action')} that no ledger key covers, the latest at {ref}. Nothing stops the "
             "next instance from doing one again."
         )
-        guard = (
-            {"tool": "shell", "match": f"{re.escape(step.split()[-1])}.*?(?P<id>\\d+)"}
-            if kind == "shell"
-            else {"tool": step}
-        )
+        label, command = re.split(r"[ /_]", step)[-1], r"\s+".join(map(re.escape, step.split()))
+        guard = {"tool": "shell", "match": f"{command}(?P<rest>.*)", "key": f"{label}:{{rest?}}"}
         heading = "[[guard]]  # make the key name what must happen once"
-        fix = table_toml(heading, **guard, key=f"{re.split(r'[ /_]', step)[-1]}:{{id}}")
+        fix = table_toml(heading, **(guard if kind == "shell" else {"tool": step, "key": f"{label}:{{id}}"}))
         sight: Sight = "partial" if name.lower() in said else "blind"
         yield ShadowItem(f"transcripts:{step}", "blind", sight, why, fix, 0.4 if sight == "partial" else 0.5)
 

@@ -105,12 +105,15 @@ def _files_of(deed: Deed) -> Iterable[str]:
 
 
 def _commands(script: str) -> Iterator[list[str]]:
-    """From the program's own name on."""
+    """From the program's own name on. A script that an interpreter runs counts as a program too."""
     if script:
-        from capsulekit.text.shell_steps import steps_of
+        from capsulekit.text.shell_steps import INTERPRETERS, steps_of
 
-        for program, *arguments in (step.words for step in steps_of(script[:_MOST_READ])):
-            yield [program.rpartition("/")[2].lstrip("-") or ".", *arguments]
+        for step in steps_of(script[:_MOST_READ]):
+            words = step.words
+            runs_a_script = words[0].rpartition("/")[2].rstrip("3") in INTERPRETERS and "." in "".join(words[1:2])
+            for program, *arguments in (words, words[1:]) if runs_a_script else (words,):
+                yield [program.rpartition("/")[2].lstrip("-") or ".", *arguments]
 
 
 def _is_everyday(words: Sequence[str]) -> bool:

@@ -31,7 +31,7 @@ _CHECKS = _words(
 # They run the command that follows their own options.
 _WRAPPERS = _words("! { } if then elif else while until do time env sudo nice nohup timeout xargs exec npx bunx uvx")
 _NO_COMMANDS = _words("for case select done fi esac function command")
-_INTERPRETERS = _words("sh bash zsh python node ruby perl php deno tsx ts-node")
+INTERPRETERS = _words("sh bash zsh python node ruby perl php deno tsx ts-node")
 
 # Build tools. What they do depends on the task that follows, perhaps after a word such as `run`.
 _TASK_RUNNERS = _words(
@@ -67,6 +67,7 @@ class Step(NamedTuple):
     words: tuple[str, ...]  # from the program on, without redirections
     written: tuple[str, ...] = ()  # the files that it fills
     gives_status: bool = True  # the script succeeds only if it did, unlike a step before `|`, `;` or `&`
+    source: str = ""  # as it was written, with the variables that were set for it
 
 
 @lru_cache(maxsize=8)
@@ -109,7 +110,7 @@ def _steps(script: str, depth: int) -> Iterator[Step]:
         files = [word for word in words[1:] if word[0] != "-"] if program == "tee" else written
         source = script[command.words[0].start : command.words[-1].end]
         filled = files if program in ("cat", "echo", "printf", "tee") else []
-        yield Step(_effect(words, source), tuple(words), tuple(filled), gives_status)
+        yield Step(_effect(words, source), tuple(words), tuple(filled), gives_status, source)
 
 
 def _without_redirections(words: list[tuple[str, str]]) -> tuple[list[str], list[str]]:
@@ -130,7 +131,7 @@ def _unwrapped(words: list[str]) -> list[str]:
     while place < len(words):
         word, following = words[place], words[place + 1 : place + 2]
         if (word in ("uv", "poetry", "pdm", "hatch") and following == ["run"]) or following in (["exec"], ["-m"]):
-            if _program(word) not in _TASK_RUNNERS | _INTERPRETERS:
+            if _program(word) not in _TASK_RUNNERS | INTERPRETERS:
                 break
             place += 1
         elif not (word in _WRAPPERS or re.match(r"\w+=|-|\d+[smh]?$|\{\}$", word)):
@@ -152,11 +153,11 @@ def _effect(words: list[str], source: str) -> Effect:
         return Effect.OUTWARD if _is_writing_request(program, arguments) else Effect.LOCAL
     if program in _TASK_RUNNERS:
         return _of_task([verb for verb in verbs if verb != "run"])
-    if program in _INTERPRETERS and (not arguments or arguments[0] in ("-", "-c", "-e", "-p", "-pe", "-pi", "-i")):
+    if program in INTERPRETERS and (not arguments or arguments[0] in ("-", "-c", "-e", "-p", "-pe", "-pi", "-i")):
         return Effect.UNKNOWN if re.search(_REACHES_OUT, source) else Effect.LOCAL
     if any(map(is_reading_verb, verbs)):
         return Effect.LOCAL
-    if _names_a_check(verbs[0] if program in _INTERPRETERS and verbs else program):
+    if _names_a_check(verbs[0] if program in INTERPRETERS and verbs else program):
         return Effect.CHECK
     return Effect.OUTWARD if program in ("gh", "glab") else Effect.UNKNOWN
 

@@ -13,6 +13,7 @@ from capsulekit.ingest.read_so_far import ReadSoFar
 from capsulekit.ledger.gaps import Cause, explained, gap_in
 from capsulekit.memory.records import Memory, complete, holder_of, with_id
 from capsulekit.sessions.from_transcript import refresh
+from capsulekit.sessions.summary import with_short_ids
 from capsulekit.store import digests, erasure, memories, messages, passages, sessions, tables, transcripts
 from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow
 from capsulekit.store.messages import MessageRow
@@ -139,7 +140,8 @@ def _cleaner(secret: str | None) -> Clean:
 def _erase(context: Context, target: str) -> _Erased | None:
     """None if the store has no such thing."""
     name, is_a_pointer, _ = target.strip().rpartition("#")
-    transcript = transcripts.named(context.db, name if is_a_pointer else target)
+    name = name if is_a_pointer else target
+    transcript = transcripts.named(context.db, name) or _by_its_short_id(context, name)
     if transcript and transcript.agent == context.agent:
         return (
             _erase_turn(context, resolve(context.db, target))
@@ -148,6 +150,11 @@ def _erase(context: Context, target: str) -> _Erased | None:
         )
     memory = with_id(context, target)
     return memory and _erase_memory(context, memory)
+
+
+def _by_its_short_id(context: Context, name: str) -> TranscriptRow | None:
+    """As a handoff prints it."""
+    return next((row for row in transcripts.starting_with(context.db, name) if with_short_ids(row.name) == name), None)
 
 
 def _erase_memory(context: Context, row: MemoryRow) -> _Erased:

@@ -18,7 +18,7 @@ from capsulekit.wake.blocks import Block, Tier, listing, unknown_block
 from capsulekit.wake.sections.blind_spots import blind_spot_blocks
 from capsulekit.wake.sections.hand_written import section_block
 from capsulekit.wake.sections.live_source import Probe, identity_of
-from capsulekit.wake.sections.memories import MemoriesSource, memory_blocks, stated_in, teaching_blocks
+from capsulekit.wake.sections.memories import MemoriesSource, memory_blocks, outdated_blocks, stated_in, teaching_blocks
 from capsulekit.wake.sections.notes import DEFAULT_SECTIONS, NotesSource
 
 OwnSource = MemoriesSource | NotesSource  # reads our own store, so it needs no thread or time-out
@@ -73,6 +73,7 @@ class Capsule:
         self.loaded = stated_in(context, instance.instructions) if with_store else []
         given = {*self.loaded, *(item.memory for block in blocks for item in block.items)}
         remembered = memory_blocks(context, given, full=self._full) if with_store else []
+        remembered += outdated_blocks(context, instance.instructions) if with_store else []
         blocks = [
             *priority,
             *blocks,

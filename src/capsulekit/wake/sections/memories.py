@@ -24,7 +24,7 @@ from capsulekit.system.clock import DAY, day, midnight_before
 from capsulekit.text.lines import bullet, clip, flatten, one_line, size
 from capsulekit.text.quotes import with_marks
 from capsulekit.text.remember_line import without_remember_lines
-from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier, tier_of
+from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier, listing, tier_of
 from capsulekit.wake.preparing import are_remember_lines_asked_for
 
 _MOST_WEIGHED = 200
@@ -107,6 +107,15 @@ def stated_in(context: Context, texts: Iterable[str]) -> list[str]:
     found = [*filter(None, items), *(each for item in items for each in re.split(r"(?<=[.!]) ", item)[:50] if each)]
     stores = context.and_everywhere() if found else ()
     return [each for store in stores for each in memories.stating(store.db, store.agent, found[:_MOST_STATEMENTS])]
+
+
+def outdated_blocks(context: Context, texts: Iterable[str]) -> list[Block]:
+    """The client goes on loading a shared line after its memory was replaced."""
+    if not (shared := "".join(text for text in texts if "<!-- memory " in text)):
+        return []
+    from capsulekit.memory.sharing import outdated_lines
+
+    return listing("No longer true", "capsule", Tier.PINNED, outdated_lines(context, shared))
 
 
 def standing(context: Context, most: int = _MOST_WEIGHED) -> tuple[list[Told], int]:
