@@ -106,6 +106,14 @@ def test_what_is_loaded_comes_in_no_start_hint_or_cue_but_its_rule_still_holds_a
     assert "pence" in fire(site, "PostToolUse", **read, session_id="another")
 
 
+@on_both_stores
+def test_instructions_in_utf_16_do_not_cost_the_wake(site):
+    site.workspace.remember(PENCE)
+    site.write("CLAUDE.md", "Be brief.\r\n".encode("utf-16"))
+    assert PENCE in fire(site, "SessionStart")
+    assert not (site.home / ".capsule/faults.log").exists()
+
+
 @pytest.mark.parametrize(
     ("text", "is_loaded"),
     [

@@ -103,7 +103,7 @@ def _quoted(row: MessageRow) -> str:
 def stated_in(context: Context, texts: Iterable[str]) -> list[str]:
     """The ids of the memories that are a whole paragraph, list item or sentence of these."""
     plain = re.sub(_MARKUP, "", "\n\n".join(texts))
-    items = [" ".join(each.split()) for each in re.split(r"(?m)^\s*?(?:[-*+] |\d+\. |#+ .*|$)", plain)]
+    items = [flatten(each) for each in re.split(r"(?m)^\s*?(?:[-*+] |\d+\. |#+ .*|$)", plain)]
     found = [*filter(None, items), *(each for item in items for each in re.split(r"(?<=[.!]) ", item)[:50] if each)]
     stores = context.and_everywhere() if found else ()
     return [each for store in stores for each in memories.stating(store.db, store.agent, found[:_MOST_STATEMENTS])]
