@@ -23,6 +23,10 @@ def test_days_are_the_users_and_json_stays_in_utc(site, zone):
     assert site.json("recall", "oil")["hits"][0]["time"] == "2026-03-09T05:30:00Z"
 
 
+def test_a_year_of_two_digits_is_a_year(site):
+    assert site.workspace.note("next", "Renew the mooring", on="13/03/60").on == "2060-03-13T00:00:00Z"
+
+
 def test_a_note_shows_from_the_users_midnight(site, zone):
     zone("Asia/Tokyo")
     assert site.workspace.note("next", "Renew the mooring", on="2090-03-03").on == "2090-03-02T15:00:00Z"

@@ -101,7 +101,7 @@ def first_day(written: str | date, now: float) -> float:
     if text in _WEEKDAYS:
         return (today + timedelta((_WEEKDAYS.index(text) - today.weekday() - 1) % 7 + 1)).timestamp()
     try:
-        if isinstance(written, datetime) or re.search(r"\d{4}", text):
+        if isinstance(written, datetime) or re.search(rf"\d{{4}}|{DATE}", text):
             return moment_of(written if isinstance(written, datetime) else text.upper())
         this_year = moment_of(f"{text} {today.year}")
         return this_year if this_year >= today.timestamp() else moment_of(f"{text} {today.year + 1}")
