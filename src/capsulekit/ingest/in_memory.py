@@ -90,12 +90,14 @@ def _in_an_altered_history(stored: Sequence[str], given: Sequence[str]) -> int:
 
 
 def _overlap(stored: Sequence[str], given: Sequence[str]) -> int:
-    starts = (
-        start
-        for start in range(len(stored))
-        if stored[start] == given[0] and stored[start:] == given[: len(stored) - start]
-    )
-    return len(stored) - next(starts, len(stored))
+    """How many end the one and start the other. This is Knuth, Morris and Pratt's table, which takes linear time."""
+    both, lengths = [*given, None, *stored], [0]
+    for uid in both[1:]:
+        length = lengths[-1]
+        while length and uid != both[length]:
+            length = lengths[length - 1]
+        lengths.append(length + (uid == both[length]))
+    return lengths[-1]
 
 
 def _uid(line: Sequence[Message]) -> str:

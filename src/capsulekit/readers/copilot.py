@@ -10,7 +10,7 @@ from capsulekit.system.dates import moment
 from capsulekit.text.markers import without_injections
 
 _FROM_A_HOOK = r'\n\nTool "[^"\n]+" \w+\. Additional guidance from '
-_RUNS_ON = r"<command [^<>]*shellId: ([^\s<>]+)[^<>]*>\s*\Z"
+_RUNS_ON = r"<command (?=[^<>]*>\s*\Z)[^<>]*shellId: ([^\s<>]+)"
 
 
 class CopilotReader(Reader):
