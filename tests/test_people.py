@@ -240,6 +240,21 @@ def test_a_streamed_reply_holds_back_only_what_may_be_a_remember_line():
     assert list(map(streamed.feed, pieces)) == ["", "Remember when", " we met?", "", "\nBye"]
 
 
+def test_a_long_streamed_reply_lags_by_at_most_a_two_hundredth():
+    streamed, prose = capsulekit.StreamedReply(), "The tide turns at noon today.\n" * 200
+    reply = f"{prose}Remember: A fact.\n{prose}Bye."
+    shown = "".join(map(streamed.feed, reply))
+    assert len(rest := streamed.end()) <= len(reply) / 200
+    assert shown + rest == f"{prose}{prose}Bye."
+
+
+def test_a_history_that_repeats_itself_is_stored_once(tmp_path):
+    ana, again = capsulekit.People(tmp_path)["ana"], exchange("Go on.", "Done.")
+    ana.conversation("c").add(again * 3)
+    ana.conversation("c").add([*again * 2, *exchange("Stop.", "Stopped.")])
+    assert said(ana) == [*["Go on.", "Done."] * 3, "Stop.", "Stopped."]
+
+
 FIELDS = ["type", "text", "tool_calls", "function", "name", "arguments", "id", "call_id", "output", "timestamp"]
 NAMES = ["user", "assistant", "tool", "system", "text", "tool_use", "tool_result", "function_call"]
 TEXTS = st.sampled_from([*NAMES, "\0", "\ud800", ""]) | st.text(max_size=8)

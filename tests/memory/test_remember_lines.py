@@ -25,10 +25,40 @@ def said(site, **options):
         ("### 📝 **Remember (safety concern): The rail is loose.**", "safety concern", "The rail is loose."),
         ("_Remember (decision): Wir nehmen JSON._", "decision", "Wir nehmen JSON."),
         ("Remember（rule）：回答は日本語で書く。", "rule", "回答は日本語で書く。"),
+        ("-\xa0Remember\xa0(rule)\u202f: Jamais le jeudi.", "rule", "Jamais le jeudi."),
+        ("Remember (): Pass `**more` to **each** of **/*.py in src/*", "", "Pass `**more` to each of **/*.py in src/*"),
     ],
 )
 def test_a_line_is_read_in_any_markup_and_language(line, kind, text):
     assert [each[:3] for each in remember_lines_in(f"Done.\n\n{line}\n")] == [(kind, text, None)]
+
+
+@pytest.mark.parametrize(
+    ("options", "key", "cue", "day"),
+    [
+        ("rule when git push", None, "git push", None),
+        ("Rule,\xa0When=git\tpush", None, "git push", None),
+        ("rule, when app/(shop)/[[...id]]/*.ts", None, "app/(shop)/[[...id]]/*.ts", None),
+        ('rule - key "home"；on: 2 March', "home", None, "2 March"),
+        ("rule, when gpg key list on disk", None, "gpg key list on disk", None),
+    ],
+)
+def test_options_are_read_however_they_are_set_apart(options, key, cue, day):
+    assert list(remember_lines_in(f"Remember ({options}): Ask.")) == [("rule", "Ask.", None, key, cue, day)]
+
+
+@pytest.mark.parametrize(
+    ("options", "remark"),
+    [
+        ("lesson, replaces the last", "'lesson, replaces the last' was not understood"),
+        ("lesson, when *.{ts,tsx}", "with no braces"),
+        (f"lesson, when {'x' * 400}", "at most 200 characters"),
+    ],
+)
+def test_the_user_is_told_of_an_option_that_cannot_be_used(site, options, remark):
+    turn = site.workspace.conversation("one").add(exchange("Go on.", f"Remember ({options}): {LESSON}"))
+    assert [each.essence for each in turn.memories] == [LESSON]
+    assert remark in turn.reports[0]
 
 
 @pytest.mark.parametrize(

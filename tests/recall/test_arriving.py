@@ -129,10 +129,22 @@ def test_a_rule_for_a_path_holds_an_edit_and_one_setting_turns_that_off(site):
         ("git push --force", "bash -c 'git push origin --force'", True),
         ("uv run pytest", "python -m pytest -q", True),
         ("./deploy.sh", "scripts/deploy.sh prod", True),
+        ("“Git commit”", "git commit", True),
+        ("$ git commit *", "git commit", True),
+        ("git push, git tag or git commit", "git tag v1", True),
+        ("running `git commit`", "git commit", True),
+        ("git branch -D", "git branch -d old", False),
+        ("db/", ". .venv/bin/activate", False),
     ],
 )
 def test_a_stated_command_is_matched_as_the_shell_reads_it(cue, command, is_met):
     assert runs(Deed("shell", command), cue) == is_met
+
+
+@pytest.mark.parametrize("cue", [".\\App\\", "app/[id]/*.ts", "*.[jt]s", "db/, app/", "{home}/app"])
+def test_a_stated_path_is_met_as_people_type_it(site, cue):
+    stated = site.workspace.remember("It is generated.", when=cue.format(home=site.home)).cue
+    assert [touches(Deed("edit", files=[path]), stated) for path in ("app/[id]/a.ts", "web/a.py")] == [True, False]
 
 
 def test_a_stated_path_matches_whole_names_and_everyday_commands_are_no_cues():

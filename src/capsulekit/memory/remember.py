@@ -88,7 +88,7 @@ def set_pin(context: Context, memory_id: str, *, pinned: bool) -> Memory:
 
 def set_cue(context: Context, memory_id: str, cue: str | None) -> Memory:
     with context.writing():
-        row = named(context, memory_id)._replace(cue=stated_cue(cue))
+        row = named(context, memory_id)._replace(cue=stated_cue(context, cue))
         return complete(context.db, [memories.update(context.db, row)])[0]
 
 

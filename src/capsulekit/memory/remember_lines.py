@@ -72,7 +72,7 @@ def _is_known(context: Context, session: str, line: RememberLine, row: MessageRo
 
 
 def _store(context: Context, session: str, line: RememberLine, row: MessageRow | None) -> Kept:
-    db, configured = context.db, context.config.memory.trajectories
+    db, configured, dated = context.db, context.config.memory.trajectories, row.dated if row else context.db.now()
     replaced, remark = _target(context, line.replaces)
     values = memories.with_key(db, context.agent, line.key, NEVER, 1) if line.key else []
     pins = [each for each in (*replaced, *values) if each.pinned and each.state == "current"]
@@ -92,8 +92,10 @@ def _store(context: Context, session: str, line: RememberLine, row: MessageRow |
     elif is_rule and not is_the_users:
         remark = "not pinned, since you said nothing"
     named_trajectory = trajectory_named("preference" if is_rule else line.kind, configured)
+    if " " in line.kind and not named_trajectory:
+        remark = remark or f"{one_line(line.kind, 60)!r} was not understood"
     try:
-        cue, day = stated_cue(line.cue), first_day(line.day, row.dated if row else db.now()) if line.day else None
+        cue, day = stated_cue(context, line.cue), first_day(line.day, dated) if line.day else None
     except BadInput as error:
         cue, day, remark = None, None, f"without its cue or day: {error}"
     draft = MemoryRow(
@@ -104,7 +106,7 @@ def _store(context: Context, session: str, line: RememberLine, row: MessageRow |
         trajectory=named_trajectory or trajectory_of(line.text, configured)[0],
         origin="said",
         author=AGENT,
-        dated=row.dated if row else db.now(),
+        dated=dated,
         importance=IMPORTANCE_OF_A_RULE if is_rule else _IMPORTANCE,
         is_rule=int(is_rule),
         pinned=int(is_rule and is_the_users),

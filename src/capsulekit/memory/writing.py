@@ -82,12 +82,12 @@ def made_here(context: Context, draft: MemoryRow) -> MemoryRow:
     return draft._replace(branch=one_line(branch_of(top) or "", 200) or None, commit_id=commit_of(top))
 
 
-def stated_cue(written: str | None) -> str | None:
-    cue = flatten(redact(written or "")).strip("`'\" ")
-    if cue and (len(cue) > _LONGEST_CUE or not any(map(str.isalnum, cue))):
+def stated_cue(context: Context, written: str | None) -> str | None:
+    cue = flatten(redact(written or "")).strip("`'\" ").removeprefix(f"{context.paths.project}/")
+    if cue and (len(cue) > _LONGEST_CUE or "{" in cue or not any(map(str.isalnum, cue))):
         raise BadInput(
             f"a cue is the start of a command or a path pattern, of at most {_LONGEST_CUE} characters, "
-            "such as 'git commit' or 'db/*.sql'. Give one like that."
+            "with no braces, such as 'git commit' or 'db/*.sql, db/*.py'. Give one like that."
         )
     return cue or None
 
@@ -119,7 +119,7 @@ def _checked(context: Context, draft: MemoryRow, tags: Sequence[str]) -> MemoryR
         raise BadInput(f"a memory may have {_MOST_LABELS} tags, and a key of 200 characters.")
     return draft._replace(
         essence=essence,
-        cue=stated_cue(draft.cue),
+        cue=stated_cue(context, draft.cue),
         trajectory=one_line(draft.trajectory, 300),
         importance=round(draft.importance, 2),
         pinned_by=draft.author if draft.pinned else None,

@@ -7,7 +7,7 @@ two meet. A stated cue is the start of a command or a path pattern, which its wr
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 # An agent runs these in every session, whatever it is doing.
@@ -16,6 +16,7 @@ _EVERYDAY_OF_GIT = ("status", "diff", "log", "show", "branch", "add", "rev-parse
 _PATH = r"(?a)(?<![\w/.:@-])\.?(?:[\w.@-]*\w(?:/[\w.@*-]*)+|[\w-]{2,}(?:\.[\w-]+)*\.[a-z]\w{0,5}\b)"
 _NAME = r"(?a)\b(?:[A-Za-z]+[a-z][A-Z]\w+|[A-Za-z]\w*_\w+)"
 _VARIES = r"""^(?:\w+: )+|'[^']*'|"[^"]*"|`[^`]*`|(?<!\S)\S*[/\d]\S*"""  # in an error, from one time to the next
+_BETWEEN_STATED = r", | or |[`“”‘’]"
 _MOST_READ = 8000  # characters of any text
 
 
@@ -82,11 +83,12 @@ def names_in(text: str) -> list[str]:
 
 def runs(deed: Deed, stated: str) -> bool:
     """Whether one of its commands starts that way. An option may stand anywhere, and may or may not take a value."""
-    for wanted in list(_commands(stated))[:1]:
-        plain, options = [word for word in wanted if word[0] != "-"], {word for word in wanted if word[0] == "-"}
+    starts = (each.removeprefix("$ ").rstrip("*: ") for each in re.split(_BETWEEN_STATED, stated))
+    for wanted in (words for start in starts for words in islice(_commands(start), 1)):
+        plain, options = [word.lower() for word in wanted if word[0] != "-"], {w for w in wanted if w[0] == "-"}
         for words in _commands(deed.command):
-            without_options = [word for word in words if word[0] != "-"]
-            without_values = [word for before, word in pairwise((" ", *words)) if "-" not in before[0] + word[0]]
+            without_options = [word.lower() for word in words if word[0] != "-"]
+            without_values = [word.lower() for last, word in pairwise((" ", *words)) if "-" not in last[0] + word[0]]
             if options <= {*words} and plain in (without_options[: len(plain)], without_values[: len(plain)]):
                 return True
     return False
@@ -94,8 +96,10 @@ def runs(deed: Deed, stated: str) -> bool:
 
 def touches(deed: Deed, stated: str) -> bool:
     """Whether one of its files matches that pattern, at any depth, or lies in a folder that does."""
-    pattern = stated.replace("**/", "").removeprefix("./").strip("/")
-    return any(fnmatchcase(f"/{path}/", f"*/{pattern}/*") for path in _files_of(deed))
+    written = re.split(_BETWEEN_STATED, stated.lower().replace("\\", "/").replace("**/", ""))
+    patterns = [each.strip().removeprefix("./").strip("/") for each in written if any(map(str.isalnum, each))]
+    patterns += [each.replace("[", "[[]") for each in patterns if "[" in each]  # a folder may be called [id]
+    return any(fnmatchcase(f"/{path.lower()}/", f"*/{each}/*") for path in _files_of(deed) for each in patterns)
 
 
 def _files_of(deed: Deed) -> Iterable[str]:
@@ -113,7 +117,7 @@ def _commands(script: str) -> Iterator[list[str]]:
             words = step.words
             runs_a_script = words[0].rpartition("/")[2].rstrip("3") in INTERPRETERS and "." in "".join(words[1:2])
             for program, *arguments in (words, words[1:]) if runs_a_script else (words,):
-                yield [program.rpartition("/")[2].lstrip("-") or ".", *arguments]
+                yield [program.rpartition("/")[2].lstrip("-") or "/", *arguments]
 
 
 def _is_everyday(words: Sequence[str]) -> bool:
