@@ -18,7 +18,7 @@ from capsulekit.config.parsing import parse
 from capsulekit.wake.capsule import source_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-WALK_THROUGHS = [ROOT / "docs" / name for name in ("walkthrough.md", "building.md", "walkthrough-unattended.md")]
+WALK_THROUGHS = [ROOT / "docs" / name for name in ("walkthrough.md", "building.md", "loop.md")]
 PROGRAMS = Path(sys.executable).parent
 COMPANION = [
     "I will keep that in mind.\nRemember (fact, key home): Ana lives in Porto.\n"
