@@ -42,7 +42,7 @@ class PostgresServer:
     def __init__(self, programs: Path | None = None) -> None:
         self._programs, self._port, self._stack = programs or find_postgres(), free_port(), ExitStack()
         if self._programs is None:
-            raise SystemExit("This needs PostgreSQL with pgvector on PATH; see docs/fleets.md.")
+            raise SystemExit("This needs PostgreSQL with pgvector on PATH; see docs/store.md.")
         self.url = f"postgresql://capsule@127.0.0.1:{self._port}/postgres"
 
     def __enter__(self) -> Self:

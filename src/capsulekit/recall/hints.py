@@ -1,5 +1,6 @@
 """Hints: the few memories that bear on a prompt, and the earlier conversation that it concerns. Most get none."""
 
+import math
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ _CANDIDATES = 40  # by words, and as many by meaning
 _SCANNED, _INDEXED_AT_ONCE = 2000, 60  # messages; hooks store them, and each prompt indexes the talk of a few turns
 _AT_WORK = 1800  # bytes for a session with tool calls, whose outcome is mostly in the files
 # Set by hand. A score of 1 is enough for a hint.
-_ENOUGH_MEANING, _ENOUGH_WORDS = 0.55, 0.4
+_ENOUGH_MEANING, _ENOUGH_WORDS = 0.55, 0.6
 _FOR_AN_IDENTIFIER = _FOR_A_NAME = 0.3
 _IF_DISTILLED = 0.7  # nobody chose to keep it
 _LONG_PROMPT = 200  # characters; some distilled sentence is like a longer one by chance
@@ -133,7 +134,8 @@ def _scored(context: Context, question: Question, model: "Embedder | None") -> d
     shared = _holding_a_rare_one(identifiers, {row.id: set(row.terms.split()) for row in rows}, _COMMON_IDENTIFIER)
     if bearing is not None:
         return {row: bearing.get(row.id, 0) / _ENOUGH_MEANING + _FOR_AN_IDENTIFIER * (row.id in shared) for row in rows}
-    by_words = {row.id: _share_of_words(question, row) / _ENOUGH_WORDS if model else 0 for row in rows}
+    rarities = question.rarities
+    by_words = {row.id: _by_words(rarities, row) / _ENOUGH_WORDS if model else 0 for row in rows}
     return {row: max(by_words[row.id], (row.id in shared) / _IF_DISTILLED) for row in rows}
 
 
@@ -148,6 +150,7 @@ def _holding_a_rare_one(words: Collection[str], words_by_id: Mapping[int, set[st
     return {each for ids in holders if len(ids) < common for each in ids}
 
 
-def _share_of_words(question: Question, row: PassageRow) -> float:
-    shared = [question.weights[term] for term in set(row.terms.split()) if term in question.weights]
-    return sum(shared) / sum(question.weights.values()) if len(shared) > 1 else 0
+def _by_words(rarities: Mapping[str, float], row: PassageRow) -> float:
+    """A long prompt shares more words by chance, though far less than in proportion."""
+    shared = [rarities[term] for term in set(row.terms.split()) if term in rarities]
+    return sum(shared) / math.cbrt(sum(rarities.values()) + 1) if len(shared) > 1 else 0

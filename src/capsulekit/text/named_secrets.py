@@ -57,7 +57,7 @@ _ABOUT_THE_SECRET = (
 _STANDS_FOR_ONE = (
     r"(?i:true|false|none|null|nil|undefined|empty|required|optional|missing|invalid|incorrect|wrong|changed|hidden"
     r"|string|str|bytes|text|varchar|password|secret|token|redacted|include|same-origin|omit|inherit|x+|your[-_ ].*)$"
-    r"|\$\(|\$\{|\$(?:[A-Z_][A-Z0-9_]*+|[a-z_][A-Za-z_]*+|\d)(?![\w$!@#])"  # variables
+    r"|\$\(|\$\{|\$(?:[A-Z_][A-Z0-9_]*+|[a-z_]++|\d)(?![\w$!@#])"  # variables, as a shell script names them
     r"|<[^<>]*+>|\{.*\}|\{\{|%[\w(]{1,30}[%)]?s?$|\*++$|\[REDACTED|\.\.\.|…|[A-Z]++(?:_[A-Z0-9]++)++$"
     r"|[a-z]++://|~?/[\w.-]++/|\./|[A-Z]:\\|[\w.-]+\.(?:json|pem|txt|ya?ml|env)$"  # places
 )
