@@ -39,7 +39,8 @@ reference: .venv/installed
 
 fuzz: .venv/installed
 	$(BIN)/python -m pip install --quiet atheris
-	for target in format transcript database reply import config; do \
+	for target in format transcript database reply import config \
+			cue messages instructions auto-memory copilot payload settings; do \
 		$(BIN)/python tools/fuzz.py $$target -max_total_time=300 || exit; done
 
 # Needs uv.

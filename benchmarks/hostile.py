@@ -25,7 +25,7 @@ from capsulekit.hooks.guards import joined_lines
 from capsulekit.hooks.shell_script import Script
 
 PACKAGE = Path(capsulekit.__file__).parent
-IN_HOOKS = ("hooks", "clients", "readers", "ingest", "handoff", "ledger", "text", "wake")
+IN_HOOKS = ("hooks", "clients", "readers", "ingest", "sessions", "ledger", "text", "wake")
 SCREENING_SIZE, SIZE = 600, 80_000
 LONGEST_SECONDS = 10
 _CANDIDATES = "a A1\n_-./:\"'<é"

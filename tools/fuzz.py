@@ -3,7 +3,9 @@
 A reader may refuse its input with `BadInput`. Any other exception is a fault, and so is a store that then cannot wake.
 """
 
+import io
 import json
+import os
 import pkgutil
 import random
 import shutil
@@ -11,10 +13,11 @@ import sqlite3
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, redirect_stdout, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import fuzz_inputs
 from fuzz_inputs import DATABASES, RECORDED, ROOT, mutated
@@ -39,11 +42,84 @@ def try_format(home: Path, data: bytes) -> None:
 
 
 def try_reply(_home: Path, data: bytes) -> None:
-    from capsulekit.text.remember_line import remember_lines_in
+    from capsulekit.text.remember_line import remember_lines_in, without_remember_lines
 
     reply = data.decode(errors="replace")
     assert all("\n" not in line.text and len(line.text) < len(reply) for line in remember_lines_in(reply))
     assert not list(remember_lines_in("".join(f"> {line}\n" for line in reply.split("\n"))))
+    streamed, size = capsulekit.StreamedReply(), len(reply) // 20 + 1
+    shown = [streamed.feed(reply[start : start + size]) for start in range(0, len(reply), size)]
+    assert "".join(shown) + streamed.end() == without_remember_lines(reply)
+
+
+def try_cue(home: Path, data: bytes) -> None:
+    """The first line is a stated cue, and the rest is both a command and a path."""
+    from capsulekit.text.cues import Deed
+
+    cue, _, command = data.decode(errors="surrogateescape").partition("\n")
+    with _workspace(home, b"") as workspace, suppress(capsulekit.BadInput):
+        workspace.remember("Ask first.", when=cue, pin=True)
+        talk, deed = workspace.conversation("s"), Deed("shell", command, [command], is_edit=True, error=command)
+        talk.hold(deed)
+        assert not talk.hold(deed)
+        talk.cue(deed)
+
+
+def try_messages(home: Path, data: bytes) -> None:
+    try:
+        messages = json.loads(data)
+    except (ValueError, RecursionError):  # then it is a reply
+        messages = [{"role": "assistant", "content": data.decode(errors="surrogateescape")}]
+    with _workspace(home, b"") as workspace:
+        try:
+            first = workspace.conversation("s").add(messages)
+        except capsulekit.BadInput as error:
+            assert "nothing was added" in str(error)
+        else:
+            assert workspace.conversation("s").add(messages).ref == first.ref
+        _use(workspace)
+
+
+def try_instructions(home: Path, data: bytes) -> None:
+    """Sharing and then forgetting must leave all the user's text."""
+    with _workspace(home, data) as workspace:
+        for name in ("AGENTS.md", "CLAUDE.md"):
+            (home / name).write_bytes(data)
+        memory = workspace.remember("Prices are whole pence.").capsule_id
+        _hook(home, "claude-code", b'{"hook_event_name": "SessionStart", "session_id": "s"}')
+        assert not (home / ".capsule/faults.log").exists()
+        with suppress(capsulekit.BadInput):
+            workspace.share(memory)
+        workspace.forget(memory)
+        assert (home / "AGENTS.md").read_bytes().startswith(data)
+
+
+def try_payload(home: Path, data: bytes) -> None:
+    """A payload of Copilot's on each line."""
+    with _workspace(home, b"", fuzz_inputs.GUARD) as workspace:
+        for payload in data.splitlines()[:4]:
+            assert isinstance(json.loads(_hook(home, "copilot", payload)), dict)
+        _use(workspace)
+
+
+def try_settings(home: Path, data: bytes) -> None:
+    from capsulekit.clients.catalog import client_named
+    from capsulekit.clients.client import Installation
+
+    client = client_named("copilot")
+    for name in client.project_files:
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_bytes(data)
+    with suppress(capsulekit.BadInput):
+        client.installed_hooks(home)
+    try:
+        edited = client.new_files(home, Installation(["hook", "copilot"], ["mcp"], ""))
+    except capsulekit.BadInput:
+        return
+    for file, text in edited.items():
+        file.write_bytes(text.encode())
+    assert {hook.event for hook in client.installed_hooks(home)} == set(client.moments)
+    client.new_files(home, None)
 
 
 def try_database(home: Path, data: bytes) -> None:
@@ -89,9 +165,18 @@ def try_config(home: Path, data: bytes) -> None:
         assert all(source_of(section).scope.limit for section in sections if section.source is not None)
 
 
-def _workspace(home: Path, data: bytes) -> "capsulekit.Workspace":
+def _hook(home: Path, client: str, payload: bytes) -> bytes:
+    from capsulekit.hooks.entry import run
+
+    given, printed = io.TextIOWrapper(io.BytesIO(payload)), io.TextIOWrapper(io.BytesIO())
+    with mock.patch("sys.stdin", given), mock.patch.dict(os.environ, HOME=str(home)), redirect_stdout(printed):
+        run(client, str(home))
+    return printed.buffer.getvalue()
+
+
+def _workspace(home: Path, data: bytes, settings: str = "") -> "capsulekit.Workspace":
     (home / "input").write_bytes(data)
-    (home / "capsule.toml").write_text('[agent]\nname = "support"\n[recall]\nmodel = "none"')
+    (home / "capsule.toml").write_text(f'[agent]\nname = "support"\n[recall]\nmodel = "none"\n{settings}')
     return capsulekit.open(home)
 
 
@@ -115,6 +200,13 @@ TARGETS = {
     "reply": Target(try_reply, fuzz_inputs.replies),
     "import": Target(try_import, fuzz_inputs.exports),
     "config": Target(try_config, fuzz_inputs.configurations),
+    "cue": Target(try_cue, fuzz_inputs.cues),
+    "messages": Target(try_messages, fuzz_inputs.messages),
+    "instructions": Target(try_instructions, fuzz_inputs.instructions),
+    "auto-memory": Target(try_transcript, fuzz_inputs.auto_memories),
+    "copilot": Target(try_transcript, fuzz_inputs.copilot_events),
+    "payload": Target(try_payload, fuzz_inputs.payloads),
+    "settings": Target(try_settings, fuzz_inputs.settings),
 }
 
 

@@ -20,7 +20,9 @@ REPLIES = (
     "Done.\n\nRemember (rule): Use pnpm here, never npm.",
     "- **Remember (lesson, replaces 3f2a9c1e):** The pump is loud when `intake` is blocked.\r\n",
     "```\nRemember: code\n```\n> Remember: quoted\n1. 📌 _Remember_（决定）：用甲，不用乙。 (replaces 0a1b2c3d)",
+    "Remember (rule, when app/[id]/*.ts): Ask first.\nRemember (event; key trip, on 2 March): Ana sails.",
 )
+GUARD = """[[guard]]\ntool = "shell"\nmatch = 'refund (?P<order>\\d+)'\nkey = "refund:{order}"\n"""
 
 
 def configurations() -> Iterator[bytes]:
@@ -57,6 +59,74 @@ def transcripts() -> Iterator[bytes]:
         *([said, {"role": "assistant", "content": reply}] for reply in REPLIES),
     )
     yield from (json.dumps(each).encode() + b"\n" for each in documents)
+
+
+def cues() -> Iterator[bytes]:
+    yield b"git push --force, `npm publish`\ncd web && git -C . push --force"
+    yield b"db/**/*.sql or app/[id]/\ncat ./db/v2/a.sql"
+
+
+def messages() -> Iterator[bytes]:
+    asked = {"role": "user", "name": "Ana", "content": "Send it.", "timestamp": "2026-03-02"}
+    function = {"name": "send", "arguments": '{"to": "Ana"}'}
+    use = {"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": "ls"}}
+    calls = (
+        [{"role": "assistant", "tool_calls": [{"id": "1", "function": function}]}, {"role": "tool", "content": "ok"}],
+        [{"type": "function_call", "call_id": "1", **function}, {"type": "function_call_output", "output": "ok"}],
+        [{"role": "assistant", "content": [use]}, {"role": "user", "content": [{"type": "tool_result"}]}],
+        [],
+    )
+    for called, reply in zip(calls, REPLIES, strict=True):
+        yield json.dumps([asked, *called, {"role": "assistant", "content": [{"type": "text", "text": reply}]}]).encode()
+    yield from replies()
+
+
+def instructions() -> Iterator[bytes]:
+    yield b"# Shop\r\n@AGENTS.md `@input`\r\n<!-- old -->\r\n1. **Prices** are whole pence. Be brief.\r\n"
+    yield b"<!-- capsule share: begin -->\n- Ask. (When: `rm`) <!-- memory 3f2a9c1e -->\n<!-- capsule share: end -->"
+
+
+def auto_memories() -> Iterator[bytes]:
+    front = b"---\nname: tides\nmetadata:\n  type: reference\n  modified: 2026-04-01T09:00:00Z\n---\n"
+    yield from (front + body for body in (b"Use the almanac.\n\n**Why:** it is right.\n", b"<private>A</private> b\n"))
+
+
+def copilot_events() -> Iterator[bytes]:
+    started = {"content": "<command started in background with shellId: 0>"}
+    events = {
+        "session.start": {"sessionId": "s", "context": {"cwd": "/shop", "branch": "main"}},
+        "user.message": {"content": "Refund order 88.", "source": None},
+        "tool.execution_start": {"toolCallId": "1", "toolName": "bash", "arguments": {"command": "refund 88"}},
+        "tool.execution_complete": {"toolCallId": "1", "success": True, "result": started, "error": None},
+        "system.notification": {"content": "It has ended.", "kind": {"shellId": "0", "exitCode": 0}},
+        "assistant.message": {"content": REPLIES[0]},
+        "session.title_changed": {"title": "Refunds"},
+        "session.compaction_complete": {"success": True, "summaryContent": "Order 88 is refunded."},
+        "session.snapshot_rewind": {"upToEventId": "assistant.message"},
+    }
+    records = ({"type": kind, "data": data, "id": kind, "timestamp": "2026-03-02"} for kind, data in events.items())
+    yield "".join(json.dumps(record) + "\n" for record in records).encode()
+
+
+def payloads() -> Iterator[bytes]:
+    call = {"tool_name": "Bash", "tool_input": {"command": "refund 88"}}
+    result = {"result_type": "success", "text_result_for_llm": "<shellId: 0 completed with exit code 0>"}
+    helper = {"agent_id": "h", "parent_agent_id": "s", "prompt": "Tidy rates.py"}
+    for events in (
+        {"SessionStart": {"source": "new"}, "UserPromptSubmit": {"prompt": "Refund order 88."}},
+        {"PreToolUse": call, "PostToolUse": call | {"tool_result": result}},
+        {"PreToolUse": call, "PostToolUseFailure": call | {"error": "Denied"}, "Stop": {"transcript_path": "none"}},
+        {"PreToolUse": {"tool_name": "Agent", "tool_input": helper}, "UserPromptSubmit": helper},
+    ):
+        whole = ({"hook_event_name": name, "session_id": "s", **fields} for name, fields in events.items())
+        yield "\n".join(map(json.dumps, whole)).encode()
+
+
+def settings() -> Iterator[bytes]:
+    ours = {"matcher": "Bash", "hooks": [{"type": "command", "command": "capsule hook copilot"}]}
+    hooks = {"Stop": [{"type": "command", "bash": "true"}, ours]}
+    yield json.dumps({"version": 1, "hooks": hooks, "mcpServers": {"capsule": {"args": ["mcp"]}}}).encode()
+    yield b"\xef\xbb\xbf// mine\r\n{hooks: {'Stop': [],}, /* none */\r\n}"
 
 
 def rows() -> Iterator[bytes]:
