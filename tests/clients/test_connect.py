@@ -40,6 +40,12 @@ def test_connect_keeps_other_settings_is_idempotent_and_can_be_undone(site, clie
     assert settings() == before
 
 
+def test_connect_does_not_pass_over_an_event_whose_hooks_are_no_list(site):
+    file = site.write(".github/hooks/capsule.json", typed := '{"hooks": {"Stop": {"command": "true"}}}')
+    assert "hooks.Stop in copilot's settings is no list" in site.run("connect", "copilot", status=2).stderr
+    assert file.read_text() == typed
+
+
 def test_connect_refuses_what_it_cannot_parse_and_otherwise_starts_a_workspace(site, tmp_path):
     project = tmp_path / "it's new"
     (project / ".claude").mkdir(parents=True)

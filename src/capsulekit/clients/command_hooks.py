@@ -12,6 +12,7 @@ from typing import Any
 from capsulekit.clients import launcher
 from capsulekit.clients.client import Answer, Client, Event, Installation, InstalledHook, Moment, Payload
 from capsulekit.config.paths import Paths
+from capsulekit.errors import BadInput
 from capsulekit.sessions.instances import Start
 
 HOOK_SECONDS = 60
@@ -101,6 +102,8 @@ def _set_hooks(settings: Any, client: str, wanted: Mapping[str, dict[str, object
     hooks = settings.setdefault("hooks", {})
     for event in {**hooks, **wanted}:
         groups = hooks.setdefault(event, [])
+        if event in wanted and not isinstance(groups, list):
+            raise BadInput(f"hooks.{event} in {client}'s settings is no list, so nothing was changed. Put it in [ ].")
         if isinstance(groups, list) and (event in wanted or any(_ours(group, client) for group in groups)):
             hooks[event] = _with_only(groups, client, wanted.get(event))
             if not hooks[event]:
