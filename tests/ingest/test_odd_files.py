@@ -15,6 +15,20 @@ def stored(site, name, text):
     return site.said()
 
 
+@pytest.mark.parametrize("tool", [7, {"name": "bash"}])
+def test_a_tool_whose_name_is_no_text_does_not_stop_the_next_reading(site, tool):
+    def event(kind, **data):
+        return jsonl({"type": kind, "data": data, "id": kind})
+
+    start = event("session.start", sessionId="s") + event("tool.execution_start", toolCallId="1", toolName=tool)
+    stored(site, "events.jsonl", start + event("assistant.message", content="Sent."))
+    grown = start + event("assistant.message", content="Sent.") + event("user.message", content="Thanks.")
+    assert stored(site, "events.jsonl", grown)[-2:] == ["Sent.", "Thanks."]
+    site.workspace.ingest((session := Session(site.home).user("Go on.").tool(tool, None)).path, embed=False)
+    site.workspace.ingest(session.user("Stop.").path, embed=False)
+    assert site.said()[-1] == "Stop."
+
+
 @pytest.mark.parametrize(
     ("name", "text", "wanted"),
     [

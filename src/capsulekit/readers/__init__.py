@@ -44,7 +44,7 @@ class Message(NamedTuple):
         text = _rendered(kind, fields)
         if not text:
             kind, text = "other", "\n".join(f"{name}: {_plain(value)}" for name, value in fields.items())
-        return Message(self.line, "call", text, self.at, f"call {call_id}", tool, kind, call_id)
+        return Message(self.line, "call", text, self.at, f"call {call_id}", str(tool), kind, call_id)
 
     def result(self, call_id: str, outcome: str, output: str) -> "Message":
         uid = f"{'start' if outcome == 'started' else 'result'} {call_id}"  # a call may have both

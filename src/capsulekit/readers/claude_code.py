@@ -136,7 +136,7 @@ class ClaudeCodeReader(Reader):
         return f"/{name} {arguments}".strip() if is_request else ""
 
     def _call(self, said: Message, record: Record, block: Record) -> Message:
-        self.calls[block["id"]] = block["name"]
+        self.calls[str(block["id"])] = str(block["name"])
         keep_latest(self.calls, 100)
         if block["name"] == "ExitPlanMode" and (plan := text_of(block["input"].get("plan"))):
             role = "helper" if record.get("isSidechain") else "assistant"

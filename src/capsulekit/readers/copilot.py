@@ -42,7 +42,7 @@ class CopilotReader(Reader):
         elif kind == "user.message":
             yield said.prompt(text, "client" if data.get("source") or data.get("isAutopilotContinuation") else None)
         elif kind == "tool.execution_start":
-            self.calls[data["toolCallId"]] = data["toolName"]
+            self.calls[str(data["toolCallId"])] = str(data["toolName"])
             keep_latest(self.calls, 100)
             yield said.call(data["toolCallId"], data["toolName"], data.get("arguments"), self.tool_kinds)
         elif kind == "tool.execution_complete":
@@ -62,7 +62,7 @@ class CopilotReader(Reader):
         told = re.split(_FROM_A_HOOK, text_of((data.get("result") or {}).get("content") or error.get("message")))[0]
         outcome, output = ending_of(told, is_success=data["success"], is_shell=self.calls.get(call) == "bash")
         if outcome == "started" and (shell := re.search(_RUNS_ON, output)):
-            self.background[shell[1]] = call
+            self.background[shell[1]] = str(call)
             keep_latest(self.background, 100)
         return said.result(call, "refused" if error.get("code") in ("denied", "rejected") else outcome, output)
 

@@ -81,8 +81,7 @@ def _blocks(text: str, by_user: bool) -> Iterator[Span]:
 def _block_at(text: str, start: int, line_end: int, by_user: bool) -> Span | None:
     line = text[start : min(line_end, start + 400)]
     # An agent that leaves a fence open has slipped, and goes on in its own words.
-    fence = re.match(_FENCE, line)
-    if fence and line.count(fence[1]) == 1 and (by_user or text.find(fence[1], line_end) >= 0):
+    if (fence := re.match(rf"{_FENCE}(?!.*\1)", line)) and (by_user or text.find(fence[1], line_end) >= 0):
         return Span(start, _end_of_line_with(text, fence[1], line_end), is_code=fence[1] == "```")
     if line.lstrip().startswith(">"):
         return Span(start, line_end)

@@ -17,7 +17,6 @@ _CLOSING_FENCES = '\n```\n~~~\n"""'  # a line in an open fence turns out to be c
 _ID = r"[0-9a-f][0-9a-f-]{7,35}|note \d{1,15}"
 _REPLACES = rf"(?i)[,; ]*[(\[]?(?:replaces|replacing|supersedes)(?::? |=)(?:memory )?[`#\[]?({_ID})`?[)\]]?\.?"
 _OPTION = r"(?i)(?:^|[,;，；、|]) ?(key|when|on)(?: ?[:=]| )"
-_KIND_BEFORE_AN_OPTION = r"(?i)^(?!key|when|on)(\w+)\W+(?=(?:key|when|on)\b)"
 _EMPHASIS = r"(`[^`]*`|/\*\*?|\*\*?/)|\*\*|(?<=\W)[*_]{1,3}$|(?<=\w)\*{1,3}$"  # code and path patterns have none
 
 
@@ -81,7 +80,7 @@ def _lines(reply: str) -> Iterator[tuple[str, re.Match[str] | None]]:
 
 def _parsed(kind: str, text: str) -> RememberLine:
     text = re.sub(_EMPHASIS, r"\1", text)
-    kind = re.sub(_KIND_BEFORE_AN_OPTION, r"\1, ", " ".join(kind.split()))
+    kind = re.sub(r"(?i)^(?!key|when|on)(\w+)\W+(?=(?:key|when|on)\b)", r"\1, ", " ".join(kind.split()))  # its comma
     trailing = re.search(f"{_REPLACES}$", text[-80:])
     replaces = re.search(_REPLACES, kind) or trailing
     text = text.removesuffix(trailing[0]) if trailing else text
