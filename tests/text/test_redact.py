@@ -29,6 +29,7 @@ SECRETS = [
     ('{{\\"password\\": \\"{}\\"}}', "sesame"),
     ("db:\n  password: {}\n  host: x", "sesame"),
     ("the password is {}", "hunter22"),
+    ("DB_PASSWORD={}", "$uperSecret"),
     ("login --password {}", "correcthorse"),
     ("DB_\x1b[01;31mPASSWORD\x1b[m\x1b[K={}", "sesame"),
     ("password:\t{}", "hunter22"),

@@ -1,6 +1,7 @@
 """What is worked out when a memory is written, so that hooks only have to read: its cues, and its family."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import takewhile
 
 from capsulekit.config.context import Context
@@ -59,12 +60,15 @@ def words_of(text: str) -> set[str]:
 
 def kinship(one: str, other: str) -> float:
     """The share of their words that they have in common. Those that name different things have none."""
-    named = [
-        {*names_in(text), *(path.rstrip("/").rpartition("/")[2] for path in paths_in(text))} for text in (one, other)
-    ]
+    named = _things_in(one), _things_in(other)
     shares = likeness(one, other), likeness(other, one)
     is_apart = all(named) and named[0].isdisjoint(named[1])
     return 0 if is_apart else 2 * shares[0] * shares[1] / (sum(shares) or 1)
+
+
+@lru_cache(maxsize=1024)
+def _things_in(text: str) -> frozenset[str]:
+    return frozenset((*names_in(text), *(path.rstrip("/").rpartition("/")[2] for path in paths_in(text))))
 
 
 def fit(statement: str, family: Sequence[str]) -> float:
