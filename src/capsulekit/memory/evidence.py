@@ -60,15 +60,16 @@ def words_of(text: str) -> set[str]:
 
 def kinship(one: str, other: str) -> float:
     """The share of their words that they have in common. Those that name different things have none."""
-    named = _things_in(one), _things_in(other)
-    shares = likeness(one, other), likeness(other, one)
-    is_apart = all(named) and named[0].isdisjoint(named[1])
-    return 0 if is_apart else 2 * shares[0] * shares[1] / (sum(shares) or 1)
+    (words, things), (other_words, other_things) = _parts_of(one), _parts_of(other)
+    is_apart = things and other_things and things.isdisjoint(other_things)
+    return 0 if is_apart else 2 * len(words & other_words) / (len(words) + len(other_words) or 1)
 
 
-@lru_cache(maxsize=1024)
-def _things_in(text: str) -> frozenset[str]:
-    return frozenset((*names_in(text), *(path.rstrip("/").rpartition("/")[2] for path in paths_in(text))))
+@lru_cache(maxsize=2048)
+def _parts_of(text: str) -> tuple[frozenset[str], frozenset[str]]:
+    """Its words, and the things that it names."""
+    files = (path.rstrip("/").rpartition("/")[2] for path in paths_in(text))
+    return frozenset(terms_in(text)), frozenset((*names_in(text), *files))
 
 
 def fit(statement: str, family: Sequence[str]) -> float:
