@@ -46,6 +46,12 @@ def test_connect_does_not_pass_over_an_event_whose_hooks_are_no_list(site):
     assert file.read_text() == typed
 
 
+def test_a_settings_file_of_white_space_is_empty(site):
+    file = site.write(".github/mcp.json", "\ufeff\t\r\n")
+    site.run("connect", "copilot")
+    assert list(json.loads(file.read_text())["mcpServers"]) == ["capsule"]
+
+
 def test_connect_refuses_what_it_cannot_parse_and_otherwise_starts_a_workspace(site, tmp_path):
     project = tmp_path / "it's new"
     (project / ".claude").mkdir(parents=True)

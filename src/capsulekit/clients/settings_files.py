@@ -101,7 +101,7 @@ def _text(path: Path, settings: Any) -> str:
     if path.suffix == ".toml":
         mark, ending = "\ufeff" * before.startswith("\ufeff"), before[len(before.rstrip()) :] if before else "\n"
         return f"{mark}{settings.as_string().rstrip()}{ending}"
-    text = edited(before if before.strip("\ufeff \r\n") else "{}\n", settings)
+    text = edited(before if before.removeprefix("\ufeff").strip() else "{}\n", settings)
     return "" if text.strip() == "{}" else text
 
 
