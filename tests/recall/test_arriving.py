@@ -278,3 +278,14 @@ def test_a_loose_member_of_a_family_hides_nothing_at_a_cue(site):
     assert first.family == second.family
     given = after_reading(site, "rota.csv")
     assert (first.essence in given, second.essence in given) == (True, True)
+
+
+def test_tidying_checks_all_new_memories_against_the_code_however_many(repository, monkeypatch):
+    monkeypatch.setattr("capsulekit.memory.against_git._MOST_NEW", 1)
+    for essence in ("Prices are in cents.", "Totals are cached.", "Call round_duty before summing."):
+        repository.workspace.remember(essence)
+    repository.workspace.consolidate()
+    repository.write("billing/tax.py", "")
+    commit(repository)
+    repository.workspace.consolidate()
+    assert "round_duty" not in repository.wake()

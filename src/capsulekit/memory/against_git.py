@@ -33,8 +33,9 @@ def check(context: Context, *, in_a_hurry: bool) -> None:
         if known.checked != head and git.exists(known.checked):
             _note_changes(context, git, EVERY_BRANCH if branch in mains else branch, known.checked, head)
         _save(context, branch, known._replace(tip=head, checked=head))
-        if new:
+        while new:
             _note_names(context, git, new)
+            new = [] if in_a_hurry else memories.written_since(db, new[-1].id, _MOST_NEW)
         if may_have_merged or not in_a_hurry:
             _note_merges(context, git, mains, most=3 if in_a_hurry else 30)
     except GitFailed:
