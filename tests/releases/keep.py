@@ -41,7 +41,13 @@ def fill(home):
         workspace.claim("refund:88", lease="1ms")
         workspace.remember("The owner is called Wanda", pin=True)
         workspace.note("next", "Renew the lease", on="2099-01-01")
-        capsulekit.open(home).run(["true"], every=0, timeout=60, loops=1)
+        talk = workspace.conversation("monday")
+        talk.start()
+        for said in ("Run the linter before a push.", "Do not run the linter before a push."):
+            reply = f"Remember (rule, when git push): {said}"
+            talk.add([{"role": "user", "content": said}, {"role": "assistant", "content": reply}])
+        workspace.conversation("tuesday").hint("Who is Wanda, the owner?")
+        subprocess.run([sys.executable, "-m", "capsulekit", "run", "--loops=1", "--", "true"], cwd=home, check=True)
         workspace.wake()
         workspace.shadow()
         workspace.trace("ticket 4470 was already answered", fix=True)
