@@ -23,6 +23,9 @@ on_both_stores = pytest.mark.on_both_stores
 sqlite_only = pytest.mark.sqlite_only
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public data is not beside this checkout")
 
+_NETWORK = Path("/proc/thread-self/ns/net")
+_USUAL_NETWORK = _NETWORK.resolve()
+
 
 class Site:
     """A workspace in a temporary folder, and the ways a user reaches it."""
@@ -55,7 +58,7 @@ class Site:
 
     def run(self, *arguments, status=0, **options):
         options, words = {"cwd": self.home, "input": "", **options}, list(map(str, arguments))
-        if options.keys() <= {"cwd", "input"}:
+        if options.keys() <= {"cwd", "input"} and _NETWORK.resolve() == _USUAL_NETWORK:  # a fork has its server's
             done = run_forked(words, **options)
         else:
             done = subprocess.run([*CAPSULE, *words], capture_output=True, text=True, timeout=120, **options)

@@ -132,7 +132,7 @@ def test_a_task_is_begun_in_one_client_continued_in_the_next_and_finished_in_the
 
 def last_request(seen):
     """Of the thread that a new session is told of first."""
-    return seen[0].rpartition("## Handoff")[2].partition("\nSession ")[2].partition("## Other threads")[0]
+    return seen[0].rpartition("## Handoff")[2].partition("## Other threads")[0]
 
 
 def test_after_clear_a_terminal_gets_its_own_work_and_a_worktree_its_own(site, connected, tmp_path):
