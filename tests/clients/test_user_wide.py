@@ -140,6 +140,35 @@ def test_a_session_that_changes_into_an_excluded_folder_stores_nothing_there(sho
     assert all(word in capsule(shop, "show", session.id) for word in ("sail", "rope"))
 
 
+def codex_turn(number, folder, text):
+    place = {"type": "turn_context" if number else "session_meta", "payload": {"id": "s", "cwd": str(folder)}}
+    return jsonl(place, {"type": "event_msg", "payload": {"type": "user_message", "message": text}})
+
+
+def copilot_turn(number, folder, text):
+    start = {"type": "session.start", "data": {"sessionId": "s", "context": {"cwd": str(folder)}}}
+    place = {"type": "session.context_changed", "data": {"cwd": str(folder)}} if number else start
+    return jsonl(place | {"id": f"p{number}"}, {"type": "user.message", "id": f"u{number}", "data": {"content": text}})
+
+
+@pytest.mark.parametrize("turn", [codex_turn, copilot_turn])
+def test_turns_in_an_excluded_folder_stay_out_of_a_project_that_the_session_moves_to(shop, repository, tmp_path, turn):
+    private, file, said = repository("private"), tmp_path / "session.jsonl", ""
+    capsule(shop, "projects", "--exclude", private)
+    turns = [
+        (private, "Draft the letter."),
+        (shop, "Mend the sail."),
+        (private, "Sign the letter."),
+        (shop, "Coil it."),
+    ]
+    for number, (folder, text) in enumerate(turns):
+        for line in turn(number, folder, text).splitlines(keepends=True):
+            file.write_text(said := said + line)
+            capsule(shop, "ingest", file, "--no-embed")
+    stored = capsule(shop, "export")
+    assert [word in stored for word in ("letter", "sail", "Coil")] == [False, True, True]
+
+
 def test_what_a_client_writes_while_connect_works_is_kept():
     file, client, written = Path.home() / ".claude.json", client_named("claude-code"), {}
 

@@ -4,10 +4,12 @@ import math
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from capsulekit.config.context import Context
+from capsulekit.config.user_data import has_left_for_an_excluded_folder
 from capsulekit.errors import BadInput, BrokenRecord, NoTranscript
 from capsulekit.ingest.read_so_far import Namesakes, ReadSoFar
 from capsulekit.ingest.writer import Tally, Writer, path_text, prepared, stem_of
@@ -173,12 +175,15 @@ class Ingest:
 
     def _batches(self, path: Path, records: Iterable[tuple[int, Any]], reading: ReadSoFar) -> Iterator[list[Entry]]:
         batch: list[Entry] = []
-        characters = 0
+        characters, reader = 0, reading.reader
+        is_private = cache(lambda folder: has_left_for_an_excluded_folder(self._context.paths.project, Path(folder)))
         for line, record in records:
             try:
                 if isinstance(record, BrokenRecord):
                     raise record
-                for entry in map(prepared, reading.reader.read(line, record)):
+                if folder := reader.folder_in(record):
+                    reader.is_away = is_private(folder)
+                for entry in () if reader.is_away else map(prepared, reader.read(line, record)):
                     batch.append(entry)
                     characters += len(entry.text) if isinstance(entry, Message) else 0
             except BadInput as error:
@@ -191,7 +196,7 @@ class Ingest:
             if len(batch) >= _BATCH_MESSAGES or characters > _BATCH_CHARACTERS:
                 yield batch
                 batch, characters = [], 0
-        yield batch if self.has_stopped else [*batch, *map(prepared, reading.reader.flush())]
+        yield batch if self.has_stopped else [*batch, *map(prepared, reader.flush())]
 
     def _export(self, path: Path, export: Export) -> TranscriptRow | None:
         db, row = self._context.db, None

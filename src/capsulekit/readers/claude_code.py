@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from capsulekit.config.user_data import has_left_for_an_excluded_folder
 from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of
 from capsulekit.readers.reader import Reader, files_in_session_folder, is_uuid
 from capsulekit.system.dates import moment
@@ -64,10 +63,12 @@ class ClaudeCodeReader(Reader):
         session = path.stem if is_uuid(path.stem) else session
         return Origin(session, session)
 
+    @staticmethod
+    def folder_in(record: Record) -> str:
+        return text_of(record.get("cwd"))
+
     def read(self, line: int, record: Record) -> Iterable[Entry]:
-        kind, first, folder = record.get("type"), self.place[1], text_of(record.get("cwd"))
-        if first and folder and has_left_for_an_excluded_folder(Path(first), Path(folder)):
-            return ()
+        kind = record.get("type")
         if kind in ("user", "assistant"):
             return [*self._moved(record), *self._conversation(line, record)]
         if kind in _TITLES and (kind == "custom-title" or not self.has_users_title):

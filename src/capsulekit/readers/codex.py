@@ -49,6 +49,10 @@ class CodexReader(Reader):
             return Origin(f"{thread}~rewind-{position}", thread, first_position=position)
         return Origin(thread, thread)
 
+    @staticmethod
+    def folder_in(record: Record) -> str:
+        return text_of(record["payload"].get("cwd")) if record.get("type") in ("session_meta", "turn_context") else ""
+
     def read(self, line: int, record: Record) -> Iterable[Entry]:
         kind, payload = record.get("type"), record.get("payload")
         if not isinstance(payload, dict):

@@ -10,6 +10,7 @@ from capsulekit.system.dates import moment
 from capsulekit.text.markers import without_injections
 
 _FROM_A_HOOK = r'\n\nTool "[^"\n]+" \w+\. Additional guidance from '
+_MOVES = ("session.start", "session.resume", "session.context_changed")
 _RUNS_ON = r"<command (?=[^<>]*>\s*\Z)[^<>]*shellId: ([^\s<>]+)"
 
 
@@ -30,6 +31,11 @@ class CopilotReader(Reader):
     def origin(record: Record, path: Path) -> Origin | None:
         session = record.get("type") == "session.start" and record["data"]["sessionId"]
         return Origin(str(session), str(session)) if session else None
+
+    @staticmethod
+    def folder_in(record: Record) -> str:
+        data = record["data"] if record["type"] in _MOVES else {}
+        return text_of((data.get("context") or data).get("cwd"))
 
     def read(self, line: int, record: Record) -> Iterator[Entry]:
         kind, data, is_helper = record["type"], record.get("data") or {}, "agentId" in record
@@ -53,7 +59,7 @@ class CopilotReader(Reader):
             yield said._replace(role="summary", text=text_of(data.get("summaryContent")))
         elif kind == "session.snapshot_rewind":
             yield Rewind(uid=data["upToEventId"])
-        elif kind in ("session.start", "session.resume", "session.context_changed", "session.title_changed"):
+        elif kind in (*_MOVES, "session.title_changed"):
             place = data.get("context") or data
             yield About(place.get("branch"), place.get("cwd"), place.get("title"))
 

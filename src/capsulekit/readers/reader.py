@@ -42,10 +42,17 @@ class Reader(Struct):
     tool_kinds: ClassVar[Mapping[str, str]] = {}  # the client's own tools; `Message.call` has the kinds
     side_folders: ClassVar[tuple[str, ...]] = ()  # that the client keeps among its transcripts, and that hold none
 
+    is_away: bool = False  # the session is in a folder that the user has excluded
+
     @staticmethod
     def origin(record: Any, path: Path) -> Origin | None:
         """None unless the file is in this format. `record` is one of its first, or for text, the start of the file."""
         raise NotImplementedError
+
+    @staticmethod
+    def folder_in(record: Any) -> str:
+        """Where the session works from this record on, if the record says."""
+        return ""
 
     def read(self, line: int, record: Any) -> Iterable[Entry]:
         raise NotImplementedError
