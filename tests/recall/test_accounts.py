@@ -57,6 +57,19 @@ def test_an_amendment_follows_what_it_amends(site):
     assert text.index("On 2026-03-01") < text.index("fourteen") < text.index("On 2026-04-01") < text.index("twenty")
 
 
+def test_a_change_made_in_passing_follows_too_but_not_an_earlier_mention(site):
+    days = {
+        "2026-02-01": ("Whose job are backups, anyway? And where is the bosun's chair?", "It is in the aft locker."),
+        "2026-03-01": (*SETTLED[0], *SETTLED[1]),
+        "2026-04-01": ("The insurer wants ninety backups. Now, which varnish suits a teak rail?", "Use spar varnish."),
+    }
+    files = [site.write(f"{day}.jsonl", chat(*said, day=day)) for day, said in days.items()]
+    site.workspace.ingest(*files, embed=False)
+    text = site.workspace.hint(REQUEST).text.partition("how this came out")[2]
+    assert text.index("fourteen") < text.index("ninety")
+    assert "bosun" not in text
+
+
 def test_a_long_conversation_stays_within_the_limit_and_is_not_heard_again(site):
     asides = (f"Aside {number} is on the café’s tides. " * 40 for number in range(14))
     site.workspace.ingest(site.write("long.jsonl", chat(*SETTLED[0], *SETTLED[1], *asides)), embed=False)

@@ -9,11 +9,13 @@ from capsulekit.config.context import Context
 from capsulekit.recall.question import Question, question_of
 from capsulekit.sessions.summary import Entry, Group, cited_lines, stored_summary, that_fit, with_short_ids
 from capsulekit.store import messages, passages, sessions, transcripts
+from capsulekit.store.messages import MessageRow
 from capsulekit.store.passages import Filter, PassageRow
 from capsulekit.system.clock import day
 from capsulekit.system.worktrees import MAIN_BRANCHES
 from capsulekit.text.lines import as_lines, size
 from capsulekit.text.markers import ACCOUNT_TITLE
+from capsulekit.text.terms import terms_in
 
 MOST_BYTES = 4000
 _CANDIDATES, _BEST_PASSAGES, _MOST_CONVERSATIONS = 100, 3, 3
@@ -21,6 +23,7 @@ _FRAME, _LEAST = 130, 600  # bytes: around each conversation, and for each that 
 # Set with `benchmarks/accounts.py` and on real weeks of work.
 ENOUGH = 0.75  # of a lead
 _USUAL_TERMS, _USUAL_TURNS, _SATURATION = 30, 20, 1.5
+_RARE = 5  # passages that have a word
 _BY_CHANCE = 0.65  # times the score of the best conversation for which an account has no place
 
 
@@ -62,14 +65,28 @@ def _score(rows: Sequence[PassageRow], weights: dict[str, float]) -> float:
     return sum(parts) if len(parts) > 1 else 0
 
 
-def on_the_matter(context: Context, found: Sequence[Match], only: Filter, present: Collection[int] = ()) -> list[Match]:
+def on_the_matter(
+    context: Context, question: Question, found: Sequence[Match], only: Filter, present: Collection[int] = ()
+) -> list[Match]:
     """The best, and those that amend it or that it amends. They may share only its words, and not the prompt's."""
     best, *others = found
-    said = " ".join(row.to_volunteer().text[:600] for row in messages.with_ids(context.db, best.message_ids))
+    rows = messages.with_ids(context.db, best.message_ids)
+    said = " ".join(row.to_volunteer().text[:600] for row in rows)
     related = matches(context, question_of(context.db, said, context.db.now()), only)
-    chosen = {each.transcript_id: each for each in reversed([*others, *related]) if each.lead >= ENOUGH}
+    chosen = {each.transcript_id: each for each in _in_passing(context, question, rows, only)}
+    chosen |= {each.transcript_id: each for each in reversed([*others, *related]) if each.lead >= ENOUGH}
     kin = (each for each in chosen.values() if each.transcript_id not in (best.transcript_id, *present))
     return [best, *sorted(kin, reverse=True)][:_MOST_CONVERSATIONS]
+
+
+def _in_passing(context: Context, question: Question, rows: Sequence[MessageRow], only: Filter) -> list[Match]:
+    """Where the user later came back to a rare word of both the prompt and these rows, amid talk of other things."""
+    db, typed = context.db, {term for row in rows if row.role == "user" for term in terms_in(row.text[:600])}
+    counts = db.frequencies([term for term in question.found if term in typed])
+    rare = {term: question.found[term] for term, count in counts.items() if count <= _RARE}
+    later = only._replace(is_talk=True, speaker="user", since=max(row.dated for row in rows))
+    found = passages.with_ids(db, db.best_by_words(rare, *later.sql(), _RARE), later) if rare else []
+    return [Match(0, row.transcript_id or 0, [row.message_id or 0]) for row in found]
 
 
 def account(context: Context, chosen: Sequence[Match], room: int) -> str:
@@ -102,9 +119,9 @@ def _on_branch(context: Context, transcript: str) -> str:
 
 def asked_for(context: Context, query: str, since: float | None, until: float | None) -> str:
     """The account of the best conversation, though it may not stand out enough for a hint."""
-    only = Filter(context.agent, since=since, until=until)
-    found = [each for each in matches(context, question_of(context.db, query, context.db.now()), only) if each.lead > 0]
-    return account(context, on_the_matter(context, found, only), MOST_BYTES) if found else ""
+    only, question = Filter(context.agent, since=since, until=until), question_of(context.db, query, context.db.now())
+    found = [each for each in matches(context, question, only) if each.lead > 0]
+    return account(context, on_the_matter(context, question, found, only), MOST_BYTES) if found else ""
 
 
 def rest_of_thread(context: Context, session: str, room: int) -> str:

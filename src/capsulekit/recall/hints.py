@@ -81,11 +81,12 @@ def earlier_work(context: Context, reader: Reader, prompt: str, room: int) -> Re
         index_messages(context, waiting)
     thread = [each.session for each in sessions.of_thread(db, context.agent, own.thread)]
     present = _transcripts(context, [own.session, *thread, *([own.given] if own.in_loop and own.given else [])])
-    found = matches(context, question_of(db, prompt[:SEARCHED], db.now()), only, present)
+    question = question_of(db, prompt[:SEARCHED], db.now())
+    found = matches(context, question, only, present)
     had = in_context.of(db, reader)
     if not found or found[0].lead < ENOUGH or _ids([found[0].transcript_id])[0] in had:
         return Reminder()
-    chosen = on_the_matter(context, found, only, present)
+    chosen = on_the_matter(context, question, found, only, present)
     ids = [each.transcript_id for each in chosen]
     room = min(room, _AT_WORK) if messages.with_tool_work(db, ids[:1]) else room
     if was_briefed and own.given and set(ids) <= _transcripts(context, [own.given]):
