@@ -3,7 +3,6 @@
 It only measures shared words. Whether a rule says what the user meant is for its reader to judge.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, takewhile
@@ -15,7 +14,7 @@ from capsulekit.text.lines import clip, flatten
 from capsulekit.text.prose import sentences
 from capsulekit.text.quotes import parts
 
-_COMPARED, _QUOTED = 120, 70  # characters of the user's message
+_COMPARED, _QUOTED = 120, 90  # characters of the user's message
 _READ = 20_000  # characters of any message
 _RELATED, _REPEATED = 0.3, 0.7  # shares of the words of a line
 _DELEGATING = ("agent", "task", "skill", "spawn_agent")  # tools
@@ -57,15 +56,15 @@ def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user:
 
 
 def _narrowed(quoted: str, line: str) -> str:
-    """Every wake pays for it. Of equally good parts, one that opens a sentence is taken: a "not" comes early."""
-    if len(quoted) <= _QUOTED + 20:
+    """Every wake pays for it. A long sentence loses its middle, since a "not" tends to come first or last."""
+    if len(quoted) <= _QUOTED:
         return quoted
-
-    def fit(start: int) -> tuple[float, bool]:
-        return likeness(line, quoted[start : start + _QUOTED]), quoted[:start].rstrip()[-1:] in ".!?。…"
-
-    start = max([0, *(gap.end() for gap in re.finditer(r"[ ，、。]", quoted[: -_QUOTED // 2]))], key=fit)
-    return "… " * bool(start) + clip(quoted[start:].removeprefix("… "), _QUOTED + 1)
+    best = max(sentences(quoted.strip(" …") or quoted), key=lambda each: (likeness(line, each), len(each)))
+    before, _, after = quoted.partition(best)
+    if len(best) > _QUOTED:
+        ending = best[-_QUOTED // 3 :].split(" ", 1)[-1]
+        best = f"{clip(best, _QUOTED * 3 // 5).removesuffix('…')} … {ending}"
+    return f"{'… ' * bool(before)}{best}{' …' * bool(after)}"
 
 
 def _nearest_earlier(line: str, said: Sequence[_Said]) -> str | None:

@@ -190,10 +190,16 @@ def _without(text: str, memory: MemoryRow) -> str:
     words = memory.users_words or ""
     in_other_words = words if likeness(memory.essence, words) < ALIKE / 2 else ""  # as in another language
     for sentence in (sentence for line in text.splitlines() for sentence in sentences(line)):
-        is_its_ground = len(sentence.strip()) > 3 and flatten(sentence) in in_other_words
+        is_whole_in_them = len(sentence.strip()) > 3 and flatten(sentence) in in_other_words
+        is_its_ground = is_whole_in_them or _is_quoted_from(sentence, in_other_words)
         if is_its_ground or _states(sentence, memory.essence) or likeness(memory.essence, sentence) >= ALIKE / 2:
             text = text.replace(sentence, _WITHHELD)
     return text
+
+
+def _is_quoted_from(text: str, quotation: str) -> bool:
+    """The quotation may have gaps."""
+    return bool(quotation) and all(part.strip() in flatten(text) for part in quotation.split("…"))
 
 
 def _states(line: str, text: str) -> bool:
@@ -218,7 +224,7 @@ def _erase_turn(context: Context, line: MessageRow) -> _Erased:
 def _drop_users_words(context: Context, typed: Sequence[str]) -> None:
     """Without the words that it rests on, a rule of a later turn cannot stand as the user's."""
     for row in memories.with_users_words(context.db, context.agent):
-        if any((row.users_words or "").strip("… ") in flatten(text) for text in typed):
+        if any(_is_quoted_from(text, row.users_words or "") for text in typed):
             is_kept = row.pinned_by == PERSON
             memories.update(
                 context.db, row._replace(users_words=None, pinned=int(is_kept), pinned_by=PERSON if is_kept else None)
