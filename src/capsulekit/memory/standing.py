@@ -9,7 +9,7 @@ from capsulekit.store.memories import PERSON
 from capsulekit.text.lines import size
 
 # Log-odds of being needed in a session, fitted by benchmarks/standing.py.
-WEIGHTS = {"rule": 0.9, "repeats": 0.3, "idle": -0.17}
+WEIGHTS = {"rule": 0.93, "repeats": 0.08, "idle": -0.23}
 # Set by hand, since the data tells nothing of these.
 _BY_A_PERSON, _OF_ANOTHER_BRANCH, _PER_IMPORTANCE, _EARLIER = 1, -0.5, 4, -2
 
