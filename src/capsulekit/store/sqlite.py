@@ -32,7 +32,9 @@ _JOURNALLED = {
     "tags": _OF_NO_DISTILLER,
 }
 _LOG_OF_CHANGES = (
-    "CREATE TABLE changes (id INTEGER PRIMARY KEY AUTOINCREMENT, table_name, row_id, UNIQUE (table_name, row_id))",
+    # Without its type, `row_id` could not be looked up in the index, and each write would read the whole log.
+    "CREATE TABLE changes (id INTEGER PRIMARY KEY AUTOINCREMENT, table_name, row_id INTEGER, "
+    "UNIQUE (table_name, row_id))",
     *(
         f"CREATE TRIGGER {table}_{event} AFTER {event} ON {table} WHEN {condition.format(row=row)} BEGIN "
         f"DELETE FROM changes WHERE table_name = '{table}' AND row_id = {row}.rowid; "
