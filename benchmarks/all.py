@@ -1,4 +1,4 @@
-"""Reproduces every figure in docs/benchmarks.md, from the public data sets' own files."""
+"""Runs the benchmarks of docs/benchmarks.md that need no more than the public data sets' own files."""
 
 import argparse
 import os
@@ -31,6 +31,7 @@ def main() -> None:
         "recall_speed": [given.longmemeval],
         "blind_spots": [],
         "chaos": [],
+        "histories": ["500"],
         "soak": [],
         "fleet": [],
         "month": [],
