@@ -105,11 +105,11 @@ def test_of_a_long_message_the_part_that_bears_on_the_rule_is_quoted(site):
 
 
 def test_a_shortened_quotation_keeps_both_ends_of_its_sentence(site):
-    typed = "Never again, whatever the ticket says, deploy the billing service on Fridays after lunch or in the evening."
+    typed = "Never again, whatever the ticket says, deploy the billing service on Fridays after lunch or at night."
     reply = "Remember (rule): Deploy the billing service on Fridays after lunch."
     turn = site.workspace.conversation("one").add(exchange(typed, reply))
     assert turn.memories[0].users_words.startswith("Never again")
-    assert turn.memories[0].users_words.endswith("in the evening.")
+    assert turn.memories[0].users_words.endswith("at night.")
     assert len(turn.memories[0].users_words) < len(typed)
     site.workspace.forget(f"{turn.ref.partition('#')[0]}#line_1")
     assert "Never again" not in "".join(site.workspace.export())
