@@ -164,3 +164,49 @@ def test_what_was_filed_under_a_path_before_projects_had_an_identity_is_found():
     pay("other")
     Path("shop").rename("store")
     assert pay("store") == "done"
+
+
+@pytest.mark.parametrize("place", ["cafe", "shop"])
+def test_a_second_project_from_the_same_starter_is_no_heir_of_the_first(place):
+    repository("starter")
+    sh("git clone -q starter shop")
+    at("shop")
+    sh("git -C shop remote set-url origin https://example.com/shop")
+    pay("shop")
+    sh("mv shop store")
+    if place == "shop":
+        at("store")
+    sh(f"git clone -q starter {place}")
+    assert (pay(place), pay("store")) == ("ran", "done")
+    assert at(place).paths.state != at("store").paths.state
+
+
+def test_a_workspace_that_is_moved_within_its_repository_keeps_its_approval_and_its_copies():
+    repository("shop")
+    Path("shop/bot").mkdir()
+    approve("shop/bot")
+    pay("shop/bot")
+    sh("mv shop/bot shop/desk")
+    assert (at("shop/desk").paths.waiting, pay("shop/desk")) == (None, "done")
+    shutil.rmtree("shop/desk/.capsule")
+    assert pay("shop/desk") == "refused"
+
+
+@pytest.mark.parametrize(("first", "top"), [("work/app", "work"), ("work", "work/app")])
+def test_what_was_done_before_git_came_is_in_doubt_but_not_in_a_new_repository(first, top, monkeypatch):
+    Path("work/app").mkdir(parents=True)
+    at(first)
+    assert pay("work/app") == "ran"
+    repository("work/new")
+    assert pay("work/new") == "ran"
+    monkeypatch.setattr("capsulekit.config.finding._MADE_TOGETHER", 0)
+    repository(top)
+    assert pay("work/app") == "in doubt"
+
+
+def test_an_excluded_folder_stays_so_under_a_new_name(site):
+    repository("diary")
+    site.run("projects", "--exclude", Path("diary").resolve())
+    Path("diary").rename("journal")
+    with pytest.raises(capsulekit.NoWorkspace):
+        at("journal")

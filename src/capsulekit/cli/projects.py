@@ -31,6 +31,7 @@ def projects(join: str | None, exclude: str | None, include: str | None) -> None
     lines = _join_any(opened(), user_path(join).resolve()) if join else []
     if exclude:
         user_data.set_excluded([*user_data.excluded(), user_path(exclude).resolve()])
+        identify(user_path(exclude).resolve())  # so that it is known again after a move
     if include:
         if (folder := user_path(include).resolve()) not in user_data.excluded():
             raise BadInput(f"{folder} is not in the list of excluded folders. `capsule projects` shows it.")

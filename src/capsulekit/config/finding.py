@@ -9,7 +9,10 @@ from pathlib import Path
 from capsulekit.config import user_data
 from capsulekit.config.identity import Identity, home_folder, identify, may_have_a_workspace, repository_of, top_of
 from capsulekit.config.paths import CONFIG_FILE, Paths, StrPath, no_workspace, starting_folder
+from capsulekit.system.files import birth_of, read_handwritten
 from capsulekit.system.worktrees import in_main_worktree, submodules_of
+
+_MADE_TOGETHER = 10**9  # nanoseconds between a folder's birth and its git folder's, as in a clone
 
 
 class Seeker(Enum):
@@ -63,13 +66,24 @@ def rivals_of(paths: Paths) -> Iterator[Paths]:
     if in_main_worktree(top) != project.main:  # it has a separate git folder
         names.append(in_main_worktree(top))
     homes = filter(None, (user_data.personal_workspace(name) for name in names if name))
-    yield from (Paths.personal(home, top) for home in homes if home != paths.main)
+    yield from (Paths.personal(home, top) for home in (*homes, *_before_git_came(top)) if home != paths.main)
     folder = paths.waiting.parent if paths.waiting else paths.project
     own = identify(folder)
     if paths.is_personal or in_main_worktree(folder) != own.main:
         yield Paths.of(folder, own._replace(main=in_main_worktree(folder)))
     if own.perhaps and repository_of(folder):
         yield Paths.of(folder, own._replace(known_as=own.perhaps))
+
+
+def _before_git_came(top: Path) -> Iterator[Path]:
+    """The personal workspaces that served its folders until `git init`: those inside it, and those around it."""
+    for home in user_data.personal_workspaces() if (top / ".git").is_dir() else ():
+        if (folder := user_data.project_of(home)) is None or folder == top or folder == home_folder():
+            continue
+        is_inside = folder.is_relative_to(top) and folder.is_dir() and repository_of(folder) == top
+        is_around = top.is_relative_to(folder) and not repository_of(folder)
+        if is_inside or (is_around and birth_of(top / ".git") - birth_of(top) > _MADE_TOGETHER):
+            yield home
 
 
 def _nearest(folder: Path, seeker: Seeker) -> Paths:
@@ -92,12 +106,27 @@ def _nearest(folder: Path, seeker: Seeker) -> Paths:
 def _own(folder: Path) -> Paths:
     """While git has taken an approved `capsule.toml` away, the approved copy stands in."""
     paths = Paths.in_folder(folder)
-    linked = user_data.approved_workspace(paths.known_as)
+    linked = user_data.approved_workspace(paths.known_as) or _moved_within_its_repository(paths)
     if linked and linked != paths.main and not (linked.is_dir() and identify(linked).known_as == paths.known_as):
         with suppress(OSError):  # it has moved, and a sandbox may not record that
             user_data.link_approved(paths.known_as, paths.config.parent)
     is_away = linked and not paths.config.exists() and paths.approved_config.exists()
     return paths._replace(config=paths.approved_config if is_away else paths.config, is_held=bool(linked))
+
+
+def _moved_within_its_repository(paths: Paths) -> Path | None:
+    """Gives it the approval and the copies of a vanished folder that had the same `capsule.toml`."""
+    top = paths.store.is_file() and paths.config.is_file() and repository_of(paths.main)
+    for old in map(Paths.in_folder, user_data.approved_and_gone(top) if top else ()):
+        with suppress(OSError):  # a sandbox may not record that
+            if old.approved_config.read_bytes() == read_handwritten(paths.config).encode():
+                user_data.link_approved(paths.known_as, paths.main)
+                for before, now in zip(old.records, paths.records, strict=True):
+                    if before.exists():
+                        before.rename(now)
+                user_data.approval_of(old.known_as).unlink()
+                return paths.main
+    return None
 
 
 def _is_obeyed(found: Paths, folder: Path, seeker: Seeker) -> bool:

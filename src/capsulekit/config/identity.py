@@ -83,8 +83,8 @@ def known_at(folder: Path) -> list[Path]:
 def _sighting(top: Path) -> _Sighting:
     root, git = worktrees.in_main_worktree(top), worktrees.common_folder(top)
     if git is None and (left := worktrees.lost_main_worktree(top)) and (earlier := _seen_at(left)):
-        moved = (Path(seen.root) for seen in _read(_inode(earlier[0])) if seen.stamp == earlier[0].stamp)
-        return earlier[0]._replace(root=str(next(filter(Path.is_dir, moved), top)))
+        moved = _latest(earlier[0]).root
+        return earlier[0]._replace(root=moved if Path(moved).is_dir() else str(top))
     if not (git or root).exists():  # it is about to be made
         return _Sighting(str(root), str(root), "", "", "", 0, "", "")
     commit = worktrees.first_commit(git) if git else ""
@@ -122,7 +122,8 @@ def _recognised(new: _Sighting, here: list[_Sighting], git: Path | None) -> _Sig
         stays = git and (Path(same.root).is_relative_to(git) or worktrees.common_folder(Path(same.root)) == git)
         return _continued(same, new._replace(root=same.root) if stays else new)
     verdicts = {seen: _is_renewed(seen, new, git) for seen in here}
-    from_another_disk = (seen for seen in _read(_history(new)) if not Path(seen.root).exists())
+    alike = (seen for seen in map(_latest, _read(_history(new))) if _history(seen) == _history(new))
+    from_another_disk = (seen for seen in alike if not Path(seen.root).exists())
     if same := next(filter(verdicts.get, here), None) or next(from_another_disk, None):
         return _continued(same, new)
     perhaps = next((seen.known_as for seen in here if verdicts[seen] is None), "")
@@ -134,6 +135,8 @@ def _is_renewed(old: _Sighting, new: _Sighting, git: Path | None) -> bool | None
     is_same_folder = old.folder_stamp == new.folder_stamp != ""
     if old.origin and old.origin == new.origin:
         return True
+    if (now := _latest(old)).root != old.root and Path(now.root).exists():  # it lives on there, and this is a sibling
+        return False
     if git and old.commit and new.commit:
         shares_history = worktrees.has_commit(git, old.commit)
         return None if is_same_folder and not shares_history else shares_history
@@ -142,7 +145,14 @@ def _is_renewed(old: _Sighting, new: _Sighting, git: Path | None) -> bool | None
     return False if old.commit and git else None
 
 
+def _latest(seen: _Sighting) -> _Sighting:
+    """Of the same folder, which may have moved or got another origin since."""
+    return next((later for later in _read(_inode(seen)) if later.stamp == seen.stamp), seen)
+
+
 def _continued(old: _Sighting, new: _Sighting) -> _Sighting:
+    if new.root != old.root and Path(old.root) in user_data.excluded():
+        user_data.set_excluded([*user_data.excluded(), Path(new.root)])
     origin, commit = new.origin or old.origin, new.commit or old.commit
     return new._replace(known_as=old.known_as, perhaps=old.perhaps, origin=origin, commit=commit)
 

@@ -99,6 +99,11 @@ class Paths(NamedTuple):
 
         return user_state_folder() / "approved" / sha256(os.fsencode(self.known_as)).hexdigest()[:32]
 
+    @property
+    def records(self) -> list[Path]:
+        """All that is filed under what it is known as."""
+        return [self.approved_config, self.approved_sources, *filter(None, [self.safe])]
+
     def seen_from(self, folder: Path) -> "Paths":
         """For an agent that works in `folder`, which may be in another worktree than the one that was named."""
         top = checkout_of(folder.resolve())

@@ -109,6 +109,12 @@ def approved_workspaces() -> list[tuple[str, Path]]:
     return [(link.name, link.resolve()) for link in (data_folder() / "approved").glob("*") if link.is_dir()]
 
 
+def approved_and_gone(top: Path) -> list[Path]:
+    """The workspaces below it whose folder is no longer there."""
+    places = (link.readlink() for link in (data_folder() / "approved").glob("*") if link.is_symlink())
+    return [place for place in places if place.is_relative_to(top) and not place.exists()]
+
+
 def link_approved(known_as: Path, main: Path) -> None:
     link = approval_of(known_as)
     draft = link.with_name(f".{os.urandom(4).hex()}")
