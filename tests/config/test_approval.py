@@ -1,6 +1,7 @@
 """After `connect`, a change to `capsule.toml` runs no code, reads nothing outside and sends nothing away."""
 
 import pytest
+from helpers import chat
 
 from capsulekit.config import user_data
 from capsulekit.config.finding import find_paths
@@ -84,3 +85,39 @@ def test_an_approval_by_the_last_release_holds_for_the_file_as_it_is_first_found
     assert "private line" in site.run("wake").stdout
     site.configure(alert={"command": "tac"}, **NO_MODEL)
     assert Workspace(find_paths(site.home)).config.alert.command == "cat"
+
+
+@pytest.mark.parametrize(
+    ("script", "command"),
+    [
+        ("bin/state", "sh bin/state"),
+        ("bin/state.sh", "cd bin && bash -e state.sh"),
+        ("the state.bash", "bash 'the state.bash'"),
+        ("state.sh", '. "$PWD/state.sh"'),
+        ("state.sh", "sh {home}/state.sh"),
+    ],
+)
+def test_a_changed_script_waits_however_it_is_named_and_changed_data_does_not(connected, script, command):
+    section = {"title": "State", "source": "command", "command": f"({command.format(home=connected.home)}); cat data"}
+    connected.configure(section, **NO_MODEL)
+    connected.write(script, "echo calm")
+    connected.run("connect")
+    connected.write("data", "fresh")
+    assert "- calm\n- fresh" in connected.run("wake").stdout
+    connected.write(script, "echo stormy")
+    assert "stormy" not in connected.run("wake").stdout
+
+
+def test_a_changed_script_of_an_alert_or_a_chat_model_waits(connected):
+    script, ran = connected.write("tell.sh", "true"), connected.home / "ran"
+    connected.configure(alert={"command": "sh tell.sh"}, llm={"command": ["sh", str(script)]}, **NO_MODEL)
+    connected.run("connect")
+    script.write_text(f"touch {ran}")
+    connected.workspace.handoff(connected.write("talk.jsonl", chat("We decided to moor at the north quay.")))
+    assert "capsule connect" in connected.run("consolidate", status=1).stderr
+    assert "without '[alert]', '[llm]'" in connected.run("status", "--alert", status=1).stdout
+    assert not ran.exists()
+    connected.run("connect")
+    connected.run("once", "pay", "--", "false", status=1)
+    connected.run("status", "--alert", status=1)
+    assert ran.exists()

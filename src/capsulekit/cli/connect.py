@@ -93,7 +93,7 @@ class Connecting:
         self.result.server = connecting.server_for_any_client(workspace)
         self.result.sources = [one_line(f"{each.title}: {approvals.code_of(each)}", 2000) for each in sections]
         for source in self.result.sources:
-            self.say("Approved", "Would approve", f"to run at each wake: {source}")
+            self.say("Approved", "Would approve", f"to run: {source}")
         for table in workspace.config.tables_unlike(workspace.config.held_to(parse(""))):
             self.say("Approved", "Would approve", f"[{table}] as it stands.")
         if os.environ.get(URL_VARIABLE) and not workspace.config.store.url:

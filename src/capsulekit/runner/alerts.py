@@ -9,6 +9,7 @@ from capsulekit.config.context import Context
 from capsulekit.config.schema import Alert
 from capsulekit.errors import CapsuleError
 from capsulekit.runner.status import NO_STORE, Trouble
+from capsulekit.sources.approvals import NOT_APPROVED, has_changed_scripts
 from capsulekit.store import alerts
 from capsulekit.store.alerts import AlertRow
 from capsulekit.system.capture import capture
@@ -104,6 +105,8 @@ def _channels(context: Context, settings: Alert) -> Iterator[tuple[str, Send]]:
 
 
 def _by_command(context: Context, command: str, message: str) -> None:
+    if has_changed_scripts(context, command):
+        raise CapsuleError(f"the [alert] command has a script, and {NOT_APPROVED}")
     try:
         result = capture(("/bin/sh", "-c", command), context.paths.project, _SECONDS_TO_SEND, given=message)
     except OSError as error:

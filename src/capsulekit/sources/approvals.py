@@ -6,6 +6,7 @@ The record is outside the workspace, beyond a `git pull`.
 import json
 import os
 import re
+import shlex
 from pathlib import Path
 
 from capsulekit.config import user_data
@@ -15,6 +16,7 @@ from capsulekit.config.paths import CONFIG_FILE, Paths
 from capsulekit.config.schema import PARTS, Config, Section
 from capsulekit.sources import SOURCES, traits_of
 from capsulekit.system.files import read_handwritten, replace, user_path
+from capsulekit.text.shell_steps import INTERPRETERS, steps_of
 
 NOT_APPROVED = "it is new or changed, and is not run until the user approves it with `capsule connect`"
 _PATH_KEYS = ("path", "done", "database")
@@ -22,9 +24,21 @@ _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl")
 
 
 def needing_approval(paths: Paths, config: Config) -> list[Section]:
-    """A file in the boot order counts as a section."""
+    """A file in the boot order counts as a section, and so does a table's command that runs a project's script."""
     files = [Section(title=entry, file=entry) for entry in config.boot.order if entry not in PARTS]
-    return [section for section in (*config.section, *files) if _needs_approval(paths, section)]
+    sections = [section for section in (*config.section, *files) if _needs_approval(paths, section)]
+    commands = {"[alert]": config.alert.command, "[llm]": shlex.join(config.llm.command if config.llm else ())}
+    return sections + [each for table, command in commands.items() for each in _as_a_section(paths, table, command)]
+
+
+def has_changed_scripts(context: Context, command: str) -> bool:
+    """For the command of a table, whose own text is obeyed as it was approved."""
+    return any(is_withheld(context, each) for each in _as_a_section(context.paths, "table", command))
+
+
+def _as_a_section(paths: Paths, table: str, command: str) -> list[Section]:
+    section = Section(title=table, source="command", options={"command": command})
+    return [section] if command and _scripts(paths.project, command) else []
 
 
 def code_of(section: Section) -> str:
@@ -51,8 +65,9 @@ def withdraw(paths: Paths) -> None:
 
 def take_over_from_0_2(paths: Paths) -> None:
     """That release recorded only the sources that run code, and obeyed all else in an approved file as it stood."""
-    sections = needing_approval(paths, parse(read_handwritten(paths.config)))
-    if others := [section for section in sections if not traits_of(section.source).needs_approval]:
+    config = parse(read_handwritten(paths.config))
+    recorded = [section for section in config.section if traits_of(section.source).needs_approval]
+    if others := [section for section in needing_approval(paths, config) if section not in recorded]:
         replace(paths.approved_sources, _recorded(paths) + _fingerprints(paths, others))
     approve_config(paths)
 
@@ -98,11 +113,26 @@ def _fingerprint(project: Path, section: Section) -> str:
     code = code_of(section)
     if not traits_of(section.source).needs_approval:
         return sha256(ascii((section.source, code, _read_outside(project, section))).encode()).hexdigest()
+    scripts = b"".join(path.read_bytes() for path in _scripts(project, code))
+    return sha256(f"{section.source} {code}".encode(errors="replace") + scripts).hexdigest()
+
+
+def _scripts(project: Path, code: str) -> list[Path]:
+    """The project's files that look like a script, and those that an interpreter is given."""
     words = re.findall(r"[\w./-]{1,200}", code)
     modules = [word.replace(".", "/") + ending for word in words for ending in (".py", "/__init__.py", "/__main__.py")]
     names = [*words, *modules, *(["Makefile"] if "make" in words else [])]
-    digest = sha256(f"{section.source} {code}".encode(errors="replace"))
-    for path in (project / name for name in names if not name.startswith("/")):
-        if path.is_file() and (path.suffix in _SCRIPTS or path.name == "Makefile" or path.stat().st_mode & 0o100):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
+    files = filter(os.path.isfile, (project / name for name in names if not name.startswith("/")))
+    found = [
+        path for path in files if path.suffix in _SCRIPTS or path.name == "Makefile" or path.stat().st_mode & 0o100
+    ]
+    folder = project
+    for program, *arguments in (step.words for step in steps_of(re.sub(r"\$\{?PWD\}?", ".", code))):
+        first = next((word for word in arguments if word[0] != "-"), "")
+        is_interpreter = program.rpartition("/")[2].rstrip("0123456789.") in (*INTERPRETERS, "source", "")
+        script = Path(os.path.normpath(folder / (first if is_interpreter else program)))
+        if program == "cd":
+            folder /= first
+        elif os.path.isfile(script) and script.is_relative_to(project) and script not in found:  # noqa: PTH113 - any text
+            found.append(script)
+    return found

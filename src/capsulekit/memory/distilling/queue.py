@@ -1,6 +1,7 @@
 """Works off the messages that wait to be distilled. A message leaves the queue only together with its memories."""
 
 import re
+import shlex
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
@@ -14,6 +15,7 @@ from capsulekit.memory.distilling.paragraphs import Statement, as_paragraph
 from capsulekit.memory.trajectories import trajectory_of
 from capsulekit.memory.writing import LONGEST_ESSENCE, as_json, states, twins, write
 from capsulekit.readers import SPOKEN, WRITTEN_MEMORY
+from capsulekit.sources.approvals import NOT_APPROVED, has_changed_scripts
 from capsulekit.store import backlog, memories, messages, transcripts
 from capsulekit.store.backlog import Step
 from capsulekit.store.memories import AGENT, DISTILLER, MemoryRow, Pointer
@@ -46,6 +48,8 @@ def distil(
             result.memories += _by_layers(context, judge, rows)
     elif backlog.waiting(context.db, context.agent, Step.DISTIL, 1):
         try:
+            if has_changed_scripts(context, shlex.join(context.config.llm.command)):
+                raise ModelError(f"the [llm] command has a script, and {NOT_APPROVED}.")
             model = ChatModel(context.config.llm)
             for prompt in (prompt for rows in runs for prompt in _prompts(rows)):
                 _by_chat_model(context, model, judge, prompt, result)
