@@ -52,7 +52,8 @@ def before_call(client: Client, event: Event, workspace: Workspace) -> str:
         from capsulekit.ledger.guarded_calls import claim
 
         holds = partial(_holds, event, workspace)
-        refusal = claim(workspace.opener.last_valid_context(), keys, _call(client, event), recorded_ending, holds)
+        call = _call(client, event)._replace(hides_status=_hides_status(essentials, event.call.command))
+        refusal = claim(workspace.opener.last_valid_context(), keys, call, recorded_ending, holds)
         if refusal and client.addressed(event).audience:
             refusal = NOT_AGAIN
     except (BadCall, LedgerIncomplete) as error:
@@ -99,6 +100,13 @@ def _call(client: Client, event: Event) -> Call:
     transcript = event.transcript
     length = transcript.stat().st_size if transcript and transcript.is_file() else 0
     return Call(event.call.id, client.name, event.call.tool, str(transcript or ""), length)
+
+
+def _hides_status(essentials: Essentials, command: str | None) -> bool:
+    from capsulekit.text.shell_steps import steps_of
+
+    hidden = [step.source for step in steps_of(joined_lines(command or "")) if not step.gives_status]
+    return any(re.search(pattern, step) for _, _, pattern in essentials.guards if pattern for step in hidden)
 
 
 def keys_for(essentials: Essentials, client: Client, call: ToolCall) -> list[str]:

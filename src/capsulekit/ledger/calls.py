@@ -27,6 +27,7 @@ class Call(NamedTuple):
     tool: str
     transcript: str
     offset: int  # how long the transcript was when the call began
+    hides_status: bool = False  # the command succeeds whatever becomes of the action
 
     @property
     def is_unique(self) -> bool:

@@ -110,7 +110,9 @@ def _settle(context: Context, row: ActionRow, ending: Ending) -> None:
             if row.state == "running" and row.detail != _STARTED and actions.find(context.db, row.key) == row:
                 actions.change(context.db, row, row._replace(detail=_STARTED))
         return
-    if ending.outcome == "ok":
+    if ending.outcome == "ok" and (call := call_of(row)) and call.hides_status:
+        state, detail = "in_doubt", f"a pipe, `;` or `&` hid its exit status. The output: {ending.output}"
+    elif ending.outcome == "ok":
         state, detail = "done", ending.output
     elif ending.outcome == "refused":
         state, detail = "released", "the client refused the call"

@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from capsulekit.errors import StoreError
+from capsulekit.ledger.calls import Call
 from capsulekit.ledger.keys import stored_key
 from capsulekit.readers import SPOKEN
 from capsulekit.store import backlog, database, memories, notes, tables
@@ -93,7 +94,7 @@ _ACTION = _shapes(
     detail=Short,
     token=Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,64}\Z")],
     pid=Annotated[int, Meta(ge=1, lt=2**31)] | None,
-    call=tuple[str, str, str, str, Count] | None,
+    call=Call | None,
 )
 _EVENT = _ID | {"key": Name} | _shapes(Event, detail=Short)
 _TRANSCRIPT = _shapes(TranscriptRow, id=Id, title=str | None, path=str, progress=Json)
