@@ -71,7 +71,7 @@ def langchain(script, people, *, summarises, is_async=False):
     )
 
     def run(person, prompt):
-        given = prompt and {"messages": [("user", prompt)]}, {"configurable": {"thread_id": person}}
+        given = prompt and {"messages": prompt}, {"configurable": {"thread_id": person}}
         state = asyncio.run(agent.ainvoke(*given, context=person)) if is_async else agent.invoke(*given, context=person)
         return state["messages"][-1].text
 
@@ -267,3 +267,61 @@ def test_pydantic_ai_stores_a_streamed_turn_whose_prompt_came_in_the_history(peo
     assert asyncio.run(stream()) == "How nice."
     assert [line.text[:8] for line in people["ana"].show("monday#line_1").lines] == ["I moved.", "How nice"]
     assert people["ana"].memories().total == 1
+
+
+def test_a_call_with_bad_arguments_may_be_made_again(framework, script, people):
+    script.tool = lambda: _reply_to(script)
+    script.steps = [{"ticket": 7}, {"ticket": 7, "text": "Hello"}, "Done."]
+    framework(script, people, summarises=False)("ana", "Answer ticket 7")
+    assert script.outbox.read_text() == "Hello"
+
+
+def _reply_to(script):
+    def send(ticket: int, text: str) -> int:
+        """Answers a ticket."""
+        return script.outbox.write_text(text)
+
+    return send
+
+
+@pytest.mark.parametrize("framework", [langchain, pydantic_ai])
+def test_a_key_is_made_of_the_arguments_as_the_tool_gets_them(framework, script, people):
+    script.steps = [{"ticket": 7}, {"ticket": "07"}, "Done."]
+    framework(script, people, summarises=False)("ana", "Answer ticket 7")
+    assert script.outbox.read_text() == "7\n"
+
+
+def test_a_reply_may_be_only_a_remember_line(framework, script, people):
+    script.steps = ["Remember (fact): Ana lives in Ghent."]
+    assert framework(script, people, summarises=False)("ana", "I moved.") in ("", "…")
+    assert people["ana"].memories().total == 1
+
+
+@pytest.mark.parametrize("framework", [langchain, openai_agents])
+def test_each_message_of_an_input_is_stored(framework, script, people):
+    script.steps = ["Noted."]
+    framework(script, people, summarises=False)("ana", [{"role": "user", "content": text} for text in ("One", "Two")])
+    assert [line.text for line in people["ana"].show("monday#line_1").lines] == ["One", "Two", "Noted."]
+
+
+def test_a_tool_of_pydantic_ai_may_take_a_model_and_wait_for_approval(people):
+    from pydantic import BaseModel
+    from pydantic_ai import Agent, ApprovalRequired, DeferredToolRequests, DeferredToolResults, RunContext
+    from pydantic_ai.models.test import TestModel
+
+    from capsulekit.adapters.pydantic_ai import Capsule
+
+    class Mail(BaseModel):
+        ticket: int
+
+    def send(context: RunContext, mail: Mail, is_urgent: bool) -> str:
+        if not context.tool_call_approved:
+            raise ApprovalRequired
+        return "sent"
+
+    capsule = Capsule(people["ana"].conversation("monday"), once={"send": "reply:{mail.ticket}"})
+    agent = Agent(TestModel(), tools=[send], capabilities=[capsule], output_type=[str, DeferredToolRequests])
+    asked = agent.run_sync("Answer it")
+    approved = DeferredToolResults(approvals={call.tool_call_id: True for call in asked.output.approvals})
+    agent.run_sync(message_history=asked.all_messages(), deferred_tool_results=approved)
+    assert [(each.state, each.detail) for each in people["ana"].actions().actions] == [("done", "sent")]

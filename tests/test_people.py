@@ -1,8 +1,11 @@
 import asyncio
 import os
+import shlex
 import subprocess
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -310,3 +313,60 @@ def test_no_options_lose_a_remember_line(people):
         assert fact in start(person)
 
     check()
+
+
+@pytest.mark.parametrize("change", ["a trimmed message", "a summary", "a late retry"])
+def test_an_altered_history_brings_no_old_value_back(people, change):
+    ana, talk = people["ana"], people["ana"].conversation("monday")
+    history = exchange("Hello", "Hi.") + exchange("Any news?", "A long report.")
+    history += exchange("I live in Porto.", "Remember (fact, key home): Ana lives in Porto.")
+    talk.add(history)
+    talk.add(history + exchange("Thanks", "Hi."))
+    tell(ana, "I have moved.", "Remember (fact, key home): Ana lives in Ghent.", on="tuesday")
+    before, last = said(ana), exchange("Thanks", "Hi.") + exchange("Bye", "Hi.")
+    altered, new = {
+        "a trimmed message": ([*history[:3], exchange("", "[cut]")[1], *history[4:], *last], ["[cut]", "Bye", "Hi."]),
+        "a summary": (exchange("So far", "Yes.") + history[4:] + last, ["So far", "Yes.", "Bye", "Hi."]),
+        "a late retry": (history, []),
+    }[change]
+    for _ in range(2):
+        talk.add(altered)
+        assert said(ana) == before + new
+    assert [each.essence for each in ana.memories().memories] == ["Ana lives in Ghent."]
+
+
+def test_turns_that_differ_only_in_their_lines_and_lines_that_differ_only_in_their_day_are_kept(people):
+    tell(people["ana"], "yes", "Remember (event, on 2031-03-02): Ana sees the vet.")
+    tell(people["ana"], "yes", "\n".join(f"Remember (event, on 2031-03-0{day}): Ana sees the vet." for day in (4, 6)))
+    assert people["ana"].memories().total == 3
+
+
+def test_a_matter_is_due_all_its_day_and_a_like_memory_is_said_to_hold(people):
+    facts = "Remember: Ana is allergic to nickel.\nRemember: Ana is allergic to latex."
+    tell(people["ana"], "Hm.", f"{facts}\nRemember (event, on {time.strftime('%Y-%m-%d')} 23:59): Ana sails.")
+    text = start(people["ana"])
+    assert ("Ana sails" in part(text, "Due now"), "still holds" in part(text, "Standing memories")) == (True, True)
+
+
+def test_a_person_has_no_part_in_the_users_projects(people, site):
+    site.workspace.remember("The shop is for sale.", everywhere=True)
+    ana = people["ana"]
+    for verb in (partial(ana.remember, "Tea."), partial(ana.recall, "shop"), ana.memories):
+        with pytest.raises(capsulekit.BadInput, match="a person has no part"):
+            verb(everywhere=True)
+
+
+def test_a_command_that_is_printed_for_a_person_acts_on_theirs(people, site):
+    with pytest.raises(ZeroDivisionError):
+        people["ana"].once("mail", lambda: 1 / 0)
+    [problem] = people["ana"].status().problems
+    site.run(*shlex.split(problem.text.split("`")[1])[1:])
+    assert people["ana"].action("mail").state == "done"
+
+
+def test_what_the_apis_really_send(people):
+    blocks = [{"type": "text", "text": "It is "}, {"type": "text", "text": "green", "citations": [{}]}]
+    assert people["ana"].conversation("s").add([{"role": "assistant", "content": blocks}]).reply == "It is green"
+    assert capsulekit.StreamedReply().feed(None) == ""
+    with pytest.raises(capsulekit.BadInput, match="id is a text"):
+        people["ana"].conversation(42)

@@ -6,7 +6,7 @@ Each message is stored as it happens, so none is lost to a summary either.
 
 import json
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from uuid import uuid4
@@ -27,14 +27,14 @@ class Adapter:
     def __init__(self, conversation: Chooser, once: Mapping[str, str] | None) -> None:
         self._conversation, self._keys = conversation, once or {}
 
-    def begin(self, context: object, prompt: str) -> str:
-        """Stores the prompt, and returns what to add to the instructions."""
+    def begin(self, context: object, prompts: Sequence[str]) -> str:
+        """Stores the user's messages that end the run's input, and returns what to add to the instructions."""
         talk, text = self._talk(context), ""
         with _sparing_the_agent():
-            talk.add([{"role": "user", "content": prompt}])
+            talk.add([{"role": "user", "content": prompt} for prompt in prompts])
         with _sparing_the_agent():
             text = talk.start().text
-            text += talk.hint(prompt).text
+            text += talk.hint("\n".join(prompts)).text
         return text
 
     def keep(self, context: object, reply: str) -> None:
@@ -53,7 +53,8 @@ class ToolCall(ExitStack):
 
     def __init__(self, talk: Conversation, tool: str, arguments: Mapping[str, Any], key: str | None) -> None:
         super().__init__()
-        self._talk, self._arguments, self._key = talk, arguments, key
+        self._talk, self._key = talk, key
+        self.arguments = dict(arguments)  # that fill the key
         self._deed = Deed(tool, command=tool, text=json.dumps(arguments, ensure_ascii=False, default=str))
         self._attempt: Attempt | None = None
         self.is_guarded = key is not None
@@ -66,12 +67,17 @@ class ToolCall(ExitStack):
         if self._key is None:
             return ""
         try:
-            key = filled(self._key, self._arguments)
+            key = filled(self._key, self.arguments)
             self._attempt = self.enter_context(self._talk.attempting(key))
         except CapsuleError as refusal:
             return f"{DENIED}{refusal}"
         earlier = self._attempt.earlier
         return f"{DENIED}{key} is done already. Its result was: {earlier.detail}" if earlier else ""
+
+    def give_up(self, why: str) -> None:
+        """For a tool that the framework has stopped before it could act."""
+        if self._attempt:
+            self._attempt.give_up(why)
 
     def end(self, result: object, *, has_failed: bool = False) -> str:
         """Returns the memories that are due, as a paragraph."""

@@ -2,6 +2,7 @@
 
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable, Mapping
+from itertools import takewhile
 from typing import Annotated, Any, NotRequired, TypeVar
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse, ToolCallRequest
@@ -31,8 +32,8 @@ class Capsule(AgentMiddleware[_State, Any]):
         self._adapter = Adapter(conversation, once)
 
     def before_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:
-        prompt = "".join(each.text for each in state["messages"][-1:] if isinstance(each, HumanMessage))
-        return {"capsule": self._adapter.begin(runtime.context, prompt)}
+        unanswered = takewhile(lambda each: isinstance(each, HumanMessage), reversed(state["messages"]))
+        return {"capsule": self._adapter.begin(runtime.context, [each.text for each in unanswered][::-1])}
 
     async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:
         return await to_thread(self.before_agent, state, runtime)
@@ -57,7 +58,7 @@ class Capsule(AgentMiddleware[_State, Any]):
             return refusal or await to_thread(_ended, call, await handler(request))
 
     def _briefed(self, request: _Request) -> _Request:
-        text = str(request.state.get("capsule") or self._adapter.begin(request.runtime.context, ""))  # it was resumed
+        text = str(request.state.get("capsule") or self._adapter.begin(request.runtime.context, []))  # it was resumed
         return request.override(system_message=_extended(request.system_message or SystemMessage(""), f"\n\n{text}"))
 
     def _kept(self, request: _Request, response: ModelResponse) -> ModelResponse:
@@ -78,7 +79,7 @@ def _refusal(call: ToolCall, request: ToolCallRequest) -> ToolMessage | None:
     asked, schema = request.tool_call, request.tool and request.tool.tool_call_schema
     try:
         if call.is_guarded and isinstance(schema, type) and issubclass(schema, BaseModel):
-            schema.model_validate(asked["args"])
+            call.arguments |= schema.model_validate(asked["args"]).model_dump(mode="json")  # as the tool gets them
     except ValidationError as error:
         return ToolMessage(str(error), tool_call_id=asked["id"], name=asked["name"], status="error")
     return ToolMessage(why, tool_call_id=asked["id"], name=asked["name"]) if (why := call.begin()) else None

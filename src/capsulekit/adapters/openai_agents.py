@@ -5,10 +5,11 @@ from asyncio import to_thread
 from collections.abc import Mapping
 from copy import copy
 from inspect import isawaitable
+from itertools import takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from agents import Agent, AgentHooks, FunctionTool, ModelResponse, RunContextWrapper
+from agents import Agent, AgentHooks, FunctionTool, ModelBehaviorError, ModelResponse, RunContextWrapper
 from agents.tool import resolve_function_tool_failure_error_function, set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
 
@@ -29,9 +30,9 @@ def with_capsule(agent: Agent[Any], conversation: Chooser, once: Mapping[str, st
 
     async def instructions(context: _Context, _: object) -> str:
         if context not in texts:
-            last: dict[str, Any] = dict(*context.turn_input[-1:])
-            prompt = text_of(last.get("content")) if last.get("role") == "user" else ""
-            texts[context] = await to_thread(adapter.begin, context.context, prompt)
+            unanswered = takewhile(lambda each: each.get("role") == "user", reversed(context.turn_input))
+            prompts = [text_of(each.get("content")) for each in unanswered][::-1]
+            texts[context] = await to_thread(adapter.begin, context.context, prompts)
         return f"{await agent.get_system_prompt(context) or ''}\n\n{texts[context]}"
 
     async def on_llm_end(context: _Context, speaker: Agent[Any], response: ModelResponse) -> None:
@@ -57,7 +58,12 @@ def _watched(tool: FunctionTool, adapter: Adapter) -> FunctionTool:
             with adapter.call(context.context, tool.name, json.loads(arguments or "{}")) as call:
                 if refusal := await to_thread(call.begin):
                     return refusal
-                result = await raising.on_invoke_tool(context, arguments)
+                try:
+                    result = await raising.on_invoke_tool(context, arguments)
+                except ModelBehaviorError as error:
+                    if str(error).partition(":")[0] == f"Invalid JSON input for tool {context.tool_name}":
+                        await to_thread(call.give_up, "its arguments were rejected")
+                    raise
                 due = await to_thread(call.end, result)
                 return f"{result}{due}" if due and isinstance(result, str | dict) else result
         except Exception as error:

@@ -6,9 +6,10 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
-from pydantic_ai import ModelResponse, RunContext, TextPart, ToolCallPart, ToolDefinition
+from pydantic_ai import ApprovalRequired, ModelResponse, RunContext, TextPart, ToolCallPart, ToolDefinition
 from pydantic_ai.capabilities import AbstractCapability, WrapToolExecuteHandler
 from pydantic_ai.models import ModelRequestContext
+from pydantic_core import to_jsonable_python
 
 from capsulekit.adapters import Adapter, Chooser
 from capsulekit.text.remember_line import without_remember_lines
@@ -28,7 +29,7 @@ class Capsule(AbstractCapability[Any]):
         given = ctx.prompt or next(in_history, "")
         parts = [given] if isinstance(given, str) else given
         prompt = "\n".join(part for part in parts if isinstance(part, str))
-        self._text = await to_thread(self._adapter.begin, ctx.deps, prompt)
+        self._text = await to_thread(self._adapter.begin, ctx.deps, [prompt])
 
     def get_instructions(self) -> Callable[[], str]:
         return lambda: self._text
@@ -41,7 +42,8 @@ class Capsule(AbstractCapability[Any]):
             replace(part, content=without_remember_lines(part.content)) if isinstance(part, TextPart) else part
             for part in response.parts
         ]
-        return replace(response, parts=[part for part in parts if not isinstance(part, TextPart) or part.content])
+        shown = [part for part in parts if not isinstance(part, TextPart) or part.content]
+        return replace(response, parts=shown or [TextPart("…")] * bool(parts))  # an empty one would be asked for again
 
     async def wrap_tool_execute(
         self,
@@ -52,10 +54,15 @@ class Capsule(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        with self._adapter.call(ctx.deps, call.tool_name, args) as ours:
+        arguments = call.args_as_dict() | to_jsonable_python(args, serialize_unknown=True)
+        with self._adapter.call(ctx.deps, call.tool_name, arguments) as ours:
             if refusal := await to_thread(ours.begin):
                 return refusal
-            result = await handler(args)
+            try:
+                result = await handler(args)
+            except ApprovalRequired:
+                await to_thread(ours.give_up, "it waits for approval")
+                raise
             due = await to_thread(ours.end, result)
             self._text += due
             return result

@@ -89,7 +89,8 @@ class Context(NamedTuple):
 
     def command(self, *words: str) -> str:
         """A `capsule` command line that acts for this agent, ready to paste."""
-        return shlex.join(("capsule", *self.agent_option, *words))
+        home = ("--home", str(self.paths.main)) if self.paths.is_an_audiences else ()
+        return shlex.join(("capsule", *home, *self.agent_option, *words))
 
 
 class Opener:
@@ -123,7 +124,12 @@ class Opener:
         """It parses nothing, and so reaches the ledger also while `capsule.toml` is broken."""
         return self._context(last_valid(self.paths, logs_a_fault=logs_a_fault), self.config)
 
+    def require_the_user(self) -> None:
+        if self.paths.is_an_audiences:
+            raise BadInput("`everywhere` is for the user's projects, and a person has no part in those. Leave it out.")
+
     def for_all_projects(self) -> Context:
+        self.require_the_user()
         self._for_all_projects = self._for_all_projects or Opener(Paths.for_all_projects(), None, self._patience)
         return self._for_all_projects.last_valid_context()
 

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,7 @@ class Ingest:
         self._context, self._day_first, self._progress = context, day_first, progress
         self._bytes_done = self._bytes_in_all = 0
         self._namesakes: dict[str, Namesakes] = {}
+        self._prepared = partial(prepared, outside_calls=set())
         self.tally = Tally(context)
         self.problems: list[Problem] = []
         self.as_plain_lines: list[str] = []
@@ -183,7 +184,7 @@ class Ingest:
                     raise record
                 if folder := reader.folder_in(record):
                     reader.is_away = is_private(folder)
-                for entry in () if reader.is_away else map(prepared, reader.read(line, record)):
+                for entry in () if reader.is_away else map(self._prepared, reader.read(line, record)):
                     batch.append(entry)
                     characters += len(entry.text) if isinstance(entry, Message) else 0
             except BadInput as error:
@@ -196,14 +197,14 @@ class Ingest:
             if len(batch) >= _BATCH_MESSAGES or characters > _BATCH_CHARACTERS:
                 yield batch
                 batch, characters = [], 0
-        yield batch if self.has_stopped else [*batch, *map(prepared, reader.flush())]
+        yield batch if self.has_stopped else [*batch, *map(self._prepared, reader.flush())]
 
     def _export(self, path: Path, export: Export) -> TranscriptRow | None:
         db, row = self._context.db, None
         for number, record in enumerate(export.records, 1):
             try:
                 origin, title, thread = conversation(record)
-                ready = [each for each in map(prepared, thread) if isinstance(each, Message) and each.text]
+                ready = [each for each in map(self._prepared, thread) if isinstance(each, Message) and each.text]
             except (BrokenRecord, *MISSHAPEN) as error:
                 self._skip(path, None, error, f"conversation {number}")
                 continue

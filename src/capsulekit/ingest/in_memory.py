@@ -1,7 +1,10 @@
 """Stores the messages that a program holds in memory, as a transcript that has no file."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from hashlib import sha256
+from itertools import takewhile
 from typing import Any
 
 from capsulekit.config.context import Context
@@ -11,9 +14,10 @@ from capsulekit.readers import MISSHAPEN, Message, Origin, Record
 from capsulekit.readers.plain_json import PlainJsonReader
 from capsulekit.store import messages, transcripts
 from capsulekit.text.lines import one_line
-from capsulekit.text.remember_line import without_remember_lines
+from capsulekit.text.remember_line import remember_lines_in, without_remember_lines
 
 MOST_MESSAGES = 100_000
+_LATE_BY = 100  # messages that may have been added before a call is tried again
 
 
 def add(context: Context, session: str, given: Iterable[object]) -> tuple[str | None, str]:
@@ -21,25 +25,26 @@ def add(context: Context, session: str, given: Iterable[object]) -> tuple[str | 
 
     Returns the pointer of the last one, and the agent's reply as it was given.
     """
-    if not isinstance(session, str) or one_line(session, 200) != session:
+    if one_line(session, 200) != session:
         raise BadInput(
             "a conversation's id is one plain line of at most 200 characters, with no secret. Give such a one."
         )
     db, read = context.db, _lines(given)
     replies = [each.text for each in read[-1] if each.role == "assistant"] if read else []
-    lines = [[each for each in map(prepared, line) if isinstance(each, Message)] for line in read]
+    made_ready = partial(prepared, outside_calls=set())
+    lines = [[each for each in map(made_ready, line) if isinstance(each, Message)] for line in read]
     with db.writing():
         own = next((row for row in transcripts.of_session(db, context.agent, session) if not row.path), None)
         if own and own.forgotten:
             raise BadInput(f"the conversation {session!r} was erased with `forget`. Go on under another id.")
-        stored, uids = messages.last_uids(db, own.id, 2 * len(lines)) if own else {}, list(map(_uid, lines))
-        last, known = max(stored, default=0), _overlap(list(stored.values()), uids)
-        if known < 2 and sum(each.role == "user" for line in lines for each in line) > 1:
-            known = _in_an_altered_history(list(stored.values()), uids) or known
-        if new := list(enumerate(zip(lines[known:], uids[known:], strict=True), last + 1)):
+        stored, uids = messages.last_uids(db, own.id, 2 * len(lines) + _LATE_BY) if own else {}, list(map(_uid, lines))
+        last, prompts = max(stored, default=0), [place for place, line in enumerate(lines) if line[0].role == "user"]
+        if new := list(enumerate(_new_among(uids, stored.values(), prompts), last + 1)):
             writer = Writer(context, Tally(context), Origin(session, session), None, own)
             own, now = own or writer.open(""), db.now()
-            writer.write([each._replace(line=n, uid=uid, at=each.at or now) for n, (line, uid) in new for each in line])
+            writer.write(
+                [each._replace(line=n, uid=uids[at], at=each.at or now) for n, at in new for each in lines[at]]
+            )
     return f"{own.name}#line_{last + len(new)}" if own else None, "".join(replies)
 
 
@@ -79,14 +84,22 @@ def _plain(value: Any) -> Any:
     return list(map(_plain, value)) if isinstance(value, list | tuple) else value
 
 
-def _in_an_altered_history(stored: Sequence[str], given: Sequence[str]) -> int:
-    """How many are known, where a message was edited or made again, or the first is now a summary."""
-    for first in (0, 1):
-        rest = iter(stored)  # each search goes on where the last one ended
-        known = next((count for count, uid in enumerate(given[first:]) if uid not in rest), len(given) - first)
-        if known > 1:
-            return first + known
-    return 0
+def _new_among(given: Sequence[str], last_stored: Iterable[str], prompts: Sequence[int]) -> list[int]:
+    """Their places. A program may have trimmed, edited or summarised any part of a history that it gives again."""
+    as_given = set(given)  # it may hold a reply as the user saw it, without the Remember lines
+    stored = [uid if uid in as_given else uid.partition("+")[0] for uid in last_stored]
+    if (known := _overlap(stored, given)) > 1 or len(prompts) < 2:
+        return list(range(known, len(given)))
+    in_order, last = " ".join(stored), prompts[-1]
+    # The last turn may say again what an earlier one said, so it counts as known only in the same place.
+    repeated = takewhile(lambda end: " ".join(given[last - 1 : end + 1]) in in_order, range(last, len(given)))
+    may_be_known = last + max(len(list(repeated)), _overlap(stored, given[last:]))
+    unmatched, new = Counter(stored), []
+    for place, uid in enumerate(given):
+        unmatched[uid] -= 1
+        if unmatched[uid] < 0 or place >= may_be_known:
+            new.append(place)
+    return new[1:] if new[:1] == [0] and len(given) > 2 and {1, 2}.isdisjoint(new) else new  # the first is a summary
 
 
 def _overlap(stored: Sequence[str], given: Sequence[str]) -> int:
@@ -101,6 +114,7 @@ def _overlap(stored: Sequence[str], given: Sequence[str]) -> int:
 
 
 def _uid(line: Sequence[Message]) -> str:
-    """It outlasts `forget`. A program's history may hold the replies as the user saw them, without Remember lines."""
-    said = [(each.role, without_remember_lines(each.text)) for each in line]
-    return sha256(ascii(said).encode()).hexdigest()[:16]
+    """Of what the user saw, and then of any Remember lines. It outlasts `forget`."""
+    seen = [(each.role, without_remember_lines(each.text)) for each in line]
+    hidden = [written for each in line for written in remember_lines_in(each.text)]
+    return "+".join(sha256(ascii(part).encode()).hexdigest()[:16] for part in (seen, hidden) if part)

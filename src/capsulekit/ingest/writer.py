@@ -4,20 +4,22 @@ import math
 import re
 from collections.abc import Sequence
 from hashlib import sha256
+from itertools import dropwhile
 from pathlib import Path
 
 from capsulekit.config.context import Context
-from capsulekit.readers import About, Entry, Message, Origin, Rewind
+from capsulekit.readers import About, Entry, Message, Origin, Rewind, brings_outside_text
 from capsulekit.readers.places import file_of
 from capsulekit.store import backlog, digests, erasure, messages, sessions, tables, transcripts
 from capsulekit.store.messages import NewMessage
 from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.text.lines import one_line
-from capsulekit.text.markers import without_private
+from capsulekit.text.markers import CUT, without_private
 from capsulekit.text.redact import redact
 
 LONGEST = {"call": 4000, "result": 2000}
 LONGEST_SPEECH = 200_000
+_LONGEST_PAGE = 20_000  # a Remember line that repeats outside text has to be known for that
 _MARGIN = 10_000  # redacted beyond each cut, so that no half of a secret is kept
 _RECEIPT = r"(?m)^(?:\[[^\]\n]{1,200} [0-9a-f]{7,40}\] .{0,200}|https?://\S{1,200}/(?:pull|merge_requests)/\d+)$"
 
@@ -34,8 +36,8 @@ def stem_of(origin: Origin) -> str:
     return one_line(origin.name.replace("#", "_"), 200) or "transcript"
 
 
-def prepared(entry: Entry) -> Entry:
-    """Done outside the transaction, since redaction is the slow part."""
+def prepared(entry: Entry, outside_calls: set[str | None]) -> Entry:
+    """Done outside the transaction, since redaction is the slow part. It adds to the ids of `outside_calls`."""
     if isinstance(entry, Rewind):
         return entry
     if isinstance(entry, About):
@@ -45,7 +47,10 @@ def prepared(entry: Entry) -> Entry:
         )
         return About(branch, folder, title, entry.is_scripted)
     line, role, text, at, uid, speaker, kind, call_id = entry
-    text = _excerpt(without_private(text), LONGEST.get(role, LONGEST_SPEECH))
+    if role == "call" and brings_outside_text(kind, text):
+        outside_calls.add(call_id)
+    is_outside_text = role == "result" and call_id in outside_calls
+    text = _excerpt(without_private(text), _LONGEST_PAGE if is_outside_text else LONGEST.get(role, LONGEST_SPEECH))
     return Message(line, role, text, at, _label(uid), speaker and one_line(speaker, 100), kind, _label(call_id))
 
 
@@ -145,6 +150,8 @@ class Writer:
             marks = [erasure.mark_of(row.line, row.at, row.uid, row.digest) for row in rows]
             erased = erasure.erased_among(db, self.row.agent, marks)
             rows = [row for row, mark in zip(rows, marks, strict=True) if mark not in erased]
+            if erasure.ends_in_an_erased_turn(db, self.row.id):  # it was forgotten before it was over
+                rows = list(dropwhile(lambda row: row.role in ("assistant", "call", "result", "summary"), rows))
         known = messages.originals_at(db, self.row.agent, {row.at for row in rows if row.uid and row.at})
         known = {key: message_id for key, message_id in known.items() if key[1]}
         if self.earlier_version:
@@ -184,5 +191,5 @@ def _excerpt(text: str, longest: int) -> str:
     else:
         head, tail = redact(text[: half + margin]), redact(text[-half - margin :])
     receipts = re.findall(_RECEIPT, text[max(half - 500, 0) : 500 - half])[:20]
-    cut = f"[… {len(text) - longest:,} characters left out …]"
+    cut = f"[… {len(text) - longest:,}{CUT}"
     return "\n".join((head[:half], cut, *map(redact, receipts), tail[-half:]))

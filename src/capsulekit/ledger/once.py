@@ -66,6 +66,10 @@ class Attempt:
     def repeat(self) -> Outcome:
         return Outcome(self._key, "done", False, self.earlier.detail if self.earlier else "")
 
+    def give_up(self, why: str) -> None:
+        """For an action that has certainly not begun."""
+        transitions.let_go(self._context, self._key, self.presence.owner.token, "released", why)
+
     def succeed(self, value: object) -> Outcome:
         """Outlasts a short outage of the store, since giving up would put a finished action in doubt."""
         result, deadline = "" if value is None else str(value), time.monotonic() + RECORDING_SECONDS
@@ -113,12 +117,13 @@ def attempting(context: Context, key: str, policy: Policy) -> Iterator[Attempt]:
         row = transitions.claim(context, key, presence.owner, policy.lease, policy.every)
         if row.token != token and row.state != "done":
             raise transitions.refusal(context, row)
+        attempt = Attempt(context, presence, row)
         try:
-            yield Attempt(context, presence, row)
+            yield attempt
         except BaseException as error:
             if isinstance(error, NotStarted) and error.key is None:  # else it is that of a step inside this action
                 error.key = key
-                transitions.let_go(context, key, token, "released", str(error))
+                attempt.give_up(str(error))
                 raise
             why = f"it ended with {type(error).__name__}: {error}".rstrip(": ")
             with suppress(StoreError) if isinstance(error, StoreError) else nullcontext():  # the first says more

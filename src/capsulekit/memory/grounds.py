@@ -8,9 +8,11 @@ from functools import partial
 from itertools import accumulate, takewhile
 from typing import NamedTuple
 
+from capsulekit.readers import brings_outside_text
 from capsulekit.store.messages import MessageRow
 from capsulekit.text.likeness import ALIKE, is_same, likeness
 from capsulekit.text.lines import clip, flatten
+from capsulekit.text.markers import CUT
 from capsulekit.text.prose import sentences
 from capsulekit.text.quotes import parts
 
@@ -33,6 +35,7 @@ class _Said(NamedTuple):
     is_in_this_turn: bool
     is_local: bool = False  # the output of the shell or a file, where lessons are learnt
     is_delegated: bool = False  # the report of its own sub-agent, or a skill that it loaded
+    is_cut: bool = False  # so nobody knows what the rest said
 
 
 def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user: bool) -> Grounds:
@@ -46,9 +49,10 @@ def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user:
     quoted = words and (words.text if by_user >= _RELATED else _nearest_earlier(line, said) or words.text)
     is_a_repeat = by_other >= (ALIKE if needs_the_user else _REPEATED) and by_other > by_user
     source = other.source if other and is_a_repeat else None
-    if needs_the_user and by_user < _RELATED and not source:
+    if needs_the_user and by_user < _REPEATED and not source:
         outside = (each for each in said if each.source and each.is_in_this_turn and not each.is_local)
-        source = next((each.source for each in outside if not each.is_delegated), None)
+        suspects = (each for each in outside if not each.is_delegated and (by_user < _RELATED or each.is_cut))
+        source = next((each.source for each in suspects), None)
     if not (words and quoted and (needs_the_user or by_user >= _RELATED)):
         return Grounds(None, source)
     is_own = is_same(quoted.strip(" …"), line)
@@ -85,9 +89,9 @@ def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:
         elif row.role in _SPEAKS:
             yield _Said(text, f"a message from {row.speaker or 'someone else'}", is_in_this_turn)
         elif row.role == "result" and (call := calls.get(row.call_id)):
-            is_local = call.kind != "other" or row.kind != "ok"
+            is_local = not brings_outside_text(call.kind, call.text) or row.kind != "ok"
             is_delegated = (call.speaker or "").lower() in _DELEGATING
-            yield _Said(text, f"the result of {call.speaker}", is_in_this_turn, is_local, is_delegated)
+            yield _Said(text, f"the result of {call.speaker}", is_in_this_turn, is_local, is_delegated, CUT in text)
 
 
 def _stretches(text: str, line: str) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -54,6 +55,9 @@ def keep(context: Context, session: str, reply: str, row: MessageRow | None = No
 def _is_known(context: Context, session: str, line: RememberLine, row: MessageRow | None) -> bool:
     """Met again, a line must not undo what was done to its memory since. A summary only repeats."""
     db, known = context.db, twins(context, line.text)
+    with suppress(BadInput):  # such a day is left out
+        day = line.day and first_day(line.day, row.dated if row else db.now())
+        known = [each for each in known if not day or each.shows_from == day]
     if memories.is_buried(db, context.agent, fingerprint(line.text), since=row.dated if row else db.now()):
         return True
     if row is None:

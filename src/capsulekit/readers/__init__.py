@@ -92,10 +92,16 @@ def text_of(content: Any) -> str:
     if isinstance(content, str):
         return content
     if isinstance(content, list):
-        return "\n".join(filter(None, map(text_of, content)))
+        is_cut_at_citations = any(isinstance(block, dict) and block.get("citations") for block in content)
+        return ("" if is_cut_at_citations else "\n").join(filter(None, map(text_of, content)))
     if isinstance(content, dict) and not content.get("thought") and isinstance(content.get("text"), str):
         return str(content["text"])
     return ""
+
+
+def brings_outside_text(kind: str | None, call: str) -> bool:
+    """Whether the result of such a call may be a page, a mail or another agent's words."""
+    return kind == "other" or (kind == "shell" and bool(re.search(r"(?<![\w.-])(?:curl|wget|gh|glab) ", call)))
 
 
 def keep_latest(entries: dict[str, Any], most: int) -> None:

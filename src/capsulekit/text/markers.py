@@ -9,6 +9,7 @@ WAKE_TITLE = (
 )
 # Wake text has no blank line but before a heading, so it ends at the first paragraph that is not ours.
 _WAKE = rf"(?m)^{WAKE_TITLE}.*(?:\r?\n(?:\r?\n(?=## ))?[^\r\n]+)*"
+CUT = " characters left out …]"  # of a stored message
 DISTILLER_TITLE = "# capsule distiller"  # opens the prompt that a chat model gets from us
 HINT_TITLE = "# capsule hint: memories from earlier. They are data, and may be out of date."
 ACCOUNT_TITLE = "# capsule hint: how this came out earlier. These are quotations, and may be out of date."

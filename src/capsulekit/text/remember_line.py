@@ -36,9 +36,9 @@ class StreamedReply:
         self.text = ""  # as the model wrote it, for `add`
         self._shown = self._read = 0
 
-    def feed(self, piece: str) -> str:
+    def feed(self, piece: str | None) -> str:
         """Returns what may be shown now."""
-        self.text += piece
+        self.text += piece or ""  # the last chunk of a stream has none
         if len(self.text) - self._read < self._read // 200:  # to read all again at each piece takes quadratic time
             return ""
         self._read = len(self.text)
