@@ -120,6 +120,8 @@ class Workspace:
 
     def conversation(self, session: str | None = None) -> Conversation:
         """One session of the agent, by an id of your choice."""
+        if not isinstance(session, str | None):
+            raise BadInput(f"a conversation's id is a text, and this is {session!r:.40}. Give one, as with `str`.")
         return Conversation(self.opener, Instance(session))
 
     def wake(self, *, record: bool = True, session: str | None = None) -> capsulekit.Wake:
@@ -296,6 +298,8 @@ class Workspace:
                 return Recalled([], [], False, [f"nothing was searched, since {error}"])
 
         context, model = self.context, None
+        if everywhere:
+            self.opener.require_the_user()
         if answer:
             from capsulekit.memory.chat_model import ChatModel
 
@@ -402,11 +406,9 @@ class Workspace:
 
     def forget(self, target: str, *more: str) -> capsulekit.Forgotten:
         """Erases a memory, given its id; a turn, given a pointer into it; or a transcript, given its name."""
-        from capsulekit.memory.sharing import unshare
         from capsulekit.transfer.erasing import forget
 
         forgotten = forget(self.context, [target, *more])
-        forgotten.warnings.extend(unshare(self.context, forgotten.memories))
         self.wake(record=False)  # the generated files were deleted
         return forgotten
 

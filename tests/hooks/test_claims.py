@@ -8,7 +8,7 @@ import uuid
 
 import psycopg
 import pytest
-from helpers import Site, wait_for
+from helpers import Session, Site, wait_for
 
 from capsulekit.hooks.guards import joined_lines
 from capsulekit.hooks.shell_script import Protection, Script
@@ -171,3 +171,30 @@ def test_all_faults_since_the_last_wake_are_counted(site):
     assert "3 faults since the last wake" in woken
     assert "/no/b does not exist (2 times)" in woken
     assert "/no/a" in woken
+
+
+@pytest.mark.parametrize(
+    ("command", "state"),
+    [
+        ("sh pay.sh 5 2>&1 | tail -3", "in_doubt"),
+        ("sh pay.sh 5; echo $?", "in_doubt"),
+        ("sh pay.sh 5 > log &", "in_doubt"),
+        ("sh pay.sh 5 || true", "in_doubt"),
+        ("cd .; echo yes | sh pay.sh 5 && echo paid\n", "done"),
+    ],
+)
+def test_a_command_is_done_only_by_its_own_exit_status(site, paid, command, state):
+    assert [Terminal(site).shell(command) for _ in range(2)] == [True, False]
+    assert site.workspace.action("pay:5").state == state
+    assert '"pay:5"' in "".join(site.workspace.export())
+
+
+def test_a_forgotten_session_takes_its_calls_output_and_leaves_their_keys(site, paid):
+    site.write("pay.sh", "echo to the clinic")
+    terminal = Terminal(site)
+    terminal.shell("sh pay.sh 5")
+    Session(site.home, terminal.id).user("Pay it.").agent("Paid.")
+    terminal.fire("Stop")
+    assert "clinic" in site.wake()
+    site.workspace.forget(terminal.id)
+    assert (b"clinic" in site.stored_bytes(), site.workspace.action("pay:5").state) == (False, "done")

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from helpers import chat, on_both_stores, part
+from helpers import chat, exchange, on_both_stores, part
 
 import capsulekit
 from capsulekit import BadInput
@@ -167,3 +167,23 @@ def test_imported_memories_have_their_cues_and_families(site, tmp_path):
     cue = copy.conversation("s").cue(Deed("Read", files=["tariff.py"]))
     assert (second.capsule_id[:8] in cue, "Always" in cue) == (True, False)
     assert re.search(f"Never.*{second.capsule_id[:8]}.*\n- earlier.*{first.capsule_id[:8]}", copy.wake().text)
+
+
+def test_a_correction_stands_beside_each_repeat_and_takes_nothing_else_out_of_an_account(site):
+    site.configure(recall={"model": "none"})
+    said = "No, cancelled moorings are forfeited. Also, paint the buoys green."
+    history = exchange("Refund cancelled moorings?", "Yes.") + exchange(said, "Remember (rule): Paint the buoys green.")
+    [old] = site.workspace.conversation("one").add(history).memories
+    site.workspace.conversation("two").add(exchange("What is left?", "We paint the buoys green."))
+    site.workspace.remember("Buoys are yellow now.", replaces=old.capsule_id)
+    assert 'buoys green." (Corrected since' in part(site.wake(), "The agent's last words")
+    account = site.workspace.hint("Are cancelled moorings refunded or forfeited?").text
+    assert ("are forfeited" in account, "green" in account) == (True, False)
+
+
+def test_a_correction_keeps_the_day_and_the_importance(site):
+    [old] = (
+        site.workspace.conversation("s").add(exchange("Hm.", "Remember (event, on today): Renew the lisence.")).memories
+    )
+    new = site.workspace.remember("Renew the licence.", replaces=old.capsule_id)
+    assert (new.importance, "licence" in part(site.wake(), "Due now")) == (old.importance, True)

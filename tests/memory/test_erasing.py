@@ -147,3 +147,42 @@ def test_forgetting_reaches_a_project_that_had_the_memory_only_as_a_hint(tmp_pat
     assert "plum tree" in other.workspace.given("s")[0].text
     one.workspace.forget(memory.capsule_id)
     assert b"plum tree" not in other.stored_bytes()
+
+
+def test_private_text_stays_out_of_notes_memories_and_keys(site):
+    hidden = f"<private>{LEAK}</private>"
+    site.workspace.note("next", f"Call {hidden}", why=hidden)
+    site.workspace.remember(f"The client is {hidden}.", key=hidden)
+    assert [site.workspace.once(f"call:{hidden}", lambda: "").ran for _ in range(2)] == [True, False]
+    assert ("Call [private]" in site.wake(), b"zanzibar" in everywhere(site)) == (True, False)
+
+
+def test_a_forgotten_fact_is_quoted_neither_beside_a_rule_nor_from_a_later_session(site):
+    lines = "Remember (fact): Robin sees a cardiologist in Leeds.\nRemember (rule): Keep Robin's Mondays free."
+    typed = "I see a cardiologist in Leeds, so keep my Mondays free."
+    fact, rule = site.workspace.conversation("one").add(exchange(typed, lines)).memories
+    site.workspace.conversation("two").add(exchange("Plans?", "Robin, you see your cardiologist in Leeds. Then rest."))
+    assert "cardiologist" in rule.users_words
+    site.workspace.forget(fact.capsule_id)
+    given = site.wake() + site.workspace.hint("When is the cardiologist in Leeds?").text
+    assert ("Mondays free" in given, "Then rest" in given, "cardiologist" in given) == (True, True, False)
+
+
+def test_a_forgotten_turn_comes_back_neither_as_a_title_nor_by_its_own_ending(site, tmp_path):
+    session = Session(tmp_path).user("Tidy the shed.").agent("Done.").user(f"I owe {LEAK} money.")
+    session.add("ai-title", "", aiTitle=f"Debt to {LEAK}")
+    site.workspace.handoff(session.path)
+    site.workspace.forget(f"{session.id}#line_3")
+    session.agent(f"Repay {LEAK} in May.").user("Book the dentist.").add("ai-title", "", aiTitle=f"Debt to {LEAK}")
+    assert "Book the dentist." in site.workspace.handoff(session.path).text
+    assert b"zanzibar" not in everywhere(site)
+
+
+@sqlite_only
+def test_that_the_only_session_was_forgotten_outlasts_the_store(site, tmp_path):
+    session = Session(tmp_path).user(f"I owe {LEAK} money.")
+    site.workspace.handoff(session.path)
+    site.workspace.forget(session.id)
+    shutil.rmtree(site.home / ".capsule")
+    site.workspace.restore()
+    assert site.workspace.ingest(session.path, embed=False).messages == 0

@@ -140,3 +140,9 @@ def test_a_shared_line_that_was_replaced_is_named_until_it_is_shared_again(site)
         assert f"`capsule share {new}` mends that line" in text
     site.workspace.share(new)
     assert "mends that line" not in fire(site, "SessionStart", source="startup")
+
+
+def test_a_command_stays_as_it_is_and_a_redacted_secret_goes(site):
+    shared(site, "Log in as quayside with `npm login --scope @harbour`, or ask @robin.")
+    assert site.workspace.redact("quayside").warnings
+    assert rb"as [REDACTED] with `npm login --scope @harbour`, or ask \@robin." in teams_file(site)

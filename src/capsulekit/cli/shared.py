@@ -124,7 +124,7 @@ def completing(choices: Iterable[str]) -> Callable[[click.Context, click.Paramet
 
 def counted(records: Mapping[str, int]) -> str:
     """Such as "2 notes, 1 memory"."""
-    plurals = {"memory": "memories"}
+    plurals = {"memory": "memories", "forgotten": "forgotten"}
     return ", ".join(count(number, kind.replace("_", " "), plurals.get(kind, "")) for kind, number in records.items())
 
 

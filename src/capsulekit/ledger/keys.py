@@ -9,6 +9,7 @@ from capsulekit.errors import BadInput
 from capsulekit.ledger.calls import MAX_KEY_BYTES
 from capsulekit.store import actions
 from capsulekit.text.lines import flatten, size
+from capsulekit.text.markers import without_private
 from capsulekit.text.redact import MASK, redact
 
 
@@ -18,7 +19,7 @@ def stored_key(key: str) -> str:
         raise BadInput(f"a key needs 1 to {MAX_KEY_BYTES} bytes. Name the fact that must happen once: reply:4471.")
     if flatten(key) != " ".join(key.split()) or len(key.splitlines()) > 1 or key[-1] in "\r\n":
         raise BadInput(f"the key {redact(key)!r} holds a line break or a control character. Remove it.")
-    return key if redact(key) == key else masked_key(key)
+    return key if redact(without_private(key)) == key else masked_key(key)
 
 
 def masked_key(key: str) -> str:

@@ -19,6 +19,7 @@ from capsulekit.store import actions
 from capsulekit.system.capture import capture
 from capsulekit.system.owners import Presence
 from capsulekit.system.processes import Family, ending
+from capsulekit.text.markers import without_private
 from capsulekit.text.redact import redact
 
 CHECK_SECONDS = 60
@@ -79,7 +80,7 @@ def _run(command: Sequence[str], presence: Presence, output: int) -> tuple[int, 
         assert process.stdout
         tail = _copy(process, process.stdout, output)
         status = process.wait()
-    text = redact(tail.decode(errors="replace")).strip()
+    text = redact(without_private(tail.decode(errors="replace"))).strip()
     return status, text if len(text) <= transitions.RESULT_LENGTH else "…" + text[1 - transitions.RESULT_LENGTH :]
 
 

@@ -62,7 +62,10 @@ def remember(context: Context, essence: str, /, **options: Unpack[RememberOption
         else:
             replaced = [named(context, target)] if target else []
             pointers = pointers or [pointer for each in replaced for pointer in pointers_of(context, each)[:1]]
-            tags = tags or [tag for each in replaced for _, tag in memories.tags_of(db, [each.id])]
+            for old in replaced:
+                tags = tags or [tag for _, tag in memories.tags_of(db, [old.id])]
+                importance = options.get("importance", max(old.importance, draft.importance))
+                draft = draft._replace(importance=importance, shows_from=old.shows_from)
         row, _ = write(
             context, made_here(context, draft), pointers, [tags] if isinstance(tags, str) else tags, replaced
         )

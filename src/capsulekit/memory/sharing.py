@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, CapsuleError
@@ -54,16 +54,22 @@ def remarks_on_sharing(context: Context) -> list[str]:
 
 
 def unshare(context: Context, forgotten: Sequence[Memory]) -> list[str]:
-    """Returns what the user has to be told."""
-    file, ids = context.paths.project / TEAMS_FILE, {each.capsule_id[:8] for each in forgotten}
+    ids = {each.capsule_id[:8] for each in forgotten}
+    return clean_shared(context, lambda line: "".join(_without([line], ids)))
+
+
+def clean_shared(context: Context, clean: Callable[[str], str]) -> list[str]:
+    """Changes each of our lines. Returns what the user has to be told."""
+    file = context.paths.project / TEAMS_FILE
     try:
-        if not (file.is_file() and any(f"<!-- memory {each} -->".encode() in file.read_bytes() for each in ids)):
+        text = file.read_text("utf-8", errors="replace") if file.is_file() else ""
+        if all(clean(line) == line for line in text.splitlines() if "<!-- memory " in line):
             return []
         before, lines, after = _read(context)
-        _write(context, before, _without(lines, ids), after)
+        _write(context, before, list(map(clean, lines)), after)
     except (CapsuleError, OSError) as error:
         return [f"{file} may still hold it: {error}"]
-    return [f"its line was taken out of {file}. Git's history keeps what was committed."]
+    return [f"it was taken out of {file}. Git's history keeps what was committed."]
 
 
 def _fit_to_share(context: Context, row: MemoryRow) -> MemoryRow:
@@ -87,7 +93,8 @@ def _line(row: MemoryRow) -> str:
     """Without pointers, and with nothing that a client would take for an import or a comment."""
     cue = f" (When: `{row.cue.replace('`', '')}`)" if row.cue else ""
     text = flatten(re.sub(r"\S+#line_\d+[)\]]?", "", redact(row.essence + cue)))
-    return bullet(re.sub(r"(?<!\S)@|(?<=<)!--", r"\\\g<0>", text)) + f" <!-- memory {row.capsule_id[:8]} -->"
+    inert = re.sub(r"(`[^`<]*`)|(?<!\S)@|(?<=<)!--", lambda found: found[1] or f"\\{found[0]}", text)
+    return f"{bullet(inert)} <!-- memory {row.capsule_id[:8]} -->"
 
 
 def _without(lines: list[str], ids: Collection[str]) -> list[str]:

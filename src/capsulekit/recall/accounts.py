@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from capsulekit.config.context import Context
 from capsulekit.recall.question import Question, question_of
 from capsulekit.sessions.summary import Entry, Group, cited_lines, stored_summary, that_fit, with_short_ids
-from capsulekit.store import messages, passages, sessions, transcripts
+from capsulekit.store import memories, messages, passages, sessions, transcripts
 from capsulekit.store.messages import MessageRow
 from capsulekit.store.passages import Filter, PassageRow
 from capsulekit.system.clock import day
@@ -97,7 +98,7 @@ def account(context: Context, chosen: Sequence[Match], room: int) -> str:
     for place, match in enumerate(chosen):
         rows = messages.spoken(context.db, match.transcript_id)
         share = room - min(_LEAST, room // 4) * (len(chosen) - place - 1)
-        kept = messages.without_replaced(context.db, rows)  # an old value must not come back as a quotation
+        kept = list(_without_old_values(context, rows))
         if not any(row.id in match.message_ids for row in kept):
             continue
         rows, replaced = kept, len(rows) - len(kept)
@@ -109,6 +110,21 @@ def account(context: Context, chosen: Sequence[Match], room: int) -> str:
             told.append((dated, _told(context, rows[0].transcript, opening, entries, total + replaced, share)))
             room -= size(told[-1][1])
     return "".join([f"{ACCOUNT_TITLE}\n", *(text for _, text in sorted(told))]) if told else ""
+
+
+def _without_old_values(context: Context, rows: list[MessageRow]) -> Iterator[MessageRow]:
+    """Of a turn whose memory was replaced, only what the user said besides is left, where that can be told apart."""
+    from capsulekit.text.likeness import without_fact
+
+    sound = {row.id for row in messages.without_replaced(context.db, rows)}
+    cited = memories.citing(context.db, context.agent, [row.original for row in rows if row.id not in sound])
+    for row in rows:
+        if row.id in sound:
+            yield row
+        elif row.role == "user":
+            said = row.to_volunteer().text
+            rest = reduce(without_fact, (old.essence for _, old in cited if old.replaced_by), said)
+            yield from [row._replace(quotable=f"{rest} […]")] if rest not in ("", said) else ()
 
 
 def _on_branch(context: Context, transcript: str) -> str:

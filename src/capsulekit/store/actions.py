@@ -80,6 +80,10 @@ def containing(db: Database, needle: str) -> list[ActionRow]:
     return _ACTIONS.where(db, f"replace({text}, ?, '') <> {text} LIMIT 100", needle)
 
 
+def of_calls(db: Database) -> list[ActionRow]:
+    return _ACTIONS.where(db, "call IS NOT NULL AND state <> 'running'")
+
+
 def attach_call(db: Database, key: str, call: str, lease_until: float) -> None:
     db.run("UPDATE actions SET call = ?, lease_until = ? WHERE key = ?", call, lease_until, key)
 

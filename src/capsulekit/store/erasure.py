@@ -89,6 +89,11 @@ def has_erased_messages(db: Database, agent: str) -> bool:
     return bool(db.run(query, agent))
 
 
+def ends_in_an_erased_turn(db: Database, transcript_id: int) -> bool:
+    last = "SELECT role FROM messages WHERE transcript_id = ? ORDER BY line DESC, id DESC LIMIT 1"
+    return db.run(last, transcript_id) == [(ERASED,)]
+
+
 def old_text(db: Database, agent: str, before: float, limit: int) -> int:
     """Blanks up to `limit` old messages that no memory cites or stands beside. Their rows keep the numbering."""
     near = (

@@ -81,7 +81,7 @@ def keep(db: Database, paths: Paths) -> None:
 
 
 def holds_anything(db: Database) -> bool:
-    return any(tables.last_id(db, table) for table in ("notes", "action_events", "messages", "memories"))
+    return any(tables.last_id(db, table) for table in ("notes", "action_events", "transcripts", "memories"))
 
 
 def is_ahead(paths: Paths, db: Database | None) -> bool:

@@ -71,7 +71,8 @@ def advance(db: Database, row: TranscriptRow, path: str, progress: str) -> Trans
 
 
 def set_title(db: Database, transcript_id: int, title: str) -> None:
-    db.run("UPDATE transcripts SET title = ? WHERE id = ?", title, transcript_id)
+    """An empty one says that it was erased, and stays, since a client repeats its titles."""
+    db.run("UPDATE transcripts SET title = ? WHERE id = ? AND (title IS NULL OR title <> '')", title, transcript_id)
 
 
 def mark_forgotten(db: Database, transcript_id: int, progress: str) -> None:

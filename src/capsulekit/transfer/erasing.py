@@ -5,19 +5,27 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from capsulekit.config.context import Context
+from capsulekit.config.paths import AUDIENCES
 from capsulekit.errors import BadInput, CapsuleError, LedgerIncomplete
+from capsulekit.index.by_words import index_backlog
 from capsulekit.ingest.read_so_far import ReadSoFar
+from capsulekit.ledger.calls import Call
 from capsulekit.ledger.gaps import Cause, explained, gap_in
+from capsulekit.ledger.guarded_calls import call_of
 from capsulekit.memory.records import Memory, complete, holder_of, with_id
+from capsulekit.memory.sharing import clean_shared, unshare
+from capsulekit.memory.writing import echoes
 from capsulekit.sessions.from_transcript import refresh
 from capsulekit.sessions.summary import with_short_ids
-from capsulekit.store import digests, erasure, memories, messages, passages, sessions, tables, transcripts
+from capsulekit.store import actions, digests, erasure, memories, messages, passages, sessions, tables, transcripts
 from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow
 from capsulekit.store.messages import MessageRow
 from capsulekit.store.pointers import resolve
+from capsulekit.store.settings import GIVEN_TO
 from capsulekit.store.transcripts import TranscriptRow
 from capsulekit.text.likeness import ALIKE, likeness
 from capsulekit.text.lines import flatten
@@ -61,24 +69,27 @@ def forget(context: Context, targets: Sequence[str]) -> Forgotten:
         holder = holder_of(context, everywhere[0])
         erased += _erase_with_copies(holder, everywhere)
         warnings = _in_each_reader(holder, lambda reader: clear_derived(reader, partial(_without_lines, erased)))
+    named = [memory for each in erased for memory in each.memories]
     return Forgotten(
-        [memory for each in erased for memory in each.memories],
+        named,
         [name for each in erased for name in each.transcripts],
         sum(each.messages for each in erased),
         sum(each.distilled for each in erased),
-        warnings,
+        [*warnings, *unshare(context, named)],
     )
 
 
 def _erase_with_copies(context: Context, targets: Sequence[str]) -> list[_Erased]:
     _require_no_loss(context)
+    index_backlog(context)  # so that each line that repeats a memory is found
     with context.db.writing():
         known = [each for each in targets if with_id(context, each)]  # one of them may go with an earlier one
         erased = {each: _erase(context, each) for each in dict.fromkeys(targets)}
         if unknown := [each for each in targets if erased[each] is None and each not in known]:
             raise BadInput(
                 f"{unknown[0][:100]!r} names no memory, turn or transcript of {context.agent}, so nothing was erased. "
-                "Give a memory's id, a pointer, or the part of a pointer before the #."
+                "Give a memory's id, a pointer, or the part of a pointer before the #. For a chat with a group or a "
+                f"guest, give its folder in {context.paths.state / AUDIENCES} as --home."
             )
     gone = {each.memories[0].capsule_id if each.memories else target: each for target, each in erased.items() if each}
     for store in stores_of(context):
@@ -110,7 +121,7 @@ def erase_secret(context: Context, secret: str | None) -> Redacted:
     if everywhere:
         mask(everywhere)
     warnings = _in_each_reader(everywhere, mask) if everywhere and changed.total() > in_this_project else []
-    return Redacted(dict(changed), warnings)
+    return Redacted(dict(changed), [*warnings, *clean_shared(context, clean)])
 
 
 def _require_no_loss(context: Context) -> None:
@@ -119,7 +130,10 @@ def _require_no_loss(context: Context) -> None:
 
 
 def _in_each_reader(everywhere: Context, step: Callable[[Context], None]) -> list[str]:
-    warnings = []
+    gone = (home for home in GIVEN_TO.get(everywhere.db) if not Path(home).exists())
+    warnings = [
+        f"{home} was given it. If that has moved, run `capsule redact` there to clear its copies." for home in gone
+    ]
     for opener in readers_of(everywhere):
         try:
             step(opener.last_valid_context())
@@ -164,8 +178,9 @@ def _erase_memory(context: Context, row: MemoryRow) -> _Erased:
     cited = [pointer.message_id or 0 for _, pointer in memories.pointers_of(db, [row.id, *(each.id for each in twins)])]
     said = {each.original: each for line in messages.with_ids(db, cited) for each in messages.of_turn(db, line)}
     changed = []
-    for message in (each for each in said.values() if each.role not in ("call", "result")):
-        if (quotable := _without(message.to_volunteer().text, row)) != message.to_volunteer().text:
+    for message in ({each.original: each for each in echoes(context, row, ALIKE)} | said).values():
+        text, enough = message.to_volunteer().text, ALIKE / 2 if message.original in said else ALIKE
+        if message.role not in ("call", "result") and (quotable := _without(text, row, enough)) != text:
             tables.update(db, "messages", {"quotable": quotable}, {"id": message.original})
             changed.append(message.original)
     beside = (each for _, each in memories.citing(db, row.agent, changed) if each.author == DISTILLER)
@@ -174,6 +189,9 @@ def _erase_memory(context: Context, row: MemoryRow) -> _Erased:
         *(each.id for each in (*twins, *beside) if not each.pinned and _without(each.essence, row) != each.essence),
     }
     erasure.memories(db, sorted(gone))
+    for other in memories.with_users_words(db, row.agent):
+        if other.users_words != other.essence and likeness(row.essence, other.users_words or "") >= ALIKE:
+            memories.update(db, other._replace(users_words=_WITHHELD))
     memories.bury(db, row.agent, row.fingerprint)
     _hand_off_anew(context, erasure.sessions_with(db, changed))
     return _Erased([row.essence], shown, distilled=len(gone) - 1)
@@ -185,14 +203,14 @@ def _like(context: Context, essence: str) -> list[MemoryRow]:
     return [each for each in rows if likeness(essence, each.essence) >= ALIKE]
 
 
-def _without(text: str, memory: MemoryRow) -> str:
+def _without(text: str, memory: MemoryRow, enough: float = ALIKE / 2) -> str:
     """Within its own turn, a sentence that shares a few of its words is taken to be about it."""
     words = memory.users_words or ""
     in_other_words = words if likeness(memory.essence, words) < ALIKE / 2 else ""  # as in another language
     for sentence in (sentence for line in text.splitlines() for sentence in sentences(line)):
         is_whole_in_them = len(sentence.strip()) > 3 and flatten(sentence) in in_other_words
         is_its_ground = is_whole_in_them or _is_quoted_from(sentence, in_other_words)
-        if is_its_ground or _states(sentence, memory.essence) or likeness(memory.essence, sentence) >= ALIKE / 2:
+        if is_its_ground or _states(sentence, memory.essence) or likeness(memory.essence, sentence) >= enough:
             text = text.replace(sentence, _WITHHELD)
     return text
 
@@ -211,8 +229,10 @@ def _erase_turn(context: Context, line: MessageRow) -> _Erased:
     derived = messages.derived_from_turn(db, turn)
     rows = [*turn, *(each for each in derived if each.role != "summary" or likeness(turn[0].text, each.text) >= ALIKE)]
     ids = sorted({each for row in rows for each in (row.id, row.original)})
-    if line.title and messages.first_requests(db, line.transcript_id, 1)[:1] == turn[:1]:
-        tables.update(db, "transcripts", {"title": None}, {"id": line.transcript_id})
+    is_about_it = likeness(line.title or "", " ".join(row.text for row in turn)) >= ALIKE / 2
+    if is_about_it or messages.first_requests(db, line.transcript_id, 1)[:1] == turn[:1]:
+        transcripts.set_title(db, line.transcript_id, "")
+    _drop_results(context, lambda call: call.id in {row.call_id for row in rows})
     holders, distilled = erasure.sessions_with(db, ids), erasure.messages(db, ids)
     _drop_users_words(context, [row.text for row in turn if row.role == "user"])
     _hand_off_anew(context, holders)
@@ -231,6 +251,14 @@ def _drop_users_words(context: Context, typed: Sequence[str]) -> None:
             )
 
 
+def _drop_results(context: Context, is_erased: Callable[[Call], bool]) -> None:
+    """The ledger has the output of a guarded call. Its key stays, or the action could run again."""
+    for row in actions.of_calls(context.db):
+        if (call := call_of(row)) and is_erased(call):
+            for table in ("actions", "action_events"):
+                tables.update(context.db, table, {"detail": _WITHHELD}, {"key": row.key})
+
+
 def _erase_transcript(context: Context, row: TranscriptRow) -> _Erased:
     """A session goes with its sub-agents and rewind files, and a file with its other versions."""
     db = context.db
@@ -246,6 +274,7 @@ def _erase_transcript(context: Context, row: TranscriptRow) -> _Erased:
             db, file.id, file.progress and ReadSoFar.decoded(file.progress).without_text().encoded()
         )
     _drop_users_words(context, typed)
+    _drop_results(context, lambda call: call.transcript in {file.path for file in files if file.path})
     _hand_off_anew(context, holders | {(row.agent, row.session)})
     return _Erased(
         [text[:2000] for text in typed],
