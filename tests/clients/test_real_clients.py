@@ -27,6 +27,9 @@ GUARDS = [
     {"tool": "shell", "match": r"refund\.sh (?P<order>\d+)", "key": "refund:{order}"},
 ]
 EACH_CLIENT = pytest.mark.parametrize("kind", [ClaudeCode, Codex, Gemini, Copilot])
+EACH_AT_LENGTH = pytest.mark.parametrize(
+    "kind", [ClaudeCode, Codex, *(pytest.param(kind, marks=pytest.mark.slow) for kind in (Gemini, Copilot))]
+)
 
 
 def shell(command, **more):
@@ -60,7 +63,7 @@ def connected(site):
     assert not (site.home / ".capsule/faults.log").exists(), (site.home / ".capsule/faults.log").read_text()
 
 
-@EACH_CLIENT
+@EACH_AT_LENGTH
 def test_the_capsule_comes_back_after_compaction_and_no_action_repeats(site, connected, kind):
     client = connected(kind)
     first = client.ask(
@@ -195,7 +198,7 @@ def test_a_correction_lasts_and_a_lesson_comes_with_the_prompt_that_needs_it(sit
     assert not any(lesson in text for text in site.said("user"))
 
 
-@EACH_CLIENT
+@EACH_AT_LENGTH
 def test_memories_arrive_with_their_file_and_their_error_and_a_rule_holds_one_commit(site, connected, kind):
     site.configure(budget={"memories": 0}, recall={"model": "none"})
     check_that_memories_arrive_in_time(connected(kind), site.run)
