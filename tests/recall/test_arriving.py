@@ -180,7 +180,7 @@ def test_the_latest_of_a_family_speaks_and_its_writer_is_told_once(site):
     )
     said = "Never rebase feature branches before review."
     teach(site, said, f"Remember (rule): {said}", "later")
-    latest, earlier = part(site.wake(), "Pinned memories").splitlines()
+    _, latest, earlier = part(site.wake(), "Pinned memories").splitlines()
     assert (latest.startswith(f"- {said} ["), earlier.startswith("- earlier than ")) == (True, True)
     assert earlier.endswith(f"{old.capsule_id[:8]}]: {old.essence}")
     talk = site.workspace.conversation("later")
@@ -289,3 +289,78 @@ def test_tidying_checks_all_new_memories_against_the_code_however_many(repositor
     commit(repository)
     repository.workspace.consolidate()
     assert "round_duty" not in repository.wake()
+
+
+@pytest.mark.parametrize("name", ["Procfile", ".npmrc", "отчёты/итог.csv", "docs/設計.md"])
+def test_a_file_of_any_name_is_a_cue_and_its_neighbour_is_not(site, name):
+    site.workspace.remember(f"Nobody edits `{name}` by hand.")
+    assert (after_reading(site, "docs/other.md"), "by hand" in after_reading(site, name)) == ("", True)
+
+
+@pytest.mark.parametrize("error", ["KeyError: no such column 'berth'", "错误：无法连接到港口的数据库"])
+def test_a_short_error_is_known_again(site, tmp_path, error):
+    session = Session(tmp_path).user("Go.").tool("Bash", error, error=True, command="./tally")
+    site.workspace.handoff(session.agent("Remember (lesson): Migrate first.").path)
+    talk = site.workspace.conversation("next")
+    assert talk.cue(Deed("Bash", error="KeyError: no such column 'quay'")) == ""
+    assert "Migrate first." in talk.cue(Deed("Bash", error=error))
+
+
+def test_a_rule_holds_after_a_verb_a_long_script_and_the_loss_of_a_name(repository):
+    site = repository
+    teach(site, "Ask before a push.", "Remember (rule, when running git push): Ask before a push; it broke round_duty.")
+    site.write("billing/tax.py", "")
+    commit(site)
+    assert "is gone since" in after_a_turn(site)
+    assert "Ask before" in before(site, "cat > a.py <<'END'\n" + "x = 1\n" * 3000 + "END\ngit push")
+
+
+@pytest.mark.parametrize("name", ["billing/", "round_duty", "settle()"])
+def test_a_folder_or_a_function_is_gone_though_a_document_still_names_it(repository, name):
+    site = repository
+    site.write("billing/run.py", "def settle(day): ...\n")
+    commit(site)
+    site.workspace.share(site.workspace.remember(f"Mind `{name}` here.", pin=True).capsule_id)
+    after_a_turn(site)
+    site.git("rm", "-rq", "billing")
+    removal = commit(site)
+    assert f"`{name.rstrip('()')}` is gone since {removal}" in after_a_turn(site)
+
+
+@pytest.mark.parametrize(("how", "is_merged"), [("at the origin", True), ("from a worktree", True), ("never", False)])
+def test_a_merge_is_seen_where_main_is_stale_and_an_update_from_main_is_none(repository, how, is_merged, tmp_path):
+    site = repository
+    site.git("checkout", "-qb", "euro")
+    teach(site, "Why?", "Remember (decision): Prices are in cents.")
+    site.git("checkout", "-q", "main")
+    if how == "never":
+        commit(site)
+        site.git("rebase", "-q", "main", "euro")
+        after_a_turn(site)
+        site.git("checkout", "-q", "main")
+    else:
+        site.git("worktree", "add", "-q", tmp_path / "side", "euro")
+        site.git("-C", tmp_path / "side", "commit", "-qm", "cents", "--allow-empty")
+        site.git("worktree", "remove", tmp_path / "side")
+        site.git(*(("update-ref", "refs/remotes/origin/main") if how == "at the origin" else ("merge",)), "euro")
+        site.git("branch", "-qD" if how == "from a worktree" else "--list", "euro")
+    site.workspace.consolidate()
+    assert ("on branch euro" not in part(site.wake(), "Standing memories")) == is_merged
+
+
+def test_what_an_abandoned_branch_replaced_is_told_again(repository):
+    site = repository
+    old = site.workspace.remember("Prices are in pence.")
+    site.git("checkout", "-qb", "euro")
+    site.workspace.remember("Prices are in cents.", replaces=old.capsule_id)
+    site.git("checkout", "-q", "main")
+    assert "pence" not in site.wake()
+    site.git("branch", "-qD", "euro")
+    assert 'no merge on record; before it: "Prices are in pence."' in site.wake()
+
+
+def test_a_sub_agent_is_told_of_the_pins_that_have_no_room(site):
+    site.configure(budget={"memories": 100})
+    for word in ("anchors", "cleats", "fenders"):
+        site.workspace.remember(f"Oil {word} in spring.", pin=True, author="agent")
+    assert "more: `capsule memories --pinned`)" in fire(site, "SubagentStart", agent_id="a1")

@@ -176,3 +176,12 @@ def test_a_file_that_was_moved_or_removed_is_marked(session, handoff):
         session.tool("Write", "ok", file_path=f"/app/{name}")
     session.tool("Bash", command="rm -f ./old.py && git mv draft.md kept.py")
     assert re.findall(r"(\S+) \(since", part(handoff(), "Files changed")) == ["old.py", "draft.md"]
+
+
+@pytest.mark.parametrize(("then", "is_open"), [("ruff check .", True), ("uv run pytest -x", False), ("edit", False)])
+def test_a_failed_check_is_not_hidden_by_another_that_passes(session, handoff, then, is_open):
+    session.user("Go.").tool("Bash", "1 failed", error=True, command="pytest tests")
+    if then == "edit":
+        session.tool("Edit", "ok", file_path="/app/a.py")
+    session.tool("Bash", "", command="mypy" if then == "edit" else then).agent("Done.")
+    assert ("Earlier check: `pytest tests` failed" in part(handoff(), STATE)) == is_open

@@ -591,3 +591,11 @@ def test_a_query_that_misses_the_open_rows_is_replaced_for_the_same_agents(site,
     assert section["agents"] == ["support"]
     site.configure(section)
     assert "Every place is watched" in visit(page, "Shadow")
+
+
+def test_a_session_shows_its_start_before_its_first_turn_has_ended(site, opened):
+    site.workspace.conversation("fresh").start()
+    page = opened("Status")
+    page.goto(page.url.replace("/status?", "/session?id=fresh&"))
+    assert "Start" in page.inner_text("#given")
+    assert "No turn of it is stored yet" in page.inner_text("main")

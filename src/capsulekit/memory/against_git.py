@@ -1,5 +1,6 @@
 """Checks memories against the repository: whether the code that they name is still there, and their branch merged."""
 
+import re
 from collections.abc import Collection
 
 from capsulekit.config.context import Context
@@ -7,7 +8,7 @@ from capsulekit.store import cues, memories, tables
 from capsulekit.store.code_changes import CHANGES, EVERY_BRANCH, Change
 from capsulekit.store.memories import MemoryRow
 from capsulekit.store.settings import BRANCHES, CODE_CHECKED, Branch
-from capsulekit.system.commits import Git, GitFailed
+from capsulekit.system.commits import Git, GitFailed, folders_of
 from capsulekit.system.worktrees import DETACHED, MAIN_BRANCHES, branch_of, checkout_of, commit_of
 from capsulekit.text.cues import cue_of_file, names_in, paths_in
 
@@ -28,7 +29,9 @@ def check(context: Context, *, in_a_hurry: bool) -> None:
     try:
         mains = git.main_branches()
         may_have_merged = known is None or (branch in mains and not (is_checked and branch in MAIN_BRANCHES))
-        known = known or Branch(*[git.fork(head, *mains) or head] * 3)
+        if known is None or (known.tip == known.fork and not is_checked):  # it has had no commit of its own so far
+            fork = git.fork(head, *git.refs_of(mains)) or head
+            known = Branch(fork, head, known.checked if known else fork)
         _save(context, branch, known._replace(tip=head))
         if known.checked != head and git.exists(known.checked):
             _note_changes(context, git, EVERY_BRANCH if branch in mains else branch, known.checked, head)
@@ -67,7 +70,8 @@ def _note_names(context: Context, git: Git, rows: Collection[MemoryRow]) -> None
 def _note_changes(context: Context, git: Git, branch: str, old: str, head: str) -> None:
     """Looks only for what the commits have removed, and for what was missed before."""
     db, moves = context.db, git.moved_files(old, head)
-    removed = {name for line in git.removed_lines(old, head) for name in names_in(line)}
+    moves |= {folder: None for folder in folders_of(moves) if not (git.top / folder).exists()}
+    removed = {name for line in git.removed_lines(old, head) for name in re.findall(r"\w+", line[:2000])}
     earlier = CHANGES.where(db, "branch = ?", branch)
     watched = cues.holders(db, [f"has {each}" for each in (*removed, *moves)])
     holders = {cue.removeprefix("has "): ids for cue, ids in watched.items()}
@@ -92,9 +96,8 @@ def _note_merges(context: Context, git: Git, mains: list[str], most: int) -> Non
     for name in memories.unmerged_branches(context.db, most):
         seen = known.get(name)
         tip = git.last_tip(name) or (seen.tip if seen else "")
-        if name in mains or (
-            tip and not (seen and tip == seen.fork) and any(git.is_merged(tip, each) for each in mains)
-        ):
+        has_commits = tip and not (seen and tip == seen.fork)
+        if name in mains or (has_commits and any(git.is_merged(tip, each) for each in git.refs_of(mains))):
             with context.writing():
                 memories.mark_merged(context.db, name)
 

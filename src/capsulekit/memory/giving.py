@@ -7,9 +7,9 @@ from capsulekit.config.context import Context
 from capsulekit.store import code_changes, in_context, memories, wakes
 from capsulekit.store.code_changes import Change
 from capsulekit.store.in_context import Reader
-from capsulekit.store.memories import MemoryRow
+from capsulekit.store.memories import DISTILLER, MemoryRow
 from capsulekit.system.clock import day
-from capsulekit.system.worktrees import MAIN_BRANCHES, branch_of, checkout_of
+from capsulekit.system.worktrees import MAIN_BRANCHES, branch_of, checkout_of, has_branch
 from capsulekit.text.lines import bullet, clip, one_line, size
 
 _LEAST_OF_AN_ESSENCE = 100  # bytes
@@ -31,6 +31,7 @@ class Told(NamedTuple):
     latest: "Told | None" = None  # of its family, unless it is that
     changes: Sequence[Change] = ()
     other_branch: str | None = None  # on which it was learnt, if that is not merged
+    replaced_there: Sequence[str] = ()  # if that branch is gone, what held before it
 
     @property
     def is_gone(self) -> bool:
@@ -51,6 +52,9 @@ class Told(NamedTuple):
             facts.append(f"for {day(row.shows_from)}")
         if self.other_branch:
             facts.append(f"on branch {self.other_branch}")
+        facts += [
+            f'which is gone with no merge on record; before it: "{clip(old, 200)}"' for old in self.replaced_there
+        ]
         if row.users_words and (row.is_rule or row.pinned) and row.users_words != row.essence:
             facts.append(f'user: "{row.users_words}"')
         short = row.capsule_id[:8]
@@ -80,6 +84,12 @@ def told(context: Context, rows: Sequence[MemoryRow]) -> list[Told]:
         )
         for row in known.values()
     }
+    abandoned = {
+        row.capsule_id: row for row, _, _, name, _ in alone.values() if top and name and not has_branch(top, name)
+    }
+    for old in memories.replaced_by(db, abandoned) if abandoned else ():
+        if (new := abandoned[old.replaced_by or ""]).branch != old.branch and old.author != DISTILLER:
+            alone[new.id] = alone[new.id]._replace(replaced_there=[old.essence])
     latest = {each.row.family: each for each in alone.values() if each.row.family and not each.other_branch}
     speakers = ((alone[row.id], latest.get(row.family or "")) for row in rows)
     return [

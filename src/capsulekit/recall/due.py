@@ -32,7 +32,7 @@ def holding(context: Context, reader: Reader, cued: Cued) -> Reminder:
     """The rules among them, unless they have held a call before."""
     found = [each for each in _told(cued) if each.row.is_rule or each.row.pinned]
     had = in_context.of(context.db, reader, in_context.HELD) if found else ()
-    chosen = in_families([each for each in found if each.row.capsule_id not in had and not each.is_gone])
+    chosen = in_families([each for each in found if each.row.capsule_id not in had])
     text = "\n".join([_HELD, *(each.line(BYTES_AT_ONCE, is_brief=True) for each in chosen)])
     return Reminder(text, [each.row.capsule_id for each in chosen]) if chosen else Reminder()
 
@@ -64,6 +64,8 @@ def for_helper(context: Context, reader: Reader) -> Reminder:
         [*within(context.config.budget.memories, likeliest_first(pins)), *within(BYTES_AT_ONCE, told(context, bearing))]
     )
     text = "\n".join([_FOR_A_HELPER, *(each.line(LONGEST_LINE, is_brief=True) for each in chosen)])
+    if left := len({each.row.id for each in pins} - {each.row.id for each in chosen}):
+        text += f"\n({left} more: `{context.command('memories', '--pinned')}`)"
     return Reminder(clip(text, 9000), [each.row.capsule_id for each in chosen]) if chosen else Reminder()
 
 

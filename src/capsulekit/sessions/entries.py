@@ -210,7 +210,9 @@ def _words(quotation: _Quotation, room: int) -> str:
 
 def _state(digest: Digest) -> Iterator[Entry]:
     work = digest.work
-    runs = {"Last check": work.check, "Last step": None if digest.is_answered else work.last_call}
+    stands = work.failed_before and work.failed_before.edits_before == work.edits
+    runs = {"Earlier check": work.failed_before if stands else None, "Last check": work.check}
+    runs["Last step"] = None if digest.is_answered else work.last_call
     for label, run in runs.items():
         if run:
             ending = f'; its output ended "{run.ending}"' if run.ending and run.edits_before == work.edits else ""

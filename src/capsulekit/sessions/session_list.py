@@ -86,7 +86,7 @@ def sessions_text(found: Sessions) -> str:
 
 def _line(each: Session, date: str) -> str:
     facts = (each.branches and f"branch {' and '.join(each.branches)}", each.client, each.session)
-    ended = local(each.ended).removeprefix(f"{date} ")
+    ended = f"until {local(each.ended)}:" if day(each.ended) != date else local(each.ended).removeprefix(f"{date} ")
     return flatten(f"- {ended} {each.title} [{', '.join(str(fact) for fact in facts if fact)}]")
 
 

@@ -142,7 +142,10 @@ def in_git(context: Context, session: str, summary: Summary) -> InGit:
         place = f" on {row.branch}{others and f', and also in {others}'}"
     else:
         place = f", which is on {others or 'no branch'} and not on {row.branch}"
-    return InGit(f"Git says now: committed as {commit.id}{place}.", stamp)
+    return InGit(
+        f"Git says now: {'' if summary.changes.commit else 'its files were next '}committed as {commit.id}{place}.",
+        stamp,
+    )
 
 
 def _cleared(context: Context, row: SessionRow, instance: Instance) -> str | None:

@@ -47,6 +47,7 @@ class Run(NamedTuple):
     outcome: str
     ending: str  # of its output
     edits_before: int
+    checks: tuple[str, ...] = ()  # each as its program, or its task
 
 
 class Task(NamedTuple):
@@ -71,6 +72,7 @@ class Work(Struct):
     tasks: dict[str, Task] = {}  # the open ones
     tasks_are_inherited: bool = False  # a new session numbers its own from the start, so they replace these
     check: Run | None = None
+    failed_before: Run | None = None  # another check, which has not been run again
     last_call: Run | None = None
 
     def called(self, row: MessageRow, *, by_helper: bool) -> None:
@@ -142,8 +144,12 @@ class Work(Struct):
         run = Run(result.ref, call.subject, "failed" if has_failed else "", ending if has_failed else "", self.edits)
         checks = [step for step in call.steps if step.effect is Effect.CHECK]
         self.last_call = None if checks else run
+        names = tuple(step.check for step in checks)
+        failures = (each for each in (self.failed_before, self.check) if each and each.outcome == "failed")
+        if checks:
+            self.failed_before = next((each for each in failures if set(names).isdisjoint(each.checks)), None)
         if checks and has_failed:
-            self.check = run
+            self.check = run._replace(checks=names)
         elif checks:
             subject = clip(flatten(" && ".join(step.source for step in checks)), 100)
             told = ("passed", "") if all(step.gives_status for step in checks) else ("ran", ending)

@@ -19,6 +19,10 @@ class Commit(NamedTuple):
     branches: list[str]
 
 
+def folders_of(files: Collection[str]) -> set[str]:
+    return {file[: place + 1] for file in files for place, character in enumerate(file) if character == "/"}
+
+
 class Git(NamedTuple):
     top: Path
     patience: float = 2  # seconds for each command
@@ -46,27 +50,32 @@ class Git(NamedTuple):
         named = self._run("symbolic-ref", "-q", "refs/remotes/origin/HEAD").strip().removeprefix("refs/remotes/origin/")
         return [name for name in dict.fromkeys((named, *MAIN_BRANCHES)) if name and has_branch(self.top, name)]
 
-    def fork(self, commit: str, *branches: str) -> str | None:
-        """The last commit before it that one of these branches has."""
-        return (
-            self._run("merge-base", commit, *(f"refs/heads/{each}" for each in branches)).strip() if branches else None
-        )
+    def refs_of(self, branches: Sequence[str]) -> list[str]:
+        """Here and at the origin, since whoever works in worktrees seldom brings the main branch up to date."""
+        refs = [f"refs/{place}/{each}" for each in branches for place in ("heads", "remotes/origin")]
+        return self._run("for-each-ref", "--format=%(refname)", *refs).split() if refs else []
+
+    def fork(self, commit: str, *refs: str) -> str | None:
+        """The last commit before it that one of these has."""
+        return self._run("merge-base", commit, *refs).strip() if refs else None
 
     def last_tip(self, branch: str) -> str | None:
-        """Of a deleted branch, where it was when it was last left."""
+        """Of a deleted branch, where it was when it was last left, or merged here."""
         if has_branch(self.top, branch):
             return self._run("rev-parse", f"refs/heads/{branch}").strip()
         moves = self._run("log", "--walk-reflogs", "-2000", "--format=%H %gs").splitlines()
-        left = (before for move, before in pairwise(moves) if f" checkout: moving from {branch} to " in move)
-        return next((before.partition(" ")[0] for before in left), None)
+        for (commit, step), (before, _) in pairwise(move.split(" ", 1) for move in moves):
+            if step.startswith((f"merge {branch}: ", f"checkout: moving from {branch} to ")):
+                return commit if step.startswith("merge") else before
+        return None
 
     def is_merged(self, tip: str, main: str) -> bool:
         """Also by rebase or squash: then the main branch has each of its changes, or all of them as one."""
         if not self.exists(tip) or not (fork := self.fork(tip, main)):
             return False
-        if fork == tip or "+" not in self._run("cherry", f"refs/heads/{main}", tip):
+        if fork == tip or "+" not in self._run("cherry", main, tip):
             return True
-        later = self._run("rev-list", "-500", f"{fork}..refs/heads/{main}")
+        later = self._run("rev-list", "-500", f"{fork}..{main}")
         changes = self._run("diff-tree", "--stdin", "-p", "-U0", given=f"{tip} {fork}\n{later}")
         ids = {commit: change for change, commit in map(str.split, self._run("patch-id", given=changes).splitlines())}
         return ids.pop(tip, None) in ids.values()
@@ -75,15 +84,17 @@ class Git(NamedTuple):
         return bool(self._run("rev-list", "-1", "--ignore-missing", commit, "--"))
 
     def has_names(self, names: Collection[str]) -> set[str]:
-        """Those that are a word in a file of the working tree."""
+        """Those that are a word in a file of the working tree. A changelog or a shared memory may outlast the code."""
         search = ("grep", "--untracked", "-I", "-h", "-o", "-w", "-F", "--no-line-number", "--no-column", "--no-color")
-        return set(self._run(*search, "-f", "-", given="\n".join(names)).split()) if names else set()
+        return set(self._run(*search, "-f", "-", "--", ":!*.md", given="\n".join(names)).split()) if names else set()
 
     def files_ending(self, paths: Collection[str]) -> list[str]:
+        """A folder's path ends in a slash, and is found as one too."""
         listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--")
-        patterns = [f":(glob)**/{path}" for path in paths if ".." not in path]
+        patterns = [f":(glob)**/{path}{'**' * path.endswith('/')}" for path in paths if ".." not in path]
         listed = self._run(*listing, *patterns).split("\0") if patterns else []
-        return [path for path in listed if path and (self.top / path).exists()]
+        files = [path for path in listed if path and (self.top / path).exists()]
+        return [*files, *folders_of(files)]
 
     def moved_files(self, old: str, new: str) -> dict[str, str | None]:
         """The new name of each, or None if it was deleted."""

@@ -13,11 +13,15 @@ from typing import NamedTuple
 # An agent runs these in every session, whatever it is doing.
 _EVERYDAY = r"cd|ls|cat|echo|printf|head|tail|grep|rg|find|sed|awk|wc|pwd|sort|cut|tr|true|test|which|sleep|mkdir|jq"
 _EVERYDAY_OF_GIT = ("status", "diff", "log", "show", "branch", "add", "rev-parse", "remote")
-_PATH = r"(?a)(?<![\w/.:@-])\.?(?:[\w.@-]*\w(?:/[\w.@*-]*)+|[\w-]{2,}(?:\.[\w-]+)*\.[a-z]\w{0,5}\b)"
-_NAME = r"(?a)\b(?:[A-Za-z]+[a-z][A-Z]\w+|[A-Za-z]\w*_\w+)"
+_PATH = (
+    r"(?a)(?<![\w/.:@-])(?:\.?(?:[\w.@-]*\w(?:/[\w.@*-]*)+(?:(?u:[\w/-]{1,80})\.[a-z]{1,5}\b)?"
+    r"|[\w-]{2,}(?:\.[\w-]+)*\.[a-z]\w{0,5}\b)|\.[a-z]{3,}\b|[A-Z][a-z]+file\b)"
+    r"|(?<![^\s`])(?u:\w{1,30}/[\w/-]{1,80})\.[a-z]{1,5}\b"
+)
+_NAME = r"(?a)\b(?:[A-Za-z]+[a-z][A-Z]\w+|[A-Za-z]\w*_\w+|[a-z]{3,}(?=\(\)))"
 _VARIES = r"""^(?:\w+: )+|'[^']*'|"[^"]*"|`[^`]*`|(?<!\S)\S*[/\d]\S*"""  # in an error, from one time to the next
 _BETWEEN_STATED = r", | or |[`“”‘’]"
-_MOST_READ = 8000  # characters of any text
+_MOST_READ, _LONGEST_SCRIPT = 8000, 200_000  # characters
 
 
 class Deed(NamedTuple):
@@ -68,8 +72,16 @@ def cue_of_file(path: str) -> str:
 
 def cues_of_error(output: str) -> set[str]:
     ends = output if len(output) < _MOST_READ else f"{output[: _MOST_READ // 2]}\n{output[-_MOST_READ // 2 :]}"
-    lines = (re.findall(r"[^\W\d_]{2,}", re.sub(_VARIES, " ", line[:300])) for line in ends.splitlines())
-    return {f"error {' '.join(words[:8]).lower()}" for words in lines if len(words) >= 4}
+    return {f"error {' '.join(words[:8]).lower()}" for line in ends.splitlines() if (words := _telling(line[:300]))}
+
+
+def _telling(line: str) -> list[str]:
+    """The words by which an error is known again. A short one with a label needs those that vary too."""
+    for text in (re.sub(_VARIES, " ", line), line if re.match(r"\w+: ", line) else ""):
+        words = re.findall(r"[^\W\d_]{2,}", text)
+        if len(words) >= 4 or sum(len(word) for word in words if word >= "\u3040") >= 8:  # such scripts have no spaces
+            return words
+    return []
 
 
 def paths_in(text: str) -> list[str]:
@@ -113,7 +125,7 @@ def _commands(script: str) -> Iterator[list[str]]:
     if script:
         from capsulekit.text.shell_steps import INTERPRETERS, steps_of
 
-        for step in steps_of(script[:_MOST_READ]):
+        for step in steps_of(script[:_LONGEST_SCRIPT]):
             words = step.words
             runs_a_script = words[0].rpartition("/")[2].rstrip("3") in INTERPRETERS and "." in "".join(words[1:2])
             for program, *arguments in (words, words[1:]) if runs_a_script else (words,):

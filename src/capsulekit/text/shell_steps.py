@@ -69,6 +69,13 @@ class Step(NamedTuple):
     gives_status: bool = True  # the script succeeds only if it did, unlike a step before `|`, `;` or `&`
     source: str = ""  # as it was written, with the variables that were set for it
 
+    @property
+    def check(self) -> str:
+        """Its program, or for a build tool its task, so that a rerun with other arguments is known."""
+        program = _program(self.words[0])
+        verbs = [verb for verb in _leading_verbs(list(self.words[1:])) if verb != "run"]
+        return verbs[0] if verbs and program in _TASK_RUNNERS | INTERPRETERS else program
+
 
 @lru_cache(maxsize=8)
 def steps_of(command: str, depth: int = 0) -> tuple[Step, ...]:

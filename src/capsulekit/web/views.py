@@ -100,14 +100,20 @@ def session(workspace: Workspace, query: Query) -> Values:
     given = workspace.given(name := query.get("id", ""))
     shown = _still_there(workspace, sorted({memory for each in given for memory in each.memories}))
     by_id = {each.capsule_id: each for each in shown}
-    return {"name": name, "outline": workspace.show(name), "given": given, "memories": by_id, "places": {}}
+    try:
+        outline = workspace.show(name)
+    except BadInput:
+        if not given:
+            raise
+        outline = None  # its first turn has not ended
+    return {"name": name, "outline": outline, "given": given, "memories": by_id, "places": {}}
 
 
 def line(workspace: Workspace, query: Query) -> Values:
     """`at` moves the window along the transcript, while `ref` stays the line that is cited."""
     ref, around = query.get("ref", ""), min(number(query, "around") or 5, 999)
     cited = workspace.show(ref, around=0).transcript_ref
-    at = query.get("at") or cited
+    at = workspace.show(query.get("at") or ref, around=0).transcript_ref
     lines = workspace.show(at or ref, around=around + 1).lines
     places = [place for place, each in enumerate(lines) if each.transcript_ref == at]
     has_earlier, has_later = places[0] > around, len(lines) - 1 - places[-1] > around

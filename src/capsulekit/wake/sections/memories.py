@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from datetime import timedelta
 from itertools import accumulate
 
 from msgspec import Struct
@@ -22,6 +23,7 @@ from capsulekit.store.settings import record_as_a_reader
 from capsulekit.system import faults
 from capsulekit.system.clock import DAY, day, midnight_before
 from capsulekit.text.lines import bullet, clip, flatten, one_line, size
+from capsulekit.text.prose import sentences
 from capsulekit.text.quotes import with_marks
 from capsulekit.text.remember_line import without_remember_lines
 from capsulekit.wake.blocks import UNLIMITED, Block, Item, Tier, listing, tier_of
@@ -47,6 +49,7 @@ _TEACHING_FOR_A_PERSON = (
     "To correct a memory that has no key: `(KIND, replaces ID)`.",
     "To bring a matter up on its day: `(event, on YYYY-MM-DD)`.",
 )
+_EARLIER = "An `earlier` one still holds, unless the later one contradicts it."
 _MOST_FOUND = 30
 _LONGEST_FOUND = 300  # bytes
 _OLD, _WORTH_RESURFACING = 30 * DAY, 0.6
@@ -78,9 +81,9 @@ def memory_blocks(context: Context, given: Collection[str | None], *, full: bool
 
 def _due(context: Context) -> list[Told]:
     """A matter is due from its day until the end of the first day on which anything is said."""
-    db, now = context.db, context.db.now()
-    rows = memories.with_a_day(db, context.agent, now - _DUE_FOR, now)
-    last = messages.last_said(db, context.agent, 1, before=midnight_before(now).timestamp()) if rows else []
+    db, today = context.db, midnight_before(context.db.now())
+    rows = memories.with_a_day(db, context.agent, db.now() - _DUE_FOR, (today + timedelta(1)).timestamp() - 1)
+    last = messages.last_said(db, context.agent, 1, before=today.timestamp()) if rows else []
     return told(context, [row for row in rows if not last or last[0].dated < (row.shows_from or 0)])
 
 
@@ -104,7 +107,7 @@ def stated_in(context: Context, texts: Iterable[str]) -> list[str]:
     """The ids of the memories that are a whole paragraph, list item or sentence of these."""
     plain = re.sub(_MARKUP, "", "\n\n".join(texts))
     items = [flatten(each) for each in re.split(r"(?m)^\s*?(?:[-*+] |\d+\. |#+ .*|$)", plain)]
-    found = [*filter(None, items), *(each for item in items for each in re.split(r"(?<=[.!]) ", item)[:50] if each)]
+    found = [*filter(None, items), *(each for item in items for each in sentences(item)[:50])]
     stores = context.and_everywhere() if found else ()
     return [each for store in stores for each in memories.stating(store.db, store.agent, found[:_MOST_STATEMENTS])]
 
@@ -144,7 +147,8 @@ def _block(title: str, tier: Tier, chosen: Sequence[Told], left: int, rest: Sequ
         for each, line, end in zip(chosen, lines, accumulate(map(size, lines)), strict=True)
     ]
     scope = Scope(["memories"], "the pinned ones" if tier == Tier.PINNED else "the written ones likeliest to be needed")
-    return Block(title, "capsule", tier, items, role="people", unlisted=left, scope=scope, rest=rest)
+    legend = _EARLIER if any(each.latest for each in chosen) else ""
+    return Block(title, "capsule", tier, items, legend, role="people", unlisted=left, scope=scope, rest=rest)
 
 
 def teaching_blocks(context: Context, instance: Instance) -> list[Block]:
