@@ -370,3 +370,10 @@ def test_what_the_apis_really_send(people):
     assert capsulekit.StreamedReply().feed(None) == ""
     with pytest.raises(capsulekit.BadInput, match="id is a text"):
         people["ana"].conversation(42)
+
+
+def test_a_short_answer_among_new_turns_is_new(people):
+    talk, turns = people["ana"].conversation("monday"), exchange("yes", "Sent two.") + exchange("Thanks", "Bye.")
+    talk.add(exchange("yes", "Sent one."))
+    talk.add(turns)
+    assert said(people["ana"]) == ["yes", "Sent one.", "yes", "Sent two.", "Thanks", "Bye."]

@@ -180,6 +180,10 @@ def test_all_faults_since_the_last_wake_are_counted(site):
         ("sh pay.sh 5; echo $?", "in_doubt"),
         ("sh pay.sh 5 > log &", "in_doubt"),
         ("sh pay.sh 5 || true", "in_doubt"),
+        ("set -e; sh pay.sh 5 | tail -3", "in_doubt"),
+        ("set -e; sh pay.sh 5 && echo paid; echo over", "in_doubt"),
+        ("set -euo pipefail\nsh pay.sh 5 | tail -3\necho over", "done"),
+        ("sh pay.sh 5 || exit 1", "done"),
         ("cd .; echo yes | sh pay.sh 5 && echo paid\n", "done"),
     ],
 )

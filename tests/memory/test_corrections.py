@@ -187,3 +187,15 @@ def test_a_correction_keeps_the_day_and_the_importance(site):
     )
     new = site.workspace.remember("Renew the licence.", replaces=old.capsule_id)
     assert (new.importance, "licence" in part(site.wake(), "Due now")) == (old.importance, True)
+    site.workspace.remember("Renew the licence on 2 May.", replaces=new.capsule_id)
+    assert "Due now" not in site.wake()
+
+
+@pytest.mark.parametrize("essence", ["Use diesel.", "The launch must use diesel, since its tank is old."])
+@pytest.mark.parametrize("is_forgotten", [True, False])
+def test_a_like_statement_of_another_thing_is_neither_corrected_nor_forgotten(site, essence, is_forgotten):
+    said = "The ferry must use diesel, since its tank is old and the yard is shut until spring."
+    site.workspace.conversation("one").add(exchange(said, "Agreed."))
+    old = site.workspace.remember(essence).capsule_id
+    site.workspace.forget(old) if is_forgotten else site.workspace.remember("Use petrol.", replaces=old)
+    assert f'"{said}" [L1]' in site.wake()

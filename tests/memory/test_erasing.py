@@ -154,14 +154,15 @@ def test_private_text_stays_out_of_notes_memories_and_keys(site):
     site.workspace.note("next", f"Call {hidden}", why=hidden)
     site.workspace.remember(f"The client is {hidden}.", key=hidden)
     assert [site.workspace.once(f"call:{hidden}", lambda: "").ran for _ in range(2)] == [True, False]
+    assert "is not closed" in site.run("note", "next", "Why is <private> logged?", status=2).stderr
     assert ("Call [private]" in site.wake(), b"zanzibar" in everywhere(site)) == (True, False)
 
 
 def test_a_forgotten_fact_is_quoted_neither_beside_a_rule_nor_from_a_later_session(site):
-    lines = "Remember (fact): Robin sees a cardiologist in Leeds.\nRemember (rule): Keep Robin's Mondays free."
+    lines = "Remember (fact): The user sees a cardiologist in Leeds.\nRemember (rule): Keep Mondays free."
     typed = "I see a cardiologist in Leeds, so keep my Mondays free."
     fact, rule = site.workspace.conversation("one").add(exchange(typed, lines)).memories
-    site.workspace.conversation("two").add(exchange("Plans?", "Robin, you see your cardiologist in Leeds. Then rest."))
+    site.workspace.conversation("two").add(exchange("Plans?", "You see your cardiologist in Leeds. Then rest."))
     assert "cardiologist" in rule.users_words
     site.workspace.forget(fact.capsule_id)
     given = site.wake() + site.workspace.hint("When is the cardiologist in Leeds?").text

@@ -364,3 +364,27 @@ def test_a_sub_agent_is_told_of_the_pins_that_have_no_room(site):
     for word in ("anchors", "cleats", "fenders"):
         site.workspace.remember(f"Oil {word} in spring.", pin=True, author="agent")
     assert "more: `capsule memories --pinned`)" in fire(site, "SubagentStart", agent_id="a1")
+
+
+def test_an_ignored_file_is_not_gone_and_a_moved_folder_is_followed(repository):
+    site = repository
+    site.write(".envrc", "")
+    commit(site)
+    teach(site, "Why?", "Remember: The shell loads .envrc first.\nRemember: All of billing/ is audited.")
+    site.write(".gitignore", ".envrc\n")
+    site.git("rm", "-q", "--cached", ".envrc")
+    site.git("mv", "billing", "money")
+    site.git("commit", "-qm", "tidy")
+    text = after_a_turn(site)
+    assert ("loads .envrc first" in text, "`billing/` is now `money/`" in text, "gone" in text) == (True, True, False)
+
+
+def test_a_branch_that_is_merged_within_one_turn_counts_as_merged(repository):
+    site = repository
+    site.git("checkout", "-qb", "euro")
+    teach(site, "Why?", "Remember (decision): Prices are in cents.")
+    commit(site)
+    site.git("update-ref", "refs/remotes/origin/main", "euro")
+    after_a_turn(site)
+    site.git("checkout", "-qB", "main", "euro")
+    assert "on branch" not in part(after_a_turn(site), "Standing memories")

@@ -94,11 +94,13 @@ def _new_among(given: Sequence[str], last_stored: Iterable[str], prompts: Sequen
     # The last turn may say again what an earlier one said, so it counts as known only in the same place.
     repeated = takewhile(lambda end: " ".join(given[last - 1 : end + 1]) in in_order, range(last, len(given)))
     may_be_known = last + max(len(list(repeated)), _overlap(stored, given[last:]))
-    unmatched, new = Counter(stored), []
-    for place, uid in enumerate(given):
+    unmatched, matched = Counter(stored), set()
+    for place, uid in enumerate(given[:may_be_known]):
         unmatched[uid] -= 1
-        if unmatched[uid] < 0 or place >= may_be_known:
-            new.append(place)
+        if unmatched[uid] >= 0:
+            matched.add(place)
+    by_chance = {place for place in prompts if matched.isdisjoint((place - 1, place + 1))}  # such as another "yes"
+    new = sorted(set(range(len(given))) - (matched - by_chance))
     return new[1:] if new[:1] == [0] and len(given) > 2 and {1, 2}.isdisjoint(new) else new  # the first is a summary
 
 

@@ -150,7 +150,7 @@ class Writer:
             marks = [erasure.mark_of(row.line, row.at, row.uid, row.digest) for row in rows]
             erased = erasure.erased_among(db, self.row.agent, marks)
             rows = [row for row, mark in zip(rows, marks, strict=True) if mark not in erased]
-            if erasure.ends_in_an_erased_turn(db, self.row.id):  # it was forgotten before it was over
+            if self._path and erasure.ends_in_an_erased_turn(db, self.row.id):  # forgotten before it was over
                 rows = list(dropwhile(lambda row: row.role in ("assistant", "call", "result", "summary"), rows))
         known = messages.originals_at(db, self.row.agent, {row.at for row in rows if row.uid and row.at})
         known = {key: message_id for key, message_id in known.items() if key[1]}

@@ -29,7 +29,7 @@ def check(context: Context, *, in_a_hurry: bool) -> None:
     try:
         mains = git.main_branches()
         may_have_merged = known is None or (branch in mains and not (is_checked and branch in MAIN_BRANCHES))
-        if known is None or (known.tip == known.fork and not is_checked):  # it has had no commit of its own so far
+        if known is None or (known.tip == known.fork and not is_checked and not git.was_committed_to(branch)):
             fork = git.fork(head, *git.refs_of(mains)) or head
             known = Branch(fork, head, known.checked if known else fork)
         _save(context, branch, known._replace(tip=head))
@@ -70,7 +70,11 @@ def _note_names(context: Context, git: Git, rows: Collection[MemoryRow]) -> None
 def _note_changes(context: Context, git: Git, branch: str, old: str, head: str) -> None:
     """Looks only for what the commits have removed, and for what was missed before."""
     db, moves = context.db, git.moved_files(old, head)
-    moves |= {folder: None for folder in folders_of(moves) if not (git.top / folder).exists()}
+    for file, new in list(moves.items()):
+        for folder in folders_of([file]):
+            inside = file.removeprefix(folder)
+            moves[folder] = moves.get(folder) or (new.removesuffix(inside) if new and new.endswith(inside) else None)
+    moves = {path: new for path, new in moves.items() if not (git.top / path).exists()}  # git may only ignore it now
     removed = {name for line in git.removed_lines(old, head) for name in re.findall(r"\w+", line[:2000])}
     earlier = CHANGES.where(db, "branch = ?", branch)
     watched = cues.holders(db, [f"has {each}" for each in (*removed, *moves)])

@@ -34,7 +34,7 @@ class _Said(NamedTuple):
     source: str | None  # None for the user
     is_in_this_turn: bool
     is_local: bool = False  # the output of the shell or a file, where lessons are learnt
-    is_delegated: bool = False  # the report of its own sub-agent, or a skill that it loaded
+    is_routine: bool = False  # of its own sub-agent, a skill or a command, which counts only if it is repeated
     is_cut: bool = False  # so nobody knows what the rest said
 
 
@@ -49,9 +49,9 @@ def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user:
     quoted = words and (words.text if by_user >= _RELATED else _nearest_earlier(line, said) or words.text)
     is_a_repeat = by_other >= (ALIKE if needs_the_user else _REPEATED) and by_other > by_user
     source = other.source if other and is_a_repeat else None
-    if needs_the_user and by_user < _REPEATED and not source:
+    if needs_the_user and by_user < ALIKE and not source:
         outside = (each for each in said if each.source and each.is_in_this_turn and not each.is_local)
-        suspects = (each for each in outside if not each.is_delegated and (by_user < _RELATED or each.is_cut))
+        suspects = (each for each in outside if not each.is_routine and (by_user < _RELATED or each.is_cut))
         source = next((each.source for each in suspects), None)
     if not (words and quoted and (needs_the_user or by_user >= _RELATED)):
         return Grounds(None, source)
@@ -90,8 +90,8 @@ def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:
             yield _Said(text, f"a message from {row.speaker or 'someone else'}", is_in_this_turn)
         elif row.role == "result" and (call := calls.get(row.call_id)):
             is_local = not brings_outside_text(call.kind, call.text) or row.kind != "ok"
-            is_delegated = (call.speaker or "").lower() in _DELEGATING
-            yield _Said(text, f"the result of {call.speaker}", is_in_this_turn, is_local, is_delegated, CUT in text)
+            is_routine = call.kind == "shell" or (call.speaker or "").lower() in _DELEGATING
+            yield _Said(text, f"the result of {call.speaker}", is_in_this_turn, is_local, is_routine, CUT in text)
 
 
 def _stretches(text: str, line: str) -> Iterator[str]:

@@ -13,7 +13,7 @@ from capsulekit.store.notes import OF_A_THREAD, NoteRow
 from capsulekit.system.clock import DAY, NEVER, Duration, iso, seconds
 from capsulekit.system.dates import first_day
 from capsulekit.text.lines import flatten, one_line, size
-from capsulekit.text.markers import without_private
+from capsulekit.text.markers import without_closed_private
 from capsulekit.text.redact import redact
 
 KINDS = ("doing", "next", "done", "blocked", "decision", "priority", "rule", "mood", "observation")
@@ -58,7 +58,7 @@ def write(
         raise BadInput(
             f"a note with its reason may have {MAX_BYTES:,} bytes. Put the detail in a file and note its path."
         )
-    text, why = redact(without_private(text)).strip(), redact(without_private(why or "")).strip() or None
+    text, why = redact(without_closed_private(text)).strip(), redact(without_closed_private(why or "")).strip() or None
     if not flatten(text):
         raise BadInput(f'the note is empty. Say what to keep: {context.command("note", kind)} "TEXT"')
     lifetime = _FADES_AFTER.get(kind) if ttl is None else seconds(ttl)

@@ -16,6 +16,8 @@ from capsulekit.store.pointers import resolve
 from capsulekit.system.dates import moment_of
 from capsulekit.text.likeness import likeness, part_about, without_fact
 from capsulekit.text.lines import clip
+from capsulekit.text.markers import without_closed_private
+from capsulekit.text.prose import TIME_SAID
 from capsulekit.text.redact import redact
 
 
@@ -43,14 +45,14 @@ def remember(context: Context, essence: str, /, **options: Unpack[RememberOption
         ref, quote = None, ref
     cited = _cited(context, ref, quote)
     draft = MemoryRow(
-        essence=essence,
+        essence=without_closed_private(essence),
         trajectory=options.get("trajectory") or trajectory_of(essence[:2000], context.config.memory.trajectories)[0],
         origin="written",
         author=choose("author", options.get("author", PERSON), (PERSON, AGENT)),
         dated=moment_of(facts["date"]) if facts.get("date") else (cited and cited.at) or db.now(),
         importance=options.get("importance", 0.7),
         context=as_json(facts),
-        key=options.get("key"),
+        key=without_closed_private(options.get("key") or ""),
         cue=options.get("when"),
         shared=int(options.get("shared", False)),
         pinned=int(options.get("pin", False)),
@@ -65,7 +67,9 @@ def remember(context: Context, essence: str, /, **options: Unpack[RememberOption
             for old in replaced:
                 tags = tags or [tag for _, tag in memories.tags_of(db, [old.id])]
                 importance = options.get("importance", max(old.importance, draft.importance))
-                draft = draft._replace(importance=importance, shows_from=old.shows_from)
+                times = [re.findall(rf"\d+|{TIME_SAID}", each.lower()) for each in (old.essence, essence)]
+                keeps_its_day = times[0] == times[1] and likeness(essence, old.essence) >= 0.5
+                draft = draft._replace(importance=importance, shows_from=old.shows_from if keeps_its_day else None)
         row, _ = write(
             context, made_here(context, draft), pointers, [tags] if isinstance(tags, str) else tags, replaced
         )

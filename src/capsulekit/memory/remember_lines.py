@@ -57,7 +57,7 @@ def _is_known(context: Context, session: str, line: RememberLine, row: MessageRo
     db, known = context.db, twins(context, line.text)
     with suppress(BadInput):  # such a day is left out
         day = line.day and first_day(line.day, row.dated if row else db.now())
-        known = [each for each in known if not day or each.shows_from == day]
+        known = [each for each in known if not day or each.shows_from == day or (row and row.role == "summary")]
     if memories.is_buried(db, context.agent, fingerprint(line.text), since=row.dated if row else db.now()):
         return True
     if row is None:

@@ -1,7 +1,6 @@
 """The one way in which a memory is written or replaced. Call these inside `writing`."""
 
 import json
-import re
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 
@@ -14,16 +13,14 @@ from capsulekit.store import backlog, memories, messages, notes, passages
 from capsulekit.store.memories import DISTILLER, PERSON, MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
 from capsulekit.system.worktrees import MAIN_BRANCHES, branch_of, checkout_of, commit_of
-from capsulekit.text.likeness import ALIKE, fingerprint, is_same, likeness, without_fact
+from capsulekit.text.likeness import ALIKE, fingerprint, is_same, likeness, restates, without_fact
 from capsulekit.text.lines import flatten, one_line
-from capsulekit.text.markers import without_private
 from capsulekit.text.prose import sentences
 from capsulekit.text.redact import redact, redact_value
 
 LONGEST_ESSENCE = 2000
 _MOST_LABELS = 50
 _LONGEST_CUE = 200
-_LEADING_VERB = r"^[a-z]{3,}ing (?=[^-])"  # of a cue: "when" invites one, as in "when editing a.py"
 _MOST_ECHOES = 100
 
 
@@ -42,7 +39,7 @@ def write(
     db, replaced = context.db, [memories.versions(context.db, context.agent, each.capsule_id)[-1] for each in replaces]
     draft = _checked(context, draft, tags)
     draft = draft._replace(
-        key=one_line(without_private(draft.key or ""), 200) or next((each.key for each in replaced if each.key), None),
+        key=one_line(draft.key or "", 200) or next((each.key for each in replaced if each.key), None),
         cue=draft.cue or next((each.cue for each in replaced if each.cue), None),
         family=next((each.family for each in replaced if each.family), None),
         shared=max(each.shared for each in (draft, *replaced)),
@@ -77,12 +74,12 @@ def states(text: str, memory: MemoryRow) -> bool:
 
 
 def echoes(context: Context, memory: MemoryRow, share: float) -> list[MessageRow]:
-    """The messages of any turn that have this share of its words in one sentence."""
+    """The messages of any turn with a sentence that restates it."""
     db, only = context.db, passages.Filter(context.agent, steps=False)
     indexed = {each.message_id or 0 for each in passages.most_like(db, memory.essence, only, _MOST_ECHOES)}
     waiting = backlog.newest_talk(db, context.agent, 10 * _MOST_ECHOES, _MOST_ECHOES)
-    rows = (row for row in messages.with_ids(db, [*indexed, *waiting]) if likeness(memory.essence, row.text) >= share)
-    return [row for row in rows if any(likeness(memory.essence, each) >= share for each in sentences(row.text))]
+    rows = (row for row in messages.with_ids(db, [*indexed, *waiting]) if restates(row.text, memory.essence, 0))
+    return [row for row in rows if any(restates(each, memory.essence, share) for each in sentences(row.text))]
 
 
 def pointers_of(context: Context, row: MemoryRow) -> list[Pointer]:
@@ -98,8 +95,7 @@ def made_here(context: Context, draft: MemoryRow) -> MemoryRow:
 
 
 def stated_cue(context: Context, written: str | None) -> str | None:
-    cue = re.sub(_LEADING_VERB, "", flatten(redact(written or "")))
-    cue = cue.strip("`'\" ").removeprefix(f"{context.paths.project}/")
+    cue = flatten(redact(written or "")).strip("`'\" ").removeprefix(f"{context.paths.project}/")
     if cue and (len(cue) > _LONGEST_CUE or "{" in cue or not any(map(str.isalnum, cue))):
         raise BadInput(
             f"a cue is the start of a command or a path pattern, of at most {_LONGEST_CUE} characters, "
@@ -127,7 +123,7 @@ def reword(context: Context, row: MemoryRow, essence: str) -> None:
 def _checked(context: Context, draft: MemoryRow, tags: Sequence[str]) -> MemoryRow:
     if len(draft.essence) > LONGEST_ESSENCE and draft.origin != "noted":  # a note has a limit of its own
         raise BadInput(f"a memory may have {LONGEST_ESSENCE:,} characters. Give its essence, and point to the rest.")
-    if not (essence := flatten(redact(without_private(draft.essence)))):
+    if not (essence := flatten(redact(draft.essence))):
         raise BadInput('the memory is empty. Say what to keep: capsule remember "ESSENCE"')
     if not 0 <= draft.importance <= 1:
         raise BadInput("importance runs from 0 to 1.")
@@ -200,7 +196,7 @@ def _supersede(context: Context, old: MemoryRow, new: MemoryRow) -> None:
 
     cited = messages.with_ids(db, [pointer.message_id or 0 for pointer in pointers_of(context, old)])
     lines = [each for line in cited for each in messages.of_turn(db, line) if each.role in SPOKEN]
-    repeats = [each for each in echoes(context, old, 1) if each.dated <= new.dated]
+    repeats = [each for each in echoes(context, old, ALIKE) if each.dated <= new.dated]
     stating = [each for each in (*lines, *repeats) if is_outdated(each.text) and new.essence not in each.text]
     memories.attach(db, old.id, [Pointer(each.ref, each.original) for each in stating], ())
     beside = [each for _, each in memories.citing(db, context.agent, [each.original for each in lines])]

@@ -101,7 +101,8 @@ def text_of(content: Any) -> str:
 
 def brings_outside_text(kind: str | None, call: str) -> bool:
     """Whether the result of such a call may be a page, a mail or another agent's words."""
-    return kind == "other" or (kind == "shell" and bool(re.search(r"(?<![\w.-])(?:curl|wget|gh|glab) ", call)))
+    fetches = kind == "shell" and re.search(r"(?<![\w.-])(?:curl|wget|gh|glab) ", call)
+    return kind == "other" or bool(fetches and not re.search(r"\blocalhost\b|\b127\.0\.0\.1\b", call))
 
 
 def keep_latest(entries: dict[str, Any], most: int) -> None:

@@ -59,6 +59,9 @@ class Git(NamedTuple):
         """The last commit before it that one of these has."""
         return self._run("merge-base", commit, *refs).strip() if refs else None
 
+    def was_committed_to(self, branch: str) -> bool:
+        return "\ncommit" in self._run("log", "--walk-reflogs", "--format=%n%gs", f"refs/heads/{branch}", "--")
+
     def last_tip(self, branch: str) -> str | None:
         """Of a deleted branch, where it was when it was last left, or merged here."""
         if has_branch(self.top, branch):

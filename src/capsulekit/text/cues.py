@@ -20,7 +20,6 @@ _PATH = (
 )
 _NAME = r"(?a)\b(?:[A-Za-z]+[a-z][A-Z]\w+|[A-Za-z]\w*_\w+|[a-z]{3,}(?=\(\)))"
 _VARIES = r"""^(?:\w+: )+|'[^']*'|"[^"]*"|`[^`]*`|(?<!\S)\S*[/\d]\S*"""  # in an error, from one time to the next
-_BETWEEN_STATED = r", | or |[`“”‘’]"
 _MOST_READ, _LONGEST_SCRIPT = 8000, 200_000  # characters
 
 
@@ -95,7 +94,7 @@ def names_in(text: str) -> list[str]:
 
 def runs(deed: Deed, stated: str) -> bool:
     """Whether one of its commands starts that way. An option may stand anywhere, and may or may not take a value."""
-    starts = (each.removeprefix("$ ").rstrip("*: ") for each in re.split(_BETWEEN_STATED, stated))
+    starts = (each.removeprefix("$ ").rstrip("*: ") for each in _readings(stated))
     for wanted in (words for start in starts for words in islice(_commands(start), 1)):
         plain, options = [word.lower() for word in wanted if word[0] != "-"], {w for w in wanted if w[0] == "-"}
         for words in _commands(deed.command):
@@ -108,10 +107,16 @@ def runs(deed: Deed, stated: str) -> bool:
 
 def touches(deed: Deed, stated: str) -> bool:
     """Whether one of its files matches that pattern, at any depth, or lies in a folder that does."""
-    written = re.split(_BETWEEN_STATED, stated.lower().replace("\\", "/").replace("**/", ""))
+    written = _readings(stated.lower().replace("\\", "/").replace("**/", ""))
     patterns = [each.strip().removeprefix("./").strip("/") for each in written if any(map(str.isalnum, each))]
     patterns += [each.replace("[", "[[]") for each in patterns if "[" in each]  # a folder may be called [id]
     return any(fnmatchcase(f"/{path.lower()}/", f"*/{each}/*") for path in _files_of(deed) for each in patterns)
+
+
+def _readings(stated: str) -> list[str]:
+    """Each of several. "When" invites a verb, as in "when editing a.py", though a program may be called so too."""
+    written = re.split(r", | or |[`“”‘’]", stated)
+    return [*written, *(found[1] for each in written if (found := re.fullmatch(r"[a-z]{3,}ing ([^-].*)", each)))]
 
 
 def _files_of(deed: Deed) -> Iterable[str]:

@@ -49,6 +49,11 @@ def likeness(statement: str, other: str) -> float:
     return len(terms & _terms(other)) / len(terms) if terms else 0
 
 
+def restates(sentence: str, fact: str, share: float) -> bool:
+    """Whether it has all the words of the fact, and they make up this share of it. The user may be "I" or "you"."""
+    return _terms(fact) - {"user"} <= _terms(sentence) and likeness(sentence, fact) > share
+
+
 @lru_cache(maxsize=32)
 def _terms(text: str) -> frozenset[str]:
     return frozenset(terms_in(text))

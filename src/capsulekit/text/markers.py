@@ -2,6 +2,8 @@
 
 import re
 
+from capsulekit.errors import BadInput
+
 # Starts each denial, so that a transcript's record of it is not taken for the ending of the call that it repeats.
 DENIED = "capsule denied this call: "
 WAKE_TITLE = (
@@ -40,6 +42,14 @@ def sender_of(text: str) -> str | None:
 def without_private(text: str) -> str:
     """A `<private>` tag that is never closed takes the rest of the text with it."""
     return cut_private(text, 0)[0]
+
+
+def without_closed_private(text: str) -> str:
+    """For what is written on purpose, and must not be cut short unnoticed."""
+    kept, depth = cut_private(text, 0)
+    if depth:
+        raise BadInput("<private> is not closed, so nothing was stored. Add </private>, or leave out the brackets.")
+    return kept
 
 
 def cut_private(text: str, depth: int) -> tuple[str, int]:

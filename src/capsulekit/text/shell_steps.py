@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from capsulekit.text.shell import simple_commands
+from capsulekit.text.shell import Command, simple_commands
 
 
 def _words(text: str) -> frozenset[str]:
@@ -98,7 +98,7 @@ def _with_texts_inline(command: str) -> str:
 def _steps(script: str, depth: int) -> Iterator[Step]:
     is_in_backticks = False
     commands = simple_commands(script)
-    hiding = [place for place, command in enumerate(commands) if command.after not in ("&&", "(", ")", "`")]
+    hiding = list(_hiding(commands))
     first_with_status = len(commands) if script.rstrip().endswith("&") else max(hiding, default=0)
     for place, command in enumerate(commands):
         gives_status = place >= first_with_status
@@ -118,6 +118,18 @@ def _steps(script: str, depth: int) -> Iterator[Step]:
         source = script[command.words[0].start : command.words[-1].end]
         filled = files if program in ("cat", "echo", "printf", "tee") else []
         yield Step(_effect(words, source), tuple(words), tuple(filled), gives_status, source)
+
+
+def _hiding(commands: list[Command]) -> Iterator[int]:
+    """The places of those that run, and may succeed, though the one before has failed."""
+    options, before = "", ""
+    for place, (after, words) in enumerate(commands):
+        line = " ".join(word.text for word in words)
+        stops_at_errors = after in (";", "\n") and before != "&&" and re.search(r" -[a-z]*e|errexit", options)
+        passes_it_on = (after == "|" and "pipefail" in options) or (after == "||" and re.match("exit [1-9]", line))
+        if not (after in ("&&", "(", ")", "`") or stops_at_errors or passes_it_on):
+            yield place
+        options, before = line if line.startswith("set ") else options, after
 
 
 def _without_redirections(words: list[tuple[str, str]]) -> tuple[list[str], list[str]]:

@@ -27,7 +27,7 @@ from capsulekit.store.messages import MessageRow
 from capsulekit.store.pointers import resolve
 from capsulekit.store.settings import GIVEN_TO
 from capsulekit.store.transcripts import TranscriptRow
-from capsulekit.text.likeness import ALIKE, likeness
+from capsulekit.text.likeness import ALIKE, likeness, restates
 from capsulekit.text.lines import flatten
 from capsulekit.text.prose import sentences
 from capsulekit.text.redact import MASK, redact
@@ -178,9 +178,9 @@ def _erase_memory(context: Context, row: MemoryRow) -> _Erased:
     cited = [pointer.message_id or 0 for _, pointer in memories.pointers_of(db, [row.id, *(each.id for each in twins)])]
     said = {each.original: each for line in messages.with_ids(db, cited) for each in messages.of_turn(db, line)}
     changed = []
-    for message in ({each.original: each for each in echoes(context, row, ALIKE)} | said).values():
-        text, enough = message.to_volunteer().text, ALIKE / 2 if message.original in said else ALIKE
-        if message.role not in ("call", "result") and (quotable := _without(text, row, enough)) != text:
+    for message in ({each.original: each for each in echoes(context, row, ALIKE / 2)} | said).values():
+        text, without = message.to_volunteer().text, _without if message.original in said else _without_echoes
+        if message.role not in ("call", "result") and (quotable := without(text, row)) != text:
             tables.update(db, "messages", {"quotable": quotable}, {"id": message.original})
             changed.append(message.original)
     beside = (each for _, each in memories.citing(db, row.agent, changed) if each.author == DISTILLER)
@@ -190,7 +190,7 @@ def _erase_memory(context: Context, row: MemoryRow) -> _Erased:
     }
     erasure.memories(db, sorted(gone))
     for other in memories.with_users_words(db, row.agent):
-        if other.users_words != other.essence and likeness(row.essence, other.users_words or "") >= ALIKE:
+        if other.users_words != other.essence and restates(other.users_words or "", row.essence, ALIKE / 3):
             memories.update(db, other._replace(users_words=_WITHHELD))
     memories.bury(db, row.agent, row.fingerprint)
     _hand_off_anew(context, erasure.sessions_with(db, changed))
@@ -203,14 +203,21 @@ def _like(context: Context, essence: str) -> list[MemoryRow]:
     return [each for each in rows if likeness(essence, each.essence) >= ALIKE]
 
 
-def _without(text: str, memory: MemoryRow, enough: float = ALIKE / 2) -> str:
+def _without(text: str, memory: MemoryRow) -> str:
     """Within its own turn, a sentence that shares a few of its words is taken to be about it."""
     words = memory.users_words or ""
     in_other_words = words if likeness(memory.essence, words) < ALIKE / 2 else ""  # as in another language
     for sentence in (sentence for line in text.splitlines() for sentence in sentences(line)):
         is_whole_in_them = len(sentence.strip()) > 3 and flatten(sentence) in in_other_words
         is_its_ground = is_whole_in_them or _is_quoted_from(sentence, in_other_words)
-        if is_its_ground or _states(sentence, memory.essence) or likeness(memory.essence, sentence) >= enough:
+        if is_its_ground or _states(sentence, memory.essence) or likeness(memory.essence, sentence) >= ALIKE / 2:
+            text = text.replace(sentence, _WITHHELD)
+    return text
+
+
+def _without_echoes(text: str, memory: MemoryRow) -> str:
+    for sentence in sentences(text):
+        if restates(sentence, memory.essence, ALIKE / 2):
             text = text.replace(sentence, _WITHHELD)
     return text
 
