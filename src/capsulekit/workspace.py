@@ -28,6 +28,7 @@ from capsulekit.system.worktrees import in_linked_worktrees, in_main_worktree
 if TYPE_CHECKING:
     from capsulekit.config.context import Context
     from capsulekit.config.schema import Config, Section
+    from capsulekit.memory.grounds import Grounds
     from capsulekit.memory.records import About
     from capsulekit.starter import Started
     from capsulekit.wake.deliver import Preview
@@ -159,6 +160,10 @@ class Workspace:
         """
         from capsulekit.memory import notes
 
+        if session and str(kind).lower() == "rule":
+            from capsulekit.memory.remember import checked_source
+
+            checked_source(self.context, text, self._grounds(text, session), overrules=True)
         return notes.write(self.context, kind, text, why, ttl, session, on)
 
     def notes(self, kind: str | None = None) -> list[capsulekit.Note]:
@@ -263,7 +268,7 @@ class Workspace:
         context = self.opener.for_all_projects() if everywhere else self._holder_of(target)
         if cites or target:
             index_backlog(context)
-        return remember(context, essence, **options)
+        return remember(context, essence, self._grounds(essence, options.get("session")), **options)
 
     def recall(
         self,
@@ -588,6 +593,16 @@ class Workspace:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _grounds(self, text: str, session: str | None) -> Grounds:
+        """The turn that is under way has not been saved yet."""
+        from capsulekit.memory.remember import grounds_in
+
+        if session:
+            from capsulekit.wake.preparing import catch_up
+
+            catch_up(self.context)
+        return grounds_in(self.context, session, text)
 
     def _holder_of(self, memory_id: str) -> Context:
         from capsulekit.memory.records import holder_of

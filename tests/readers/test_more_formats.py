@@ -195,3 +195,25 @@ def test_a_claude_export_is_read_in_order_of_time_and_without_thinking(site):
     messages = [{"sender": who, "text": text, "created_at": f"2025-01-01T10:0{n}:00Z"} for n, who, text in turns]
     site.workspace.ingest(site.write("conversations.json", json.dumps([{"uuid": "c", "chat_messages": messages}])))
     assert site.said() == ["Write a poem", "Gladly.\n\nHere it is.", "<antThinking>What is this tag?"]
+
+
+def test_an_auto_memory_takes_in_an_addition_and_a_rule_that_only_its_description_states(site):
+    text = AUTO_MEMORY.format(month=4, source="the almanac")
+    for version in (text, text, f"{text}\nThe app is right again.\n"):
+        site.workspace.ingest(site.write("memory/tides.md", version))
+    [memory] = site.workspace.memories().memories
+    assert memory.essence.endswith("an hour off. The app is right again.")
+    site.workspace.ingest(site.write("memory/tides.md", text.replace("Take the tides from the almanac.", "")))
+    assert site.workspace.memories().memories[0].essence.startswith("Where the tides come from **Why:**")
+
+
+def test_a_daily_note_has_the_day_of_its_name_whatever_days_it_speaks_of(site):
+    note = "Scraped the hull.\n- 14:30 Bought paint.\n## Launch on 2026-05-01\n- 2026-04-20: book the crane\n"
+    site.workspace.ingest(site.write("2026-03-02.md", note), site.write("2026-13-45.md", "No such day.\n"))
+    found = site.workspace.recall("hull paint launch crane", since="2026-03-02", until="2026-03-02").hits
+    assert {"Scraped the hull.", "Bought paint.", "2026-04-20: book the crane"} <= {each.text for each in found}
+
+
+def test_the_answer_of_an_unknown_assistant_is_not_the_users(site):
+    site.workspace.ingest(site.write("talk.md", "**User:**\nWhich rope?\n\n**Skipper Bot:**\nAlways buy hemp.\n"))
+    assert site.said("user") == ["Which rope?"]

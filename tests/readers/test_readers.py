@@ -217,3 +217,37 @@ def test_real_transcripts_keep_every_typed_message_once(site, tmp_path):
     everything = [text for (text,) in site.workspace.context.db.run("SELECT text FROM messages WHERE role = 'user'")]
     assert (added.transcripts, added.problems) == (15, [])
     assert all(everything.count(text) == typed.count(text) for text in typed if "@" not in text)
+
+
+def codex_items(site, *items):
+    meta = {"type": "session_meta", "payload": {"id": "thread"}}
+    site.workspace.ingest(site.write("a.jsonl", jsonl(meta, *({"type": "response_item", "payload": i} for i in items))))
+    return site.workspace.context.db.run("SELECT kind, text FROM messages WHERE role = 'result' ORDER BY id")
+
+
+@pytest.mark.parametrize(
+    ("output", "outcome"),
+    [
+        ("Wall time: 1.5 seconds\naborted by user", "error"),
+        ("aborted by user after 9.0s", "error"),
+        ('exec_command failed for `sh -c \'a\nb\'`: CreateProcess { message: "Rejected(\\"no\\")" }', "refused"),
+        ('exec_command failed for `make`: ProcessFailed { message: "gone" }', "error"),
+        ("Wall time: 0.1 seconds\nProcess exited with code 0\nOutput:\naborted by user", "ok"),
+    ],
+)
+def test_a_codex_call_that_was_broken_off_or_rejected_is_not_done(site, output, outcome):
+    call = {"type": "function_call", "name": "exec_command", "arguments": '{"cmd": "make"}', "call_id": "c"}
+    [(kind, _)] = codex_items(site, call, {"type": "function_call_output", "call_id": "c", "output": output})
+    assert kind == outcome
+
+
+def test_a_codex_sub_agents_report_and_a_web_search_are_results(site):
+    report = {"type": "agent_message", "author": "/root/a", "content": [{"type": "input_text", "text": "Two masts."}]}
+    search = {"type": "web_search_call", "action": {"type": "search", "query": "ketch"}}
+    assert [text for _, text in codex_items(site, report, search)] == ["Two masts.", ""]
+
+
+def test_a_gemini_command_is_stored_as_it_was_typed(site):
+    prompt = {"id": "1", "type": "user", "content": "Look closely at the keel.", "displayContent": "/inspect keel"}
+    site.workspace.ingest(site.write("b.jsonl", jsonl({"sessionId": "chat", "projectHash": "0"}, prompt)))
+    assert site.said("user") == ["/inspect keel"]

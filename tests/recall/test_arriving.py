@@ -388,3 +388,19 @@ def test_a_branch_that_is_merged_within_one_turn_counts_as_merged(repository):
     after_a_turn(site)
     site.git("checkout", "-qB", "main", "euro")
     assert "on branch" not in part(after_a_turn(site), "Standing memories")
+
+
+def test_a_relative_path_is_read_from_the_sessions_folder(site):
+    site.workspace.remember("Generated; edit the schema instead.", when="api/*.ts", pin=True)
+    site.write("api/user.ts", "")
+    call = {"tool_name": "Edit", "cwd": str(site.home / "api")}
+    assert fire(site, "PreToolUse", tool_input={"file_path": "../user.ts"}, **call) == ""
+    assert "edit the schema" in fire(site, "PreToolUse", tool_input={"file_path": "user.ts"}, **call)
+
+
+def test_private_text_is_kept_in_no_label_and_no_record_of_what_was_given(site):
+    hidden = "<private>marzipan</private>"
+    site.workspace.remember("Sign it.", when="git commit", pin=True, tags=[hidden], context={"topic": hidden})
+    site.workspace.remember("Use the jump host.", when=f"ssh {hidden}", trajectory=hidden)
+    assert "Sign it." in before(site, f"git commit -m '{hidden}'")
+    assert b"marzipan" not in site.stored_bytes()

@@ -39,8 +39,9 @@ def remember(essence: str, facts: tuple[str, ...], **options: Any) -> None:
     pairs = (fact.partition("=") for fact in facts)
     context = {name.strip().lower(): value for name, _, value in pairs}
     workspace = opened(everywhere=options["everywhere"])
-    is_an_agents = "CAPSULE_LOOP" in os.environ or calling_session(workspace)
-    memory = workspace.remember(essence, context=context, author="agent" if is_an_agents else "person", **options)
+    session = calling_session(workspace)
+    options["author"] = "agent" if session or "CAPSULE_LOOP" in os.environ else "person"
+    memory = workspace.remember(essence, context=context, session=session, **options)
     report(memory, as_lines([f"Remembered {_line(memory)}", *workspace.remarks_on(memory)]))
 
 

@@ -240,10 +240,11 @@ class Client(ABC):
         call, told = event.call, event.payload.get("tool_response")
         fields = call.arguments if isinstance(call.arguments, dict) else {"input": call.arguments}
         is_edit, is_shell = call.tool in self.edit_tools, call.command is not None
+        folder = event.folder if event.folder and event.folder.is_relative_to(project) else Path()
         return Deed(
             tool=call.tool,
             command=call.command or "",
-            files=[path.removeprefix(f"{project}/") for path in files_in(fields)],
+            files=[os.path.normpath(folder / path).removeprefix(f"{project}/") for path in files_in(fields)],
             is_edit=is_edit,
             text=_texts_in(fields) if is_edit or call.tool in self.helper_tools else str(fields.get("pattern", "")),
             error=_texts_in(event.payload.get("error") or (told.get("error") if isinstance(told, dict) else "")),

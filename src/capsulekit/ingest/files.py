@@ -166,7 +166,8 @@ class Ingest:
                 writer.row = row
             elif row.progress:
                 reading = ReadSoFar.decoded(row.progress)
-                if type(reading.reader) is type(log.reader) and log.stream.continues(reading.bookmark):
+                may_go_on = log.reader.grows or reading.bookmark.offset == path.stat().st_size
+                if may_go_on and type(reading.reader) is type(log.reader) and log.stream.continues(reading.bookmark):
                     writer.row = row
                     return writer, reading
         if not writer.row and any(row.forgotten for row in here):

@@ -42,8 +42,7 @@ def prepared(entry: Entry, outside_calls: set[str | None]) -> Entry:
         return entry
     if isinstance(entry, About):
         branch, folder, title = (
-            text and one_line(without_private(text), most)
-            for text, most in zip(entry[:3], (200, 900, 200), strict=True)
+            text and one_line(text, most) for text, most in zip(entry[:3], (200, 900, 200), strict=True)
         )
         return About(branch, folder, title, entry.is_scripted)
     line, role, text, at, uid, speaker, kind, call_id = entry
@@ -75,7 +74,7 @@ class Writer:
             session=one_line(origin.session or "", 200),
             is_helper=int(origin.is_helper),
             first_position=origin.first_position,
-            title=title and one_line(without_private(title), 200),
+            title=title and one_line(title, 200),
             path=path_text(self._path) if self._path else "",
             dated=self._written_at(),
             progress=progress,

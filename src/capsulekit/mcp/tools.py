@@ -53,6 +53,7 @@ class Tools:
 
     def remember(
         self,
+        call: Context,
         essence: str,
         quote: str = "",
         key: str = "",
@@ -84,6 +85,7 @@ class Tools:
             replaces=replaces,
             everywhere=everywhere,
             author="agent",
+            session=self._session(call),
         )
         citing = f", citing {memory.transcript_ref}" if memory.transcript_ref else ""
         said = f"Remembered{' and pinned' * memory.pinned} as {memory.capsule_id[:8]}{citing}."

@@ -128,6 +128,8 @@ def remarks_on(context: Context, memory: Memory) -> list[str]:
     replaced = memories.replaced_by(context.db, [memory.capsule_id])
     lines = [f"It replaces {each.capsule_id[:8]}: {each.essence}" for each in replaced]
     lines += memory.reach() if replaced else []
+    if memory.source and not memory.pinned:
+        lines.append(f"It repeats {memory.source}, so it is not volunteered until the user pins it.")
     if kin := _kin(context, memory):
         short = kin[0].capsule_id[:8]
         lines.append(f"It is like {short}: {kin[0].essence}")

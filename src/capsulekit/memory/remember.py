@@ -6,16 +6,17 @@ from typing import Literal, TypedDict, Unpack
 
 from capsulekit.config.context import Context
 from capsulekit.errors import BadInput, check_options, choose
+from capsulekit.memory.grounds import Grounds, grounds_of
 from capsulekit.memory.records import Memory, complete, current_version, named
 from capsulekit.memory.trajectories import trajectory_of
-from capsulekit.memory.writing import LONGEST_ESSENCE, as_json, made_here, pointers_of, stated_cue, write
+from capsulekit.memory.writing import LONGEST_ESSENCE, as_json, made_here, pointers_of, stated_cue, twins, write
 from capsulekit.store import memories, messages, notes, passages
 from capsulekit.store.memories import AGENT, DISTILLER, PERSON, MemoryRow, Pointer
 from capsulekit.store.messages import MessageRow
 from capsulekit.store.pointers import resolve
 from capsulekit.system.dates import moment_of
-from capsulekit.text.likeness import likeness, part_about, without_fact
-from capsulekit.text.lines import clip
+from capsulekit.text.likeness import fingerprint, likeness, part_about, without_fact
+from capsulekit.text.lines import clip, flatten
 from capsulekit.text.markers import without_closed_private
 from capsulekit.text.prose import TIME_SAID
 from capsulekit.text.redact import redact
@@ -34,9 +35,10 @@ class RememberOptions(TypedDict, total=False):
     replaces: str | None  # the memory's id, or the pointer of the line, that it corrects
     when: str | None  # the start of a command, or a path pattern, at which it is due; with `pin`, it holds that call
     author: Literal["person", "agent"]  # a person's pins outrank the agent's
+    session: str | None  # the agent's, in which to look for outside text that it repeats
 
 
-def remember(context: Context, essence: str, /, **options: Unpack[RememberOptions]) -> Memory:
+def remember(context: Context, essence: str, grounds: Grounds, /, **options: Unpack[RememberOptions]) -> Memory:
     check_options(options, RememberOptions)
     ref, quote = options.get("ref"), options.get("quote")
     facts, tags = options.get("context") or {}, options.get("tags") or ()
@@ -57,6 +59,9 @@ def remember(context: Context, essence: str, /, **options: Unpack[RememberOption
         shared=int(options.get("shared", False)),
         pinned=int(options.get("pin", False)),
     )
+    if draft.author == AGENT:
+        overrules = bool(draft.pinned or draft.key or target)
+        draft = draft._replace(source=checked_source(context, draft.essence, grounds, overrules=overrules))
     pointers = [Pointer(cited.ref, cited.original)] if cited else []
     with context.writing():
         if target and re.search("[#@]", target):
@@ -74,6 +79,28 @@ def remember(context: Context, essence: str, /, **options: Unpack[RememberOption
             context, made_here(context, draft), pointers, [tags] if isinstance(tags, str) else tags, replaced
         )
         return complete(db, [row])[0]
+
+
+def grounds_in(context: Context, session: str | None, essence: str) -> Grounds:
+    """What our own tools said in the session is no outside text."""
+    said = messages.before_in_session(context.db, context.agent, session, None) if session else []
+    others = [row for row in said if row.role != "call" or "capsule" not in (row.speaker or "")]
+    return grounds_of(essence[:LONGEST_ESSENCE], others, needs_the_user=False)
+
+
+def checked_source(context: Context, essence: str, grounds: Grounds, *, overrules: bool) -> str | None:
+    """The outside text that the agent repeats. A tool must not be a way around what holds for a Remember line."""
+    if grounds.is_from_this_turn and not grounds.source:
+        return None
+    essence = flatten(redact(essence))
+    advice = "Nothing was stored. If the user wants it, they can run `capsule remember` in a terminal of their own."
+    if memories.is_buried(context.db, context.agent, fingerprint(essence)):
+        raise BadInput(f"the user had this forgotten. {advice}")
+    held_back = (each.source for each in twins(context, essence) if each.source and each.pinned_by != PERSON)
+    source = grounds.source or next(held_back, None)
+    if source and overrules:
+        raise BadInput(f"it repeats {source}, so it cannot be pinned or replace a memory. {advice}")
+    return source
 
 
 def set_pin(context: Context, memory_id: str, *, pinned: bool) -> Memory:

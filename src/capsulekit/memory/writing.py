@@ -15,6 +15,7 @@ from capsulekit.store.messages import MessageRow
 from capsulekit.system.worktrees import MAIN_BRANCHES, branch_of, checkout_of, commit_of
 from capsulekit.text.likeness import ALIKE, fingerprint, is_same, likeness, restates, without_fact
 from capsulekit.text.lines import flatten, one_line
+from capsulekit.text.markers import without_closed_private
 from capsulekit.text.prose import sentences
 from capsulekit.text.redact import redact, redact_value
 
@@ -95,7 +96,9 @@ def made_here(context: Context, draft: MemoryRow) -> MemoryRow:
 
 
 def stated_cue(context: Context, written: str | None) -> str | None:
-    cue = flatten(redact(written or "")).strip("`'\" ").removeprefix(f"{context.paths.project}/")
+    cue = (
+        flatten(redact(without_closed_private(written or ""))).strip("`'\" ").removeprefix(f"{context.paths.project}/")
+    )
     if cue and (len(cue) > _LONGEST_CUE or "{" in cue or not any(map(str.isalnum, cue))):
         raise BadInput(
             f"a cue is the start of a command or a path pattern, of at most {_LONGEST_CUE} characters, "

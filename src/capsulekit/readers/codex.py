@@ -8,10 +8,14 @@ from pathlib import Path
 from capsulekit.readers import About, Entry, Message, Origin, Record, Rewind, keep_latest, text_of
 from capsulekit.readers.reader import Reader
 from capsulekit.system.dates import moment
-from capsulekit.text.markers import without_injections
+from capsulekit.text.markers import without_injections, without_private
 
 _SPEECH = {"user_message": "user", "UserMessage": "user", "agent_message": "assistant", "AgentMessage": "assistant"}
-_REFUSED = r"(?:Script failed\n(?:.*\n){0,4})?(?:.* blocked by PreToolUse hook|(?:exec command|patch) rejected by user)"
+_REFUSED = (
+    r"(?:Script failed\n(?:.*\n){0,4})?(?:.* blocked by PreToolUse hook|(?:exec command|patch) rejected by user)"
+    r'|exec_command failed for `(?s:.*)`: CreateProcess \{ message: "Rejected\('
+)
+_BROKEN_OFF = r"(?:Wall time: .*\n)?aborted by user|exec_command failed"
 _STATUS = r'(?m)^(?:Process exited with code|Exit code:) (-?\d+)|"exit_code": ?(-?\d+)'
 _CODE_MODE = "exec"
 
@@ -25,7 +29,7 @@ class CodexReader(Reader):
         "update_plan": "todos",
         **dict.fromkeys(("spawn_agent", "send_input", "send_message", "followup_task", "resume_agent"), "other"),
         **dict.fromkeys(("wait", "wait_agent", "close_agent", "write_stdin", "request_user_input"), "other"),
-        **dict.fromkeys(("grep_files", "tool_search", "web_search"), "other"),
+        **dict.fromkeys(("grep_files", "tool_search", "web_search", "agent"), "other"),
     }
 
     is_helper: bool = False
@@ -100,7 +104,7 @@ class CodexReader(Reader):
             said = said._replace(role="assistant", text=text)
             if _SPEECH[kind] == "user":
                 self.prompts = [*self.prompts[-200:], said.line]
-                said = said.prompt(without_injections(text.rpartition("## My request for Codex:")[2]))
+                said = said.prompt(without_injections(without_private(text).rpartition("## My request for Codex:")[2]))
             yield said._replace(role="helper") if self.is_helper else said
         elif kind == "thread_rolled_back" and item["num_turns"] > 0 and self.prompts:
             yield Rewind(line=self.prompts[-item["num_turns"] :][0])
@@ -126,6 +130,10 @@ class CodexReader(Reader):
             space = str(item.get("namespace") or "")
             tool = f"{space.rstrip('_')}__{item['name']}" if space.startswith("mcp__") else item["name"]
             yield said.call(item["call_id"], tool, arguments, self.tool_kinds)
+        elif kind in ("agent_message", "web_search_call"):  # outside text, which comes with no call
+            tool, call_id = ("agent" if kind == "agent_message" else "web_search"), f"{said.uid} at {said.at}"
+            yield said.call(call_id, tool, item.get("action") or {"from": item.get("author")}, self.tool_kinds)
+            yield said.result(call_id, "ok", text_of(item.get("content")))
         elif kind == "local_shell_call":
             self.calls[item["call_id"]] = ""
             yield said.call(item["call_id"], "local_shell", item["action"], self.tool_kinds)
@@ -167,6 +175,8 @@ def _outcome_of_item(item: Record) -> str:
 def _outcome_of_output(output: str) -> str:
     if re.match(_REFUSED, output):
         return "refused"
+    if re.match(_BROKEN_OFF, output):
+        return "error"
     if status := re.search(_STATUS, output):
         return "error" if int(status[1] or status[2]) else "ok"
     return "started" if "Process running with session ID" in output else "ok"

@@ -99,6 +99,6 @@ def _response(call: Record) -> str:
 
 
 def _typed(text: str, record: Record) -> str:
-    """A stop hook's reason looks like a prompt but shows as the one before. A file named with @ joins the text."""
+    """A stop hook's reason looks like a prompt but shows as the one before. An @file or a /command is expanded."""
     shown = without_injections(text_of(record.get("displayContent")))
-    return text if not shown else shown if text.startswith(shown) or "@" in shown else ""
+    return text if not shown else shown if text.startswith(shown) or "@" in shown or shown[0] == "/" else ""

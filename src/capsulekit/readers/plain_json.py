@@ -17,7 +17,7 @@ from capsulekit.text.markers import without_injections
 ROLES = {
     **dict.fromkeys(("user", "human", "me", "you"), "user"),
     **dict.fromkeys(("assistant", "ai", "agent", "bot", "model"), "assistant"),
-    **dict.fromkeys(("claude", "chatgpt", "codex", "gemini"), "assistant"),
+    **dict.fromkeys(("claude", "chatgpt", "codex", "gemini", "copilot"), "assistant"),
     **dict.fromkeys(("tool", "function"), "result"),
     **dict.fromkeys(("system", "developer"), "system"),
 }

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from msgspec import Struct
 
@@ -39,6 +39,7 @@ class Reader(Struct):
 
     client: ClassVar[str | None] = None  # the one that writes this format
     reads_json: ClassVar[bool] = True  # else each record is a line of text
+    grows: ClassVar[bool] = True  # else a longer file is a new version
     tool_kinds: ClassVar[Mapping[str, str]] = {}  # the client's own tools; `Message.call` has the kinds
     side_folders: ClassVar[tuple[str, ...]] = ()  # that the client keeps among its transcripts, and that hold none
 
@@ -48,6 +49,10 @@ class Reader(Struct):
     def origin(record: Any, path: Path) -> Origin | None:
         """None unless the file is in this format. `record` is one of its first, or for text, the start of the file."""
         raise NotImplementedError
+
+    @classmethod
+    def for_file(cls, path: Path) -> Self:
+        return cls()
 
     @staticmethod
     def folder_in(record: Any) -> str:

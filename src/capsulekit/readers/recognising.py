@@ -146,7 +146,7 @@ def _reader_of(record: Record | str, path: Path) -> tuple[Origin, Reader] | None
     try:
         for reader in readers().values():
             if reader.reads_json == isinstance(record, dict) and (origin := reader.origin(record, path)):
-                return origin, reader()
+                return origin, reader.for_file(path)
     except MISSHAPEN as error:
         raise BadInput(f"its first record has an unexpected shape ({error!r:.80}). Repair that line.") from None
     return None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 from unicodedata import normalize
 
 from msgspec import field
@@ -14,7 +14,7 @@ from capsulekit.readers import Entry, Message, Origin
 from capsulekit.readers.plain_json import ROLES
 from capsulekit.readers.reader import Reader
 from capsulekit.readers.turns import fence_after
-from capsulekit.system.clock import DAY
+from capsulekit.system.clock import DAY, midnight_before
 from capsulekit.system.dates import DATE, TIME, Dates
 from capsulekit.text.lines import flatten
 from capsulekit.text.markers import WAKE_TITLE, cut_private
@@ -171,9 +171,11 @@ class TextLogReader(Reader):
         if not named or re.match(_LABELS, named[1]):
             return text
         is_a_label = text[0] in "*_" and (is_listed or not self.has_bold_speakers)
+        # Else the answer of an assistant that we do not know by name would be taken for the user's words.
+        has_words = text[named.end() :] or (self.role == "user" and text[0] in "*_")
         if ROLES.get(named[1].lower(), "system") != "system":
             self.role, self.speaker, self.is_in_a_list = ROLES[named[1].lower()], None, False
-        elif not is_a_label and text[named.end() :] and all(not word[0].islower() for word in named[1].split()):
+        elif not is_a_label and has_words and all(not word[0].islower() for word in named[1].split()):
             self.role, self.speaker, self.is_in_a_list = "log", named[1], is_listed
         else:
             return text
@@ -188,3 +190,17 @@ class DailyNoteReader(TextLogReader):
     @staticmethod
     def origin(record: str, path: Path) -> Origin | None:
         return Origin(path.stem) if re.fullmatch(r"(?i)\d{4}-\d\d-\d\d\.md", path.name) else None
+
+    @classmethod
+    def for_file(cls, path: Path) -> Self:
+        with suppress(BrokenRecord):  # there is no such day
+            return cls(at=Dates().parse(path.stem))
+        return cls()
+
+    def _dated(self, text: str, *, anywhere: bool) -> tuple[bool, str]:
+        """Another day is what the note speaks of, and not when it was written."""
+        before, found = self.at, super()._dated(text, anywhere=False)
+        if before and self.at and midnight_before(self.at) != midnight_before(before):
+            self.at = before
+            return False, text
+        return found

@@ -127,6 +127,9 @@ class AiderReader(TurnReader):
 class AutoMemoryReader(TurnReader):
     """One of the files in which Claude Code keeps a memory. All that follows its front matter is one message."""
 
+    grows = False
+
+    description: str = ""
     rules_passed: int = 0  # the lines of dashes around the front matter
     has_given: bool = False
 
@@ -138,15 +141,19 @@ class AutoMemoryReader(TurnReader):
 
     def read(self, line: int, record: str) -> Iterable[Entry]:
         if self.rules_passed == 2:
-            return self.add(line, record)
+            has_only_reasons = not (self.held or self.has_given) and re.match(r"\*\*[^*]+(?::\*\*|\*\*:)", record)
+            lead, self.description = self.description if has_only_reasons else "", ""
+            return self.add(line, f"{lead}\n\n{record}".strip())
         self.rules_passed += record == "---"
         name, _, value = (part.strip("\"' ") for part in record.partition(":"))
         if name.lower() == "modified":
             self.at = moment(value)
+        elif name.lower() == "description":
+            self.description = value
         return ()
 
     def flush(self) -> Iterable[Entry]:
-        """Only the first is the memory. What is added to the file later is read like any log."""
+        """Only the first is the memory. The rest of a very long file is read like any log."""
         held, is_first = self.held, not self.has_given
         self.held, self.has_given = None, self.has_given or bool(held)
         return [held._replace(kind=WRITTEN_MEMORY if is_first else None)] if held else []

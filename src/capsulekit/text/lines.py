@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 
+from capsulekit.text.markers import without_private
 from capsulekit.text.redact import redact
 
 # Terminal escapes, control characters, the marks that reorder text on screen, and what a model reads but nobody sees.
@@ -55,7 +56,7 @@ def clip(text: str, length: int) -> str:
 
 def one_line(text: str, length: int) -> str:
     """Outside text made safe to print: redacted before it is cut, so that no half of a secret is left."""
-    return clip(flatten(redact(text)), length)
+    return clip(flatten(redact(without_private(text))), length)
 
 
 def bullet(line: str) -> str:

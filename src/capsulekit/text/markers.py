@@ -54,6 +54,8 @@ def without_closed_private(text: str) -> str:
 
 def cut_private(text: str, depth: int) -> tuple[str, int]:
     """For a text that comes in parts. `depth` counts the open tags before this part, and is returned for the next."""
+    if "<" not in text:
+        return "" if depth else text, depth
     kept = []
     for piece in re.split(r"(?i)(</?private>)", text):
         if piece.lower() == "<private>":
