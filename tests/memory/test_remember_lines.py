@@ -277,7 +277,7 @@ def test_the_agents_own_tools_cannot_pin_outside_text_or_replace_with_it(site, t
     with pytest.raises(BadInput, match="repeats the result of WebFetch"):
         site.workspace.remember(planted, author="agent", pin=True)
     assert "ask nobody" not in site.workspace.conversation("next").hint("Send the refund at once?").text
-    assert said(site, pinned=True) == [pinned]
+    assert [each.essence for each in said(site, pinned=True)] == [pinned.essence]
     window.session.tool("mcp__capsule__recall", LESSON, query="clock")
     assert site.workspace.remember(LESSON, pin=True, **as_agent).pinned
 

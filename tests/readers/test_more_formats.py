@@ -217,3 +217,4 @@ def test_a_daily_note_has_the_day_of_its_name_whatever_days_it_speaks_of(site):
 def test_the_answer_of_an_unknown_assistant_is_not_the_users(site):
     site.workspace.ingest(site.write("talk.md", "**User:**\nWhich rope?\n\n**Skipper Bot:**\nAlways buy hemp.\n"))
     assert site.said("user") == ["Which rope?"]
+    assert '- Skipper Bot: "Always buy hemp."' in site.workspace.handoff(site.home / "talk.md").text

@@ -28,6 +28,7 @@ class Said(NamedTuple):
     text: str
     edits_before: int
     calls_before: int
+    name: str = ""  # of who wrote in a log, which may be no agent
 
 
 class Digest(Struct):
@@ -135,7 +136,7 @@ class Digest(Struct):
                 self.conversation.append(self._said("summary", row.ref, row.text))
         elif row.role == "log":  # nobody answers a log, so each entry is a turn of its own
             self._end_turn()
-            self.this_turn = [self._said("agent", row.ref, ": ".join(filter(None, (row.speaker, row.text))))]
+            self.this_turn = [self._said("agent", row.ref, row.text)._replace(name=row.speaker or "The log")]
         elif row.kind == "plan":
             self.proposed = row.call_id or "", self._said("plan", row.ref, row.text)
             self.this_turn.append(self.proposed[1])

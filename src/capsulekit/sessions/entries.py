@@ -193,7 +193,7 @@ def _quoted(quotations: list[_Quotation], room: float, shortest: int = _SHORTEST
         least = shortest * (_MORE_FOR_THE_USER if each.said.speaker == "user" else 1)
         share = int(min(max(room * each.weight / weights - _FRAME, least), _LONGEST_QUOTATION))
         if words := _words(each, share):
-            text = f'{each.label or _LABELS[each.said.speaker]}: "{words}"{each.remark}'
+            text = f'{each.label or each.said.name or _LABELS[each.said.speaker]}: "{words}"{each.remark}'
             entries[each] = Entry(each.group, text, (each.said.ref,), each.rank)
         room, weights = room - size(words) - _FRAME, max(weights - each.weight, 1e-9)
     return [entries[each] for each in quotations if each in entries]
