@@ -291,3 +291,10 @@ def test_the_agents_tool_brings_back_a_forgotten_memory_only_if_the_user_says_it
         site.workspace.remember(LESSON, **as_agent)
     window.session.agent("Yes.").user(f"Keep this after all: {LESSON}")
     assert site.workspace.remember(LESSON, **as_agent).essence == LESSON
+
+
+@pytest.mark.parametrize(("tool", "is_pinned"), [("SendMessage", True), ("Agent", True), ("WebSearch", False)])
+def test_a_clients_own_tools_cast_no_doubt_on_a_rule_unless_they_read_the_web(site, tmp_path, tool, is_pinned):
+    session = Session(tmp_path).user("Not that one again!").tool(tool, "It was delivered.", query="x")
+    site.workspace.handoff(session.agent(f"Sorry.\nRemember (rule): {RULE}").path)
+    assert [each.source is None for each in said(site)] == [is_pinned]

@@ -9,6 +9,7 @@ from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from capsulekit.readers import brings_outside_text
+from capsulekit.readers.reader import known_tools
 from capsulekit.store.messages import MessageRow
 from capsulekit.text.likeness import ALIKE, is_same, likeness
 from capsulekit.text.lines import clip, flatten
@@ -19,7 +20,6 @@ from capsulekit.text.quotes import parts
 _COMPARED, _QUOTED = 120, 90  # characters of the user's message
 _READ = 20_000  # characters of any message
 _RELATED, _REPEATED = 0.3, 0.7  # shares of the words of a line
-_DELEGATING = ("agent", "task", "skill", "spawn_agent")  # tools
 _SPEAKS = ("user", "log", "event")
 
 
@@ -34,7 +34,7 @@ class _Said(NamedTuple):
     source: str | None  # None for the user
     is_in_this_turn: bool
     is_local: bool = False  # the output of the shell or a file, where lessons are learnt
-    is_routine: bool = False  # of its own sub-agent, a skill or a command, which counts only if it is repeated
+    tool: str = ""
     is_cut: bool = False  # so nobody knows what the rest said
 
 
@@ -51,12 +51,17 @@ def grounds_of(line: str, latest_first: Sequence[MessageRow], *, needs_the_user:
     source = other.source if other and is_a_repeat else None
     if needs_the_user and by_user < ALIKE and not source:
         outside = (each for each in said if each.source and each.is_in_this_turn and not each.is_local)
-        suspects = (each for each in outside if not each.is_routine and (by_user < _RELATED or each.is_cut))
+        suspects = (each for each in outside if (by_user < _RELATED or each.is_cut) and not _is_routine(each.tool))
         source = next((each.source for each in suspects), None)
     if not (words and quoted and (needs_the_user or by_user >= _RELATED)):
         return Grounds(None, source)
     is_own = is_same(quoted.strip(" …"), line)
     return Grounds(line if is_own else _narrowed(quoted, line), source, words.is_in_this_turn and by_user >= _RELATED)
+
+
+def _is_routine(tool: str) -> bool:
+    """What a client's own tool says, as for a sub-agent, a skill or a command, counts only if it is repeated."""
+    return tool in known_tools() and "web" not in tool.lower()
 
 
 def _narrowed(quoted: str, line: str) -> str:
@@ -90,8 +95,8 @@ def _all_said(latest_first: Sequence[MessageRow]) -> Iterator[_Said]:
             yield _Said(text, f"a message from {row.speaker or 'someone else'}", is_in_this_turn)
         elif row.role == "result" and (call := calls.get(row.call_id)):
             is_local = not brings_outside_text(call.kind, call.text) or row.kind != "ok"
-            is_routine = call.kind == "shell" or (call.speaker or "").lower() in _DELEGATING
-            yield _Said(text, f"the result of {call.speaker}", is_in_this_turn, is_local, is_routine, CUT in text)
+            tool = call.speaker or ""
+            yield _Said(text, f"the result of {tool}", is_in_this_turn, is_local, tool, CUT in text)
 
 
 def _stretches(text: str, line: str) -> Iterator[str]:
