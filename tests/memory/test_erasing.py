@@ -1,5 +1,7 @@
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -187,3 +189,16 @@ def test_that_the_only_session_was_forgotten_outlasts_the_store(site, tmp_path):
     shutil.rmtree(site.home / ".capsule")
     site.workspace.restore()
     assert site.workspace.ingest(session.path, embed=False).messages == 0
+
+
+def test_erasing_reaches_the_draft_that_a_killed_writer_has_left(site):
+    memory = site.workspace.remember(f"The vault takes {LEAK}")
+    kill = f"""
+import os, pathlib, capsulekit
+pathlib.Path.replace = lambda draft, path: os._exit(9) if "{LEAK}" in draft.read_text() else os.replace(draft, path)
+capsulekit.open().wake()
+"""
+    assert subprocess.run([sys.executable, "-c", kill], cwd=site.home).returncode == 9
+    assert any(LEAK in draft.read_text() for draft in site.home.rglob("*.tmp"))
+    site.workspace.forget(memory.capsule_id)
+    assert not any(LEAK in draft.read_text() for draft in site.home.rglob("*.tmp"))

@@ -236,9 +236,12 @@ def keys_in_use(db: Database, agent: str) -> list[str]:
 
 
 def later_in(db: Database, agent: str, families: Collection[str]) -> list[MemoryRow]:
-    """The members of these families, without the one that began each."""
+    """The last few current members of each of these families, without the one that began it."""
     later = f"family IN ({marks(families)}) AND family <> capsule_id AND (agent || '' = ? OR shared = 1)"
-    return _where(db, later, *families, agent) if families else []
+    place = "row_number() OVER (PARTITION BY family ORDER BY dated DESC, id DESC) AS place"
+    placed = f"SELECT id, {place} FROM memories WHERE {later} AND state = 'current'"
+    last = f"SELECT id FROM ({placed}) AS kin WHERE place <= 20"
+    return _where(db, f"id IN ({last})", *families, agent) if families else []
 
 
 def written_since(db: Database, after_id: int, limit: int) -> list[MemoryRow]:

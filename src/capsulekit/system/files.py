@@ -56,6 +56,12 @@ def replace(path: Path, text: str, mode: int | None = None, *, provided: Callabl
         ) from None
 
 
+def remove(path: Path) -> None:
+    """With each draft of it that a killed `replace` has left."""
+    for file in (path, *path.parent.glob(f"{path.name}.{'[0-9a-f]' * 8}.tmp")):
+        file.unlink(missing_ok=True)
+
+
 def birth_of(path: Path) -> int:
     """When it was made, in nanoseconds, which no renaming changes. 0 if the file system does not keep that."""
     if sys.platform != "linux":

@@ -19,6 +19,7 @@ from capsulekit.store.settings import GIVEN_TO
 from capsulekit.store.sqlite import SQLite
 from capsulekit.store.tables import Columns
 from capsulekit.system import faults
+from capsulekit.system.files import remove
 from capsulekit.system.worktrees import in_linked_worktrees
 from capsulekit.text.redact import MASK, within
 from capsulekit.wake.generated_files import keep_if_foreign
@@ -102,11 +103,11 @@ def clear_derived(context: Context, clean: Clean) -> None:
     for folder in {paths.home, paths.main, *in_linked_worktrees(paths.project), *own}:
         for file in (folder / CAPSULE_FILE, folder / HANDOFF_FILE):
             keep_if_foreign(file)
-            file.unlink(missing_ok=True)
+            remove(file)
             for copy in folder.glob(f"{file.name}.*.bak"):
                 _clean_file(copy, clean)
     for folder in own:
-        (folder / LAST_KNOWN).unlink(missing_ok=True)
+        remove(folder / LAST_KNOWN)
     _clean_file(paths.state / faults.LOG, clean)
     context.scrub()
 
